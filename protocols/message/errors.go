@@ -1,0 +1,25 @@
+package message
+
+import "errors"
+
+// A failed round trip wraps one of these when it knows that much.
+var (
+	// ErrNotSent says that the server has not acted on the request, so another may be tried.
+	ErrNotSent = errors.New("the request was not sent")
+	// ErrNoReply says that the connection ended before the first byte of an answer. The server may
+	// have acted on the request.
+	ErrNoReply = errors.New("the connection ended without a reply")
+)
+
+// ErrClientGone is why a request is cancelled when its client leaves.
+var ErrClientGone = errors.New("the client has gone")
+
+// A Refusal is a fault in a request, with the status that answers it. A request's body fails with
+// one when it is malformed, too large or too slow, and a round trip passes that on.
+type Refusal struct {
+	Status int
+	// Reason is fixed text: it never quotes the client.
+	Reason string
+}
+
+func (r *Refusal) Error() string { return r.Reason }

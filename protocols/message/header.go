@@ -1,0 +1,97 @@
+package message
+
+import "slices"
+
+// maxKeptText is the most memory that Reset keeps, so that one huge head is not held for ever.
+const maxKeptText = 16 << 10
+
+// A Field is one line of a header. Its name keeps the case that it came in.
+type Field struct {
+	Name, Value []byte
+}
+
+// Is reports whether the field has this name, in any case.
+func (f Field) Is(name string) bool {
+	if len(f.Name) != len(name) {
+		return false
+	}
+	for i, c := range f.Name {
+		if c != name[i] && lower(c) != lower(name[i]) {
+			return false
+		}
+	}
+	return true
+}
+
+func lower(c byte) byte {
+	if 'A' <= c && c <= 'Z' {
+		return c + 'a' - 'A'
+	}
+	return c
+}
+
+// A Header is a list of fields in order. The zero value is empty, and a header that is reused
+// allocates nothing.
+type Header struct {
+	// Fields may be edited directly. What is added this way is borrowed, not copied.
+	Fields []Field
+	text   []byte
+}
+
+// Get returns the first value of the name, or nil if there is none.
+func (h *Header) Get(name string) []byte {
+	for _, field := range h.Fields {
+		if field.Is(name) {
+			return field.Value
+		}
+	}
+	return nil
+}
+
+// Has reports whether a field of this name is there, even an empty one.
+func (h *Header) Has(name string) bool {
+	return slices.ContainsFunc(h.Fields, func(field Field) bool { return field.Is(name) })
+}
+
+// Add appends a field.
+func (h *Header) Add(name, value string) {
+	h.Fields = append(h.Fields, Field{keep(h, name), keep(h, value)})
+}
+
+// AddBytes appends a field with a copy of value.
+func (h *Header) AddBytes(name string, value []byte) {
+	h.Fields = append(h.Fields, Field{keep(h, name), keep(h, value)})
+}
+
+// Set replaces every field of this name with one.
+func (h *Header) Set(name, value string) {
+	h.Delete(name)
+	h.Add(name, value)
+}
+
+// Delete removes every field of this name.
+func (h *Header) Delete(name string) {
+	h.Fields = slices.DeleteFunc(h.Fields, func(field Field) bool { return field.Is(name) })
+}
+
+// Keep returns a copy of text that lasts until Reset.
+func (h *Header) Keep(text []byte) []byte { return keep(h, text) }
+
+func keep[Text string | []byte](h *Header, text Text) []byte {
+	// Growing moves nothing: earlier copies stay in the array that they were made in.
+	if h.text == nil || len(text) > cap(h.text)-len(h.text) {
+		h.text = make([]byte, 0, max(2*cap(h.text), len(text), 512))
+	}
+	start := len(h.text)
+	h.text = append(h.text, text...)
+	return slices.Clip(h.text[start:])
+}
+
+// Reset empties the header and keeps its memory.
+func (h *Header) Reset() {
+	clear(h.Fields)
+	h.Fields, h.text = h.Fields[:0], h.text[:0]
+	if cap(h.text) > maxKeptText {
+		h.text = nil
+	}
+}
