@@ -1,0 +1,292 @@
+// Package config turns the operator's YAML file into checked, plain data.
+//
+// A Config has its defaults filled in and its inheritance resolved, and it
+// survives encoding/gob unchanged, because the supervisor sends it to the
+// engine. Routes share slices with their parents, so treat it as read-only.
+package config
+
+import (
+	"net/netip"
+	"time"
+)
+
+// Config is one whole, valid configuration.
+type Config struct {
+	Interfaces     []Interface
+	Engine         Engine
+	TrustedProxies []Prefix
+	Firewall       Firewall
+	Listeners      []Listener
+	// Upstreams holds every upstream by name, those that a route spells as a URL too.
+	Upstreams map[string]Upstream
+	// Limits holds every route limit by name.
+	Limits map[string]Limit
+
+	// Warnings are findings that do not stop the configuration from being used.
+	Warnings []Problem
+	// Sources is the text that Parse builds this Config from.
+	Sources Sources
+}
+
+// Sources is a configuration's own text.
+type Sources struct {
+	// Main is the main file's path as positions show it, and its key in Files.
+	Main string
+	// Dir is the absolute directory where the main file's relative paths start.
+	Dir   string
+	Files map[string][]byte
+}
+
+// Interface is a NIC that gets the XDP program.
+type Interface struct {
+	Position Position
+	Name     string
+	Mode     string // "auto", "native" or "generic"
+}
+
+// Engine holds the settings of the process that serves connections.
+type Engine struct {
+	Workers     int           // 0: one for each CPU the process may use
+	Driver      string        // "auto", "io_uring" or "epoll"
+	User        string        // "": cutwater if that user exists, else nobody
+	BusyPoll    time.Duration // 0: never spin
+	StopTimeout time.Duration // 0: wait for ever
+}
+
+// Firewall holds the settings of the packet filter.
+type Firewall struct {
+	MaxBans int
+}
+
+// Prefix is an entry of an address list, with the line that holds it.
+type Prefix struct {
+	Position Position
+	Prefix   netip.Prefix // masked, and never IPv4-mapped
+}
+
+// Listener accepts connections on some addresses and routes their requests.
+type Listener struct {
+	Position  Position
+	Name      string    // unique; by default the first address
+	Addresses []Address // at least one
+	Protocol  string    // "http"
+	TLS       *ListenerTLS
+	Timeouts  ListenerTimeouts
+	Routes    []Route
+}
+
+// Address is a place to listen on or to dial. Network and Address are the
+// arguments of net.Listen or net.Dial, in one canonical spelling.
+type Address struct {
+	// Network is "tcp" (both families), "tcp4", "tcp6" or "unix".
+	Network string
+	// Address is "host:port", ":port", an absolute path or "@abstract".
+	Address string
+}
+
+// String spells the address as the file does.
+func (a Address) String() string {
+	if a.Network == "unix" {
+		return "unix:" + a.Address
+	}
+	return a.Address
+}
+
+// AddrPorts returns what a listener on a binds: nothing for a Unix socket, and
+// the unspecified address of each family for ":port".
+func (a Address) AddrPorts() []netip.AddrPort {
+	hosts := []string{""}
+	if a.Network == "tcp" {
+		hosts = []string{"0.0.0.0", "[::]"}
+	}
+	var bound []netip.AddrPort
+	for _, host := range hosts {
+		if addrPort, err := netip.ParseAddrPort(host + a.Address); err == nil {
+			bound = append(bound, addrPort)
+		}
+	}
+	return bound
+}
+
+// ListenerTLS makes a listener speak TLS.
+type ListenerTLS struct {
+	Certificates []Certificate // at least one
+	ClientCA     File          // if named, clients must present a certificate
+}
+
+// Certificate names a PEM certificate chain and its private key.
+type Certificate struct {
+	Cert, Key File
+}
+
+// File is a file that the configuration names. Its content is Secrets[Path].
+type File struct {
+	Position Position
+	Path     string // absolute; "" if no file is named
+}
+
+// Secrets holds the content of every certificate, key and CA file, by File.Path.
+type Secrets map[string][]byte
+
+// ListenerTimeouts bound the waits between requests. Zero means no bound.
+type ListenerTimeouts struct {
+	Header time.Duration // for a whole handshake or request head
+	Idle   time.Duration
+}
+
+// Route is a set of matchers and either one action or a group of routes:
+// exactly one of Proxy, Respond, Redirect and Routes is set.
+type Route struct {
+	Position Position
+	Name     string // may be empty
+	Match    Match
+
+	StripPrefix bool   // remove the entry of Match.Paths or Match.ExactPaths that matched
+	AddPrefix   string // "" or "/like/this", as it goes on the wire, with no slash at the end
+
+	Proxy    string // a key of Config.Upstreams
+	Respond  *Respond
+	Redirect *Redirect
+	Routes   []Route
+
+	// Settings already includes all that the enclosing groups set, so only the
+	// deepest route that a request matches is applied to it.
+	Settings
+}
+
+// Match holds a route's own matchers. Each that is not empty must hold, and
+// holds if any of its entries does.
+type Match struct {
+	// Hosts are lower case, with no port, brackets or trailing dot.
+	// "*.example.com" covers one label.
+	Hosts []string
+	// Paths are prefixes by whole segments: percent-decoded, with repeated
+	// slashes merged and no slash at the end, except for "/" itself.
+	Paths []string
+	// ExactPaths are percent-decoded, with repeated slashes merged.
+	ExactPaths []string
+	Methods    []string // upper case
+	From       []netip.Prefix
+}
+
+// Settings is what a route inherits from its groups.
+type Settings struct {
+	MaxBody         int64 // bytes; 0: no limit
+	Timeouts        RouteTimeouts
+	RequestHeaders  []HeaderEdit // in the order to apply them
+	ResponseHeaders []HeaderEdit
+	Limits          []Limit // parent first; no name occurs twice
+}
+
+// RouteTimeouts bound one exchange. Zero means no bound.
+type RouteTimeouts struct {
+	Connect  time.Duration
+	Response time.Duration // from the upload's end to the reply's head
+	Stall    time.Duration // silence both ways
+	// StreamStall replaces Stall on upgraded connections and event streams. It
+	// differs only by its longer default: the key "stall" sets both.
+	StreamStall time.Duration
+}
+
+// Respond is a fixed reply.
+type Respond struct {
+	Status int
+	Body   string
+}
+
+// Redirect is a reply that sends the client elsewhere.
+type Redirect struct {
+	To     Template
+	Status int
+}
+
+// HeaderEdit is one change to one header.
+type HeaderEdit struct {
+	Operation Operation
+	Name      string   // as the file spells it
+	Value     Template // empty for Remove
+	Statuses  []Range  // the replies it applies to; empty: all
+}
+
+// Operation says what a HeaderEdit does.
+type Operation uint8
+
+// The operations on a header.
+const (
+	Set    Operation = iota // replace every value
+	Add                     // append a value
+	Remove                  // delete every value
+)
+
+// Range is the numbers from First to Last, both included.
+type Range struct {
+	First, Last int
+}
+
+// Limit bounds each client's requests. Limits of one name are equal and share
+// their buckets.
+type Limit struct {
+	Name     string // never empty
+	Requests Rate
+	Ban      time.Duration // 0: never ban
+	BanAfter int           // refusals within a minute that earn the ban
+}
+
+// Rate is Count events in each Period, of which Burst may come at once. All
+// three are positive.
+type Rate struct {
+	Count  int
+	Period time.Duration
+	Burst  int
+}
+
+// Upstream is a set of servers that can answer the same requests.
+type Upstream struct {
+	Position Position
+	Name     string
+	Servers  []Server // at least one
+	TLS      UpstreamTLS
+}
+
+// Server is one member of an upstream.
+type Server struct {
+	Position Position
+	URL      string  // as the file spells it
+	TLS      bool    // https or https+unix
+	Address  Address // "tcp" with "host:port", or "unix"
+	// ServerName is the name to send and verify when TLS is set: the upstream's
+	// server_name, or else the URL's host.
+	ServerName string
+}
+
+// UpstreamTLS says how to talk to an upstream's https servers.
+type UpstreamTLS struct {
+	CA          File        // not named: the system's roots
+	Certificate Certificate // ours, if named
+	SkipVerify  bool
+}
+
+// Template is a text with placeholders: the concatenation of its parts.
+type Template []Part
+
+// Part is a placeholder, or Text if Placeholder is Literal.
+type Part struct {
+	Placeholder Placeholder
+	Text        string
+}
+
+// Placeholder names a fact about a request.
+type Placeholder uint8
+
+// The placeholders.
+const (
+	Literal   Placeholder = iota
+	Client                // the derived client's address
+	Scheme                // http or https
+	Host                  // without the port
+	Port                  // the one connected to
+	Path                  // as received
+	Query                 // as received, without the "?"
+	URI                   // path and query, as received
+	RequestID             // unique to the request
+)
