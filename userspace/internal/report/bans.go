@@ -1,0 +1,108 @@
+package report
+
+import (
+	"net/netip"
+	"time"
+)
+
+// Scope says what a ban keeps its source away from.
+type Scope string
+
+// The scopes of a ban.
+const (
+	ScopeHost    Scope = "host"    // every port of the host
+	ScopeService Scope = "service" // only our own listeners
+)
+
+// The origins that Cutwater itself gives to bans.
+const (
+	OriginManual = "manual"
+	OriginLimit  = "limit"
+	OriginAbuse  = "abuse"
+)
+
+// Ban is one origin's ban on one prefix.
+type Ban struct {
+	Prefix  netip.Prefix `json:"prefix"`
+	Scope   Scope        `json:"scope"`
+	Reason  string       `json:"reason"`
+	Origin  string       `json:"origin"`
+	Created time.Time    `json:"created"`
+	Expires *time.Time   `json:"expires"` // nil: until unbanned
+}
+
+// Bans lists the bans in force, by prefix and then origin.
+type Bans struct {
+	Bans []Ban `json:"bans"`
+}
+
+// BanRequest asks for all of its bans or none.
+type BanRequest struct {
+	// Bans need only a Prefix: the scope defaults to ScopeHost, the origin to
+	// OriginManual and the time of creation to now.
+	Bans []Ban `json:"bans"`
+	// Force allows a ban that covers the host's own addresses, its gateways or Protected.
+	Force bool `json:"force"`
+	// Protected holds the caller's own SSH peers.
+	Protected []netip.Addr `json:"protected"`
+}
+
+// BanResult is the answer to a BanRequest.
+type BanResult struct {
+	// Banned counts the bans that were recorded.
+	Banned int `json:"banned"`
+	// Notes are sentences for the operator, such as that a ban has no effect.
+	Notes []string `json:"notes"`
+}
+
+// UnbanRequest asks to lift the bans on exactly one prefix, or all bans.
+type UnbanRequest struct {
+	// Prefix, if it is one IPv6 address, also names the automatic bans on its /64.
+	Prefix netip.Prefix `json:"prefix"`
+	All    bool         `json:"all"`
+	// Origin, if set, leaves the bans of other origins alone.
+	Origin string `json:"origin"`
+}
+
+// UnbanResult is the answer to an UnbanRequest.
+type UnbanResult struct {
+	// Lifted counts the bans that were lifted.
+	Lifted int `json:"lifted"`
+	// Remaining lists the bans that still cover the prefix.
+	Remaining []Ban `json:"remaining"`
+}
+
+// Flow is a new connection to ask about. Only Source is needed: the rest
+// defaults to the first listener.
+type Flow struct {
+	Source     netip.Addr `json:"source"`
+	SourcePort uint16     `json:"source_port"`
+	To         netip.Addr `json:"to"`
+	Port       uint16     `json:"port"`
+	// Protocol is "tcp", "udp", "icmp" or a protocol's number.
+	Protocol string `json:"protocol"`
+}
+
+// The verdicts on a Flow.
+const (
+	VerdictPass = "pass"
+	VerdictDrop = "drop"
+)
+
+// Why is the verdict that a Flow would get, and what lies behind it.
+type Why struct {
+	Address netip.Addr `json:"address"`
+	Verdict string     `json:"verdict"`
+	// Reason is a key of Stats.Drops, or empty for a flow that passes.
+	Reason string `json:"reason"`
+	// Name is what decided: a ban's origin or a list's name.
+	Name    string     `json:"name"`
+	File    string     `json:"file"`
+	Line    int        `json:"line"`
+	Expires *time.Time `json:"expires"`
+	// Ban is the ban that drops the flow or, if it passes, one that covers its
+	// source to no effect: the source is trusted, or the port is not a listener's.
+	Ban *Ban `json:"ban"`
+	// Flow is the question, with its defaults filled in.
+	Flow Flow `json:"flow"`
+}

@@ -1,0 +1,53 @@
+// Package report holds the questions that operators ask and the answers they
+// get, as plain data. The JSON names are fixed, since scripts read them, and
+// whoever fills in a list makes it empty rather than nil.
+package report
+
+// Status says what runs, and in which mode.
+type Status struct {
+	Version string `json:"version"`
+	PID     int    `json:"pid"`
+	// Ready means that every listener accepts and every interface is attached.
+	Ready      bool        `json:"ready"`
+	Engine     Engine      `json:"engine"`
+	Interfaces []Interface `json:"interfaces"`
+	Listeners  []Listener  `json:"listeners"`
+	Warnings   []Warning   `json:"warnings"`
+}
+
+// Engine describes the process that serves connections.
+type Engine struct {
+	PID     int    `json:"pid"`
+	Driver  string `json:"driver"`
+	Workers int    `json:"workers"`
+}
+
+// Interface is a NIC that the XDP program filters, or should.
+type Interface struct {
+	Name string `json:"name"`
+	// Mode is "native", "generic" or Absent.
+	Mode string `json:"mode"`
+	// Fallback is the kernel's reason for refusing native mode, if it did.
+	Fallback string `json:"fallback,omitempty"`
+}
+
+// Absent is the mode of a NIC that has gone, until it is attached again.
+const Absent = "absent"
+
+// Listener is one address of a listener.
+type Listener struct {
+	Name    string `json:"name"`
+	Address string `json:"address"`
+}
+
+// Warning is something that works less well than it should.
+type Warning struct {
+	// Code is for scripts, in lower case with underscores.
+	Code    string `json:"code"`
+	Message string `json:"message"`
+}
+
+// ReloadResult is the answer to a reload that was applied.
+type ReloadResult struct {
+	Warnings []Warning `json:"warnings"`
+}
