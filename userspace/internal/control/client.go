@@ -1,0 +1,94 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/cutwater/cutwater/userspace/internal/report"
+)
+
+// ErrNoDaemon means that nothing listens in the run directory, so the call had no effect.
+var ErrNoDaemon = errors.New("cutwater is not running")
+
+// Client is the Daemon in another process. It holds nothing between calls.
+type Client struct {
+	ctx    context.Context
+	runDir string
+}
+
+// NewClient returns a client of the daemon in runDir. ctx bounds all of its calls.
+func NewClient(ctx context.Context, runDir string) *Client { return &Client{ctx, runDir} }
+
+// Ban records and enforces all of the bans or none.
+func (c *Client) Ban(r report.BanRequest) (report.BanResult, error) { return ban.send(c, r) }
+
+// Unban lifts bans.
+func (c *Client) Unban(r report.UnbanRequest) (report.UnbanResult, error) { return unban.send(c, r) }
+
+// Bans lists the bans in force.
+func (c *Client) Bans() (report.Bans, error) { return bans.send(c, none{}) }
+
+// Why gives the verdict on a new connection.
+func (c *Client) Why(flow report.Flow) (report.Why, error) { return why.send(c, flow) }
+
+// Stats reads the counters.
+func (c *Client) Stats() (report.Stats, error) { return stats.send(c, none{}) }
+
+// Attach adds the XDP program to a NIC.
+func (c *Client) Attach(nic string) (report.Interface, error) { return attach.send(c, nic) }
+
+// Detach removes the XDP program from a NIC.
+func (c *Client) Detach(nic string) error {
+	_, err := detach.send(c, nic)
+	return err
+}
+
+// DetachAll removes every link and pin.
+func (c *Client) DetachAll() error {
+	_, err := detachAll.send(c, none{})
+	return err
+}
+
+// Status says what runs.
+func (c *Client) Status() (report.Status, error) { return status.send(c, none{}) }
+
+// Reload applies the configuration file, whole or not at all.
+func (c *Client) Reload() (report.ReloadResult, error) { return reload.send(c, none{}) }
+
+// answerTimeout keeps a script from waiting for ever on a daemon that is stuck.
+const answerTimeout = 5 * time.Minute
+
+// post sends one request on a connection of its own. The caller closes the answer.
+func (c *Client) post(path string, body io.Reader) (io.ReadCloser, error) {
+	request, err := http.NewRequestWithContext(c.ctx, http.MethodPost, "http://cutwater"+path, body)
+	if err != nil {
+		return nil, err
+	}
+	transport := &http.Transport{DialContext: c.dial, DisableKeepAlives: true, ResponseHeaderTimeout: answerTimeout}
+	answer, err := transport.RoundTrip(request)
+	switch {
+	case errors.Is(err, os.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED):
+		return nil, fmt.Errorf("%w: nothing listens in %s", ErrNoDaemon, c.runDir)
+	case errors.Is(err, os.ErrPermission):
+		return nil, fmt.Errorf("only the daemon's own user may use %s; try sudo", c.runDir)
+	case err != nil:
+		return nil, fmt.Errorf("no answer from the daemon in %s: %w", c.runDir, err)
+	case answer.StatusCode != http.StatusOK:
+		answer.Body.Close()
+		return nil, fmt.Errorf("the daemon in %s answered %q to %s; is it an older version?", c.runDir, answer.Status, path)
+	}
+	return answer.Body, nil
+}
+
+func (c *Client) dial(ctx context.Context, _, _ string) (net.Conn, error) {
+	return withAddress(c.runDir, func(address string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "unix", address)
+	})
+}

@@ -1,0 +1,40 @@
+// Package control carries an operator's calls to the running daemon, as JSON over
+// HTTP on a Unix socket that only the daemon's own user can use.
+//
+// A new call is a method of Daemon, a line in the table below, and a method of Client.
+package control
+
+import "github.com/cutwater/cutwater/userspace/internal/report"
+
+// Firewall is what can be asked whether or not a daemon runs.
+type Firewall interface {
+	Ban(report.BanRequest) (report.BanResult, error)
+	Unban(report.UnbanRequest) (report.UnbanResult, error)
+	Bans() (report.Bans, error)
+	Why(report.Flow) (report.Why, error)
+	Stats() (report.Stats, error)
+	Attach(nic string) (report.Interface, error)
+	Detach(nic string) error
+	DetachAll() error
+}
+
+// Daemon is what can be asked of a running daemon, from many goroutines at once.
+// Of an error, the caller gets the text, and the config.Errors inside it if any.
+type Daemon interface {
+	Firewall
+	Status() (report.Status, error)
+	Reload() (report.ReloadResult, error)
+}
+
+var (
+	ban       = define("ban", Daemon.Ban)
+	unban     = define("unban", Daemon.Unban)
+	bans      = define("bans", query(Daemon.Bans))
+	why       = define("why", Daemon.Why)
+	stats     = define("stats", query(Daemon.Stats))
+	attach    = define("attach", Daemon.Attach)
+	detach    = define("detach", func(d Daemon, nic string) (none, error) { return none{}, d.Detach(nic) })
+	detachAll = define("detach-all", func(d Daemon, _ none) (none, error) { return none{}, d.DetachAll() })
+	status    = define("status", query(Daemon.Status))
+	reload    = define("reload", query(Daemon.Reload))
+)
