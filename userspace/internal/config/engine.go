@@ -1,0 +1,34 @@
+package config
+
+import (
+	"fmt"
+	"time"
+)
+
+const (
+	maxWorkers  = 1024
+	maxBusyPoll = time.Second
+)
+
+func decodeEngine(n *node) Engine {
+	engine := Engine{Driver: "auto", StopTimeout: 30 * time.Second}
+	s := n.section()
+	read(s.get("workers"), &engine.Workers, between(1, maxWorkers))
+	read(s.get("driver"), &engine.Driver, oneOf("auto", "io_uring", "epoll"))
+	read(s.get("user"), &engine.User, parseName)
+	read(s.get("busy_poll"), &engine.BusyPoll, parseBusyPoll)
+	read(s.get("stop_timeout"), &engine.StopTimeout, parseTimeout)
+	s.finish()
+	return engine
+}
+
+func parseBusyPoll(text string) (time.Duration, error) {
+	if text == "none" {
+		return 0, nil
+	}
+	spin, err := ParseDuration(text)
+	if spin > maxBusyPoll {
+		return 0, fmt.Errorf("%s is more than %v; a usual value is 50us", quote(text), maxBusyPoll)
+	}
+	return spin, err
+}

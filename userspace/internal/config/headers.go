@@ -1,0 +1,86 @@
+package config
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// side is the message that header edits apply to.
+type side uint8
+
+const (
+	requestSide side = iota
+	responseSide
+)
+
+// framingHeaders say where a message ends and what becomes of its connection.
+// An edit to one would let the two ends of a connection disagree.
+var framingHeaders = []string{"connection", "content-length", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"}
+
+// decodeHeaderEdits flattens blocks of set, add and remove, in the file's order.
+func decodeHeaderEdits(n *node, side side) []HeaderEdit {
+	var edits []HeaderEdit
+	for _, block := range n.list() {
+		s := block.section()
+		operations := map[*node]Operation{s.get("set"): Set, s.get("add"): Add, s.get("remove"): Remove}
+		var statuses []Range
+		if side == responseSide {
+			statuses = decodeStatuses(s.get("statuses"))
+		}
+		s.finish()
+		for _, entry := range s.entries {
+			if operation, found := operations[entry.value]; found {
+				for _, edit := range decodeOperation(entry.value, operation, side) {
+					edit.Statuses = statuses
+					edits = append(edits, edit)
+				}
+			}
+		}
+	}
+	return edits
+}
+
+func decodeStatuses(n *node) []Range {
+	const maxRanges = 32 // every edit of the block carries a copy
+	statuses := parseList(n, rangeWithin(100, 599))
+	if len(statuses) > maxRanges {
+		n.fail(`has more than %d entries; use ranges such as "200-399"`, maxRanges)
+	}
+	return statuses
+}
+
+func decodeOperation(n *node, operation Operation, side side) []HeaderEdit {
+	var edits []HeaderEdit
+	if operation == Remove {
+		for _, item := range n.list() {
+			name, _ := parse(item, headerNameFor(Remove, side))
+			edits = append(edits, HeaderEdit{Operation: Remove, Name: name})
+		}
+		return edits
+	}
+	for _, entry := range n.section().entries {
+		each := operation
+		for _, item := range entry.value.filledList() {
+			name, _ := parse(entry.key, headerNameFor(each, side))
+			value, _ := parse(item, parseTemplate)
+			edits = append(edits, HeaderEdit{Operation: each, Name: name, Value: value})
+			each = Add // setting a list replaces the header with all of its values
+		}
+	}
+	return edits
+}
+
+func headerNameFor(operation Operation, side side) parser[string] {
+	return func(name string) (string, error) {
+		switch lower := strings.ToLower(name); {
+		case !tokenPattern.MatchString(name):
+			return "", fmt.Errorf("%s is not a header's name", quote(name))
+		case slices.Contains(framingHeaders, lower):
+			return "", fmt.Errorf("%s frames the message or steers the connection, so Cutwater writes it itself; remove this edit", name)
+		case lower == "host" && side == requestSide && operation != Set:
+			return "", fmt.Errorf("a request has exactly one %s, so it can only be set", name)
+		}
+		return name, nil
+	}
+}

@@ -1,0 +1,138 @@
+package config
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+)
+
+const (
+	defaultBanAfter = 20
+	maxRouteLimits  = 16
+	maxRateCount    = 1_000_000_000
+	maxRatePeriod   = 365 * 24 * time.Hour
+)
+
+// decodeLimits returns the inherited limits followed by n's.
+func (d *decoder) decodeLimits(n *node, limits []Limit, route lineage) []Limit {
+	inherits := len(limits) > 0
+	for _, item := range n.list() {
+		limit, ok := decodeLimit(item)
+		if !ok {
+			continue
+		}
+		if limit.Requests == (Rate{}) {
+			if inherits {
+				item.fail(`"none" cannot lift the limits of a group; move this route out of the group`)
+			}
+			continue
+		}
+		if limit.Name == "" {
+			limit.Name = d.unusedLimitName(route.limitName(limit.Requests))
+		}
+		d.registerLimit(item, limit)
+		if slices.Contains(limits, limit) {
+			continue
+		}
+		if len(limits) == maxRouteLimits {
+			item.fail("a route has at most %d limits, its groups' included", maxRouteLimits)
+			break
+		}
+		limits = extend(limits, []Limit{limit})
+	}
+	return limits
+}
+
+// decodeLimit gives "none" a zero rate.
+func decodeLimit(n *node) (limit Limit, ok bool) {
+	errorsBefore := len(n.decoder.errors)
+	limit.BanAfter = defaultBanAfter
+	s := n.sectionOr("requests")
+	read(s.get("name"), &limit.Name, parseName)
+	limit.Requests = decodeRate(s.require("requests"))
+	ban, banAfter := s.get("ban"), s.get("ban_after")
+	read(ban, &limit.Ban, parseTimeout)
+	read(banAfter, &limit.BanAfter, between(1, maxRateCount))
+	if banAfter != nil && ban == nil {
+		banAfter.fail(`needs "ban", which says for how long`)
+	}
+	s.finish()
+	return limit, len(n.decoder.errors) == errorsBefore
+}
+
+func (d *decoder) registerLimit(n *node, limit Limit) {
+	first, found := d.config.Limits[limit.Name]
+	if !found {
+		d.config.Limits[limit.Name], d.limitLines[limit.Name] = limit, n.position
+	} else if first != limit {
+		n.fail("%s has other settings at %s; limits of one name share their buckets, so make them equal or rename one",
+			quote(limit.Name), d.limitLines[limit.Name])
+	}
+}
+
+// unusedLimitName keeps apart the unnamed limits of routes that look alike.
+func (d *decoder) unusedLimitName(name string) string {
+	d.unnamedLimits[name]++
+	if uses := d.unnamedLimits[name]; uses > 1 {
+		return fmt.Sprintf("%s-%d", name, uses)
+	}
+	return name
+}
+
+// lineage identifies a route by what it matches, not by where it stands, so
+// that its unnamed limits keep their buckets when other lines change.
+type lineage struct {
+	listener string
+	label    string // for people: the nearest name, path or host
+	digest   [sha256.Size]byte
+}
+
+func (l lineage) child(route Route) lineage {
+	const maxLabel = 64
+	var identity any = route.Match
+	if route.Name != "" {
+		identity = route.Name
+	}
+	l.digest = sha256.Sum256(fmt.Appendf(l.digest[:], "%q", identity))
+	for _, label := range slices.Concat([]string{route.Name}, route.Match.ExactPaths, route.Match.Paths, route.Match.Hosts) {
+		if label != "" && len(label) <= maxLabel && utf8.ValidString(label) && !strings.ContainsFunc(label, isUnprintable) {
+			l.label = label
+			break
+		}
+	}
+	return l
+}
+
+// limitName returns a name such as "web /login #1f3a9c0e".
+func (l lineage) limitName(rate Rate) string {
+	digest := sha256.Sum256(fmt.Append(l.digest[:], rate))
+	return fmt.Sprintf("%s #%x", strings.TrimSpace(l.listener+" "+l.label), digest[:4])
+}
+
+// decodeRate reads "100/s" or {rate: 100/s, burst: 200}. "none" is the zero Rate.
+func decodeRate(n *node) Rate {
+	var rate Rate
+	s := n.sectionOr("rate")
+	read(s.require("rate"), &rate, orNone(parseRate))
+	if burst, ok := parse(s.get("burst"), between(1, maxRateCount)); ok && rate.Count > 0 {
+		rate.Burst = burst
+	}
+	s.finish()
+	return rate
+}
+
+func parseRate(text string) (Rate, error) {
+	countText, periodText, _ := strings.Cut(strings.ReplaceAll(text, " / ", "/"), "/")
+	if slices.Contains([]string{"s", "m", "h", "d"}, periodText) {
+		periodText = "1" + periodText
+	}
+	count, countErr := between(1, maxRateCount)(countText)
+	period, periodErr := ParseDuration(periodText)
+	if countErr != nil || periodErr != nil || period < time.Second || period > maxRatePeriod {
+		return Rate{}, fmt.Errorf("%s is not a rate; write a whole number from 1 for a period from 1s to 365d, as in 100/s, 30/m or 5/10m", quote(text))
+	}
+	return Rate{Count: count, Period: period, Burst: count}, nil
+}

@@ -1,0 +1,119 @@
+package config
+
+import (
+	"strconv"
+	"time"
+)
+
+func (d *decoder) decodeListeners(n *node) []Listener {
+	var listeners []Listener
+	taken := names{}
+	for _, item := range n.list() {
+		listeners = append(listeners, d.decodeListener(item, taken))
+	}
+	return listeners
+}
+
+func (d *decoder) decodeListener(n *node, taken names) Listener {
+	listener := Listener{Position: n.position, Protocol: "http"}
+	s := n.section()
+	listener.Addresses = d.decodeListenAddresses(s.require("address"))
+	if len(listener.Addresses) > 0 {
+		listener.Name = listener.Addresses[0].String()
+	}
+	read(s.get("name"), &listener.Name, parseName)
+	taken.claim(n, "the name", listener.Name)
+	read(s.get("protocol"), &listener.Protocol, oneOf("http"))
+	listener.TLS = decodeListenerTLS(s.get("tls"))
+	listener.Timeouts = decodeListenerTimeouts(s.get("timeouts"))
+	listener.Routes = d.decodeRoutes(s.get("routes").list(), listenerScope(listener.Name))
+	s.finish()
+	if len(listener.Routes) == 0 {
+		d.warn(n.position, "this listener has no routes, so it answers every request with 404")
+	}
+	return listener
+}
+
+func decodeListenerTimeouts(n *node) ListenerTimeouts {
+	timeouts := ListenerTimeouts{Header: 10 * time.Second, Idle: 75 * time.Second}
+	s := n.section()
+	read(s.get("header"), &timeouts.Header, parseTimeout)
+	read(s.get("idle"), &timeouts.Idle, parseTimeout)
+	s.finish()
+	return timeouts
+}
+
+func decodeListenerTLS(n *node) *ListenerTLS {
+	if n == nil {
+		return nil
+	}
+	var tls ListenerTLS
+	s := n.section()
+	for _, item := range s.require("certificates").filledList() {
+		pair := item.section()
+		tls.Certificates = append(tls.Certificates, Certificate{decodeFile(pair.require("cert")), decodeFile(pair.require("key"))})
+		pair.finish()
+	}
+	tls.ClientCA = decodeFile(s.get("client_ca"))
+	s.finish()
+	return &tls
+}
+
+func (d *decoder) decodeListenAddresses(n *node) []Address {
+	var addresses []Address
+	for _, item := range n.filledList() {
+		address, ok := parse(item, parseListenAddress)
+		if !ok {
+			continue
+		}
+		address = item.resolveSocket(address)
+		if rival, taken := d.sockets.claim(address, item); taken {
+			item.fail("%s overlaps %s at %s; only one of them can listen there", quote(item.text), quote(rival.text), rival.position)
+			continue
+		}
+		addresses = append(addresses, address)
+	}
+	return addresses
+}
+
+// sockets remembers who listens where. The kernel would not object to an
+// overlap, since every socket has SO_REUSEPORT: it would split the traffic.
+type sockets map[socketKey]*node
+
+// socketKey is one bound address or, by its host, a summary of a family's port.
+type socketKey struct{ family, host, port string }
+
+const (
+	wildcardHost = "*" // the unspecified address is bound
+	someHost     = "?" // any address is bound
+)
+
+// claim records that owner listens on address, unless a rival overlaps it.
+func (s sockets) claim(address Address, owner *node) (rival *node, taken bool) {
+	var held, conflicts []socketKey
+	if address.Network == "unix" {
+		held = []socketKey{{"unix", address.Address, ""}}
+		conflicts = held
+	}
+	for _, bound := range address.AddrPorts() {
+		key := func(host string) socketKey {
+			return socketKey{strconv.Itoa(bound.Addr().BitLen()), host, strconv.Itoa(int(bound.Port()))}
+		}
+		if bound.Addr().IsUnspecified() {
+			held = append(held, key(someHost), key(wildcardHost))
+			conflicts = append(conflicts, key(someHost))
+		} else {
+			held = append(held, key(someHost), key(bound.Addr().String()))
+			conflicts = append(conflicts, key(wildcardHost), key(bound.Addr().String()))
+		}
+	}
+	for _, key := range conflicts {
+		if rival, taken := s[key]; taken {
+			return rival, true
+		}
+	}
+	for _, key := range held {
+		s[key] = owner
+	}
+	return nil, false
+}

@@ -1,0 +1,88 @@
+package config
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+	"net/url"
+	"regexp"
+	"strings"
+)
+
+// maxPathLength is the request line's: no longer path could ever match.
+const maxPathLength = 8 << 10
+
+func decodeMatch(s *section) Match {
+	return Match{
+		Hosts:      parseList(s.get("host"), parseHostPattern),
+		Paths:      parseList(s.get("path"), parsePathPrefix),
+		ExactPaths: parseList(s.get("exact_path"), parseExactPath),
+		Methods:    parseList(s.get("methods"), parseMethod),
+		From:       parseList(s.get("from"), ParsePrefix),
+	}
+}
+
+func parseHostPattern(text string) (string, error) {
+	if strings.Contains(text, "/") {
+		return "", fmt.Errorf("%s is not a host name; leave out the scheme and the path", quote(text))
+	}
+	host := text
+	if withoutPort, port, err := net.SplitHostPort(text); err == nil {
+		if _, err := parsePort(port); err != nil {
+			return "", err
+		}
+		host = withoutPort
+	} else if strings.HasPrefix(text, "[") && strings.HasSuffix(text, "]") {
+		host = text[1 : len(text)-1]
+	}
+	host, isWildcard := strings.CutPrefix(host, "*.")
+	name, err := parseHostName(host)
+	_, notAddress := netip.ParseAddr(name)
+	switch {
+	case strings.Contains(host, "*") || isWildcard && notAddress == nil:
+		return "", fmt.Errorf(`%s: a * stands only for a name's whole first label, as in "*.example.com"; leave out "host" to match every host`, quote(text))
+	case isWildcard:
+		return "*." + name, err
+	}
+	return name, err
+}
+
+var repeatedSlashes = regexp.MustCompile(`//+`)
+
+// parseExactPath gives a path the form in which requests are matched.
+func parseExactPath(text string) (string, error) {
+	decoded, err := url.PathUnescape(text)
+	switch {
+	case !strings.HasPrefix(text, "/"):
+		return "", fmt.Errorf("%s must start with a slash", quote(text))
+	case len(text) > maxPathLength:
+		return "", fmt.Errorf("%s is longer than a request line's %d bytes", quote(text), maxPathLength)
+	case strings.ContainsAny(text, "?#"):
+		return "", fmt.Errorf("%s has a query or a fragment, which are no part of a path", quote(text))
+	case strings.HasSuffix(text, "*"):
+		return "", fmt.Errorf(`%s: paths have no wildcards, and "path" already covers all below it; write %%2A for a real star`, quote(text))
+	case err != nil:
+		return "", fmt.Errorf("%s has a bad escape; write %%25 for a percent sign", quote(text))
+	case strings.Contains(decoded+"/", "/./") || strings.Contains(decoded+"/", "/../"):
+		return "", fmt.Errorf(`%s has a "." or ".." segment, and such requests are refused`, quote(text))
+	}
+	return repeatedSlashes.ReplaceAllString(decoded, "/"), nil
+}
+
+func parsePathPrefix(text string) (string, error) {
+	path, err := parseExactPath(text)
+	if path != "/" {
+		path = strings.TrimSuffix(path, "/")
+	}
+	return path, err
+}
+
+// tokenPattern is RFC 9110's token: a method or a header's name.
+var tokenPattern = regexp.MustCompile("^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")
+
+func parseMethod(text string) (string, error) {
+	if !tokenPattern.MatchString(text) || strings.ContainsAny(text, "*|") {
+		return "", fmt.Errorf("%s is not a method; write one, or a list such as [GET, HEAD]", quote(text))
+	}
+	return strings.ToUpper(text), nil
+}

@@ -1,0 +1,207 @@
+package config
+
+import (
+	"fmt"
+	"net/http"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+)
+
+// maxInherited bounds the header edits and limits of all routes together. Each
+// route carries its groups' too, so their size is a product.
+const maxInherited = 64 << 20
+
+// scope is what a listener or a group hands down to its routes.
+type scope struct {
+	settings Settings
+	size     int // of the settings that add up, in the units of node.size
+	lineage  lineage
+}
+
+func listenerScope(name string) scope {
+	return scope{
+		lineage: lineage{listener: name},
+		settings: Settings{Timeouts: RouteTimeouts{
+			Connect:     5 * time.Second,
+			Response:    time.Minute,
+			Stall:       time.Minute,
+			StreamStall: time.Hour,
+		}},
+	}
+}
+
+// action is a key that says what a route does.
+type action struct {
+	key    string
+	decode func(n *node, route *Route, own scope)
+	// usesPath is whether strip_prefix and add_prefix mean anything to it.
+	usesPath bool
+}
+
+func (d *decoder) actions() []action {
+	return []action{
+		{"proxy", func(n *node, r *Route, _ scope) { r.Proxy = d.decodeProxy(n) }, true},
+		{"respond", func(n *node, r *Route, _ scope) { r.Respond = decodeRespond(n) }, false},
+		{"redirect", func(n *node, r *Route, _ scope) { r.Redirect = decodeRedirect(n) }, false},
+		{"routes", func(n *node, r *Route, own scope) { r.Routes = d.decodeRoutes(n.filledList(), own) }, false},
+	}
+}
+
+func (d *decoder) decodeRoutes(items []*node, parent scope) []Route {
+	var routes []Route
+	for _, item := range items {
+		if d.inherited > maxInherited {
+			break
+		}
+		if d.inherited += parent.size; d.inherited > maxInherited {
+			item.fail("the routes inherit more than %s of header edits and limits in all", humanize.IBytes(maxInherited))
+		}
+		routes = append(routes, d.decodeRoute(item, parent))
+	}
+	d.warnOfShadowedRoutes(routes)
+	return routes
+}
+
+func (d *decoder) decodeRoute(n *node, parent scope) Route {
+	route := Route{Position: n.position}
+	s := n.section()
+	read(s.get("name"), &route.Name, parseName)
+	route.Match = decodeMatch(s)
+	own := parent
+	own.lineage = parent.lineage.child(route)
+	d.decodeSettings(s, &own)
+	route.Settings = own.settings
+	chosen := d.decodeAction(s, &route, own)
+	decodePrefixEdits(s, &route, chosen)
+	s.finish()
+	d.warnOfStrayChildren(route)
+	return route
+}
+
+// decodeSettings lays a route's own settings over those it inherits.
+func (d *decoder) decodeSettings(s *section, own *scope) {
+	addsUp := func(key string) *node {
+		n := s.get(key)
+		if n != nil {
+			own.size += n.size
+		}
+		return n
+	}
+	settings := &own.settings
+	read(s.get("max_body"), &settings.MaxBody, orNone(parseSize))
+	decodeRouteTimeouts(s.get("timeouts"), &settings.Timeouts)
+	settings.RequestHeaders = extend(settings.RequestHeaders, decodeHeaderEdits(addsUp("request_headers"), requestSide))
+	settings.ResponseHeaders = extend(settings.ResponseHeaders, decodeHeaderEdits(addsUp("response_headers"), responseSide))
+	settings.Limits = d.decodeLimits(addsUp("limit"), settings.Limits, own.lineage)
+}
+
+// extend appends without writing into inherited, which siblings share.
+func extend[T any](inherited, own []T) []T {
+	return append(slices.Clip(inherited), own...)
+}
+
+func decodeRouteTimeouts(n *node, timeouts *RouteTimeouts) {
+	s := n.section()
+	read(s.get("connect"), &timeouts.Connect, parseTimeout)
+	read(s.get("response"), &timeouts.Response, parseTimeout)
+	if stall, ok := parse(s.get("stall"), parseTimeout); ok {
+		timeouts.Stall, timeouts.StreamStall = stall, stall
+	}
+	s.finish()
+}
+
+// decodeAction returns the route's one action, or nil if it has none.
+func (d *decoder) decodeAction(s *section, route *Route, own scope) (chosen *action) {
+	var keys []string
+	for _, action := range d.actions() {
+		keys = append(keys, action.key)
+		n := s.get(action.key)
+		if n == nil {
+			continue
+		}
+		action.decode(n, route, own)
+		if chosen != nil {
+			n.fail("this route already has %q, and a route does one thing", chosen.key)
+			continue
+		}
+		chosen = &action
+	}
+	if chosen == nil {
+		s.lacks("one of " + strings.Join(keys, ", "))
+	}
+	return chosen
+}
+
+func decodePrefixEdits(s *section, route *Route, chosen *action) {
+	strip, add := s.get("strip_prefix"), s.get("add_prefix")
+	read(strip, &route.StripPrefix, parseBool)
+	read(add, &route.AddPrefix, parseAddedPrefix)
+	if route.StripPrefix && s.peek("path") == nil && s.peek("exact_path") == nil {
+		strip.fail(`needs "path" or "exact_path" on the same route, to know what to strip`)
+	}
+	if chosen == nil || chosen.usesPath {
+		return
+	}
+	const useless = "has no effect on a route with %q, and is not inherited; put it on the route that proxies"
+	if route.StripPrefix {
+		strip.fail(useless, chosen.key)
+	}
+	if route.AddPrefix != "" {
+		add.fail(useless, chosen.key)
+	}
+}
+
+// wirePathPattern is RFC 3986's absolute path.
+var wirePathPattern = regexp.MustCompile(`^/([A-Za-z0-9._~!$&'()*+,;=:@/-]|%[0-9A-Fa-f]{2})*$`)
+
+func parseAddedPrefix(text string) (string, error) {
+	if _, err := parseExactPath(text); err != nil {
+		return "", err
+	}
+	if !wirePathPattern.MatchString(text) {
+		return "", fmt.Errorf("%s is sent as written, so percent-encode its spaces and special characters", quote(text))
+	}
+	return strings.TrimRight(text, "/"), nil
+}
+
+func decodeRespond(n *node) *Respond {
+	respond := Respond{Status: http.StatusOK}
+	s := n.section()
+	read(s.get("status"), &respond.Status, between(200, 599))
+	body := s.get("body")
+	read(body, &respond.Body, parseText)
+	s.finish()
+	bodiless := []int{http.StatusNoContent, http.StatusResetContent, http.StatusNotModified}
+	if respond.Body != "" && slices.Contains(bodiless, respond.Status) {
+		body.fail("a reply with status %d cannot have one", respond.Status)
+	}
+	return &respond
+}
+
+func decodeRedirect(n *node) *Redirect {
+	redirect := Redirect{Status: http.StatusPermanentRedirect}
+	s := n.sectionOr("to")
+	read(s.require("to"), &redirect.To, parseLocation)
+	read(s.get("status"), &redirect.Status, parseRedirectStatus)
+	s.finish()
+	return &redirect
+}
+
+func parseLocation(text string) (Template, error) {
+	if text == "" || strings.ContainsAny(text, " \t") {
+		return nil, fmt.Errorf("%s is not a URL or a path; write a space as %%20", quote(text))
+	}
+	return parseTemplate(text)
+}
+
+func parseRedirectStatus(text string) (int, error) {
+	if !slices.Contains([]string{"301", "302", "303", "307", "308"}, text) {
+		return 0, fmt.Errorf("%s is not a redirect's status; use 301, 302, 303, 307 or 308", quote(text))
+	}
+	return strconv.Atoi(text)
+}

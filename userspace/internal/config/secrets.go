@@ -1,0 +1,114 @@
+package config
+
+import (
+	"bytes"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"os"
+)
+
+// ReadSecrets reads and checks every certificate, key and CA file that c names,
+// for the engine, which cannot open them. Each file is read once, so what is
+// checked is what is returned.
+func (c *Config) ReadSecrets() (Secrets, error) {
+	r := secretReader{secrets: Secrets{}}
+	for _, listener := range c.Listeners {
+		if listener.TLS == nil {
+			continue
+		}
+		for _, pair := range listener.TLS.Certificates {
+			r.readPair(pair)
+		}
+		r.readCertificates(listener.TLS.ClientCA)
+	}
+	for _, upstream := range c.Upstreams {
+		r.readPair(upstream.TLS.Certificate)
+		r.readCertificates(upstream.TLS.CA)
+	}
+	if len(r.problems) > 0 {
+		return nil, Errors(inOrder(r.problems))
+	}
+	return r.secrets, nil
+}
+
+type secretReader struct {
+	secrets  Secrets
+	problems []Problem
+}
+
+func (r *secretReader) fail(file File, format string, args ...any) {
+	r.problems = append(r.problems, newProblem(file.Position, format, args...))
+}
+
+// read returns false if file is not named, or has been reported.
+func (r *secretReader) read(file File) ([]byte, bool) {
+	if content, found := r.secrets[file.Path]; found || file.Path == "" {
+		return content, found
+	}
+	if info, err := os.Stat(file.Path); err == nil && !info.Mode().IsRegular() {
+		r.fail(file, "%s is not a regular file", file.Path) // opening a pipe would block
+		return nil, false
+	}
+	content, err := readFile(file.Path)
+	if err != nil {
+		r.fail(file, "cannot read %s: %v", file.Path, err)
+		return nil, false
+	}
+	// After a byte-order mark, a PEM reader would silently skip the first block.
+	content = bytes.ReplaceAll(content, []byte(byteOrderMark+"-----"), []byte("-----"))
+	r.secrets[file.Path] = content
+	return content, true
+}
+
+func (r *secretReader) readCertificates(file File) ([]byte, bool) {
+	content, ok := r.read(file)
+	if !ok {
+		return nil, false
+	}
+	if err := checkCertificates(content); err != nil {
+		r.fail(file, "%s: %v", file.Path, err)
+		return nil, false
+	}
+	return content, true
+}
+
+func (r *secretReader) readPair(pair Certificate) {
+	chain, chainOK := r.readCertificates(pair.Cert)
+	key, keyOK := r.read(pair.Key)
+	if !chainOK || !keyOK {
+		return
+	}
+	_, err := tls.X509KeyPair(chain, key)
+	switch {
+	case err == nil:
+	case bytes.Contains(key, []byte("ENCRYPTED")):
+		r.fail(pair.Key, "%s has a passphrase; write a copy without one, with `openssl pkey`", pair.Key.Path)
+	default:
+		r.fail(pair.Key, "%s is not the private key of the first certificate in %s (%v)", pair.Key.Path, pair.Cert.Path, err)
+	}
+}
+
+// checkCertificates is stricter than crypto/tls, which skips a damaged block
+// and so would serve an incomplete chain.
+func checkCertificates(content []byte) error {
+	count := 0
+	for block, rest := pem.Decode(content); block != nil; block, rest = pem.Decode(rest) {
+		if block.Type != "CERTIFICATE" {
+			continue
+		}
+		count++
+		if _, err := x509.ParseCertificate(block.Bytes); err != nil {
+			return fmt.Errorf("certificate %d is not valid: %w", count, err)
+		}
+	}
+	switch {
+	case count < bytes.Count(content, []byte("-----BEGIN CERTIFICATE-----")):
+		return errors.New("a certificate is cut short or damaged")
+	case count == 0:
+		return errors.New(`found no PEM certificate (a block that starts with "-----BEGIN CERTIFICATE-----")`)
+	}
+	return nil
+}

@@ -1,0 +1,125 @@
+package config
+
+import (
+	"fmt"
+
+	"github.com/goccy/go-yaml/token"
+)
+
+// The YAML parser's time and memory grow with the square of each of these, so
+// they are bounded on the tokens, before it runs.
+const (
+	maxDepth       = 64     // lists and mappings inside one another
+	maxKeyPath     = 512    // bytes of the keys that lead to one value
+	maxMappingKeys = 10_000 // keys of one mapping
+	maxEmptyValues = 1_000  // keys and list items with nothing after them
+)
+
+// level is a list or mapping that is still open.
+type level struct {
+	opener  token.Type
+	column  int // of a block's keys or dashes; 0 inside brackets
+	keys    int
+	keyPath int  // up to and including its current key
+	valued  bool // its current entry has a colon
+}
+
+// shape follows the nesting of a stream of tokens.
+type shape struct {
+	levels      []level // the first stands for the file
+	emptyValues int
+}
+
+// checkShape refuses tokens that pass a bound, and indentation by tabs, which
+// the parser sometimes takes for none.
+func (s *source) checkShape(tokens token.Tokens) bool {
+	shape := shape{levels: []level{{column: -1}}}
+	checkedLine := 0
+	for i, t := range tokens {
+		shape.follow(tokens, i)
+		at, complaint := s.position(t), shape.complaint()
+		if (t.Type == token.MappingValueType || t.Type == token.SequenceEntryType) && !shape.inBrackets() && at.Line != checkedLine {
+			checkedLine = at.Line
+			if indentedWithTab.MatchString(s.lines[at.Line-1]) {
+				complaint = tabAdvice
+			}
+		}
+		if complaint != "" {
+			s.decoder.fail(at, "%s", complaint)
+			return false
+		}
+	}
+	return true
+}
+
+func (s *shape) top() *level      { return &s.levels[len(s.levels)-1] }
+func (s *shape) inBrackets() bool { return s.top().column == 0 }
+func (s *shape) pop()             { s.levels = s.levels[:len(s.levels)-1] }
+
+func (s *shape) push(opener token.Type, column int) {
+	s.levels = append(s.levels, level{opener: opener, column: column, keyPath: s.top().keyPath})
+}
+
+func (s *shape) follow(tokens token.Tokens, i int) {
+	previous, t, next := tokens[max(i-1, 0)], tokens[i], tokens[min(i+1, len(tokens)-1)]
+	switch t.Type {
+	case token.MappingStartType, token.SequenceStartType:
+		s.push(t.Type, 0)
+	case token.CollectEntryType:
+		if s.top().opener == token.MappingStartType && (!s.top().valued || previous.Type == token.MappingValueType) {
+			s.emptyValues++
+		}
+		s.top().valued = false
+	case token.MappingEndType, token.SequenceEndType:
+		if t.Type == token.MappingEndType && previous.Type != token.MappingStartType && previous.Type != token.CollectEntryType &&
+			(!s.top().valued || previous.Type == token.MappingValueType) {
+			s.emptyValues++
+		}
+		if s.inBrackets() {
+			s.pop()
+		}
+	case token.SequenceEntryType:
+		s.enter(t.Type, t.Position.Column)
+		if next.Position.Column <= t.Position.Column {
+			s.emptyValues++
+		}
+	case token.MappingValueType:
+		column := previous.Position.Column
+		if !s.inBrackets() {
+			s.enter(t.Type, column)
+			if next.Position.Column < column || next.Position.Column == column && next.Type != token.SequenceEntryType {
+				s.emptyValues++
+			}
+		}
+		top := s.top()
+		top.keys++
+		top.valued = true
+		top.keyPath = s.levels[len(s.levels)-2].keyPath + len(previous.Value)
+	}
+}
+
+// enter makes the block of this kind and column the innermost level. A list
+// may stand in the column of the mapping that holds it.
+func (s *shape) enter(opener token.Type, column int) {
+	column = max(column, 1)
+	for s.top().column > column || s.top().column == column && s.top().opener == token.SequenceEntryType && opener != token.SequenceEntryType {
+		s.pop()
+	}
+	if s.top().column != column || s.top().opener != opener {
+		s.push(opener, column)
+	}
+}
+
+func (s *shape) complaint() string {
+	switch {
+	case len(s.levels)-1 > maxDepth:
+		return fmt.Sprintf("values are nested more than %d deep", maxDepth)
+	case s.top().keyPath > maxKeyPath:
+		return fmt.Sprintf("this key and those above it are longer than %d bytes together", maxKeyPath)
+	case s.top().keys > maxMappingKeys:
+		return fmt.Sprintf("a mapping has more than %d keys", maxMappingKeys)
+	case s.emptyValues > maxEmptyValues:
+		return fmt.Sprintf("more than %d keys or list items have no value", maxEmptyValues)
+	}
+	return ""
+}

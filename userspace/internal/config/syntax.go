@@ -1,0 +1,158 @@
+package config
+
+import (
+	"errors"
+	"regexp"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/goccy/go-yaml"
+	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/lexer"
+	yamlparser "github.com/goccy/go-yaml/parser"
+	"github.com/goccy/go-yaml/token"
+)
+
+const byteOrderMark = "\uFEFF"
+
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
+// source is one file on its way from bytes to nodes.
+type source struct {
+	*origin
+	name    string
+	lines   []string
+	anchors map[string]*node
+	tooBig  bool
+}
+
+// readYAML returns the file's one document, or nil if it is empty or its
+// syntax is bad.
+func (d *decoder) readYAML(name, dir string, content []byte) *node {
+	if len(content) > maxFileSize {
+		d.fail(Position{File: name}, "cannot read the configuration: %v", errTooLarge)
+		return nil
+	}
+	// YAML gives every line end the same meaning, and the lexer counts only LF well.
+	text := lineEnds.Replace(strings.TrimPrefix(string(content), byteOrderMark))
+	s := &source{origin: &origin{d, dir}, name: name, lines: strings.Split(text, "\n"), anchors: map[string]*node{}}
+	if !s.checkEncoding() {
+		return nil
+	}
+	body := s.parseDocument(text)
+	if body == nil {
+		return nil
+	}
+	if root := s.convert(body, ""); !s.tooBig {
+		return root
+	}
+	return nil
+}
+
+func (s *source) position(at *token.Token) Position {
+	if at == nil || at.Position == nil {
+		return Position{s.name, 1}
+	}
+	return Position{s.name, min(max(at.Position.Line, 1), len(s.lines))}
+}
+
+func (s *source) checkEncoding() bool {
+	isControl := func(r rune) bool { return unicode.IsControl(r) && r != '\t' }
+	for i, line := range s.lines {
+		switch at := (Position{s.name, i + 1}); {
+		case !utf8.ValidString(line) || strings.Contains(line, "\x00"):
+			s.decoder.fail(at, "this is not UTF-8 text; save the file as UTF-8")
+		case strings.ContainsFunc(line, isControl):
+			s.decoder.fail(at, "this line holds a control character: %s", quote(line))
+		case strings.HasPrefix(strings.TrimLeft(line, " "), "\u00A0"):
+			s.decoder.fail(at, "this line is indented with no-break spaces, as pasted text often is; use plain spaces")
+		default:
+			continue
+		}
+		return false
+	}
+	return true
+}
+
+func (s *source) parseDocument(text string) (body ast.Node) {
+	defer func() {
+		if recover() != nil { // the library indexes past the end of some malformed input
+			s.decoder.fail(Position{s.name, 1}, "this file is not valid YAML")
+			body = nil
+		}
+	}()
+	tokens, ok := s.oneDocument(lexer.Tokenize(text))
+	if !ok || !s.checkShape(tokens) {
+		return nil
+	}
+	file, err := yamlparser.Parse(tokens, 0, yamlparser.AllowDuplicateMapKey())
+	if err != nil {
+		s.failSyntax(err)
+		return nil
+	}
+	for _, document := range file.Docs {
+		if document.Body != nil && document.Body.Type() != ast.DirectiveType {
+			return document.Body
+		}
+	}
+	return nil
+}
+
+// oneDocument drops comments, directives and document markers, and refuses
+// content after a marker that follows content.
+func (s *source) oneDocument(tokens token.Tokens) (content token.Tokens, ok bool) {
+	var end *token.Token
+	directiveLine := 0
+	for _, t := range tokens {
+		switch {
+		case t.Type == token.CommentType || t.Position.Line == directiveLine:
+		case t.Type == token.DirectiveType && len(content) == 0:
+			directiveLine = t.Position.Line
+		case t.Type == token.DocumentHeaderType || t.Type == token.DocumentEndType:
+			if len(content) > 0 {
+				end = t
+			}
+		case end != nil:
+			s.decoder.fail(s.position(end), "a second YAML document starts here; remove the %q, since a configuration is one document", end.Value)
+			return nil, false
+		default:
+			content = append(content, t)
+		}
+	}
+	return content, true
+}
+
+const tabAdvice = "this line is indented with a tab; YAML needs spaces"
+
+var indentedWithTab = regexp.MustCompile(`^[ -]*\t`)
+
+// syntaxAdvice explains the usual causes of a syntax error, by the look of its line.
+var syntaxAdvice = []struct {
+	line   *regexp.Regexp
+	advice string
+}{
+	{regexp.MustCompile(`(^|[^"'])\[[0-9A-Fa-f:.]+\]:\d`), `put an IPv6 address with a port in quotes, as in "[::1]:443"`},
+	{regexp.MustCompile(`[0-9A-Fa-f]::\s*($|[,\]}#])`), `put an address that ends in a colon in quotes`},
+	{regexp.MustCompile(`\{[a-z_]+\}`), `put a value with a {placeholder} in quotes`},
+}
+
+func (s *source) failSyntax(err error) {
+	at, message := Position{s.name, 1}, err.Error()
+	if syntax, ok := errors.AsType[yaml.Error](err); ok {
+		at, message = s.position(syntax.GetToken()), syntax.GetMessage()
+	}
+	line := s.lines[at.Line-1]
+	if indentedWithTab.MatchString(line) {
+		s.decoder.fail(at, tabAdvice)
+		return
+	}
+	advice := "check the indentation, brackets and quotes here and just above"
+	for _, usual := range syntaxAdvice {
+		if usual.line.MatchString(line) {
+			advice = usual.advice
+			break
+		}
+	}
+	s.decoder.fail(at, "not valid YAML (%.200s); %s", message, advice)
+}
