@@ -1,0 +1,180 @@
+package engine
+
+import (
+	"context"
+	"net"
+	"net/netip"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cutwater/cutwater/internal/stream"
+)
+
+var _ stream.Conn = (*Conn)(nil)
+
+// A Conn is a TCP or Unix stream connection. Its methods may be called from any goroutine, also after
+// Close. Its unexported methods need the worker's mutex unless they say otherwise.
+type Conn struct {
+	worker        *worker
+	socket        int32
+	token         token
+	accepted      bool
+	local, remote netip.AddrPort
+	names         *unixNames // nil for TCP
+
+	reader, writer gate
+	alarm          atomic.Int64 // the instant at which timer fires
+
+	// The worker's mutex guards the rest.
+	timer   *time.Timer
+	checked instant // deadlines up to here have passed
+	input
+	output
+	ending
+	err        error // the first failure
+	onPeerGone func(reset bool)
+	peerDone   bool // the peer sends no more, though the kernel may still hold some
+	connecting bool
+	scheduled  bool
+}
+
+type unixNames struct{ local, remote net.UnixAddr }
+
+func newConn(socket int32) *Conn {
+	c := &Conn{socket: socket, input: input{receiveSize: minReceive}}
+	c.reader.deadline.Store(int64(never))
+	c.writer.deadline.Store(int64(never))
+	c.alarm.Store(int64(never))
+	return c
+}
+
+// Context names the connection's worker, so that DialContext stays there. Close does not cancel it;
+// Shutdown does, once it stops waiting.
+func (c *Conn) Context() context.Context { return c.worker.ctx }
+
+// LocalAddrPort is our address, never IPv4-mapped and without a zone. It is zero for a Unix socket.
+func (c *Conn) LocalAddrPort() netip.AddrPort { return c.local }
+
+// RemoteAddrPort is the peer's address, in the same form as LocalAddrPort.
+func (c *Conn) RemoteAddrPort() netip.AddrPort { return c.remote }
+
+// LocalAddr returns a *net.TCPAddr or a *net.UnixAddr.
+func (c *Conn) LocalAddr() net.Addr {
+	if c.names != nil {
+		return &c.names.local
+	}
+	return net.TCPAddrFromAddrPort(c.local)
+}
+
+// RemoteAddr returns a *net.TCPAddr or a *net.UnixAddr.
+func (c *Conn) RemoteAddr() net.Addr {
+	if c.names != nil {
+		return &c.names.remote
+	}
+	return net.TCPAddrFromAddrPort(c.remote)
+}
+
+// OnPeerGone replaces the function that is called when the peer stops sending (reset is false) and
+// when the connection breaks (reset is true), whether or not anyone reads. If the peer has gone
+// already, it is called at once. It runs on the worker and must not wait. A call that was due when the
+// function was replaced, or the connection closed, may still arrive.
+func (c *Conn) OnPeerGone(notify func(reset bool)) {
+	c.worker.mutex.Lock()
+	gone, reset := c.peerDone && !c.closed, c.err != nil
+	if !c.closed {
+		c.onPeerGone = notify
+	}
+	c.worker.mutex.Unlock()
+	if gone && notify != nil {
+		notify(reset)
+	}
+}
+
+// observe takes in what epoll reports. Only the loop calls it, as it does the functions below.
+func (c *Conn) observe(events uint32) {
+	if events&unix.EPOLLERR != 0 {
+		if errno := socketError(c.socket); errno != 0 {
+			c.fail("read", errno)
+		}
+	}
+	if events&unix.EPOLLOUT != 0 {
+		c.kernelFull = false
+		if c.connecting && c.err == nil {
+			c.connecting = false
+			c.worker.wake(&c.writer)
+		}
+	}
+	if events&(unix.EPOLLRDHUP|unix.EPOLLHUP) != 0 {
+		c.notePeerDone()
+	}
+	if events&unix.EPOLLPRI != 0 {
+		c.urgent = true
+	}
+	if events&unix.EPOLLIN != 0 {
+		c.arrived = true
+	}
+	if c.canReceive() || c.canSend() {
+		c.worker.schedule(c)
+	}
+}
+
+// prepare adds to the batch what the connection needs next. It has no operation under way.
+func (c *Conn) prepare() {
+	if c.writeClosed && !c.released {
+		c.advanceEnd()
+	}
+	if c.released {
+		return
+	}
+	if c.err != nil {
+		c.dropOutput()
+	}
+	if c.canSend() {
+		c.prepareSend()
+	}
+	if c.canReceive() {
+		c.prepareReceive()
+	}
+}
+
+func (c *Conn) notePeerDone() {
+	if !c.peerDone {
+		c.peerDone = true
+		c.report(false)
+	}
+}
+
+// fail records the first failure. Bytes that arrived before it can still be read.
+func (c *Conn) fail(operation string, errno unix.Errno) {
+	if c.err != nil {
+		return
+	}
+	if c.connecting {
+		c.err = os.NewSyscallError("connect", errno)
+	} else {
+		c.err = c.describe(operation, errno)
+	}
+	c.peerDone = true
+	c.report(true)
+	c.worker.wake(&c.reader)
+	c.worker.wake(&c.writer)
+	c.worker.schedule(c)
+}
+
+func (c *Conn) report(reset bool) {
+	if c.onPeerGone != nil {
+		c.worker.departures = append(c.worker.departures, departure{conn: c, notify: c.onPeerGone, reset: reset})
+	}
+}
+
+// describe makes the error that package net would. Anyone may call it.
+func (c *Conn) describe(operation string, errno unix.Errno) error {
+	local := c.LocalAddr()
+	return &net.OpError{
+		Op: operation, Net: local.Network(), Source: local, Addr: c.RemoteAddr(),
+		Err: os.NewSyscallError(operation, errno),
+	}
+}

@@ -1,0 +1,121 @@
+package engine
+
+import (
+	"math"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// An instant is a reading of the monotonic clock, in nanoseconds.
+type instant int64
+
+const (
+	never instant = math.MaxInt64 - 1
+	// afterClose is the alarm of a closed connection. Every deadline is earlier, so setting one takes
+	// the slow path, which reports the error.
+	afterClose = never + 1
+)
+
+var epoch = time.Now()
+
+func now() instant { return instant(time.Since(epoch)) }
+
+func instantOf(t time.Time) instant {
+	if t.IsZero() {
+		return never
+	}
+	return min(instant(t.Sub(epoch)), never)
+}
+
+// A gate is where one direction's goroutines wait. All but its deadline need the worker's mutex.
+type gate struct {
+	cond     sync.Cond
+	deadline atomic.Int64
+	occupied bool
+}
+
+func (g *gate) wait() {
+	g.occupied = true
+	g.cond.Wait()
+}
+
+func (g *gate) open() {
+	g.occupied = false
+	g.cond.Broadcast()
+}
+
+// SetDeadline sets both deadlines.
+func (c *Conn) SetDeadline(t time.Time) error {
+	deadline := instantOf(t)
+	c.writer.deadline.Store(int64(deadline))
+	return c.setDeadline(&c.reader, deadline)
+}
+
+// SetReadDeadline bounds Read and WaitReadable. Moving it later, or clearing it, costs one store.
+func (c *Conn) SetReadDeadline(t time.Time) error { return c.setDeadline(&c.reader, instantOf(t)) }
+
+// SetWriteDeadline bounds Write's wait for room, and Flush. It takes no accepted byte back.
+func (c *Conn) SetWriteDeadline(t time.Time) error { return c.setDeadline(&c.writer, instantOf(t)) }
+
+// setDeadline leaves the timer alone unless it would fire too late: when it fires early, checkTime sets
+// it anew. So a busy connection touches its timer once for each timeout, not for each request.
+func (c *Conn) setDeadline(g *gate, deadline instant) error {
+	g.deadline.Store(int64(deadline))
+	if int64(deadline) >= c.alarm.Load() {
+		return nil
+	}
+	c.worker.mutex.Lock()
+	defer c.worker.mutex.Unlock()
+	if c.closed {
+		return net.ErrClosed
+	}
+	c.checkTime()
+	return nil
+}
+
+func (c *Conn) expired(g *gate) bool { return instant(g.deadline.Load()) <= c.checked }
+
+// checkTime acts on what is due, and makes sure that the timer fires in time for the rest.
+func (c *Conn) checkTime() {
+	c.checked = now()
+	next := never
+	for _, g := range [...]*gate{&c.reader, &c.writer} {
+		if deadline := instant(g.deadline.Load()); deadline <= c.checked {
+			g.open()
+		} else if !c.closed {
+			next = min(next, deadline)
+		}
+	}
+	if c.review > c.checked {
+		next = min(next, c.review)
+	} else if c.review != 0 {
+		c.review = 0
+		c.worker.schedule(c)
+	}
+	if next == never || int64(next) >= c.alarm.Load() {
+		return
+	}
+	if !c.closed {
+		c.alarm.Store(int64(next))
+	}
+	if wait := time.Duration(next - c.checked); c.timer == nil {
+		c.timer = time.AfterFunc(wait, c.onAlarm)
+	} else {
+		c.timer.Reset(wait)
+	}
+}
+
+// onAlarm clears the alarm before it reads the deadlines, and setDeadline does the reverse, so one of
+// them sees the other's change.
+func (c *Conn) onAlarm() {
+	c.worker.mutex.Lock()
+	defer c.worker.mutex.Unlock()
+	if !c.closed {
+		c.alarm.Store(int64(never))
+	}
+	if !c.released {
+		c.checkTime()
+	}
+}

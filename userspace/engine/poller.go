@@ -1,0 +1,92 @@
+package engine
+
+import (
+	"encoding/binary"
+	"os"
+	"syscall"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// maxEvents bounds the sockets that one turn learns of.
+const maxEvents = 512
+
+// A poller is an epoll instance on which a goroutine sleeps in Go's netpoller, holding no thread.
+type poller struct {
+	file       *os.File // owns descriptor
+	raw        syscall.RawConn
+	descriptor int
+	bell       int // an eventfd, whose events carry the zero token
+	events     [maxEvents]unix.EpollEvent
+}
+
+func newPoller() (*poller, error) {
+	descriptor, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	if err != nil {
+		return nil, os.NewSyscallError("epoll_create1", err)
+	}
+	_ = unix.SetNonblock(descriptor, true) // Asks NewFile for the netpoller; open checks the outcome.
+	p := &poller{file: os.NewFile(uintptr(descriptor), "epoll"), descriptor: descriptor, bell: -1}
+	if err := p.open(); err != nil {
+		p.close()
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *poller) open() (err error) {
+	if err = p.file.SetReadDeadline(time.Time{}); err != nil {
+		return err
+	}
+	if p.raw, err = p.file.SyscallConn(); err != nil {
+		return err
+	}
+	if p.bell, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK); err != nil {
+		return os.NewSyscallError("eventfd", err)
+	}
+	return p.watch(int32(p.bell), unix.EPOLLIN, token{})
+}
+
+// watch reports the edges of a descriptor's events until it is closed.
+func (p *poller) watch(descriptor int32, events uint32, t token) error {
+	event := unix.EpollEvent{Events: events | unix.EPOLLET, Fd: t.slot, Pad: t.serial}
+	return os.NewSyscallError("epoll_ctl", unix.EpollCtl(p.descriptor, unix.EPOLL_CTL_ADD, int(descriptor), &event))
+}
+
+// poll returns the events that are ready, without waiting.
+func (p *poller) poll() []unix.EpollEvent {
+	for {
+		n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT,
+			uintptr(p.descriptor), uintptr(unsafe.Pointer(&p.events)), maxEvents, 0, 0, 0)
+		switch errno {
+		case 0:
+			return p.events[:n]
+		case unix.EINTR:
+		default:
+			panic(os.NewSyscallError("epoll_pwait", errno)) // Only a broken descriptor can cause this.
+		}
+	}
+}
+
+// drive calls work, and sleeps until the next event whenever it returns false. It returns when work
+// returns true, or in place of a sleep after interrupt.
+func (p *poller) drive(work func(uintptr) bool) { _ = p.raw.Read(work) }
+
+// interrupt ends the current or next sleep, with no system call. It holds until resume.
+func (p *poller) interrupt() { _ = p.file.SetReadDeadline(time.Unix(1, 0)) }
+
+func (p *poller) resume() { _ = p.file.SetReadDeadline(time.Time{}) }
+
+// ring makes an event, so that the next sleep lasts only until the netpoller has run.
+func (p *poller) ring() {
+	var one [8]byte
+	binary.NativeEndian.PutUint64(one[:], 1)
+	_, _, _ = unix.RawSyscall(unix.SYS_WRITE, uintptr(p.bell), uintptr(unsafe.Pointer(&one)), uintptr(len(one)))
+}
+
+func (p *poller) close() {
+	_ = unix.Close(p.bell)
+	_ = p.file.Close()
+}

@@ -1,0 +1,148 @@
+package engine
+
+import (
+	"io"
+	"net"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cutwater/cutwater/internal/buffer"
+)
+
+// A connection's receives grow and shrink between these sizes with its traffic.
+const (
+	minReceive = 4 << 10
+	maxReceive = 64 << 10
+)
+
+// input holds at most one receive. Until that is read, the rest stays in the kernel, whose window
+// slows the sender.
+type input struct {
+	received    *buffer.Buffer // nil when there is nothing to read
+	consumed    int32
+	receiveSize int32
+	arrived     bool // epoll has reported input since the last receive
+	unfinished  bool // the last receive may have left some behind
+	urgent      bool // an urgent byte may cut a receive short
+	inputEnded  bool
+}
+
+// Read returns bytes that have arrived, waiting for some if need be. A failure of the connection
+// shows after the bytes that came before it.
+func (c *Conn) Read(p []byte) (int, error) {
+	if len(p) == 0 {
+		return 0, nil
+	}
+	c.worker.mutex.Lock()
+	defer c.worker.mutex.Unlock()
+	if err := c.awaitInput(); err != nil {
+		return 0, err
+	}
+	n := copy(p, c.received.B[c.consumed:])
+	if c.consumed += int32(n); int(c.consumed) == len(c.received.B) {
+		c.dropInput()
+		if c.canReceive() {
+			c.worker.schedule(c)
+		}
+	}
+	return n, nil
+}
+
+// WaitReadable waits, under the read deadline and holding no buffer, until Read has a byte to return.
+// At the end of input it returns the error that Read would.
+func (c *Conn) WaitReadable() error {
+	c.worker.mutex.Lock()
+	err := c.awaitInput()
+	c.worker.mutex.Unlock()
+	return err
+}
+
+// Readable reports whether input, its end or a failure is known to have arrived. It never waits.
+func (c *Conn) Readable() bool {
+	c.worker.mutex.Lock()
+	defer c.worker.mutex.Unlock()
+	return c.received != nil || c.arrived || c.peerDone || c.closed
+}
+
+func (c *Conn) awaitInput() error {
+	for {
+		switch {
+		case c.closed:
+			return net.ErrClosed
+		case c.expired(&c.reader):
+			return os.ErrDeadlineExceeded
+		case c.received != nil:
+			return nil
+		case c.inputEnded && c.err != nil:
+			return c.err
+		case c.inputEnded:
+			return io.EOF
+		}
+		c.reader.wait()
+	}
+}
+
+// canReceive holds after the peer is done because no further event will announce the end.
+func (c *Conn) canReceive() bool {
+	return (c.arrived || c.unfinished || c.peerDone) && c.received == nil && !c.inputEnded
+}
+
+func (c *Conn) prepareReceive() {
+	into := buffer.Get(int(c.receiveSize))
+	into.B = into.B[:c.receiveSize]
+	c.worker.submit(c, into.B, into)
+}
+
+func (c *Conn) completeReceive(into *buffer.Buffer, result int32) {
+	c.arrived = false
+	if result > 0 {
+		c.unfinished = result == c.receiveSize || c.urgent
+		c.adaptReceiveSize(result)
+	} else {
+		c.receivedNothing(unix.Errno(-result))
+	}
+	if result > 0 && !c.closed {
+		into.B = into.B[:result]
+		c.received = into
+		c.worker.wake(&c.reader)
+		return
+	}
+	into.Release()
+	if c.closed || c.canReceive() {
+		c.worker.schedule(c)
+	}
+}
+
+func (c *Conn) receivedNothing(errno unix.Errno) {
+	switch {
+	case errno == unix.EINTR:
+		c.unfinished = true
+		return
+	case errno == unix.EAGAIN && c.err == nil:
+		c.unfinished, c.urgent = false, false
+		return
+	case errno == 0:
+		c.notePeerDone()
+	default:
+		c.fail("read", errno)
+	}
+	c.inputEnded = true
+	c.worker.wake(&c.reader)
+}
+
+func (c *Conn) adaptReceiveSize(received int32) {
+	switch {
+	case received == c.receiveSize:
+		c.receiveSize = min(c.receiveSize*4, maxReceive)
+	case received < c.receiveSize/4:
+		c.receiveSize = max(c.receiveSize/2, minReceive)
+	}
+}
+
+func (c *Conn) dropInput() {
+	if c.received != nil {
+		c.received.Release()
+		c.received, c.consumed = nil, 0
+	}
+}

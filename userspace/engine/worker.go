@@ -1,0 +1,245 @@
+package engine
+
+import (
+	"context"
+	"runtime"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cutwater/cutwater/internal/buffer"
+	"github.com/cutwater/cutwater/userspace/engine/internal/uring"
+)
+
+// netpollInterval is how long a busy worker may keep Go's netpoller from running. The scheduler polls
+// only when nothing is runnable, so without a break the process's ordinary sockets would starve.
+const netpollInterval = time.Millisecond
+
+// A worker moves the bytes of its connections. Other goroutines change a connection's state and
+// schedule it; the worker's loop alone sends, receives and closes, so no operation outlives its socket.
+type worker struct {
+	engine *Engine
+	ctx    context.Context
+	poller *poller
+
+	// mutex guards these fields and the state of the connections. It is not held during a batch.
+	mutex       sync.Mutex
+	connections table
+	scheduled   []*Conn
+	sleeping    bool
+	retiring    bool
+
+	// The rest belongs to the loop.
+	driver     driver
+	operations []uring.Operation
+	transfers  []transfer // one for each operation
+	wakes      []*sync.Cond
+	departures []departure
+	finished   []int32 // sockets to close
+	woke       bool    // this turn has made a goroutine runnable
+	lastWork   instant
+	stopped    bool
+}
+
+// A transfer is the owner of an operation and, for a receive, the buffer that it fills.
+type transfer struct {
+	conn *Conn
+	into *buffer.Buffer
+}
+
+// A departure is a call of an OnPeerGone function that is due.
+type departure struct {
+	conn   *Conn
+	notify func(reset bool)
+	reset  bool
+}
+
+func newWorker(e *Engine, index int) (*worker, error) {
+	poller, err := newPoller()
+	if err != nil {
+		return nil, err
+	}
+	driver, err := newDriver(e)
+	if err != nil {
+		poller.close()
+		return nil, err
+	}
+	return &worker{engine: e, ctx: context.WithValue(e.ctx, workerKey{}, index), poller: poller, driver: driver}, nil
+}
+
+// add takes over a connection, unless the worker is retiring.
+func (w *worker) add(c *Conn) (added bool, err error) {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	if w.retiring {
+		return false, nil
+	}
+	c.worker, c.reader.cond.L, c.writer.cond.L = w, &w.mutex, &w.mutex
+	w.connections.add(c)
+	if err := w.poller.watch(c.socket, unix.EPOLLIN|unix.EPOLLOUT|unix.EPOLLRDHUP|unix.EPOLLPRI, c.token); err != nil {
+		w.connections.remove(c)
+		return false, err
+	}
+	w.engine.connections.Add(1)
+	if c.accepted {
+		w.engine.serving.Add(1)
+	}
+	return true, nil
+}
+
+// retire makes each worker stop once its last connection has closed.
+func retire(workers []*worker) {
+	for _, w := range workers {
+		w.mutex.Lock()
+		w.retiring = true
+		w.rouse()
+		w.mutex.Unlock()
+	}
+}
+
+// schedule has the loop look at c in its next batch. It needs the mutex.
+func (w *worker) schedule(c *Conn) {
+	if !c.scheduled {
+		c.scheduled = true
+		w.scheduled = append(w.scheduled, c)
+		w.rouse()
+	}
+}
+
+// rouse needs the mutex.
+func (w *worker) rouse() {
+	if w.sleeping {
+		w.sleeping = false
+		w.poller.interrupt()
+	}
+}
+
+// run is the loop.
+func (w *worker) run() {
+	defer w.poller.close()
+	defer w.driver.close()
+	work := w.work
+	for !w.stopped {
+		w.poller.drive(work)
+		w.mutex.Lock()
+		w.sleeping = false
+		w.mutex.Unlock()
+		w.poller.resume()
+	}
+}
+
+// work takes turns until it is time to sleep (false) or to stop (true).
+func (w *worker) work(uintptr) bool {
+	for began := now(); w.turn(); runtime.Gosched() {
+		if now()-began > instant(netpollInterval) {
+			w.poller.ring()
+			break
+		}
+	}
+	return w.stopped
+}
+
+// turn sends what was written, learns what has arrived, receives it and wakes the readers. It reports
+// whether another turn should follow without sleep.
+func (w *worker) turn() (again bool) {
+	w.mutex.Lock()
+	w.sleeping, w.woke = false, false
+	worked := w.runBatch()
+	w.unlock()
+
+	events := w.poller.poll()
+
+	w.mutex.Lock()
+	for _, event := range events {
+		if c := w.connections.find(token{slot: event.Fd, serial: event.Pad}); c != nil {
+			c.observe(event.Events)
+		}
+	}
+	worked = w.runBatch() || worked
+	w.stopped = w.retiring && w.connections.empty()
+	again = !w.stopped && (w.spinning(worked) || w.woke || len(w.scheduled) > 0 || len(events) == maxEvents)
+	w.sleeping = !again
+	w.unlock()
+	return again
+}
+
+// spinning reports whether the worker has worked within Options.BusyPoll.
+func (w *worker) spinning(worked bool) bool {
+	period := instant(w.engine.options.BusyPoll)
+	if period <= 0 {
+		return false
+	}
+	if worked {
+		w.lastWork = now()
+	}
+	return w.lastWork != 0 && now()-w.lastWork < period
+}
+
+// runBatch gives each scheduled connection at most one send and one receive, so that none can crowd
+// out the others. It needs the mutex, and lets go of it while the kernel works.
+func (w *worker) runBatch() (worked bool) {
+	for _, c := range w.scheduled {
+		c.prepare()
+		c.scheduled = false
+	}
+	w.scheduled = emptied(w.scheduled)
+	if len(w.operations) == 0 {
+		return false
+	}
+
+	w.unlock()
+	w.driver.run(w.operations)
+	w.mutex.Lock()
+
+	for i, t := range w.transfers {
+		if result := w.operations[i].Result; t.into == nil {
+			t.conn.completeSend(result)
+		} else {
+			t.conn.completeReceive(t.into, result)
+		}
+	}
+	w.operations, w.transfers = emptied(w.operations), emptied(w.transfers)
+	return true
+}
+
+// submit adds an operation to the batch: a receive into a buffer, or a send if into is nil.
+func (w *worker) submit(c *Conn, bytes []byte, into *buffer.Buffer) {
+	w.operations = append(w.operations, uring.Operation{Bytes: bytes, Socket: c.socket, Send: into == nil})
+	w.transfers = append(w.transfers, transfer{conn: c, into: into})
+}
+
+// wake has unlock wake the goroutines that wait at g. Only the loop calls it.
+func (w *worker) wake(g *gate) {
+	if g.occupied {
+		g.occupied, w.woke = false, true
+		w.wakes = append(w.wakes, &g.cond)
+	}
+}
+
+// unlock is the loop's way to let go of the mutex: it then does what was put off while holding it.
+func (w *worker) unlock() {
+	w.mutex.Unlock()
+	for _, d := range w.departures {
+		w.announce(d)
+	}
+	for _, cond := range w.wakes {
+		cond.Broadcast()
+	}
+	for _, socket := range w.finished {
+		closeSocket(socket)
+		w.engine.connections.Add(-1)
+	}
+	w.departures, w.wakes, w.finished = emptied(w.departures), emptied(w.wakes), w.finished[:0]
+}
+
+func (w *worker) announce(d departure) {
+	defer w.engine.contain(d.conn)
+	d.notify(d.reset)
+}
+
+// emptied keeps a list's memory and drops what it points to.
+func emptied[T any](list []T) []T {
+	clear(list)
+	return list[:0]
+}

@@ -1,0 +1,169 @@
+package engine
+
+import (
+	"io"
+	"net"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cutwater/cutwater/internal/buffer"
+	"github.com/cutwater/cutwater/internal/stream"
+)
+
+// maxSend bounds each of a connection's two output buffers.
+const maxSend = 64 << 10
+
+// output lets writers fill one buffer while the loop sends the other.
+type output struct {
+	queued     *buffer.Buffer // nil when empty
+	sending    *buffer.Buffer // nil when empty; only the loop changes it
+	sent       int32
+	kernelFull bool // no send until epoll reports room
+	everSent   bool
+	writing    bool // a Write waits with a part accepted, and no other may cut in
+}
+
+// Write accepts p for sending, and waits only while the connection's buffers are full. Accepted bytes
+// are sent whatever becomes of the deadline. A failure to send shows in a later Write, Flush or Read.
+func (c *Conn) Write(p []byte) (n int, err error) {
+	c.worker.mutex.Lock()
+	defer c.worker.mutex.Unlock()
+	for {
+		switch {
+		case c.closed:
+			return n, net.ErrClosed
+		case c.err != nil:
+			return n, c.err
+		case c.writeClosed:
+			return n, c.describe("write", unix.EPIPE)
+		case c.expired(&c.writer):
+			return n, os.ErrDeadlineExceeded
+		case len(p) == 0:
+			return 0, nil
+		case c.writing:
+			c.writer.wait()
+			continue
+		}
+		if n += c.enqueue(p[n:]); n == len(p) {
+			return n, nil
+		}
+		c.writing = true
+		c.writer.wait()
+		c.writing = false
+	}
+}
+
+// enqueue accepts as much of p as there is room for.
+func (c *Conn) enqueue(p []byte) int {
+	if c.queued == nil {
+		c.queued = buffer.Get(min(len(p), maxSend))
+	}
+	held := c.queued.B
+	p = p[:min(len(p), maxSend-len(held))]
+	if size := len(held) + len(p); size > cap(held) {
+		larger := buffer.Get(size)
+		larger.B = append(larger.B, held...)
+		c.queued.Release()
+		c.queued = larger
+	}
+	c.queued.B = append(c.queued.B, p...)
+	if !c.kernelFull {
+		c.worker.schedule(c)
+	}
+	return len(p)
+}
+
+// Flush waits, under the write deadline, until the kernel has all that was written. Writes are sent
+// without it; call it only to learn the outcome.
+func (c *Conn) Flush() error {
+	c.worker.mutex.Lock()
+	defer c.worker.mutex.Unlock()
+	for {
+		switch {
+		case c.closed:
+			return net.ErrClosed
+		case c.err != nil:
+			return c.err
+		case !c.hasOutput():
+			return nil
+		case c.expired(&c.writer):
+			return os.ErrDeadlineExceeded
+		}
+		c.writer.wait()
+	}
+}
+
+// ReadFrom writes all that source yields. It holds no buffer while a source that has WaitReadable idles.
+func (c *Conn) ReadFrom(source io.Reader) (total int64, err error) {
+	waiter, _ := source.(stream.ReadWaiter)
+	for err == nil {
+		if waiter != nil {
+			if err = waiter.WaitReadable(); err != nil {
+				break
+			}
+		}
+		var n int
+		n, err = c.copyOnce(source)
+		total += int64(n)
+	}
+	if err == io.EOF {
+		return total, nil
+	}
+	return total, err
+}
+
+// copyOnce runs without the mutex.
+func (c *Conn) copyOnce(source io.Reader) (int, error) {
+	space := buffer.Get(maxSend)
+	defer space.Release()
+	n, readErr := source.Read(space.B[:maxSend])
+	if n > 0 {
+		if written, err := c.Write(space.B[:n]); err != nil {
+			return written, err
+		}
+	}
+	return n, readErr
+}
+
+func (c *Conn) hasOutput() bool { return c.queued != nil || c.sending != nil }
+
+func (c *Conn) canSend() bool { return c.hasOutput() && !c.kernelFull }
+
+func (c *Conn) prepareSend() {
+	if c.sending == nil {
+		c.sending, c.queued = c.queued, nil
+		if c.writing {
+			c.worker.wake(&c.writer)
+		}
+	}
+	c.worker.submit(c, c.sending.B[c.sent:], nil)
+}
+
+func (c *Conn) completeSend(result int32) {
+	switch errno := unix.Errno(-result); {
+	case result >= 0:
+		c.everSent = true
+		if c.sent += result; int(c.sent) == len(c.sending.B) {
+			c.sending.Release()
+			c.sending, c.sent = nil, 0
+			c.worker.wake(&c.writer)
+		}
+	case errno == unix.EAGAIN:
+		c.kernelFull = true
+	case errno != unix.EINTR:
+		c.fail("write", errno)
+	}
+	if c.canSend() || c.writeClosed {
+		c.worker.schedule(c)
+	}
+}
+
+func (c *Conn) dropOutput() {
+	for _, held := range [...]*buffer.Buffer{c.queued, c.sending} {
+		if held != nil {
+			held.Release()
+		}
+	}
+	c.queued, c.sending, c.sent = nil, nil, 0
+}
