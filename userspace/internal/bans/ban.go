@@ -1,0 +1,94 @@
+// Package bans keeps the list of bans: in memory, in a journal on disk, and as
+// the mirror that the engine consults.
+package bans
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"time"
+
+	"github.com/cutwater/cutwater/userspace/internal/report"
+)
+
+// The bounds on what one prefix can make us keep.
+const (
+	MaxReason  = 512 // bytes
+	MaxOrigin  = 64  // bytes
+	maxOrigins = 64
+)
+
+// Canonical returns the one spelling of a prefix: masked, and IPv4 if it lies
+// among the IPv4-mapped addresses.
+func Canonical(prefix netip.Prefix) netip.Prefix {
+	prefix = prefix.Masked()
+	if prefix.Addr().Is4In6() {
+		return netip.PrefixFrom(prefix.Addr().Unmap(), prefix.Bits()-96)
+	}
+	return prefix
+}
+
+// Source returns what an automatic ban on the address covers: an IPv4 address,
+// or the /64 that one IPv6 subscriber can send from.
+func Source(address netip.Addr) netip.Prefix {
+	address = address.Unmap()
+	prefix, _ := address.Prefix(min(address.BitLen(), 64))
+	return prefix
+}
+
+// Normalize checks a ban, fills in its defaults and spells it the one way.
+func Normalize(ban report.Ban, now time.Time) (report.Ban, error) {
+	ban.Prefix = Canonical(ban.Prefix)
+	if ban.Origin == "" {
+		ban.Origin = report.OriginManual
+	}
+	if ban.Scope == "" {
+		ban.Scope = report.ScopeHost
+	}
+	if ban.Created.Unix() <= 0 || ban.Created.After(now) {
+		ban.Created = now
+	}
+	ban.Created = ban.Created.UTC()
+	// UTC also drops the monotonic reading: expiry follows the wall clock.
+	expires := until(ban).UTC()
+	if ban.Expires = nil; expires.Before(Forever) {
+		ban.Expires = &expires
+	}
+
+	switch {
+	case !ban.Prefix.IsValid():
+		return ban, errors.New("a ban has no prefix: give each an address or a CIDR")
+	case ban.Scope != report.ScopeHost && ban.Scope != report.ScopeService:
+		return ban, fmt.Errorf("the ban on %s has the scope %.20q: use %q or %q", ban.Prefix, ban.Scope, report.ScopeHost, report.ScopeService)
+	case len(ban.Origin) > MaxOrigin:
+		return ban, fmt.Errorf("the origin of the ban on %s has %d bytes: shorten it to %d", ban.Prefix, len(ban.Origin), MaxOrigin)
+	case len(ban.Reason) > MaxReason:
+		return ban, fmt.Errorf("the reason for the ban on %s has %d bytes: shorten it to %d", ban.Prefix, len(ban.Reason), MaxReason)
+	}
+	return ban, nil
+}
+
+// Automatic reports whether Cutwater itself made the ban. Only such a ban may
+// give way to another.
+func Automatic(ban report.Ban) bool {
+	return ban.Scope == report.ScopeService && (ban.Origin == report.OriginLimit || ban.Origin == report.OriginAbuse)
+}
+
+// InForce reports whether the ban has yet to expire.
+func InForce(ban report.Ban, now time.Time) bool {
+	return until(ban).After(now)
+}
+
+func until(ban report.Ban) time.Time {
+	if ban.Expires == nil {
+		return Forever
+	}
+	return *ban.Expires
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}

@@ -1,0 +1,177 @@
+package bans
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"net/netip"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/cutwater/cutwater/userspace/internal/report"
+)
+
+// stride is how many prefixes a long job handles before it lets others in.
+const stride = 128
+
+// Kernel is where bans take effect. The Store makes one call at a time.
+type Kernel interface {
+	// Update changes these prefixes. It may fail half-way.
+	Update([]Effect) error
+	// Replace leaves only these prefixes, with no gap for those that stay.
+	Replace([]Effect) error
+}
+
+// Store holds the bans. A change goes to the table, the kernel and the
+// subscribers in one step, and from there to the journal. Its methods may be
+// called from any goroutine.
+type Store struct {
+	dir    string
+	logger *slog.Logger
+
+	wake chan struct{} // tells the keeper that there are unsaved records
+	stop context.CancelFunc
+	done sync.WaitGroup // the keeper
+
+	// disk is held across file operations, and taken before mutex. An automatic
+	// ban never takes it.
+	disk    sync.Mutex
+	journal *journal // nil if nothing is stored
+
+	mutex       sync.Mutex
+	table       table
+	capacity    int
+	nextExpiry  time.Time // no ban expires before it
+	kernel      Kernel    // may be nil
+	subscribers map[*func([]Entry)]bool
+	unsaved     []record // at most maxUnsaved
+	behind      bool     // the journal lacks more than unsaved, and must be rewritten
+	saveError   error
+}
+
+// Open replays the journal in dir, which the caller holds. With no dir it
+// stores nothing.
+func Open(dir string, capacity int, logger *slog.Logger) (*Store, error) {
+	s := &Store{
+		dir:         dir,
+		logger:      logger,
+		wake:        make(chan struct{}, 1),
+		table:       table{byPrefix: map[netip.Prefix][]report.Ban{}},
+		capacity:    capacity,
+		nextExpiry:  Forever,
+		subscribers: map[*func([]Entry)]bool{},
+	}
+	if dir != "" {
+		if err := s.load(); err != nil {
+			return nil, err
+		}
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	s.stop = stop
+	s.done.Go(func() { s.keep(ctx) })
+	return s, nil
+}
+
+// Close saves what is unsaved. The kernel keeps its bans.
+func (s *Store) Close() error {
+	s.stop()
+	s.done.Wait()
+	s.disk.Lock()
+	defer s.disk.Unlock()
+	s.compactSoon()
+	return s.save(false)
+}
+
+// EnforceIn makes the kernel's bans equal to the store's, and keeps them so.
+// With nil it lets go of the kernel.
+func (s *Store) EnforceIn(kernel Kernel) error {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if kernel != nil {
+		if err := kernel.Replace(s.table.effects()); err != nil {
+			return err
+		}
+	}
+	s.kernel = kernel
+	return nil
+}
+
+// Subscribe returns the present state, and passes each later change to notify,
+// in order, until cancel returns. notify may keep its argument but not change
+// it, and must neither block nor call the Store.
+func (s *Store) Subscribe(notify func([]Entry)) (current []Entry, cancel func()) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.subscribers[&notify] = true
+	return entriesOf(s.table.effects()), func() {
+		s.mutex.Lock()
+		defer s.mutex.Unlock()
+		delete(s.subscribers, &notify)
+	}
+}
+
+// SetCapacity bounds the number of bans. Any that are over the bound stay until
+// they end or give way.
+func (s *Store) SetCapacity(capacity int) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.capacity = capacity
+}
+
+// Len counts the bans, with those that expired since the last sweep.
+func (s *Store) Len() int {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return s.table.count
+}
+
+// List returns the bans in force, by prefix and then origin.
+func (s *Store) List() []report.Ban {
+	now := time.Now()
+	bans := slices.DeleteFunc(s.snapshot(), func(ban report.Ban) bool { return !InForce(ban, now) })
+	slices.SortFunc(bans, byKey)
+	return slices.CompactFunc(bans, func(a, b report.Ban) bool { return byKey(a, b) == 0 })
+}
+
+// Covering returns the bans in force that cover all of a canonical prefix, the
+// last to expire first.
+func (s *Store) Covering(prefix netip.Prefix) []report.Ban {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	now := time.Now()
+	bans := []report.Ban{}
+	for length := prefix.Bits(); length >= 0; length-- {
+		for _, ban := range s.table.byPrefix[netip.PrefixFrom(prefix.Addr(), length).Masked()] {
+			if InForce(ban, now) {
+				bans = append(bans, ban)
+			}
+		}
+	}
+	slices.SortStableFunc(bans, func(a, b report.Ban) int { return until(b).Compare(until(a)) })
+	return bans
+}
+
+// snapshot copies the table without holding up automatic bans. One that changes
+// meanwhile may be missing, or there twice.
+func (s *Store) snapshot() []report.Ban {
+	bans := make([]report.Ban, 0, s.Len()+stride)
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	seen := 0
+	for _, onPrefix := range s.table.byPrefix {
+		bans = append(bans, onPrefix...)
+		if seen++; seen%stride == 0 {
+			s.mutex.Unlock()
+			runtime.Gosched()
+			s.mutex.Lock()
+		}
+	}
+	return bans
+}
+
+func byKey(a, b report.Ban) int {
+	return cmp.Or(a.Prefix.Compare(b.Prefix), strings.Compare(a.Origin, b.Origin))
+}
