@@ -1,0 +1,64 @@
+package main
+
+import (
+	"context"
+	"log"
+	"runtime"
+	"strconv"
+	"sync/atomic"
+
+	"github.com/cutwater/cutwater/tests/internal/rig"
+)
+
+// lab is to a row or a slice what testing.T is to a test.
+type lab struct {
+	settings
+	ctx      context.Context
+	cleanups []func()
+	failed   atomic.Bool
+}
+
+// inLab runs work, cleans up after it, and reports whether it succeeded.
+func inLab(s settings, work func(*lab)) bool {
+	ctx, cancel := context.WithCancel(context.Background())
+	l := &lab{settings: s, ctx: ctx}
+	isolate(func() { work(l) })
+	cancel()
+	for len(l.cleanups) > 0 {
+		last := l.cleanups[len(l.cleanups)-1]
+		l.cleanups = l.cleanups[:len(l.cleanups)-1]
+		isolate(last)
+	}
+	return !l.Failed()
+}
+
+// isolate runs work on a goroutine of its own, which Fatalf may end.
+func isolate(work func()) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		work()
+	}()
+	<-done
+}
+
+func (l *lab) Helper()                              {}
+func (l *lab) Cleanup(cleanup func())               { l.cleanups = append(l.cleanups, cleanup) }
+func (l *lab) Context() context.Context             { return l.ctx }
+func (l *lab) Failed() bool                         { return l.failed.Load() }
+func (l *lab) Logf(format string, arguments ...any) { log.Printf(format, arguments...) }
+
+func (l *lab) Errorf(format string, arguments ...any) {
+	l.failed.Store(true)
+	l.Logf(format, arguments...)
+}
+
+func (l *lab) Fatalf(format string, arguments ...any) {
+	l.Errorf(format, arguments...)
+	runtime.Goexit()
+}
+
+// pinned makes the host start programs on the contenders' CPU. All else shares the load's.
+func (l *lab) pinned(host rig.Host) rig.Host {
+	return host.Under("taskset", "--cpu-list", strconv.Itoa(l.serverCPU))
+}

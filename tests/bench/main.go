@@ -1,0 +1,83 @@
+// Bench measures Cutwater and its peers side by side, and prints a Markdown
+// table. The method is in docs/performance.md.
+package main
+
+import (
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/cutwater/cutwater/tests/internal/rig"
+)
+
+// rows is the table, top to bottom. Each group has a file.
+var rows = slices.Concat(proxyRows, idleRows, bulkRows, banRows)
+
+// settings are the flags.
+type settings struct {
+	rounds    int
+	slice     time.Duration
+	idle      int
+	bulk      uint64
+	driver    string
+	profile   string
+	serverCPU int
+}
+
+func main() {
+	log.SetFlags(0)
+	s := settings{bulk: 10 << 30}
+	chosen := regexp.MustCompile("")
+	flag.TextVar(chosen, "rows", chosen, "run only the rows whose names match this `regexp`")
+	flag.IntVar(&s.rounds, "slices", 0, "slices for each contender (default: the row's own number)")
+	flag.DurationVar(&s.slice, "length", 200*time.Millisecond, "length of a timed slice")
+	flag.IntVar(&s.idle, "idle", 10_000, "connections in the idle rows")
+	flag.Func("bulk", "`size` of a bulk transfer (default 10GiB)", func(text string) (err error) {
+		s.bulk, err = humanize.ParseBytes(text)
+		return err
+	})
+	flag.StringVar(&s.driver, "driver", "auto", "Cutwater's engine.driver")
+	flag.StringVar(&s.profile, "profile", "", "record Cutwater with perf into this `file`; choose one row")
+	flag.Parse()
+
+	if err := run(s, chosen); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(s settings, chosen *regexp.Regexp) error {
+	selected := slices.DeleteFunc(slices.Clone(rows), func(r row) bool { return !chosen.MatchString(r.name) })
+	if len(selected) == 0 {
+		return fmt.Errorf("no row matches %q", chosen)
+	}
+	remove, err := rig.Prepare()
+	if err != nil {
+		return err
+	}
+	defer remove()
+	if s.serverCPU, err = divideCPUs(); err != nil {
+		return err
+	}
+
+	var results []result
+	var broken []string
+	for _, r := range selected {
+		log.Printf("measuring %s", r.name)
+		result := r.run(s)
+		if result.broken {
+			broken = append(broken, r.name)
+		}
+		results = append(results, result)
+	}
+	printTable(os.Stdout, results)
+	if len(broken) > 0 {
+		return fmt.Errorf("could not measure %v", broken)
+	}
+	return nil
+}

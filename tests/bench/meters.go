@@ -1,0 +1,76 @@
+package main
+
+import (
+	"errors"
+	"runtime"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
+
+	"github.com/cutwater/cutwater/tests/internal/rig"
+)
+
+// divideCPUs moves this process, and so all that it starts, to the last CPU
+// that it may use, and returns the first for the contenders.
+func divideCPUs() (serverCPU int, err error) {
+	var allowed, own unix.CPUSet
+	if err := unix.SchedGetaffinity(0, &allowed); err != nil {
+		return 0, err
+	}
+	var cpus []int
+	for cpu := 0; len(cpus) < allowed.Count(); cpu++ {
+		if allowed.IsSet(cpu) {
+			cpus = append(cpus, cpu)
+		}
+	}
+	if len(cpus) < 2 {
+		return 0, errors.New("the benchmark needs two CPUs: one for the contender, one for the load")
+	}
+	own.Set(cpus[len(cpus)-1])
+	runtime.GOMAXPROCS(1)
+	threads, err := procfs.AllThreads(unix.Getpid())
+	for _, thread := range threads {
+		err = errors.Join(err, unix.SchedSetaffinity(thread.PID, &own))
+	}
+	return cpus[0], err
+}
+
+// cpuTime is the user and system time of the processes. Their CPU clocks count
+// nanoseconds, where /proc counts ticks too coarse for a short slice.
+func cpuTime(l *lab, processes []procfs.Proc) (total time.Duration) {
+	for _, process := range processes {
+		var used unix.Timespec
+		clock := int32(^process.PID<<3 | 2) // as clock_getcpuclockid(3) makes it
+		rig.Must(l, unix.ClockGettime(clock, &used))
+		total += time.Duration(used.Nano())
+	}
+	return total
+}
+
+// resident is the sum of the processes' resident sets, in bytes.
+func resident(l *lab, processes []procfs.Proc) (total float64) {
+	for _, process := range processes {
+		// Unlike those in status, this figure is counted on the spot.
+		memory, err := process.ProcSMapsRollup()
+		rig.Must(l, err)
+		total += float64(memory.Rss)
+	}
+	return total
+}
+
+// record runs perf on a program and its descendants until the lab ends, if asked to.
+func record(l *lab, process *rig.Process) {
+	if l.profile == "" {
+		return
+	}
+	var pids []string
+	for _, member := range process.Tree() {
+		pids = append(pids, strconv.Itoa(member.PID))
+	}
+	perf := rig.Loopback(l).Start(rig.Program(l, "perf"), "record", "-g", "--output", l.profile, "--pid", strings.Join(pids, ","))
+	l.Cleanup(func() { l.Logf("%s", perf.Stop(syscall.SIGINT).Stderr) })
+}

@@ -1,0 +1,111 @@
+package main
+
+import (
+	"crypto/tls"
+	"fmt"
+
+	"github.com/cutwater/cutwater/tests/internal/rig"
+)
+
+// site is what a proxy is asked to serve.
+type site struct {
+	origin      string
+	certificate *rig.Certificate // nil for plain HTTP
+	streaming   bool             // bodies are too large to spool to disk
+}
+
+func newSite(l *lab, origin string, secure bool) site {
+	if !secure {
+		return site{origin: origin}
+	}
+	return site{origin: origin, certificate: new(rig.NewCertificate(l))}
+}
+
+// client holds every proxy to the same cipher.
+func (s site) client() *tls.Config {
+	if s.certificate == nil {
+		return nil
+	}
+	settings := s.certificate.Client()
+	settings.VerifyConnection = func(state tls.ConnectionState) error {
+		if state.CipherSuite != tls.TLS_AES_128_GCM_SHA256 {
+			return fmt.Errorf("the server chose %s", tls.CipherSuiteName(state.CipherSuite))
+		}
+		return nil
+	}
+	return settings
+}
+
+// proxy starts a reverse proxy with one worker, on the contenders' CPU.
+type proxy struct {
+	name  string
+	start func(l *lab, address string, s site) *rig.Process
+}
+
+var proxies = []proxy{{"Cutwater", startCutwater}, {"nginx", startNginx}, {"HAProxy", startHAProxy}}
+
+// eachProxy makes a contender of every proxy.
+func eachProxy(prepare func(proxy) func(*lab) float64) (contenders []contender) {
+	for _, p := range proxies {
+		contenders = append(contenders, contender{p.name, prepare(p)})
+	}
+	return contenders
+}
+
+func startCutwater(l *lab, address string, s site) *rig.Process {
+	secure := ""
+	if s.certificate != nil {
+		secure = "tls: " + s.certificate.YAML()
+	}
+	daemon := l.pinned(rig.Loopback(l)).Cutwater(`
+engine: {driver: %s}
+listeners:
+  - address: "%s"
+    routes: [{proxy: "http://%s"}]
+    %s
+`, l.driver, address, s.origin, secure).Daemon
+	record(l, daemon)
+	return daemon
+}
+
+func startNginx(l *lab, address string, s site) *rig.Process {
+	settings := "listen " + address + " backlog=4096;"
+	if c := s.certificate; c != nil {
+		settings = fmt.Sprintf(`listen %s backlog=4096 ssl; ssl_certificate %s; ssl_certificate_key %s;
+			ssl_protocols TLSv1.3; ssl_conf_command Ciphersuites TLS_AES_128_GCM_SHA256;`, address, c.CertFile, c.KeyFile)
+	}
+	if s.streaming {
+		settings += "client_max_body_size 0; proxy_buffering off; proxy_request_buffering off; proxy_buffer_size 32k;"
+	}
+	return l.pinned(rig.Loopback(l)).Nginx(address, fmt.Sprintf(`
+	upstream origin { server %s; keepalive 1024; keepalive_requests 1000000000; }
+	server {
+		%s
+		keepalive_requests 1000000000;
+		location / { proxy_pass http://origin; proxy_http_version 1.1; proxy_set_header Connection ""; }
+	}`, s.origin, settings))
+}
+
+func startHAProxy(l *lab, address string, s site) *rig.Process {
+	bind := address
+	if s.certificate != nil {
+		bind += " ssl crt " + s.certificate.CertFile + " ciphersuites TLS_AES_128_GCM_SHA256"
+	}
+	// It wants two descriptors for each connection, though an idle one takes only one.
+	file := rig.WriteFile(l, rig.TempDir(l), "haproxy.cfg", fmt.Sprintf(`
+global
+	nbthread 1
+	maxconn 16000
+	no strict-limits
+listen proxy
+	mode http
+	bind %s
+	option forwardfor
+	http-reuse always
+	timeout connect 5s
+	timeout client 75s
+	timeout server 60s
+	server origin %s
+`, bind, s.origin))
+	return l.pinned(rig.Loopback(l)).StartServer(address, rig.Program(l, "haproxy"), "-db", "-f", file)
+}

@@ -1,0 +1,80 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+)
+
+func printTable(out io.Writer, results []result) {
+	fmt.Fprintln(out, "| Row | Work | Cutwater | Peers | Ratio to the best peer | Target | Met |")
+	fmt.Fprintln(out, "|---|---|---|---|---|---|---|")
+	for _, r := range results {
+		ours, peers, ratio, met := r.cells()
+		fmt.Fprintf(out, "| %s |\n", strings.Join([]string{r.name, r.work, ours, peers, ratio, r.target(), met}, " | "))
+	}
+	fmt.Fprintln(out, "\nEach figure is the median of its slices, with the quartiles in brackets. Less is better.")
+}
+
+func (r row) target() string {
+	if r.ratioAtMost > 0 {
+		return fmt.Sprintf("ratio ≤ %.2f", r.ratioAtMost)
+	}
+	return fmt.Sprintf("≤ %g", r.atMost)
+}
+
+func (r result) cells() (ours, peers, ratio, met string) {
+	switch {
+	case r.skipped:
+		return "needs root", "", "", ""
+	case r.broken:
+		return "failed", "", "", "no"
+	}
+	own, others := r.series[0].figures, r.series[1:]
+	var named []string
+	for _, peer := range others {
+		named = append(named, peer.name+" "+describe(peer.figures))
+	}
+	ratios := ratiosToBest(own, others)
+	if ratios != nil {
+		ratio = describe(ratios)
+	}
+	met = "no"
+	if r.ratioAtMost > 0 && ratios != nil && median(ratios) <= r.ratioAtMost || r.ratioAtMost == 0 && median(own) <= r.atMost {
+		met = "yes"
+	}
+	return describe(own), strings.Join(named, ", "), ratio, met
+}
+
+// ratiosToBest divides round by round, which cancels drift, by the peer with the
+// lowest median. It returns nil if there is no peer, or nothing to divide by.
+func ratiosToBest(own []float64, peers []series) (ratios []float64) {
+	if len(peers) == 0 {
+		return nil
+	}
+	best := slices.MinFunc(peers, func(a, b series) int { return cmp.Compare(median(a.figures), median(b.figures)) })
+	if slices.Min(best.figures) <= 0 {
+		return nil
+	}
+	for round, figure := range own {
+		ratios = append(ratios, figure/best.figures[round])
+	}
+	return ratios
+}
+
+func describe(figures []float64) string {
+	return fmt.Sprintf("%.2f (%.2f–%.2f)", median(figures), quantile(figures, 0.25), quantile(figures, 0.75))
+}
+
+func median(figures []float64) float64 { return quantile(figures, 0.5) }
+
+// quantile interpolates between the two nearest figures.
+func quantile(figures []float64, share float64) float64 {
+	sorted := slices.Sorted(slices.Values(figures))
+	position := share * float64(len(sorted)-1)
+	below := int(position)
+	above := min(below+1, len(sorted)-1)
+	return sorted[below] + (position-float64(below))*(sorted[above]-sorted[below])
+}

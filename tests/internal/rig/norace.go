@@ -1,0 +1,5 @@
+//go:build !race
+
+package rig
+
+var buildSettings = []string{"CGO_ENABLED=0"}

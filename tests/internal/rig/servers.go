@@ -1,0 +1,53 @@
+package rig
+
+import (
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/cutwater/cutwater/internal/testhost"
+)
+
+// Program returns the path of an outside program. Without it, a test skips and
+// a benchmark row fails.
+func Program(t T, name string) string {
+	t.Helper()
+	if test, ok := t.(testing.TB); ok {
+		return testhost.RequireProgram(test, name)
+	}
+	path, err := exec.LookPath(name)
+	if err != nil {
+		path, err = exec.LookPath(filepath.Join("/usr/sbin", name))
+	}
+	if err != nil {
+		t.Fatalf("needs %s installed", name)
+	}
+	return path
+}
+
+// StartServer starts a program and waits until it accepts at the address.
+func (h Host) StartServer(address string, commandLine ...string) *Process {
+	h.t.Helper()
+	return h.Start(commandLine...).await(address+" to accept", func() bool { return h.Knock(address, Patience) == nil })
+}
+
+// Nginx starts nginx with one worker and these directives in its http block,
+// and waits until it accepts at the address.
+func (h Host) Nginx(address, directives string) *Process {
+	h.t.Helper()
+	dir := TempDir(h.t)
+	file := WriteFile(h.t, dir, "nginx.conf", fmt.Sprintf(`
+daemon off;
+pid nginx.pid;
+worker_processes 1;
+worker_rlimit_nofile 16384;
+events { worker_connections 16000; }
+http {
+	access_log off;
+	client_body_temp_path body; proxy_temp_path proxy;
+	fastcgi_temp_path fastcgi; scgi_temp_path scgi; uwsgi_temp_path uwsgi;
+	%s
+}`, directives))
+	return h.StartServer(address, Program(h.t, "nginx"), "-p", dir, "-c", file, "-e", "stderr")
+}
