@@ -1,0 +1,181 @@
+package http1
+
+import (
+	"crypto/tls"
+	"math"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/cutwater/cutwater/internal/stream"
+	"github.com/cutwater/cutwater/protocols/message"
+)
+
+const (
+	// lingerTime is how long input is discarded so that a reset does not destroy the last reply.
+	lingerTime = 2 * time.Second
+	// halfCloseGrace is how long a reply may be silent once the client has stopped sending. It is
+	// measured in steps, so that writing need not read the clock.
+	halfCloseGrace = 2 * time.Second
+	graceStep      = halfCloseGrace / 10
+)
+
+// A serverConn is all that a connection keeps between requests.
+type serverConn struct {
+	server *Server
+	in     input
+	peer   message.Peer
+	// firstDeadline is the header deadline of the first request, and nil after it.
+	firstDeadline *time.Time
+
+	mu                sync.Mutex
+	current           *exchange   // nil while idle
+	grace             *time.Timer // runs while current has a half-closed client
+	halfClosed, reset bool
+}
+
+// newServerConn is kept out of line so that its large frame is not under the connection's waits.
+//
+//go:noinline
+func newServerConn(server *Server, conn net.Conn) *serverConn {
+	c := &serverConn{server: server, in: input{conn: stream.From(conn)}}
+	c.firstDeadline = new(after(server.currentTimeouts().Header))
+	c.peer.Remote, c.peer.Local = stream.Addresses(conn)
+	c.peer.Context = c.in.conn.Context()
+	if secure, ok := conn.(interface{ ConnectionState() tls.ConnectionState }); ok {
+		c.peer.TLS = new(secure.ConnectionState())
+	}
+	c.in.conn.OnPeerGone(c.peerGone)
+	return c
+}
+
+func (c *serverConn) serve() error {
+	defer c.close()
+	for c.awaitRequest() {
+		x := c.begin()
+		again, err := x.run()
+		c.end(x)
+		if !again {
+			return err
+		}
+	}
+	return nil
+}
+
+// awaitRequest is where an idle connection waits. However that ends, nothing is lost.
+func (c *serverConn) awaitRequest() bool {
+	if len(c.in.unread) > 0 {
+		return true
+	}
+	conn := c.in.conn
+	if c.firstDeadline != nil {
+		_ = conn.SetReadDeadline(*c.firstDeadline) // the read reports a dead connection
+	} else {
+		_ = conn.SetReadDeadline(after(c.server.currentTimeouts().Idle))
+	}
+	if c.server.closingIdle.Load() && !conn.Readable() {
+		return false
+	}
+	return c.in.fill(requestReadSize) == nil
+}
+
+func (c *serverConn) wakeIfIdle() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.current == nil {
+		_ = c.in.conn.SetReadDeadline(longAgo) // a dead connection has no waiting reader
+	}
+}
+
+func (c *serverConn) begin() *exchange {
+	x := newExchange(c)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.current = x
+	c.followClient()
+	return x
+}
+
+func (c *serverConn) end(x *exchange) {
+	c.detach()
+	x.release()
+	c.firstDeadline = nil
+}
+
+// detach returns the current exchange, which no other goroutine will touch again.
+func (c *serverConn) detach() *exchange {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	x := c.current
+	c.current = nil
+	if c.grace != nil {
+		c.grace.Stop()
+		c.grace = nil
+	}
+	return x
+}
+
+func (c *serverConn) close() {
+	// An exchange is left only by a panic. Its memory may still be in use, so it is not recycled.
+	if x := c.detach(); x != nil {
+		_ = c.in.conn.Abort()
+		x.request.Cancel(errAborted)
+		return
+	}
+	c.in.release()
+	c.in.conn.Close()
+}
+
+// linger ends the sending side, and discards input until the client closes or the time is up.
+func (c *serverConn) linger() {
+	if c.in.conn.CloseWrite() == nil {
+		_ = c.in.conn.SetReadDeadline(after(lingerTime))
+		_ = c.in.discard(math.MaxInt64) // it always ends with an error
+	}
+}
+
+func (c *serverConn) peerGone(reset bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.halfClosed, c.reset = true, c.reset || reset
+	c.followClient()
+}
+
+// followClient applies what is known of the client to the current exchange. The caller holds mu.
+func (c *serverConn) followClient() {
+	switch {
+	case c.current == nil:
+	case c.reset:
+		c.current.request.Cancel(message.ErrClientGone)
+	case c.halfClosed && c.grace == nil:
+		c.startGrace()
+	}
+}
+
+// startGrace gives up the current exchange when its reply falls silent: a client that has closed for
+// good looks just like one that has half-closed, until something is sent. The caller holds mu.
+func (c *serverConn) startGrace() {
+	x := c.current
+	seen, silence := x.activity.Load(), time.Duration(0)
+	var timer *time.Timer
+	timer = time.AfterFunc(graceStep, func() {
+		c.mu.Lock()
+		if c.grace != timer {
+			c.mu.Unlock()
+			return
+		}
+		silence += graceStep
+		if now := x.activity.Load(); now != seen || now%2 == 1 {
+			seen, silence = now, 0
+		}
+		if silence < halfCloseGrace {
+			timer.Reset(graceStep)
+			c.mu.Unlock()
+			return
+		}
+		x.request.Cancel(message.ErrClientGone)
+		c.mu.Unlock()
+		_ = c.in.conn.Abort()
+	})
+	c.grace = timer
+}
