@@ -59,6 +59,9 @@ func (path call[Request, Reply]) send(client *Client, request Request) (reply Re
 	if err != nil {
 		return reply, err
 	}
+	if len(body) > maxRequest {
+		return reply, fmt.Errorf("the request is over the daemon's limit of %d MiB; send it in parts", maxRequest>>20)
+	}
 	answer, err := client.post(string(path), bytes.NewReader(body))
 	if err != nil {
 		return reply, err

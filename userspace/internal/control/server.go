@@ -53,7 +53,13 @@ func Listen(runDir string) (*Server, error) {
 func (s *Server) Serve(daemon Daemon) error {
 	mux := http.NewServeMux()
 	for path, answer := range answers {
-		mux.HandleFunc("POST "+path, func(w http.ResponseWriter, r *http.Request) { answer(daemon, w, r) })
+		mux.HandleFunc("POST "+path, func(w http.ResponseWriter, r *http.Request) {
+			if r.ContentLength > maxRequest {
+				w.WriteHeader(http.StatusRequestEntityTooLarge)
+				return
+			}
+			answer(daemon, w, r)
+		})
 	}
 	s.http.Handler = http.MaxBytesHandler(mux, maxRequest)
 	if err := s.http.Serve(s.listener); !errors.Is(err, http.ErrServerClosed) {
