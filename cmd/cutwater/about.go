@@ -1,0 +1,51 @@
+package main
+
+import (
+	"runtime"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/cutwater/cutwater/userspace"
+)
+
+func aboutCommands() []*cli.Command {
+	return []*cli.Command{{
+		Name:   "demo",
+		Usage:  "watch a client go from 429 to an XDP drop, on a private network",
+		Action: demo,
+	}, {
+		Name:   "version",
+		Usage:  "print the version",
+		Flags:  []cli.Flag{jsonFlag()},
+		Action: version,
+	}, {
+		Name:      "help",
+		Usage:     "list the commands, or explain one",
+		ArgsUsage: "[COMMAND]",
+		Action:    help,
+	}}
+}
+
+func demo(c *cli.Context) error {
+	ctx, stop := untilStopped(c)
+	defer stop()
+	return userspace.Demo(ctx, c.App.Writer)
+}
+
+type build struct {
+	Version  string `json:"version"`
+	Go       string `json:"go"`
+	Platform string `json:"platform"`
+}
+
+func version(c *cli.Context) error {
+	this := build{userspace.Version(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
+	return show(c, this, func(p *page, b build) { p.line("cutwater %s (%s, %s)", b.Version, b.Go, b.Platform) })
+}
+
+func help(c *cli.Context) error {
+	if !c.Args().Present() {
+		return cli.ShowAppHelp(c)
+	}
+	return newApp().RunContext(c.Context, []string{c.App.Name, "--", c.Args().First(), "--help"})
+}

@@ -1,0 +1,157 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/dustin/go-humanize/english"
+	"github.com/urfave/cli/v2"
+
+	"github.com/cutwater/cutwater/userspace"
+)
+
+func banCommands() []*cli.Command {
+	return []*cli.Command{{
+		Name:        "ban",
+		Usage:       "drop all packets from an address or a network",
+		Description: "There is one ban for each prefix and origin. Repeating it replaces its expiry and reason.",
+		ArgsUsage:   "[ADDR|CIDR]",
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "for", Usage: "lift the ban after `DURATION`, such as 10m or 7d", DefaultText: "until unbanned"},
+			&cli.StringFlag{Name: "reason", Usage: "record `TEXT` with the ban"},
+			&cli.StringFlag{Name: "origin", Usage: "the `NAME` of the tool that owns the ban", DefaultText: "manual"},
+			&cli.StringFlag{Name: "file", Usage: "ban all of `FILE` (- is standard input) or none: an address a line, or what bans --json prints"},
+			switchFlag("force", "even if it covers this host, its gateway or your own SSH session"),
+			jsonFlag(),
+		},
+		Action: ban,
+	}, {
+		Name:      "unban",
+		Usage:     "lift the bans on exactly this address or network",
+		ArgsUsage: "[ADDR|CIDR]",
+		Flags: []cli.Flag{
+			switchFlag("all", "lift the bans on every prefix"),
+			&cli.StringFlag{Name: "origin", Usage: "lift only the bans of `NAME`", DefaultText: "every origin"},
+			jsonFlag(),
+		},
+		Action: unban,
+	}, {
+		Name:   "bans",
+		Usage:  "list the bans in force",
+		Flags:  []cli.Flag{jsonFlag()},
+		Action: listBans,
+	}, whyCommand()}
+}
+
+func ban(c *cli.Context) error {
+	bans, err := requestedBans(c)
+	if err != nil {
+		return err
+	}
+	result, err := appliance(c).Ban(c.Context, bans, c.Bool("force"))
+	if err != nil {
+		return err
+	}
+	return show(c, result, func(p *page, result userspace.BanResult) {
+		if c.IsSet("file") {
+			p.line("recorded %s", english.Plural(result.Banned, "ban", ""))
+		} else {
+			p.line("banned %s, expires %s", bans[0].Prefix, expiry(bans[0].Expires))
+		}
+		for _, note := range result.Notes {
+			p.line("note: %s", note)
+		}
+	})
+}
+
+// requestedBans reads the operand or the file, and lays the flags over each ban.
+func requestedBans(c *cli.Context) ([]userspace.Ban, error) {
+	lifetime, badLifetime := parseFlag(c, "for", parseLifetime)
+	origin, badOrigin := parseFlag(c, "origin", parseOrigin)
+	if err := cmp.Or(badLifetime, badOrigin); err != nil {
+		return nil, err
+	}
+	bans, err := namedBans(c)
+	if err != nil {
+		return nil, err
+	}
+	now := time.Now()
+	expires := now.Add(lifetime)
+	for i := range bans {
+		ban := &bans[i]
+		ban.Reason, ban.Origin = cmp.Or(c.String("reason"), ban.Reason), cmp.Or(origin, ban.Origin)
+		if lifetime > 0 {
+			ban.Expires = &expires
+		}
+	}
+	live := slices.DeleteFunc(bans, func(ban userspace.Ban) bool { return ban.Expires != nil && !ban.Expires.After(now) })
+	if expired := len(bans) - len(live); expired > 0 {
+		warn(c, fmt.Sprintf("left out %s", english.Plural(expired, "expired ban", "")))
+	}
+	return live, nil
+}
+
+func namedBans(c *cli.Context) ([]userspace.Ban, error) {
+	switch {
+	case c.Args().Present() == c.IsSet("file"):
+		return nil, misuse(c, "give either an address or --file")
+	case c.IsSet("file"):
+		return readBanFile(c.String("file"), c.App.Reader)
+	}
+	prefix, err := parseOperand(c, userspace.ParsePrefix)
+	return []userspace.Ban{{Prefix: prefix}}, err
+}
+
+// parseOrigin refuses the empty name that an unset shell variable leaves, with
+// which unban would lift the bans of every origin.
+func parseOrigin(text string) (string, error) {
+	if text == "" {
+		return "", errors.New("the name is empty")
+	}
+	return text, nil
+}
+
+func unban(c *cli.Context) (err error) {
+	request := userspace.UnbanRequest{All: c.Bool("all")}
+	if c.Args().Present() == request.All {
+		return misuse(c, "give either an address or --all")
+	}
+	if request.Origin, err = parseFlag(c, "origin", parseOrigin); err != nil {
+		return err
+	}
+	if !request.All {
+		if request.Prefix, err = parseOperand(c, userspace.ParsePrefix); err != nil {
+			return err
+		}
+	}
+	result, err := appliance(c).Unban(c.Context, request)
+	if err != nil {
+		return err
+	}
+	return show(c, result, func(p *page, result userspace.UnbanResult) {
+		p.line("lifted %s", english.Plural(result.Lifted, "ban", ""))
+		for _, ban := range result.Remaining {
+			p.line("still covered by the ban on %s (origin %s, expires %s)", ban.Prefix, ban.Origin, expiry(ban.Expires))
+		}
+	})
+}
+
+func listBans(c *cli.Context) error {
+	list, err := appliance(c).Bans(c.Context)
+	if err != nil {
+		return err
+	}
+	return show(c, list, func(p *page, list userspace.Bans) {
+		if len(list.Bans) == 0 {
+			p.line("no bans")
+			return
+		}
+		p.row("PREFIX", "SCOPE", "ORIGIN", "EXPIRES", "REASON")
+		for _, ban := range list.Bans {
+			p.row(ban.Prefix, ban.Scope, ban.Origin, expiry(ban.Expires), cmp.Or(ban.Reason, "-"))
+		}
+	})
+}

@@ -1,0 +1,95 @@
+package main
+
+import (
+	"context"
+	"log/slog"
+	"os/signal"
+	"syscall"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/cutwater/cutwater/userspace"
+)
+
+const defaultConfig = "/etc/cutwater/cutwater.yaml"
+
+func runCommands() []*cli.Command {
+	return []*cli.Command{{
+		Name:        "run",
+		Usage:       "run the appliance in the foreground",
+		Description: "SIGHUP reloads the file. SIGTERM and SIGINT drain and exit; pinned programs keep filtering.",
+		Flags: []cli.Flag{
+			configFlag(defaultConfig, "the configuration `FILE`"),
+			&cli.StringFlag{Name: "listen", Usage: "with no file: listen on `ADDR`, such as :8080"},
+			&cli.StringFlag{Name: "to", Usage: "with no file: proxy to `URL`, such as http://127.0.0.1:3000"},
+			&cli.StringFlag{Name: "interface", Usage: "with no file: filter `NIC` until exit"},
+		},
+		Action: run,
+	}, {
+		Name:  "check",
+		Usage: "validate a configuration file, changing nothing",
+		Flags: []cli.Flag{
+			configFlag(defaultConfig, "the configuration `FILE`"),
+			&cli.StringFlag{Name: "as", Usage: "resolve relative paths as if the file stood at `PATH`"},
+			jsonFlag(),
+		},
+		Action: check,
+	}, {
+		Name:   "reload",
+		Usage:  "apply the daemon's configuration file, whole or not at all",
+		Flags:  []cli.Flag{jsonFlag()},
+		Action: reload,
+	}, {
+		Name:   "engine",
+		Usage:  "serve connections for the supervisor that started this process",
+		Hidden: true,
+		Action: func(*cli.Context) error { return userspace.RunEngine() },
+	}}
+}
+
+// untilStopped returns a context that SIGTERM and SIGINT end.
+func untilStopped(c *cli.Context) (context.Context, context.CancelFunc) {
+	return signal.NotifyContext(c.Context, syscall.SIGTERM, syscall.SIGINT)
+}
+
+func run(c *cli.Context) error {
+	ctx, stop := untilStopped(c)
+	defer stop()
+	logger := slog.New(slog.NewTextHandler(c.App.ErrWriter, nil))
+	switch {
+	case !c.IsSet("listen") && !c.IsSet("to") && !c.IsSet("interface"):
+		return appliance(c).Run(ctx, c.String("config"), logger)
+	case c.IsSet("config"):
+		return misuse(c, "give either -c, or --listen and --to")
+	case !c.IsSet("listen") || !c.IsSet("to"):
+		return misuse(c, "running with no file needs both --listen and --to")
+	}
+	return appliance(c).RunProxy(ctx, c.String("listen"), c.String("to"), c.String("interface"), logger)
+}
+
+func check(c *cli.Context) error {
+	result, invalid := userspace.Check(c.String("config"), c.String("as"))
+	for _, warning := range result.Warnings {
+		warn(c, warning.String())
+	}
+	err := show(c, result, func(p *page, result userspace.CheckResult) {
+		if result.Valid {
+			p.line("%s is valid", result.File)
+		}
+	})
+	if invalid != nil {
+		return invalid
+	}
+	return err
+}
+
+func reload(c *cli.Context) error {
+	result, err := appliance(c).Reload(c.Context)
+	if err != nil {
+		return err
+	}
+	for _, warning := range result.Warnings {
+		warn(c, warning.Message)
+	}
+	return show(c, result, func(p *page, _ userspace.ReloadResult) { p.line("reloaded") })
+}

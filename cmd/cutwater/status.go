@@ -1,0 +1,157 @@
+package main
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+	"github.com/urfave/cli/v2"
+
+	"github.com/cutwater/cutwater/userspace"
+)
+
+func statusCommands() []*cli.Command {
+	return []*cli.Command{{
+		Name:   "status",
+		Usage:  "say what runs and in which mode; exits 0 only if all is ready",
+		Flags:  []cli.Flag{&cli.StringFlag{Name: "wait", Usage: "wait up to `DURATION` for the daemon to start and be ready"}, jsonFlag()},
+		Action: status,
+	}, {
+		Name:   "stats",
+		Usage:  "print the counters and the use of the BPF maps",
+		Flags:  []cli.Flag{jsonFlag()},
+		Action: stats,
+	}}
+}
+
+func status(c *cli.Context) error {
+	wait, err := parseFlag(c, "wait", userspace.ParseDuration)
+	if err != nil {
+		return err
+	}
+	status, err := appliance(c).Status(c.Context, wait)
+	if err != nil {
+		return err
+	}
+	if err := show(c, status, describeStatus); err != nil || status.Ready {
+		return err
+	}
+	return errors.New("not ready: a listener does not accept or an interface is not attached; see the warnings and the daemon's log")
+}
+
+func describeStatus(p *page, status userspace.Status) {
+	state := "ready"
+	if !status.Ready {
+		state = "not ready"
+	}
+	p.line("cutwater %s is %s (pid %d)", status.Version, state, status.PID)
+	if engine := status.Engine; engine.PID != 0 {
+		p.line("engine: %s on %s (pid %d)", english.Plural(engine.Workers, "worker", ""), engine.Driver, engine.PID)
+	} else {
+		p.line("engine: not running")
+	}
+	if len(status.Interfaces) > 0 {
+		p.table("INTERFACE", "MODE")
+	}
+	for _, nic := range status.Interfaces {
+		p.row(nic.Name, nic.Mode)
+	}
+	if len(status.Listeners) > 0 {
+		p.table("LISTENER", "ADDRESS")
+	}
+	for _, listener := range status.Listeners {
+		p.row(listener.Name, listener.Address)
+	}
+	if len(status.Warnings) > 0 {
+		p.table("WARNING", "DETAIL")
+	}
+	for _, warning := range status.Warnings {
+		p.row(warning.Code, warning.Message)
+	}
+}
+
+func stats(c *cli.Context) error {
+	stats, err := appliance(c).Stats(c.Context)
+	if err != nil {
+		return err
+	}
+	return show(c, stats, func(p *page, stats userspace.Stats) {
+		describeTotals(p, stats)
+		describeDrops(p, stats)
+		describeDatapath(p, stats)
+	})
+}
+
+func describeTotals(p *page, stats userspace.Stats) {
+	packets := stats.Packets
+	p.row("packets", tally{{packets.Received, "received"}, {packets.Passed, "passed"}, {packets.Dropped, "dropped"},
+		{packets.Forwarded, "forwarded"}, {packets.Answered, "answered"}})
+	if n := stats.Connections; n != nil {
+		p.row("connections", tally{{n.Accepted, "accepted"}, {n.Open, "open"}, {n.Denied, "denied"}, {n.Panics, "panicked"}})
+	}
+	n := stats.HTTP
+	if n == nil {
+		p.row("requests", "unknown: no engine runs")
+		return
+	}
+	p.row("requests", tally{{n.Requests, "received"}, {n.Limited, "limited"}, {n.Denied, "denied"},
+		{n.Refused, "refused"}, {n.UpstreamErrors, "failed upstream"}})
+	var classes tally
+	for _, class := range slices.Sorted(maps.Keys(n.Responses)) {
+		classes = append(classes, count{n.Responses[class], "× " + class})
+	}
+	p.row("responses", classes)
+}
+
+// describeDrops lists the reasons, and the lists, rules and limits, that met a packet.
+func describeDrops(p *page, stats userspace.Stats) {
+	reasons := slices.DeleteFunc(slices.Sorted(maps.Keys(stats.Drops)), func(reason string) bool {
+		return stats.Drops[reason] == 0 && stats.Observed[reason] == 0
+	})
+	if len(reasons) > 0 {
+		p.table("REASON", "DROPPED", "OBSERVED")
+	}
+	for _, reason := range reasons {
+		p.row(reason, stats.Drops[reason], stats.Observed[reason])
+	}
+	if len(stats.Hits) > 0 {
+		p.table("DECIDED BY", "KIND", "PACKETS")
+	}
+	for _, hit := range stats.Hits {
+		p.row(hit.Name, hit.Kind, hit.Packets)
+	}
+}
+
+func describeDatapath(p *page, stats userspace.Stats) {
+	if len(stats.Interfaces) > 0 {
+		p.table("INTERFACE", "PACKETS", "BYTES")
+	}
+	for _, nic := range stats.Interfaces {
+		p.row(nic.Name, nic.Packets, humanize.IBytes(nic.Bytes))
+	}
+	if len(stats.Maps) > 0 {
+		p.table("MAP", "TYPE", "ENTRIES", "CAPACITY", "MEMORY")
+	}
+	for _, table := range stats.Maps {
+		p.row(table.Name, table.Type, table.Entries, table.Capacity, humanize.IBytes(table.Bytes))
+	}
+}
+
+// tally is a list of counts that prints as "3 passed, 1 dropped".
+type tally []count
+
+type count struct {
+	number uint64
+	of     string
+}
+
+func (t tally) String() string {
+	words := make([]string, len(t))
+	for i, count := range t {
+		words[i] = humanize.Comma(int64(count.number)) + " " + count.of
+	}
+	return strings.Join(words, ", ")
+}

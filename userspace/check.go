@@ -1,0 +1,49 @@
+package userspace
+
+import (
+	"errors"
+
+	"github.com/cutwater/cutwater/userspace/internal/config"
+)
+
+// CheckResult is the verdict on a configuration file.
+type CheckResult struct {
+	File     string    `json:"file"`
+	Valid    bool      `json:"valid"`
+	Errors   []Finding `json:"errors"`
+	Warnings []Finding `json:"warnings"`
+}
+
+// Finding is an error or a warning about one line, or with Line 0 about a whole file.
+type Finding struct {
+	File    string `json:"file"`
+	Line    int    `json:"line"`
+	Message string `json:"message"`
+}
+
+// String returns "FILE:LINE: message".
+func (f Finding) String() string {
+	return config.Problem{Position: config.Position{File: f.File, Line: f.Line}, Message: f.Message}.String()
+}
+
+// Check validates a configuration file and the certificates that it names, and
+// changes nothing. If as is not empty, relative paths start as if the file stood
+// there. An invalid file gives both a result and a ConfigError.
+func Check(file, as string) (CheckResult, error) {
+	var warnings []config.Problem
+	loaded, err := config.Load(file, config.Options{As: as})
+	if err == nil {
+		warnings = loaded.Warnings
+		_, err = loaded.ReadSecrets()
+	}
+	problems, _ := errors.AsType[config.Errors](err)
+	return CheckResult{File: file, Valid: err == nil, Errors: findings(problems), Warnings: findings(warnings)}, err
+}
+
+func findings(problems []config.Problem) []Finding {
+	list := make([]Finding, len(problems))
+	for i, problem := range problems {
+		list[i] = Finding{problem.Position.File, problem.Position.Line, problem.Message}
+	}
+	return list
+}

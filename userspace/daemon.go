@@ -1,0 +1,47 @@
+package userspace
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/cutwater/cutwater/userspace/internal/control"
+)
+
+// pollInterval is the pause before asking again for something that is not there yet.
+const pollInterval = 20 * time.Millisecond
+
+// Status asks the daemon what runs, and keeps asking for up to wait until there is
+// a daemon and it is ready. An answer that is not ready is no error.
+func (a Appliance) Status(ctx context.Context, wait time.Duration) (Status, error) {
+	const answerTimeout = 10 * time.Second
+	deadline := time.Now().Add(wait)
+	ctx, cancel := context.WithDeadline(ctx, deadline.Add(answerTimeout))
+	defer cancel()
+	for {
+		status, err := askDaemon(ctx, a, control.Daemon.Status)
+		if status.Ready || !time.Now().Before(deadline) || ctx.Err() != nil {
+			return status, err
+		}
+		time.Sleep(pollInterval)
+	}
+}
+
+// Reload makes the daemon apply its configuration file, whole or not at all.
+// An invalid file gives a ConfigError.
+func (a Appliance) Reload(ctx context.Context) (ReloadResult, error) {
+	return askDaemon(ctx, a, control.Daemon.Reload)
+}
+
+// askDaemon makes a call that only a running daemon can answer.
+func askDaemon[Reply any](ctx context.Context, a Appliance, call func(control.Daemon) (Reply, error)) (reply Reply, err error) {
+	if err := a.complete(); err != nil {
+		return reply, err
+	}
+	reply, err = call(control.NewClient(ctx, a.RunDir))
+	if errors.Is(err, control.ErrNoDaemon) {
+		err = fmt.Errorf("%w; start it with `cutwater run`, or reach one that runs elsewhere with sudo or --run-dir", err)
+	}
+	return reply, err
+}

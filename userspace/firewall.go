@@ -1,0 +1,110 @@
+package userspace
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/cutwater/cutwater/userspace/internal/config"
+	"github.com/cutwater/cutwater/userspace/internal/control"
+	"github.com/cutwater/cutwater/userspace/internal/firewall"
+	"github.com/cutwater/cutwater/userspace/internal/report"
+)
+
+// Ban records and enforces all of the bans or none. Unless forced, it refuses to
+// cover the host's own addresses, its gateways, or the caller's SSH peer.
+func (a Appliance) Ban(ctx context.Context, bans []Ban, force bool) (BanResult, error) {
+	request := report.BanRequest{Bans: bans, Force: force, Protected: sshPeers(os.DirFS("/proc"), "self")}
+	return askFirewall(ctx, a, func(f control.Firewall) (BanResult, error) { return f.Ban(request) })
+}
+
+// Unban lifts bans. Lifting none is no error.
+func (a Appliance) Unban(ctx context.Context, request UnbanRequest) (UnbanResult, error) {
+	return askFirewall(ctx, a, func(f control.Firewall) (UnbanResult, error) { return f.Unban(request) })
+}
+
+// Bans lists the bans in force.
+func (a Appliance) Bans(ctx context.Context) (Bans, error) {
+	return askFirewall(ctx, a, control.Firewall.Bans)
+}
+
+// Why gives the verdict that a new connection would get, and changes no counter.
+func (a Appliance) Why(ctx context.Context, flow Flow) (Why, error) {
+	return askFirewall(ctx, a, func(f control.Firewall) (Why, error) { return f.Why(flow) })
+}
+
+// Stats reads the counters.
+func (a Appliance) Stats(ctx context.Context) (Stats, error) {
+	return askFirewall(ctx, a, control.Firewall.Stats)
+}
+
+// Attach adds the XDP program to a NIC, until the next reload or start. It filters
+// by the last good configuration or, if no daemon runs and file is not empty, by that file.
+func (a Appliance) Attach(ctx context.Context, nic, file string) (Interface, error) {
+	if file == "" {
+		return askFirewall(ctx, a, func(f control.Firewall) (Interface, error) { return f.Attach(nic) })
+	}
+	loaded, err := config.Load(file, config.Options{})
+	if err != nil {
+		return Interface{}, err
+	}
+	refuse := func(daemon control.Firewall) (Interface, error) {
+		if _, err := daemon.Stats(); err != nil {
+			return Interface{}, err
+		}
+		return Interface{}, errors.New("a daemon runs, and filters by its own file; leave out -c, or edit that file and reload")
+	}
+	return askEither(ctx, a, refuse, func() (Interface, error) {
+		return withFirewall(a, func(f *firewall.Firewall) (Interface, error) { return f.AttachWith(loaded, nic) })
+	})
+}
+
+// Detach removes the XDP program from a NIC, until the next reload or start.
+func (a Appliance) Detach(ctx context.Context, nic string) error {
+	_, err := askFirewall(ctx, a, func(f control.Firewall) (any, error) { return nil, f.Detach(nic) })
+	return err
+}
+
+// DetachAll removes every link and pin, even if the state directory is unusable.
+func (a Appliance) DetachAll(ctx context.Context) error {
+	_, err := askEither(ctx, a,
+		func(daemon control.Firewall) (any, error) { return nil, daemon.DetachAll() },
+		func() (any, error) { return nil, firewall.DetachAll(a.PinDir) })
+	return err
+}
+
+// askFirewall makes a call through the daemon or, if none runs, on the pins and the journal.
+func askFirewall[Reply any](ctx context.Context, a Appliance, call func(control.Firewall) (Reply, error)) (Reply, error) {
+	return askEither(ctx, a, call, func() (Reply, error) {
+		return withFirewall(a, func(f *firewall.Firewall) (Reply, error) { return call(f) })
+	})
+}
+
+// askEither calls online on the daemon, or offline if none runs. While another
+// command or a starting daemon holds the state, it tries both again.
+func askEither[Reply any](ctx context.Context, a Appliance, online func(control.Firewall) (Reply, error), offline func() (Reply, error)) (Reply, error) {
+	const patience = 10 * time.Second
+	for start := time.Now(); ; time.Sleep(pollInterval) {
+		reply, err := askDaemon(ctx, a, func(daemon control.Daemon) (Reply, error) { return online(daemon) })
+		if !errors.Is(err, control.ErrNoDaemon) {
+			return reply, err
+		}
+		reply, err = offline()
+		if !errors.Is(err, firewall.ErrLocked) || time.Since(start) > patience {
+			return reply, err
+		}
+	}
+}
+
+// withFirewall opens the firewall in this process for the length of one call.
+func withFirewall[Reply any](a Appliance, call func(*firewall.Firewall) (Reply, error)) (reply Reply, err error) {
+	warnings := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	opened, err := firewall.Open(firewall.Options{StateDir: a.StateDir, PinDir: a.PinDir, Logger: warnings})
+	if err != nil {
+		return reply, err
+	}
+	reply, err = call(opened)
+	return reply, errors.Join(err, opened.Close())
+}
