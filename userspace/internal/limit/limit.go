@@ -1,0 +1,91 @@
+// Package limit meters the requests of each source against named rates, in bounded memory.
+package limit
+
+import (
+	"encoding/binary"
+	"hash/maphash"
+	"net/netip"
+	"time"
+)
+
+// A Rule is the allowance of each source: an IPv4 address or an IPv6 /64.
+type Rule struct {
+	// Name identifies the buckets. Limits of one name in one table share them.
+	Name string
+	// Requests are admitted for each Period, and Burst at once. All three must be positive.
+	Requests int64
+	Period   time.Duration
+	Burst    int64
+	// BanAfter is how many refusals within a minute make an offence. Zero means that none do.
+	BanAfter int
+}
+
+// A Verdict is the answer to one request.
+type Verdict struct {
+	// Wait is zero if the request is admitted, and otherwise the time until one will be.
+	Wait time.Duration
+	// Offence is set on the refusal that reaches the rule's BanAfter.
+	Offence bool
+}
+
+// A Limit applies a rule. Any goroutine may use it.
+type Limit struct {
+	table    *Table
+	name     string
+	id       uint64
+	interval time.Duration // what one request costs
+	credit   time.Duration // what a full bucket holds
+	banAfter int
+}
+
+// maxCredit keeps the arithmetic of an absurd burst from overflowing.
+const maxCredit = 100 * 365 * 24 * time.Hour
+
+// Limit returns a limit whose buckets are in the table. It changes none of them.
+func (t *Table) Limit(rule Rule) *Limit {
+	interval := min(max(rule.Period/time.Duration(rule.Requests), 1), maxCredit)
+	return &Limit{
+		table:    t,
+		name:     rule.Name,
+		id:       maphash.String(t.seed, rule.Name),
+		interval: interval,
+		credit:   interval * min(time.Duration(rule.Burst), maxCredit/interval),
+		banAfter: rule.BanAfter,
+	}
+}
+
+// Name returns the rule's name.
+func (l *Limit) Name() string { return l.name }
+
+// Take charges one request to the client's bucket, by the generic cell rate algorithm. A refused
+// request costs nothing. now is the time since any fixed moment, the same for the whole table.
+func (l *Limit) Take(client netip.Addr, now time.Duration) Verdict {
+	id := key{limit: l.id, source: sourceOf(client)}
+	shard := l.table.shardOf(id)
+	shard.mu.Lock()
+	defer shard.mu.Unlock()
+	b := shard.find(id, now)
+	b.requests++
+
+	if b.interval != l.interval {
+		// A reload changed the rate: the debt carries over as a number of requests, not as a time.
+		owed := float64(max(b.fullAt-now, 0)) / float64(max(b.interval, 1))
+		b.fullAt = now + time.Duration(min(owed*float64(l.interval), float64(l.credit)))
+		b.interval = l.interval
+	}
+	debt := max(b.fullAt-now, 0) + l.interval
+	if debt <= l.credit {
+		b.fullAt = now + debt
+		return Verdict{}
+	}
+	return Verdict{Wait: debt - l.credit, Offence: l.banAfter > 0 && b.refusals.add(now, l.banAfter)}
+}
+
+// sourceOf packs an IPv6 /64, or an IPv4 address within the multicast range that no client has.
+func sourceOf(client netip.Addr) uint64 {
+	bytes := client.As16()
+	if client.Unmap().Is4() {
+		return 0xffffffff<<32 | uint64(binary.BigEndian.Uint32(bytes[12:]))
+	}
+	return binary.BigEndian.Uint64(bytes[:8])
+}

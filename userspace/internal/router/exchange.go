@@ -1,0 +1,90 @@
+package router
+
+import (
+	"net/http"
+	"net/netip"
+	"sync"
+
+	"github.com/cutwater/cutwater/protocols/message"
+)
+
+// A listener serves the routes of one config.Listener.
+type listener struct {
+	router *Router
+	root   *route // a group that matches everything and sets nothing
+}
+
+// An exchange is one request on its way through the router. Serve owns it. Exchanges are pooled with
+// their memory, so that a request allocates nothing and an idle connection holds none.
+type exchange struct {
+	router   *Router
+	writer   message.ResponseWriter
+	request  *message.Request
+	worker   int
+	counters *counters
+
+	target      []byte     // as received
+	client      netip.Addr // not valid on a Unix socket
+	trustedPeer bool
+	route       *route
+	pattern     *pathPattern // the route's own that matched, if it has any
+	requestID   [16]byte     // zero until something asks for it
+	upload      boundedBody
+
+	memory
+}
+
+// memory is what an exchange keeps between requests. The limits on a request's head bound it.
+type memory struct {
+	host    []byte           // as routes match it
+	path    []byte           // as routes match it
+	scratch []byte           // free for any stage to use until it returns
+	head    message.Response // for our own reply
+}
+
+var exchanges = sync.Pool{New: func() any { return new(exchange) }}
+
+// Serve answers one request.
+func (l *listener) Serve(w message.ResponseWriter, r *message.Request) {
+	x := exchanges.Get().(*exchange)
+	x.router, x.route, x.writer, x.request, x.target = l.router, l.root, w, r, r.Target
+	if r.Peer.Context != nil {
+		x.worker = l.router.host.Worker(r.Peer.Context)
+	}
+	x.counters = &l.router.counters[x.worker%counterShards]
+	x.counters.requests.Add(1)
+
+	x.serve()
+
+	*x = exchange{memory: x.memory}
+	exchanges.Put(x)
+}
+
+// serve is the path of a request. A stage that returns false has answered it.
+func (x *exchange) serve() {
+	x.identifyClient()
+	if !x.readTarget() {
+		return
+	}
+	x.findRoute()
+	x.request.SetStallTimeout(x.route.Timeouts.Stall)
+	if x.admitClient() && x.chargeLimits() && x.admitLength() {
+		x.route.action.serve(x)
+	}
+}
+
+// readTarget fills in the host and the path that routes match.
+func (x *exchange) readTarget() bool {
+	x.host = appendHostName(x.host[:0], x.request.Host)
+	if x.request.Method == http.MethodConnect {
+		x.fail(http.StatusMethodNotAllowed, "CONNECT is off")
+		return false
+	}
+	path, _ := splitTarget(x.target)
+	var err error
+	if x.path, err = appendNormalPath(x.path[:0], path); err != nil {
+		x.fail(http.StatusBadRequest, err.Error())
+		return false
+	}
+	return true
+}

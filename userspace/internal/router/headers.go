@@ -1,0 +1,43 @@
+package router
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/cutwater/cutwater/protocols/message"
+	"github.com/cutwater/cutwater/userspace/internal/config"
+)
+
+// editRequest applies request_headers. Host is no field of the header, but it may be set.
+func (x *exchange) editRequest() {
+	r := x.request
+	for i := range x.route.RequestHeaders {
+		edit := &x.route.RequestHeaders[i]
+		if len(edit.Name) == len("Host") && strings.EqualFold(edit.Name, "Host") {
+			r.Host = r.Header.Keep(x.expand(edit.Value))
+		} else {
+			x.applyEdit(&r.Header, edit)
+		}
+	}
+}
+
+// finishHead applies response_headers to a final head, an upstream's or our own, and counts it.
+func (x *exchange) finishHead(head *message.Response) {
+	holdsStatus := func(r config.Range) bool { return r.First <= head.Status && head.Status <= r.Last }
+	for i := range x.route.ResponseHeaders {
+		edit := &x.route.ResponseHeaders[i]
+		if len(edit.Statuses) == 0 || slices.ContainsFunc(edit.Statuses, holdsStatus) {
+			x.applyEdit(&head.Header, edit)
+		}
+	}
+	x.counters.countResponse(head.Status)
+}
+
+func (x *exchange) applyEdit(header *message.Header, edit *config.HeaderEdit) {
+	if edit.Operation != config.Add {
+		header.Delete(edit.Name)
+	}
+	if edit.Operation != config.Remove {
+		header.AddBytes(edit.Name, x.expand(edit.Value))
+	}
+}

@@ -1,0 +1,113 @@
+package router
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/cutwater/cutwater/userspace/internal/config"
+)
+
+// findRoute descends to the deepest route that matches. A group never falls through: if none of its
+// children matches, the group itself is the route.
+func (x *exchange) findRoute() {
+	for len(x.route.children.routes) > 0 {
+		child, pattern := x.route.children.first(x)
+		if child == nil {
+			return
+		}
+		x.route, x.pattern = child, pattern
+	}
+}
+
+// A routeList is the routes of one group, in order.
+type routeList struct {
+	routes []*route
+	hosts  hostIndex
+}
+
+func (l *routeList) add(r *route) {
+	l.hosts.add(len(l.routes), r.Match.Hosts)
+	l.routes = append(l.routes, r)
+}
+
+// first returns the earliest route that matches, or nil.
+func (l *routeList) first(x *exchange) (found *route, pattern *pathPattern) {
+	best := len(l.routes)
+	for _, positions := range l.hosts.candidates(x.host) {
+		for _, position := range positions {
+			if position >= best {
+				break
+			}
+			if matched, ok := l.routes[position].match(x); ok {
+				best, found, pattern = position, l.routes[position], matched
+			}
+		}
+	}
+	return found, pattern
+}
+
+// match tests every matcher but the host, which the index has seen to.
+func (r *route) match(x *exchange) (pattern *pathPattern, ok bool) {
+	m := &r.Match
+	if len(m.Paths) > 0 {
+		if pattern = firstMatch(r.paths[:len(m.Paths)], x.path); pattern == nil {
+			return nil, false
+		}
+	}
+	if len(m.ExactPaths) > 0 {
+		exact := firstMatch(r.paths[len(m.Paths):], x.path)
+		if exact == nil {
+			return nil, false
+		}
+		pattern = cmp.Or(pattern, exact)
+	}
+	if len(m.Methods) > 0 && !slices.Contains(m.Methods, x.request.Method) {
+		return nil, false
+	}
+	holdsClient := func(prefix netip.Prefix) bool { return prefix.Contains(x.client) }
+	return pattern, len(m.From) == 0 || slices.ContainsFunc(m.From, holdsClient)
+}
+
+// A pathPattern is one entry of path or exact_path.
+type pathPattern struct {
+	text     string // a prefix has no slash at its end, so the root is ""
+	exact    bool
+	segments int
+}
+
+// compilePaths returns the prefixes, longest first since that is the one to strip, then the exact paths.
+func compilePaths(m config.Match) (patterns []pathPattern) {
+	for _, path := range m.Paths {
+		patterns = append(patterns, newPathPattern(path, false))
+	}
+	slices.SortFunc(patterns, func(a, b pathPattern) int { return b.segments - a.segments })
+	for _, path := range m.ExactPaths {
+		patterns = append(patterns, newPathPattern(path, true))
+	}
+	return patterns
+}
+
+func newPathPattern(path string, exact bool) pathPattern {
+	pattern := pathPattern{exact: exact}
+	for segment := range strings.FieldsFuncSeq(path, func(c rune) bool { return c == '/' || c == '\\' }) {
+		pattern.text += "/" + segment
+		pattern.segments++
+	}
+	if exact && isSeparator(path[len(path)-1]) {
+		pattern.text += "/"
+	}
+	return pattern
+}
+
+func firstMatch(patterns []pathPattern, path []byte) *pathPattern {
+	for i := range patterns {
+		p := &patterns[i]
+		n := len(p.text)
+		if len(path) >= n && (len(path) == n || !p.exact && path[n] == '/') && string(path[:n]) == p.text {
+			return p
+		}
+	}
+	return nil
+}

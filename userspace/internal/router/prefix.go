@@ -1,0 +1,44 @@
+package router
+
+import "bytes"
+
+// editPrefix applies strip_prefix and add_prefix to the request's target.
+func (x *exchange) editPrefix() {
+	segments := 0
+	if x.route.StripPrefix && x.pattern != nil {
+		segments = x.pattern.segments
+	}
+	if (segments > 0 || x.route.AddPrefix != "") && string(x.target) != "*" {
+		x.scratch = appendEditedTarget(x.scratch[:0], x.target, segments, x.route.AddPrefix)
+		x.request.Target = x.request.Header.Keep(x.scratch)
+	}
+}
+
+// appendEditedTarget appends target with its first segments replaced by prefix. One slash joins the
+// two, and what follows it stays as it was spelled. The path must have passed appendNormalPath.
+func appendEditedTarget(edited, target []byte, segments int, prefix string) []byte {
+	rest, query := splitTarget(target)
+	for range segments {
+		rest = skipWhile(skipWhile(rest, true), false)
+	}
+	edited = append(edited, prefix...)
+	if len(rest) > 0 {
+		_, width := decodeByte(rest)
+		edited = append(append(edited, '/'), bytes.TrimLeft(rest[width:], `/\`)...)
+	} else if prefix == "" {
+		edited = append(edited, '/')
+	}
+	return append(edited, query...)
+}
+
+// skipWhile skips the separators at the start of path, or else everything up to the first one.
+func skipWhile(path []byte, separators bool) []byte {
+	for len(path) > 0 {
+		c, width := decodeByte(path)
+		if isSeparator(c) != separators {
+			break
+		}
+		path = path[width:]
+	}
+	return path
+}

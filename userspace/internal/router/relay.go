@@ -1,0 +1,66 @@
+package router
+
+import (
+	"io"
+	"sync"
+	"time"
+
+	"github.com/cutwater/cutwater/internal/buffer"
+	"github.com/cutwater/cutwater/internal/stream"
+)
+
+// relayPiece is the most that a relay holds for each direction, and only while bytes move.
+const relayPiece = 32 << 10
+
+// relay copies both ways, and returns when both have ended. One direction's clean end leaves the
+// other running. A failure, or silence both ways for stall (unless zero), resets both connections.
+func relay(a, b stream.Conn, stall time.Duration) {
+	abort := func() {
+		_, _ = a.Abort(), b.Abort()
+	}
+	progress := func() {}
+	if stall > 0 {
+		watchdog := time.AfterFunc(stall, abort)
+		defer watchdog.Stop()
+		progress = func() { watchdog.Reset(stall) }
+	}
+	oneWay := func(to, from stream.Conn) {
+		if pump(to, from, progress) != nil {
+			abort()
+		}
+	}
+	var other sync.WaitGroup
+	other.Go(func() { oneWay(a, b) })
+	oneWay(b, a)
+	other.Wait()
+}
+
+// pump copies until the end of input, and passes that on too.
+func pump(to, from stream.Conn, progress func()) error {
+	for {
+		err := from.WaitReadable()
+		if err == nil {
+			err = copyPiece(to, from)
+		}
+		if err == io.EOF {
+			return to.CloseWrite()
+		}
+		if err != nil {
+			_ = to.Flush() // what came before the failure is still owed
+			return err
+		}
+		progress()
+	}
+}
+
+func copyPiece(to io.Writer, from io.Reader) error {
+	piece := buffer.Get(relayPiece)
+	defer piece.Release()
+	n, err := from.Read(piece.B[:relayPiece])
+	if n > 0 {
+		if _, err := to.Write(piece.B[:n]); err != nil {
+			return err
+		}
+	}
+	return err
+}

@@ -1,0 +1,76 @@
+// Package router answers HTTP requests as a configuration's routes say.
+//
+// exchange.go holds the path of a request. Each of its stages, and each action, has a file of its own.
+package router
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"net"
+	"net/netip"
+	"sync"
+	"time"
+
+	"github.com/cutwater/cutwater/userspace/internal/limit"
+	"github.com/cutwater/cutwater/userspace/internal/upstream"
+)
+
+// maxBuckets bounds the buckets of all limits together.
+const maxBuckets = 1 << 17
+
+// A Host is what a router needs of the process that it runs in. Only Logger may be nil.
+type Host struct {
+	// Dial connects to an upstream, on the worker that ctx carries.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+	// Worker returns the index of the worker that ctx carries.
+	Worker  func(ctx context.Context) int
+	Logger  *slog.Logger
+	Sources Sources
+	// Offend asks for a ban. It must not block.
+	Offend func(Offence)
+}
+
+// Sources says what is known about an address. It is asked during requests, from any goroutine.
+type Sources interface {
+	// Trusted reports whether the address is a proxy that is believed about its clients.
+	Trusted(netip.Addr) bool
+	// Exempt reports whether limits pass the address by.
+	Exempt(netip.Addr) bool
+	// Denied reports whether a ban or a list keeps the address out, exemptions considered. It is
+	// asked only about clients behind a trusted proxy: a peer was checked when it connected.
+	Denied(netip.Addr) bool
+}
+
+// An Offence says that a client has reached a limit's ban_after.
+type Offence struct {
+	Client netip.Addr
+	// Limit is a key of config.Config.Limits.
+	Limit string
+}
+
+// A Router holds what outlives a configuration: upstream connections, buckets and counters.
+type Router struct {
+	host     Host
+	pools    *upstream.Pools
+	buckets  func() *limit.Table // made when a configuration first has a limit
+	started  time.Time
+	counters [counterShards]counters
+}
+
+// New returns a router. The caller must close it.
+func New(host Host) *Router {
+	return &Router{
+		host:    host,
+		pools:   upstream.NewPools(host.Dial, cmp.Or(host.Logger, slog.Default())),
+		buckets: sync.OnceValue(func() *limit.Table { return limit.NewTable(maxBuckets) }),
+		started: time.Now(),
+	}
+}
+
+// Activate says that table is the one that serves from now on. Connections to upstreams that it does
+// not name are closed, once the requests in flight on them have finished.
+func (r *Router) Activate(table *Table) { r.pools.Activate(table.servers) }
+
+// Close closes the upstream connections, the busy ones as they become idle.
+func (r *Router) Close() { r.pools.Close() }

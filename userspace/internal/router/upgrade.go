@@ -1,0 +1,40 @@
+package router
+
+import (
+	"bytes"
+	"net/http"
+
+	"github.com/cutwater/cutwater/internal/stream"
+	"github.com/cutwater/cutwater/protocols/message"
+)
+
+// screenUpgrade forgets an offer to switch to a protocol that carries HTTP requests: those would
+// reach the upstream without meeting a route. The request is then answered as a plain one.
+func (x *exchange) screenUpgrade() {
+	if len(x.request.Upgrade) == 0 {
+		return
+	}
+	for offer := range bytes.SplitSeq(x.request.Upgrade, []byte(",")) {
+		name, _, _ := bytes.Cut(bytes.TrimSpace(offer), []byte("/"))
+		switch string(bytes.ToLower(name)) {
+		case "h2c", "h2", "http", "tls":
+			x.request.Upgrade = nil
+		}
+	}
+}
+
+// switchProtocols passes a 101 on, and relays bytes until both directions have ended.
+func (x *exchange) switchProtocols(reply message.Reply) {
+	server, err := reply.Takeover()
+	if err != nil || len(x.request.Upgrade) == 0 {
+		x.fail(http.StatusBadGateway, "")
+		return
+	}
+	x.finishHead(reply.Head())
+	client, err := x.writer.Takeover(reply.Head())
+	if err != nil {
+		x.writer.Abort()
+		return
+	}
+	relay(stream.From(client), stream.From(server), x.route.Timeouts.StreamStall)
+}
