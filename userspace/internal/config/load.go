@@ -46,6 +46,9 @@ func Parse(sources Sources) (*Config, error) {
 	if !found {
 		return nil, Errors{{Position{File: sources.Main}, "the stored configuration lacks this file's text"}}
 	}
+	if len(text) == 0 {
+		sources.Files = map[string][]byte{sources.Main: nil} // as it comes back from gob
+	}
 	d := newDecoder(sources)
 	return d.decode(d.readYAML(sources.Main, sources.Dir, text))
 }

@@ -1,7 +1,9 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
+	"strings"
 
 	"github.com/goccy/go-yaml/token"
 )
@@ -13,6 +15,7 @@ const (
 	maxKeyPath     = 512    // bytes of the keys that lead to one value
 	maxMappingKeys = 10_000 // keys of one mapping
 	maxEmptyValues = 1_000  // keys and list items with nothing after them
+	maxAngleRun    = 256    // "<" in a row; the lexer pays for these, so they are checked on the text
 )
 
 // level is a list or mapping that is still open.
@@ -37,7 +40,7 @@ func (s *source) checkShape(tokens token.Tokens) bool {
 	checkedLine := 0
 	for i, t := range tokens {
 		shape.follow(tokens, i)
-		at, complaint := s.position(t), shape.complaint()
+		at, complaint := s.position(t), cmp.Or(shape.complaint(), tokenComplaint(tokens, i))
 		if (t.Type == token.MappingValueType || t.Type == token.SequenceEntryType) && !shape.inBrackets() && at.Line != checkedLine {
 			checkedLine = at.Line
 			if indentedWithTab.MatchString(s.lines[at.Line-1]) {
@@ -50,6 +53,28 @@ func (s *source) checkShape(tokens token.Tokens) bool {
 		}
 	}
 	return true
+}
+
+// tokenComplaint refuses what the library would misread, or nest without bound.
+func tokenComplaint(tokens token.Tokens, i int) string {
+	t, previous := tokens[i], tokens[max(i-1, 0)].Type
+	switch t.Type {
+	case token.TagType:
+		return "YAML tags are not supported; put a value that starts with ! in quotes"
+	case token.MappingKeyType:
+		return "explicit YAML keys are not supported; put a value that starts with ? in quotes"
+	case token.AnchorType:
+		if i >= 2 && tokens[i-2].Type == token.AnchorType {
+			return "a value has one anchor at most"
+		}
+	case token.SingleQuoteType, token.InvalidType:
+	default:
+		inBlock := previous == token.LiteralType || previous == token.FoldedType
+		if !inBlock && strings.Contains(strings.TrimSpace(t.Origin), "\t") {
+			return `this value has a tab inside it; write a space, or \t in double quotes`
+		}
+	}
+	return ""
 }
 
 func (s *shape) top() *level      { return &s.levels[len(s.levels)-1] }

@@ -16,7 +16,12 @@ import (
 
 const byteOrderMark = "\uFEFF"
 
-var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+// YAML gives these no meaning, but the lexer miscounts lines that end in CR and
+// refuses a tab before a comment or on a blank line.
+var (
+	lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+	idleTabs = regexp.MustCompile(`(?m)^\t[ \t]*(#|$)`)
+)
 
 // source is one file on its way from bytes to nodes.
 type source struct {
@@ -34,10 +39,10 @@ func (d *decoder) readYAML(name, dir string, content []byte) *node {
 		d.fail(Position{File: name}, "cannot read the configuration: %v", errTooLarge)
 		return nil
 	}
-	// YAML gives every line end the same meaning, and the lexer counts only LF well.
 	text := lineEnds.Replace(strings.TrimPrefix(string(content), byteOrderMark))
+	text = idleTabs.ReplaceAllString(text, "$1")
 	s := &source{origin: &origin{d, dir}, name: name, lines: strings.Split(text, "\n"), anchors: map[string]*node{}}
-	if !s.checkEncoding() {
+	if !s.checkCharacters() {
 		return nil
 	}
 	body := s.parseDocument(text)
@@ -57,7 +62,7 @@ func (s *source) position(at *token.Token) Position {
 	return Position{s.name, min(max(at.Position.Line, 1), len(s.lines))}
 }
 
-func (s *source) checkEncoding() bool {
+func (s *source) checkCharacters() bool {
 	isControl := func(r rune) bool { return unicode.IsControl(r) && r != '\t' }
 	for i, line := range s.lines {
 		switch at := (Position{s.name, i + 1}); {
@@ -67,6 +72,8 @@ func (s *source) checkEncoding() bool {
 			s.decoder.fail(at, "this line holds a control character: %s", quote(line))
 		case strings.HasPrefix(strings.TrimLeft(line, " "), "\u00A0"):
 			s.decoder.fail(at, "this line is indented with no-break spaces, as pasted text often is; use plain spaces")
+		case strings.Contains(line, strings.Repeat("<", maxAngleRun+1)):
+			s.decoder.fail(at, `this line has more than %d "<" in a row`, maxAngleRun)
 		default:
 			continue
 		}

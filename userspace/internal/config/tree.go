@@ -19,6 +19,7 @@ const (
 func (s *source) convert(from ast.Node, key string) *node {
 	n := &node{origin: s.origin, position: s.position(from.GetToken()), key: key, size: valueOverhead}
 	if s.tooBig {
+		n.kind = broken
 		return n
 	}
 	switch from := from.(type) {
@@ -41,9 +42,6 @@ func (s *source) convert(from ast.Node, key string) *node {
 		n.kind = empty
 	case *ast.LiteralNode:
 		n.setText(from.Value.Value)
-	case *ast.TagNode:
-		n.fail("YAML tags such as %s are not supported; put a value that starts with ! in quotes", quote(from.Start.Value))
-		n.kind = broken
 	case ast.ScalarNode:
 		n.setText(from.GetToken().Value)
 	default:
