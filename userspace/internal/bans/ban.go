@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/cutwater/cutwater/loader/lists"
 	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
@@ -17,16 +18,6 @@ const (
 	MaxOrigin  = 64  // bytes
 	maxOrigins = 64
 )
-
-// Canonical returns the one spelling of a prefix: masked, and IPv4 if it lies
-// among the IPv4-mapped addresses.
-func Canonical(prefix netip.Prefix) netip.Prefix {
-	prefix = prefix.Masked()
-	if prefix.Addr().Is4In6() {
-		return netip.PrefixFrom(prefix.Addr().Unmap(), prefix.Bits()-96)
-	}
-	return prefix
-}
 
 // Source returns what an automatic ban on the address covers: an IPv4 address,
 // or the /64 that one IPv6 subscriber can send from.
@@ -38,7 +29,7 @@ func Source(address netip.Addr) netip.Prefix {
 
 // Normalize checks a ban, fills in its defaults and spells it the one way.
 func Normalize(ban report.Ban, now time.Time) (report.Ban, error) {
-	ban.Prefix = Canonical(ban.Prefix)
+	ban.Prefix = lists.Canonical(ban.Prefix)
 	if ban.Origin == "" {
 		ban.Origin = report.OriginManual
 	}

@@ -175,8 +175,10 @@ func (s *Store) commit(records []record) error {
 			s.table.set(prefix, bans)
 		}
 		slices.Reverse(touched) // what was added leaves before what it displaced returns
-		_, undoErr := s.enforce(touched)
-		return errors.Join(err, undoErr)
+		if _, failure := s.enforce(touched); failure != nil && !errors.Is(err, failure) {
+			return errors.Join(err, failure)
+		}
+		return err
 	}
 
 	entries := entriesOf(effects)

@@ -1,0 +1,143 @@
+package firewall
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cutwater/cutwater/loader/lists"
+	"github.com/cutwater/cutwater/userspace/internal/bans"
+	"github.com/cutwater/cutwater/userspace/internal/report"
+)
+
+// maxNotes bounds the notes on single bans in one answer.
+const maxNotes = 20
+
+// Ban records all of the request's bans or none, and returns once they are
+// enforced and on disk. It skips those that have already expired.
+func (f *Firewall) Ban(request report.BanRequest) (report.BanResult, error) {
+	now := time.Now()
+	wanted := make([]report.Ban, 0, len(request.Bans))
+	for _, ban := range request.Bans {
+		ban, err := bans.Normalize(ban, now)
+		if err != nil {
+			return report.BanResult{}, err
+		}
+		if bans.InForce(ban, now) {
+			wanted = append(wanted, ban)
+		}
+	}
+	if !request.Force {
+		if err := checkLockOut(wanted, request.Protected); err != nil {
+			return report.BanResult{}, err
+		}
+	}
+	if err := f.enforcePinned(); err != nil {
+		return report.BanResult{}, err
+	}
+	displaced, err := f.store.Ban(wanted)
+	if err != nil {
+		return report.BanResult{}, err
+	}
+
+	notes := f.policy.Load().exemptionNotes(wanted)
+	if expired := len(request.Bans) - len(wanted); expired > 0 {
+		notes = append(notes, fmt.Sprintf("skipped %d of the bans, which had already expired", expired))
+	}
+	if displaced > 0 {
+		notes = append(notes, fmt.Sprintf("the ban table is full, so %d of the automatic bans gave way: raise firewall.max_bans", displaced))
+	}
+	return report.BanResult{Banned: len(wanted), Notes: notes}, nil
+}
+
+// exemptionNotes names the bans that trusted proxies escape.
+func (p *policy) exemptionNotes(wanted []report.Ban) []string {
+	notes := []string{}
+	for _, ban := range wanted {
+		entry, trusted := p.trustedEntry(ban.Prefix)
+		switch {
+		case !trusted:
+		case len(notes) == maxNotes:
+			return append(notes, "more of the bans have no effect on trusted proxies")
+		case entry.Prefix.Bits() <= ban.Prefix.Bits():
+			notes = append(notes, fmt.Sprintf("the ban on %s is recorded but has no effect: it is in trusted_proxies (%s)", ban.Prefix, entry.Position))
+		default:
+			notes = append(notes, fmt.Sprintf("the ban on %s has no effect on %s, which is in trusted_proxies (%s)", ban.Prefix, entry.Prefix, entry.Position))
+		}
+	}
+	return notes
+}
+
+// AutoBan keeps an address, or its /64, away from our own listeners for a time.
+// It returns once the ban is enforced, without waiting for the disk, and ignores
+// an exempt address. The origin is report.OriginLimit or report.OriginAbuse.
+func (f *Firewall) AutoBan(address netip.Addr, duration time.Duration, origin, reason string) error {
+	if f.policy.Load().exempts(address) {
+		return nil
+	}
+	now := time.Now()
+	ban, err := bans.Normalize(report.Ban{
+		Prefix:  bans.Source(address),
+		Scope:   report.ScopeService,
+		Origin:  origin,
+		Reason:  strings.ToValidUTF8(reason[:min(len(reason), bans.MaxReason)], ""),
+		Expires: new(now.Add(duration)),
+	}, now)
+	if err != nil {
+		return err
+	}
+	if !bans.Automatic(ban) || duration <= 0 {
+		return fmt.Errorf("an automatic ban cannot have the origin %q and last %s", origin, duration)
+	}
+	return f.store.BanAutomatically(ban)
+}
+
+// Unban lifts bans, and names those that still cover the prefix.
+func (f *Firewall) Unban(request report.UnbanRequest) (report.UnbanResult, error) {
+	prefix := lists.Canonical(request.Prefix)
+	if request.All == prefix.IsValid() {
+		return report.UnbanResult{}, errors.New("name either one address or CIDR to unban, or --all")
+	}
+	var prefixes []netip.Prefix
+	if prefix.IsSingleIP() {
+		prefixes = slices.Compact([]netip.Prefix{prefix, bans.Source(prefix.Addr())})
+	} else if !request.All {
+		prefixes = []netip.Prefix{prefix}
+	}
+	if err := f.enforcePinned(); err != nil {
+		return report.UnbanResult{}, err
+	}
+	lifted, err := f.store.Lift(prefixes, func(ban report.Ban) bool {
+		return (request.Origin == "" || ban.Origin == request.Origin) &&
+			(request.All || ban.Prefix == prefix || bans.Automatic(ban))
+	})
+	if err != nil {
+		return report.UnbanResult{}, err
+	}
+	return report.UnbanResult{Lifted: lifted, Remaining: f.store.Covering(prefix)}, nil
+}
+
+// Bans lists the bans in force.
+func (f *Firewall) Bans() (report.Bans, error) {
+	return report.Bans{Bans: f.store.List()}, nil
+}
+
+// Subscribe returns the state of every banned prefix, and passes each later
+// change to notify, in order, until cancel returns. notify may keep its argument
+// but not change it, and must neither block nor call the Firewall.
+func (f *Firewall) Subscribe(notify func([]bans.Entry)) (current []bans.Entry, cancel func()) {
+	return f.store.Subscribe(notify)
+}
+
+// enforcePinned makes a change to the bans reach the pinned maps when no daemon runs.
+func (f *Firewall) enforcePinned() error {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	if err := f.adoptPins(); err != nil {
+		return err
+	}
+	return f.enforceBans()
+}

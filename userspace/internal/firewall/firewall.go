@@ -1,0 +1,150 @@
+// Package firewall joins the configuration, the bans and the XDP program, and
+// answers the operator's commands about them, inside the daemon or without one.
+package firewall
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cutwater/cutwater/loader/lists"
+	"github.com/cutwater/cutwater/userspace/internal/bans"
+	"github.com/cutwater/cutwater/userspace/internal/config"
+	"github.com/cutwater/cutwater/userspace/internal/report"
+	"github.com/cutwater/cutwater/userspace/internal/statefile"
+)
+
+// lockPatience lets another command finish. A daemon never lets go.
+const lockPatience = 2 * time.Second
+
+// ErrLocked means that another process holds the state, and may soon let go.
+var ErrLocked = statefile.ErrLocked
+
+// Options says where the firewall keeps its state.
+type Options struct {
+	StateDir string // "": store nothing
+	PinDir   string // "": pin nothing, and detach on Close
+	Logger   *slog.Logger
+}
+
+// Firewall is the one writer of the bans and of the kernel's state. Its methods
+// may be called from any goroutine, until Close.
+type Firewall struct {
+	options Options
+	lock    *os.File // of the state directory, if there is one
+	store   *bans.Store
+	policy  atomic.Pointer[policy]
+
+	mutex  sync.Mutex // guards what follows; never taken by AutoBan or Why
+	kernel *kernel    // nil until something needs it
+	// Why the last good configuration could not be read or written.
+	unreadable, unsaved error
+}
+
+// Open takes the state directory, and reads the journal and the last good
+// configuration. It leaves the kernel alone, so that a command that only reads
+// changes nothing. The function DetachAll works where Open fails.
+func Open(options Options) (*Firewall, error) {
+	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
+	f := &Firewall{options: options}
+	policy, err := emptyPolicy()
+	if err != nil {
+		return nil, err
+	}
+	if dir := options.StateDir; dir != "" {
+		if f.lock, err = statefile.Lock(dir, lockPatience); err != nil {
+			return nil, fmt.Errorf("state directory %s: %w (--state-dir chooses another)", dir, err)
+		}
+		if stored, err := loadLastGood(dir); err != nil {
+			f.unreadable = fmt.Errorf("cannot use the last good configuration: %w; start the daemon to replace it, or give attach a file with -c", err)
+			options.Logger.Warn(f.unreadable.Error())
+		} else if stored != nil {
+			policy = stored
+		}
+	}
+	f.policy.Store(policy)
+	if f.store, err = bans.Open(options.StateDir, policy.config.Firewall.MaxBans, options.Logger); err != nil {
+		f.lock.Close()
+		return nil, err
+	}
+	return f, nil
+}
+
+// Close saves the automatic bans and lets go. What is pinned keeps filtering.
+func (f *Firewall) Close() error {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	defer f.lock.Close()
+	return errors.Join(f.store.Close(), f.releaseKernel())
+}
+
+// Apply puts a configuration in force, whole or not at all, and stores it as the
+// last good one. Its interfaces are attached, and all others detached. With no
+// interfaces and nothing pinned, it needs no privilege.
+func (f *Firewall) Apply(c *config.Config) error {
+	next, err := compile(c)
+	if err != nil {
+		return err
+	}
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	if len(c.Interfaces) == 0 {
+		if err = f.detachAll(); err == nil {
+			err = f.releaseKernel()
+		}
+	} else {
+		err = f.filter(next, c.Interfaces, true)
+	}
+	if err != nil {
+		return err
+	}
+	f.adoptPolicy(next)
+	return nil
+}
+
+// adoptPolicy makes a policy that the kernel has accepted the one in force.
+func (f *Firewall) adoptPolicy(next *policy) {
+	f.policy.Store(next)
+	f.store.SetCapacity(next.config.Firewall.MaxBans)
+	f.unreadable, f.unsaved = nil, nil
+	if f.options.StateDir == "" {
+		return
+	}
+	// A full disk must not keep the daemon from starting.
+	if err := saveLastGood(f.options.StateDir, next.config.Sources); err != nil {
+		f.unsaved = fmt.Errorf("cannot store the last good configuration: %w; free some space and reload, or commands use an older one while no daemon runs", err)
+		f.options.Logger.Warn(f.unsaved.Error())
+	}
+}
+
+// Lists returns the compiled lists in force, and what each of them means.
+func (f *Firewall) Lists() (*lists.Table, Roles) {
+	policy := f.policy.Load()
+	return policy.table, policy.roles
+}
+
+// Warnings says what works less well than it should.
+func (f *Firewall) Warnings() []report.Warning {
+	warnings := append([]report.Warning{}, f.store.Warnings()...)
+	warn := func(code, message string) {
+		warnings = append(warnings, report.Warning{Code: code, Message: message})
+	}
+	for _, nic := range f.Interfaces() {
+		if nic.Mode == report.Absent {
+			warn("interface_absent", nic.Name+" has gone, and is attached again when it returns")
+		} else if nic.Fallback != "" {
+			warn("generic_xdp", nic.Name+" is filtered in generic mode, which is slower and turns GRO off, because native mode failed: "+nic.Fallback)
+		}
+	}
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	if err := cmp.Or(f.unreadable, f.unsaved); err != nil {
+		warn("last_good_configuration", err.Error())
+	}
+	return warnings
+}

@@ -1,0 +1,122 @@
+package firewall
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+
+	"github.com/cutwater/cutwater/loader"
+	"github.com/cutwater/cutwater/userspace/internal/bans"
+)
+
+// A kernel is the open datapath, and how far it is in step with the Firewall.
+type kernel struct {
+	*loader.Datapath
+	policy    *policy // nil while it runs whatever was pinned
+	enforcing bool    // its bans follow the store
+
+	stopWatching func() // nil until the watcher runs
+}
+
+// Update implements bans.Kernel.
+func (k *kernel) Update(effects []bans.Effect) error { return k.SetBans(kernelBans(effects)) }
+
+// Replace implements bans.Kernel.
+func (k *kernel) Replace(effects []bans.Effect) error { return k.ReplaceBans(kernelBans(effects)) }
+
+func kernelBans(effects []bans.Effect) []loader.Ban {
+	converted := make([]loader.Ban, len(effects))
+	for i, effect := range effects {
+		converted[i] = loader.Ban(effect)
+	}
+	return converted
+}
+
+// watch attaches again to interfaces that go and come back, until stopWatching.
+func (k *kernel) watch(logger *slog.Logger) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var watcher sync.WaitGroup
+	watcher.Go(func() {
+		err := k.Watch(ctx, func(nic loader.Attachment, err error) {
+			switch {
+			case err != nil:
+				logger.Error("an interface is not filtered", "interface", nic.Name, "error", err)
+			case nic.Gone:
+				logger.Warn("an interface has gone", "interface", nic.Name)
+			default:
+				logger.Info("filtering again", "interface", nic.Name, "mode", nic.Mode)
+			}
+		})
+		if err != nil {
+			logger.Error("interfaces that return are no longer attached again", "error", err)
+		}
+	})
+	k.stopWatching = func() { cancel(); watcher.Wait() }
+}
+
+// The callers of the methods below hold f.mutex.
+
+// openKernel adopts what is pinned, or starts empty.
+func (f *Firewall) openKernel() error {
+	if f.kernel != nil {
+		return nil
+	}
+	datapath, err := loader.Open(f.options.PinDir)
+	if err == nil {
+		f.kernel = &kernel{Datapath: datapath}
+	}
+	return err
+}
+
+// adoptPins leaves f.kernel nil if it was, and nothing is pinned.
+func (f *Firewall) adoptPins() error {
+	if !loader.Pinned(f.options.PinDir) {
+		return nil
+	}
+	return f.openKernel()
+}
+
+// enforceBans makes the kernel's bans follow the store from now on.
+func (f *Firewall) enforceBans() error {
+	if f.kernel == nil || f.kernel.enforcing {
+		return nil
+	}
+	err := f.store.EnforceIn(f.kernel)
+	f.kernel.enforcing = err == nil
+	return err
+}
+
+// install gives the open kernel the bans, and then the policy. In that order no
+// ban lapses, even if the maps have to be rebuilt.
+func (f *Firewall) install(p *policy) error {
+	// The pinned table may be too small until the policy has resized it.
+	if err := f.enforceBans(); err != nil && !errors.Is(err, loader.ErrBansFull) {
+		return err
+	}
+	if f.kernel.policy != p {
+		err := f.kernel.Apply(loader.Policy{
+			Services: p.services,
+			Lists:    p.table,
+			Trusted:  p.roles.Exempt,
+			MaxBans:  max(p.config.Firewall.MaxBans, f.store.Len()),
+		})
+		if err != nil {
+			return err
+		}
+		f.kernel.policy = p
+	}
+	return f.enforceBans()
+}
+
+func (f *Firewall) releaseKernel() error {
+	released := f.kernel
+	if released == nil {
+		return nil
+	}
+	f.kernel = nil
+	if released.stopWatching != nil {
+		released.stopWatching()
+	}
+	return errors.Join(f.store.EnforceIn(nil), released.Close())
+}

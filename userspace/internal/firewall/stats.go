@@ -1,0 +1,37 @@
+package firewall
+
+import (
+	"maps"
+
+	"github.com/cutwater/cutwater/loader"
+	"github.com/cutwater/cutwater/userspace/internal/report"
+)
+
+// Stats reads the XDP program's counters, which are zero if there is none. Its
+// cost does not grow with the bans.
+func (f *Firewall) Stats() (report.Stats, error) {
+	stats := report.NewStats()
+	for _, reason := range loader.DropReasons() {
+		stats.Drops[reason], stats.Observed[reason] = 0, 0
+	}
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	if err := f.adoptPins(); err != nil || f.kernel == nil {
+		return stats, err
+	}
+	counted, err := f.kernel.Stats()
+	if err != nil {
+		return stats, err
+	}
+	stats.Packets = report.Packets{Received: counted.Received(), Passed: counted.Passed, Dropped: counted.Dropped}
+	maps.Copy(stats.Drops, counted.Drops)
+	for _, nic := range counted.Interfaces {
+		stats.Interfaces = append(stats.Interfaces, report.InterfaceStats(nic))
+	}
+	for _, m := range counted.Maps {
+		stats.Maps = append(stats.Maps, report.Map{
+			Name: m.Name, Type: m.Type, Entries: uint64(m.Entries), Capacity: uint64(m.Capacity), Bytes: m.Bytes,
+		})
+	}
+	return stats, nil
+}
