@@ -49,14 +49,14 @@ func TestBadYAMLNamesItsLine(t *testing.T) {
 
 func TestBadKeysAndValuesNameTheirLines(t *testing.T) {
 	expectRefusals(t, [][]string{
-		{"listners: []\nengine:\n  workers: 0\n  driver: iouring\n  zzz: 1\n  x-a: 1",
+		{"listenerz: []\nengine:\n  workers: 0\n  driver: iouring\n  zzz: 1\n  x-a: 1",
 			`1: did you mean "listeners"?`, "3: from 1 to 1024", `4: did you mean "io_uring"?`, "5: the choices are workers, driver", "6: unknown key"},
 		{"engine:\n  user:\n  busy_poll: 2s\n  stop_timeout: 30", "2: has no value", "3: more than 1s", "4: a number and a unit"},
 		{"engine: {workers: [1]}", "1: not a list"},
 		{"firewall:\n  max_bans: none", "2: whole number"},
 		{"interfaces:\n- eth0\n- name: eth0\n- a b\n- {mode: native}", "3: already used at c.yaml:2", "4: not an interface's name", `5: needs "name"`},
 		{"trusted_proxies:\n- fe80::1%eth0\n- 10.0.0.0/33\n- host", "2: zone", "3: not an IP address", "4: not an IP address"},
-		{"x-a: &a {adress: ':80'}\nlisteners: [*a, *a]", `1: did you mean "address"?`},
+		{"x-a: &a {addrezz: ':80'}\nlisteners: [*a, *a]", `1: did you mean "address"?`},
 		{"listeners:\n- name: a", `2: needs "address"`},
 		{"listeners:\n- {name: a, address: ':1'}\n- {name: a, address: ':2', protocol: tcp}", "3: already used", "3: unknown value"},
 		{"listeners:\n  address:\n  - 80\n  - localhost:80\n  - :0\n  - 'unix:'\n  - unix:/" + strings.Repeat("a", 107),
