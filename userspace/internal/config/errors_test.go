@@ -36,6 +36,8 @@ func TestBadYAMLNamesItsLine(t *testing.T) {
 		{"? a\n: b", "1: explicit YAML keys"},
 		{"x-a: &a &b c", "1: one anchor"},
 		{"x-a: " + strings.Repeat("<", 257), "1: in a row"},
+		{"engine:\n  workers:\u00a01", "2: no-break spaces"},
+		{"```yaml\nengine: {}\n```", "1: Markdown fence"},
 		{"- a", "1: found a list"},
 		{"engine: *gone", `1: no anchor "&gone"`},
 		{"x-a: &a [*a]", `1: no anchor "&a"`},

@@ -62,6 +62,8 @@ func (s *source) position(at *token.Token) Position {
 	return Position{s.name, min(max(at.Position.Line, 1), len(s.lines))}
 }
 
+var noBreakSpace = regexp.MustCompile(`^[ -]*([\w-]+: *)?\x{A0}`)
+
 func (s *source) checkCharacters() bool {
 	isControl := func(r rune) bool { return unicode.IsControl(r) && r != '\t' }
 	for i, line := range s.lines {
@@ -70,8 +72,8 @@ func (s *source) checkCharacters() bool {
 			s.decoder.fail(at, "this is not UTF-8 text; save the file as UTF-8")
 		case strings.ContainsFunc(line, isControl):
 			s.decoder.fail(at, "this line holds a control character: %s", quote(line))
-		case strings.HasPrefix(strings.TrimLeft(line, " "), "\u00A0"):
-			s.decoder.fail(at, "this line is indented with no-break spaces, as pasted text often is; use plain spaces")
+		case noBreakSpace.MatchString(line):
+			s.decoder.fail(at, "this line has no-break spaces around its key, as pasted text often does; use plain spaces")
 		case strings.Contains(line, strings.Repeat("<", maxAngleRun+1)):
 			s.decoder.fail(at, `this line has more than %d "<" in a row`, maxAngleRun)
 		default:
@@ -142,6 +144,7 @@ var syntaxAdvice = []struct {
 	{regexp.MustCompile(`(^|[^"'])\[[0-9A-Fa-f:.]+\]:\d`), `put an IPv6 address with a port in quotes, as in "[::1]:443"`},
 	{regexp.MustCompile(`[0-9A-Fa-f]::\s*($|[,\]}#])`), `put an address that ends in a colon in quotes`},
 	{regexp.MustCompile(`\{[a-z_]+\}`), `put a value with a {placeholder} in quotes`},
+	{regexp.MustCompile("^```"), "remove the Markdown fence"},
 }
 
 func (s *source) failSyntax(err error) {
