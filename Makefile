@@ -1,6 +1,7 @@
 # docs/testing.md describes every target.
 
-VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
+# The toolchain stamps the version, where git can tell it.
+FROM_GIT = $(shell git rev-parse HEAD >/dev/null 2>&1 && echo true || echo false)
 MODULES := . tests
 FUZZTIME ?= 30s
 export RAPID_SEED ?= 1
@@ -14,7 +15,7 @@ BENCH_PACKAGES := nginx haproxy
 .NOTPARALLEL:
 
 build:
-	CGO_ENABLED=0 go build -trimpath -ldflags '-X main.version=$(VERSION)' -o bin/cutwater ./cmd/cutwater
+	CGO_ENABLED=0 go build -trimpath -buildvcs=$(FROM_GIT) -o bin/cutwater ./cmd/cutwater
 
 demo: build
 	bin/cutwater demo

@@ -75,7 +75,7 @@ func startNginx(l *lab, address string, s site) *rig.Process {
 			ssl_protocols TLSv1.3; ssl_conf_command Ciphersuites TLS_AES_128_GCM_SHA256;`, address, c.CertFile, c.KeyFile)
 	}
 	if s.streaming {
-		settings += "client_max_body_size 0; proxy_buffering off; proxy_request_buffering off; proxy_buffer_size 32k;"
+		settings += "client_max_body_size 0; proxy_buffering off; proxy_request_buffering off; proxy_buffer_size 16k; proxy_buffers 4 16k;"
 	}
 	return l.pinned(rig.Loopback(l)).Nginx(address, fmt.Sprintf(`
 	upstream origin { server %s; keepalive 1024; keepalive_requests 1000000000; }

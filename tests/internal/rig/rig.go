@@ -55,7 +55,7 @@ func install(path string) (output []byte, err error) {
 	if err != nil {
 		return root, err
 	}
-	build := exec.Command("go", "build", "-o", path, "./cmd/cutwater")
+	build := exec.Command("go", "build", "-buildvcs=false", "-o", path, "./cmd/cutwater")
 	build.Dir = strings.TrimSpace(string(root))
 	build.Env = append(os.Environ(), buildSettings...)
 	return build.CombinedOutput()
