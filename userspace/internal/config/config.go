@@ -51,6 +51,8 @@ type Engine struct {
 	User        string        // "": cutwater if that user exists, else nobody
 	BusyPoll    time.Duration // 0: never spin
 	StopTimeout time.Duration // 0: wait for ever
+	// DrainTimeout bounds an engine that another has replaced. 0: wait for ever.
+	DrainTimeout time.Duration
 }
 
 // Firewall holds the settings of the packet filter.

@@ -91,7 +91,7 @@ func fullExample(t testing.TB) string {
 func TestEmptyFilesGiveTheDefaults(t *testing.T) {
 	for _, text := range []string{"", "\n", "# nothing\n", "---\n", "---\n...\n", byteOrderMark, "{}", "listeners:\nengine:\n", "x-a: 1", "x-a: | # c\n  a\tb\nx-b:\t'a\tb'"} {
 		config := mustParse(t, text)
-		expect(t, "engine", config.Engine, Engine{Driver: "auto", StopTimeout: 30 * time.Second})
+		expect(t, "engine", config.Engine, Engine{Driver: "auto", StopTimeout: 30 * time.Second, DrainTimeout: time.Hour})
 		expect(t, "firewall", config.Firewall, Firewall{MaxBans: 250_000})
 		expect(t, "listeners", config.Listeners, nil)
 	}
@@ -101,7 +101,7 @@ func TestEveryKeyReachesItsField(t *testing.T) {
 	config := mustParse(t, fullExample(t))
 	expectProblems(t, config.Warnings)
 	expect(t, "interfaces", config.Interfaces, []Interface{{at(1), "eth0", "auto"}, {at(1), "eth1", "native"}})
-	expect(t, "engine", config.Engine, Engine{4, "epoll", "www", 50 * time.Microsecond, 0})
+	expect(t, "engine", config.Engine, Engine{4, "epoll", "www", 50 * time.Microsecond, 0, time.Hour})
 	expect(t, "trusted proxies", config.TrustedProxies, []Prefix{
 		{at(4), netip.MustParsePrefix("192.0.2.0/24")}, {at(5), netip.MustParsePrefix("::1/128")}})
 	expect(t, "firewall", config.Firewall, Firewall{1000})
@@ -202,7 +202,7 @@ engine:
   workers: 3
   <<: [*a, *b]
 interfaces: *name`)
-	expect(t, "engine", config.Engine, Engine{Workers: 3, Driver: "epoll", User: "bee", StopTimeout: 30 * time.Second})
+	expect(t, "engine", config.Engine, Engine{Workers: 3, Driver: "epoll", User: "bee", StopTimeout: 30 * time.Second, DrainTimeout: time.Hour})
 	expect(t, "interfaces", config.Interfaces, []Interface{{at(10), "bee", "auto"}})
 }
 

@@ -11,13 +11,14 @@ const (
 )
 
 func decodeEngine(n *node) Engine {
-	engine := Engine{Driver: "auto", StopTimeout: 30 * time.Second}
+	engine := Engine{Driver: "auto", StopTimeout: 30 * time.Second, DrainTimeout: time.Hour}
 	s := n.section()
 	read(s.get("workers"), &engine.Workers, between(1, maxWorkers))
 	read(s.get("driver"), &engine.Driver, oneOf("auto", "io_uring", "epoll"))
 	read(s.get("user"), &engine.User, parseName)
 	read(s.get("busy_poll"), &engine.BusyPoll, parseBusyPoll)
 	read(s.get("stop_timeout"), &engine.StopTimeout, parseTimeout)
+	read(s.get("drain_timeout"), &engine.DrainTimeout, parseTimeout)
 	s.finish()
 	return engine
 }
