@@ -7,16 +7,23 @@ import (
 	"os"
 	"time"
 
+	"github.com/cutwater/cutwater/userspace/internal/bans"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/control"
 	"github.com/cutwater/cutwater/userspace/internal/firewall"
 	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
+// CheckBan says what, if anything, is malformed in a ban.
+func CheckBan(ban Ban) error {
+	_, err := bans.Normalize(ban, time.Now())
+	return err
+}
+
 // Ban records and enforces all of the bans or none. Unless forced, it refuses to
 // cover the host's own addresses, its gateways, or the caller's SSH peer.
-func (a Appliance) Ban(ctx context.Context, bans []Ban, force bool) (BanResult, error) {
-	request := report.BanRequest{Bans: bans, Force: force, Protected: sshPeers(os.DirFS("/proc"), "self")}
+func (a Appliance) Ban(ctx context.Context, wanted []Ban, force bool) (BanResult, error) {
+	request := report.BanRequest{Bans: wanted, Force: force, Protected: sshPeers(os.DirFS("/proc"), "self")}
 	return askFirewall(ctx, a, func(f control.Firewall) (BanResult, error) { return f.Ban(request) })
 }
 

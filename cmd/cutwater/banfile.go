@@ -140,8 +140,8 @@ func parseJSONBan(entry []byte) (userspace.Ban, error) {
 	if err == nil {
 		fields.Ban.Prefix, err = userspace.ParsePrefix(fields.Prefix)
 	}
-	if scope := fields.Scope; err == nil && scope != "" && scope != "host" && scope != "service" {
-		err = fmt.Errorf("the scope %.64q is neither host nor service", scope)
+	if err == nil {
+		err = userspace.CheckBan(fields.Ban)
 	}
 	return fields.Ban, err
 }

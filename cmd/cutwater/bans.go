@@ -3,8 +3,6 @@ package main
 import (
 	"cmp"
 	"errors"
-	"fmt"
-	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize/english"
@@ -78,20 +76,18 @@ func requestedBans(c *cli.Context) ([]userspace.Ban, error) {
 	if err != nil {
 		return nil, err
 	}
-	now := time.Now()
-	expires := now.Add(lifetime)
+	expires := time.Now().Add(lifetime)
 	for i := range bans {
 		ban := &bans[i]
 		ban.Reason, ban.Origin = cmp.Or(c.String("reason"), ban.Reason), cmp.Or(origin, ban.Origin)
 		if lifetime > 0 {
 			ban.Expires = &expires
 		}
+		if err := userspace.CheckBan(*ban); err != nil {
+			return nil, usageError{err}
+		}
 	}
-	live := slices.DeleteFunc(bans, func(ban userspace.Ban) bool { return ban.Expires != nil && !ban.Expires.After(now) })
-	if expired := len(bans) - len(live); expired > 0 {
-		warn(c, fmt.Sprintf("left out %s", english.Plural(expired, "expired ban", "")))
-	}
-	return live, nil
+	return bans, nil
 }
 
 func namedBans(c *cli.Context) ([]userspace.Ban, error) {

@@ -35,7 +35,7 @@ func newApp() *cli.App {
 		Usage:           "an XDP packet filter and a reverse proxy in one",
 		UsageText:       "cutwater COMMAND [ARGUMENT] [flags]",
 		Version:         userspace.Version(),
-		Flags:           directoryFlags(),
+		Flags:           append(directoryFlags(), cli.HelpFlag),
 		Commands:        slices.Concat(runCommands(), statusCommands(), banCommands(), interfaceCommands(), aboutCommands()),
 		Action:          unknownCommand,
 		HideHelpCommand: true, // aboutCommands has one that fails as the others do
