@@ -1,0 +1,45 @@
+//go:build !race
+
+package router
+
+import (
+	"bytes"
+	"testing"
+)
+
+// readUntil reads up to the end of a message, and allocates nothing.
+func readUntil(w *wire, room, end []byte) []byte {
+	for size := 0; ; {
+		n, err := w.Read(room[size:])
+		if size += n; err != nil {
+			return nil
+		} else if bytes.HasSuffix(room[:size], end) {
+			return room[:size]
+		}
+	}
+}
+
+func TestAProxiedRequestAllocatesNothing(t *testing.T) {
+	e := startEdge(t, `
+  - host: "*.example.com"
+    limit: {requests: 1000000/s}
+    request_headers: {set: {X-Id: "{request_id}", X-From: "{client} {host}{uri}"}, remove: [Proxy]}
+    response_headers: {set: {X-Id: "{request_id}"}}
+    routes: [{path: /api/, strip_prefix: true, add_prefix: /v2/, proxy: %q}]`,
+		rawOrigin(t, func(w *wire, _ int) {
+			room, end, reply := make([]byte, 4096), []byte("\r\n\r\n"), []byte(okReply)
+			for readUntil(w, room, end) != nil {
+				_, _ = w.Write(reply)
+			}
+		}))
+	e.trustLoopback.Store(true)
+	c, room, end := e.dial(), make([]byte, 4096), []byte("\r\n\r\nok")
+	request := []byte("GET /api/a%20b?c HTTP/1.1\r\nHost: www.example.com\r\nX-Forwarded-For: 2001:db8::1, 198.19.0.1\r\n\r\n")
+	allocations := testing.AllocsPerRun(500, func() {
+		_, _ = c.Write(request)
+		if readUntil(c, room, end) == nil {
+			t.Fatal("no reply")
+		}
+	})
+	expect(t, "allocations for each request", allocations, 0)
+}
