@@ -24,7 +24,15 @@ func CheckBan(ban Ban) error {
 // cover the host's own addresses, its gateways, or the caller's SSH peer.
 func (a Appliance) Ban(ctx context.Context, wanted []Ban, force bool) (BanResult, error) {
 	request := report.BanRequest{Bans: wanted, Force: force, Protected: sshPeers(os.DirFS("/proc"), "self")}
-	return askFirewall(ctx, a, func(f control.Firewall) (BanResult, error) { return f.Ban(request) })
+	online := func(daemon control.Firewall) (BanResult, error) { return daemon.Ban(request) }
+	offline := func(f *firewall.Firewall) (BanResult, error) {
+		result, err := f.Ban(request)
+		if len(f.Interfaces()) == 0 {
+			result.Notes = append(result.Notes, "nothing enforces bans until `cutwater run` or `cutwater attach` uses "+a.StateDir)
+		}
+		return result, err
+	}
+	return askEither(ctx, a, online, func() (BanResult, error) { return withFirewall(a, offline) })
 }
 
 // Unban lifts bans. Lifting none is no error.

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"os/signal"
 	"runtime"
+	"syscall"
 
 	"github.com/urfave/cli/v2"
 
@@ -27,7 +29,8 @@ func aboutCommands() []*cli.Command {
 }
 
 func demo(c *cli.Context) error {
-	ctx, stop := untilStopped(c)
+	signal.Ignore(syscall.SIGPIPE) // `demo | head` must clean up too
+	ctx, stop := signal.NotifyContext(c.Context, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
 	defer stop()
 	return userspace.Demo(ctx, c.App.Writer)
 }

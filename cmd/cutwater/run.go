@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"log/slog"
 	"os/signal"
 	"syscall"
@@ -47,13 +46,8 @@ func runCommands() []*cli.Command {
 	}}
 }
 
-// untilStopped returns a context that SIGTERM and SIGINT end.
-func untilStopped(c *cli.Context) (context.Context, context.CancelFunc) {
-	return signal.NotifyContext(c.Context, syscall.SIGTERM, syscall.SIGINT)
-}
-
 func run(c *cli.Context) error {
-	ctx, stop := untilStopped(c)
+	ctx, stop := signal.NotifyContext(c.Context, syscall.SIGTERM, syscall.SIGINT)
 	defer stop()
 	logger := slog.New(slog.NewTextHandler(c.App.ErrWriter, nil))
 	switch {
