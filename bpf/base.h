@@ -1,0 +1,15 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// What every header needs.
+#pragma once
+
+#include <linux/bpf.h>
+#include <stdbool.h>
+
+#include <bpf/bpf_endian.h>
+#include <bpf/bpf_helpers.h>
+
+#define INLINE static __always_inline
+
+// The verifier checks a global function once, by itself, so its branches do not
+// multiply its caller's. In return it must test pointer arguments for NULL.
+#define VERIFIED_ALONE __attribute__((noinline))

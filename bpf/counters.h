@@ -1,0 +1,54 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Counters: each packet adds one to its reason and one to its interface.
+// They are kept for each CPU, so they need no atomic instructions.
+#pragma once
+
+#include "reasons.h"
+
+#define MAX_INTERFACES 256
+
+struct traffic {
+	__u64 packets;
+	__u64 bytes;
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, REASON_SLOTS);
+	__type(key, enum reason);
+	__type(value, __u64);
+} reasons SEC(".maps");
+
+// By interface index. The program adds entries itself, because a bond's packets
+// arrive under its members' indexes; the loader removes them.
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_HASH);
+	__uint(max_entries, MAX_INTERFACES);
+	__type(key, __u32);
+	__type(value, struct traffic);
+} interfaces SEC(".maps");
+
+INLINE struct traffic *traffic_of(__u32 interface)
+{
+	struct traffic *traffic = bpf_map_lookup_elem(&interfaces, &interface);
+
+	if (traffic)
+		return traffic;
+	bpf_map_update_elem(&interfaces, &interface, &(struct traffic){}, BPF_NOEXIST);
+	return bpf_map_lookup_elem(&interfaces, &interface);
+}
+
+INLINE void count(struct xdp_md *context, enum reason reason, __u32 length)
+{
+	__u64 *packets = bpf_map_lookup_elem(&reasons, &reason);
+
+	if (packets)
+		*packets += 1;
+
+	struct traffic *traffic = traffic_of(context->ingress_ifindex);
+
+	if (traffic) {
+		traffic->packets += 1;
+		traffic->bytes += length;
+	}
+}

@@ -1,0 +1,36 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// What the parser learns, and all that the later stages see of a packet.
+#pragma once
+
+#include "base.h"
+
+// An IPv6 address. An IPv4 address has its mapped form, ::ffff:a.b.c.d.
+struct address {
+	__be32 words[4];
+};
+
+struct packet {
+	struct address source;
+	struct address destination;
+	__u32 offset; // of the next header to parse
+	__u32 end;    // of the frame, then of the IP packet without the frame's padding
+	__be16 source_port; // both are 0 in a later fragment, and unless TCP or UDP
+	__be16 destination_port;
+	__u8 protocol;
+	__u8 hop_limit;
+	__u8 icmp_type;
+	bool ipv6;
+	bool fragment;
+	bool later_fragment;
+	bool opens_connection; // a TCP SYN with no ACK
+};
+
+INLINE struct address mapped(__be32 ipv4)
+{
+	return (struct address){{0, 0, bpf_htonl(0xffff), ipv4}};
+}
+
+INLINE bool is_ipv4(const struct address *address)
+{
+	return (address->words[0] | address->words[1]) == 0 && address->words[2] == bpf_htonl(0xffff);
+}

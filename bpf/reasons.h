@@ -1,0 +1,29 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Why a packet got its verdict. Without the verdict and in lower case, each
+// name is the one that operators see.
+#pragma once
+
+#include "base.h"
+
+// The numbers index pinned counters, so they never change.
+enum reason {
+	CARRY_ON = 0,
+
+	PASS_DEFAULT = 1,
+	PASS_NOT_IP = 2,
+	PASS_ESSENTIAL = 3,
+	PASS_TRUSTED = 4,
+	PASS_REPLY = 5,
+
+	DROP_MALFORMED = 32,
+	DROP_TRUNCATED = 33,
+	DROP_HEADER_CHAIN = 34,
+	DROP_BAN = 35,
+};
+
+#define REASON_SLOTS 64
+
+INLINE bool is_drop(enum reason reason)
+{
+	return reason >= DROP_MALFORMED;
+}

@@ -1,0 +1,149 @@
+package loader
+
+import (
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/cilium/ebpf"
+	"golang.org/x/sys/unix"
+)
+
+// banTable keeps the two ban maps and their counts in step. The program skips a
+// kind whose count is 0, so a count rises before its entry is added and falls
+// after it is removed: a crash can only leave one too high, which replace mends.
+type banTable struct {
+	exact, ranges *ebpf.Map // owned by the generation
+	memory        []byte    // mapped until close
+	counts        *[xdpBanKindBAN_KINDS]atomic.Int32
+}
+
+func openBanTable(maps map[string]*ebpf.Map) (*banTable, error) {
+	memory, err := mapMemory(maps[xdpMapBanCounts])
+	if err != nil {
+		return nil, fmt.Errorf("map the ban counts: %w", err)
+	}
+	counts := (*[xdpBanKindBAN_KINDS]atomic.Int32)(unsafe.Pointer(&memory[0]))
+	return &banTable{exact: maps[xdpMapBans], ranges: maps[xdpMapBanRanges], memory: memory, counts: counts}, nil
+}
+
+func (t *banTable) close() { _ = unix.Munmap(t.memory) }
+
+// capacity bounds the two maps together.
+func (t *banTable) capacity() int { return int(t.exact.MaxEntries()) }
+
+func (t *banTable) mapFor(kind xdpBanKind) *ebpf.Map {
+	if kind >= xdpBanKindBAN_IPV4RANGE {
+		return t.ranges
+	}
+	return t.exact
+}
+
+// size returns the number of entries in one of the two maps.
+func (t *banTable) size(of *ebpf.Map) (size int) {
+	for kind := range xdpBanKindBAN_KINDS {
+		if t.mapFor(kind) == of {
+			size += int(t.counts[kind].Load())
+		}
+	}
+	return size
+}
+
+func (t *banTable) set(entries []banEntry) error {
+	for _, entry := range entries {
+		if entry.lifted() {
+			if err := t.remove(entry.key); err != nil {
+				return fmt.Errorf("remove a ban from the kernel: %w", err)
+			}
+		}
+	}
+	refused := 0
+	for _, entry := range entries {
+		if entry.lifted() {
+			continue
+		}
+		if err := t.put(entry); errors.Is(err, ErrBansFull) {
+			refused++
+		} else if err != nil {
+			return fmt.Errorf("write a ban into the kernel: %w", err)
+		}
+	}
+	if refused > 0 {
+		return fmt.Errorf("%d of %d bans found no room among %d: %w", refused, len(entries), t.capacity(), ErrBansFull)
+	}
+	return nil
+}
+
+func (t *banTable) remove(key xdpBanKey) error {
+	err := t.mapFor(key.Kind).Delete(&key)
+	if errors.Is(err, ebpf.ErrKeyNotExist) {
+		return nil
+	}
+	if err == nil {
+		t.counts[key.Kind].Add(-1)
+	}
+	return err
+}
+
+func (t *banTable) put(entry banEntry) error {
+	target, count := t.mapFor(entry.key.Kind), &t.counts[entry.key.Kind]
+	// The tries of older kernels ignore BPF_NOEXIST, so ask first.
+	var found xdpBan
+	if err := target.Lookup(&entry.key, &found); err != nil && !errors.Is(err, ebpf.ErrKeyNotExist) {
+		return err
+	}
+	if found.Length == entry.key.Length {
+		return target.Put(&entry.key, &entry.value)
+	}
+	if t.size(t.exact)+t.size(t.ranges) >= t.capacity() {
+		return ErrBansFull
+	}
+	count.Add(1)
+	err := target.Put(&entry.key, &entry.value)
+	if err != nil {
+		count.Add(-1)
+	}
+	return err
+}
+
+func (t *banTable) replace(entries []banEntry) error {
+	present, err := t.entries()
+	if err != nil {
+		return err
+	}
+	wanted := make(map[xdpBanKey]bool, len(entries))
+	for _, entry := range entries {
+		wanted[entry.key] = true
+	}
+	var counts [xdpBanKindBAN_KINDS]int32
+	for _, entry := range present {
+		counts[entry.key.Kind]++
+		if !wanted[entry.key] {
+			entries = append(entries, banEntry{key: entry.key})
+		}
+	}
+	for kind, count := range counts {
+		t.counts[kind].Store(count)
+	}
+	return t.set(entries)
+}
+
+// entries reads both maps, in batches.
+func (t *banTable) entries() (entries []banEntry, err error) {
+	const batchSize = 4096
+	keys, values := make([]xdpBanKey, batchSize), make([]xdpBan, batchSize)
+	for _, source := range []*ebpf.Map{t.exact, t.ranges} {
+		var cursor ebpf.MapBatchCursor
+		for done := false; !done; {
+			read, err := source.BatchLookup(&cursor, keys, values, nil)
+			if done = errors.Is(err, ebpf.ErrKeyNotExist); err != nil && !done {
+				return nil, fmt.Errorf("read the kernel's bans: %w", err)
+			}
+			for i := range read {
+				entries = append(entries, banEntry{keys[i], values[i]})
+			}
+		}
+	}
+	return entries, nil
+}

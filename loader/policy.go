@@ -1,0 +1,84 @@
+package loader
+
+import (
+	"encoding/binary"
+	"fmt"
+	"net/netip"
+	"os"
+
+	"github.com/cilium/ebpf"
+	"golang.org/x/sys/unix"
+
+	"github.com/cutwater/cutwater/loader/lists"
+)
+
+const (
+	defaultMaxBans = 250_000
+	largestMaxBans = 1 << 26 // the hash table's buckets alone then take 1 GiB
+)
+
+// Policy is all that the program enforces, apart from bans.
+type Policy struct {
+	// Services are our own TCP listeners. The address 0.0.0.0 stands for every
+	// IPv4 address; :: and the zero Addr stand for every address of both families.
+	Services []netip.AddrPort
+	// Lists may be nil. The kernel gets a copy.
+	Lists *lists.Table
+	// Trusted names the lists whose sources are never banned.
+	Trusted lists.Set
+	// MaxBans bounds the number of banned prefixes; 0 means 250,000. Lowering it
+	// evicts nothing.
+	MaxBans int
+}
+
+// settings returns the program's read-only data.
+func (p Policy) settings() (xdpPolicy, error) {
+	settings := xdpPolicy{TrustedLists: uint64(p.Trusted)}
+	ports, err := os.ReadFile("/proc/sys/net/ipv4/ip_local_port_range")
+	if err == nil {
+		_, err = fmt.Sscan(string(ports), &settings.FirstClientPort, &settings.LastClientPort)
+	}
+	if err != nil {
+		return settings, fmt.Errorf("read the range of client ports: %w", err)
+	}
+	return settings, nil
+}
+
+func (p Policy) serviceEntries() []ebpf.MapKV {
+	var entries []ebpf.MapKV
+	for _, service := range p.Services {
+		addresses := []netip.Addr{service.Addr().WithZone("")}
+		if !addresses[0].IsValid() || addresses[0] == netip.IPv6Unspecified() {
+			addresses = []netip.Addr{netip.IPv4Unspecified(), netip.IPv6Unspecified()}
+		}
+		for _, address := range addresses {
+			key := xdpService{Address: kernelAddress(address), Port: uint32(service.Port())}
+			entries = append(entries, ebpf.MapKV{Key: key, Value: uint8(1)})
+		}
+	}
+	return entries
+}
+
+func kernelAddress(address netip.Addr) (converted xdpAddress) {
+	raw := address.As16()
+	for i := range converted.Words {
+		converted.Words[i] = binary.NativeEndian.Uint32(raw[4*i:])
+	}
+	return converted
+}
+
+// copyLists fills the map through its memory, with no system call for each node.
+func copyLists(target *ebpf.Map, table *lists.Table) error {
+	memory, err := mapMemory(target)
+	if err != nil {
+		return fmt.Errorf("copy the lists into the kernel: %w", err)
+	}
+	copy(memory, table.Bytes())
+	return unix.Munmap(memory)
+}
+
+// mapMemory maps an array's values; the caller unmaps them.
+func mapMemory(array *ebpf.Map) ([]byte, error) {
+	size := int(array.MaxEntries()) * int(array.ValueSize())
+	return unix.Mmap(array.FD(), 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+}

@@ -1,0 +1,85 @@
+package loader
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// Watch attaches again to each filtered interface that goes and comes back,
+// until ctx ends, when it returns nil. It calls report, on its own goroutine and
+// with no lock held, when an interface goes, returns, or cannot be attached.
+func (d *Datapath) Watch(ctx context.Context, report func(Attachment, error)) error {
+	events, err := subscribeToLinks()
+	if err != nil {
+		return fmt.Errorf("watch the network interfaces: %w", err)
+	}
+	defer events.Close()
+	defer context.AfterFunc(ctx, func() { events.Close() })()
+
+	var reported map[string]string
+	for {
+		previous := reported
+		reported = map[string]string{}
+		for _, change := range d.reattach() {
+			news := fmt.Sprint(change.attachment, change.err)
+			if change.err != nil || change.attachment.Gone {
+				reported[change.attachment.Name] = news
+			}
+			if news != previous[change.attachment.Name] {
+				report(change.attachment, change.err)
+			}
+		}
+		// An event is only a cue to look, so its content and lost ones do not matter.
+		_, err := events.Read(make([]byte, 1))
+		if ctx.Err() != nil {
+			return nil
+		}
+		if err != nil && !errors.Is(err, unix.ENOBUFS) {
+			return fmt.Errorf("watch the network interfaces: %w", err)
+		}
+	}
+}
+
+func subscribeToLinks() (*os.File, error) {
+	socket, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, unix.NETLINK_ROUTE)
+	if err != nil {
+		return nil, err
+	}
+	if err := unix.Bind(socket, &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Groups: unix.RTMGRP_LINK}); err != nil {
+		return nil, errors.Join(err, unix.Close(socket))
+	}
+	return os.NewFile(uintptr(socket), "link events"), nil
+}
+
+type change struct {
+	attachment Attachment
+	err        error
+}
+
+// reattach deals with each name that no longer leads to the interface filtered.
+func (d *Datapath) reattach() (changes []change) {
+	d.mutex.Lock()
+	defer d.mutex.Unlock()
+	for name, known := range d.nics {
+		index, err := interfaceIndex(name)
+		if errors.Is(err, ErrNoInterface) {
+			if known.index() == 0 { // otherwise it was renamed, and is still filtered
+				changes = append(changes, change{attachment: known.describe()})
+			}
+			continue
+		}
+		if index != 0 && index == known.index() {
+			continue
+		}
+		if attached, err := d.attach(name, known.wanted); err != nil {
+			changes = append(changes, change{known.describe(), fmt.Errorf("attach to %q again: %w", name, err)})
+		} else {
+			changes = append(changes, change{attachment: attached.describe()})
+		}
+	}
+	return changes
+}
