@@ -79,8 +79,11 @@ func TestStoreFollowsItsModel(t *testing.T) {
 				for _, ban := range want {
 					byPrefix[ban.Prefix] = append(byPrefix[ban.Prefix], ban)
 				}
-				if !maps.EqualFunc(kernel.effects, byPrefix, func(e Effect, bans []report.Ban) bool { return e == effectOf(e.Prefix, bans) }) {
-					t.Fatalf("the kernel holds %v for %v", kernel.effects, spell(want))
+				s.mutex.Lock()
+				enforced := maps.Clone(kernel.effects)
+				s.mutex.Unlock()
+				if !maps.EqualFunc(enforced, byPrefix, func(e Effect, bans []report.Ban) bool { return e == effectOf(e.Prefix, bans) }) {
+					t.Fatalf("the kernel holds %v for %v", enforced, spell(want))
 				}
 				for _, probe := range probes {
 					address := netip.MustParseAddr(probe)
