@@ -34,7 +34,7 @@ func checkPath(t failer, rest string) {
 		return
 	}
 	segments := strings.Split(want[1:], "/")
-	for strip := range len(segments) {
+	for strip := range segments {
 		edited := appendEditedTarget(nil, path, strip, "/new")
 		got, err := appendNormalPath(nil, edited)
 		if want := "/new/" + strings.Join(segments[strip:], "/"); err != nil || string(got) != want {

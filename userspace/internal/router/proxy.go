@@ -77,7 +77,7 @@ func (x *exchange) passReply(reply message.Reply) error {
 				return err
 			}
 		}
-		if err == io.EOF {
+		if err == io.EOF { //nolint:errorlint // an error that wraps io.EOF is no clean end
 			break
 		}
 		if err != nil {

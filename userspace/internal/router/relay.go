@@ -42,7 +42,7 @@ func pump(to, from stream.Conn, progress func()) error {
 		if err == nil {
 			err = copyPiece(to, from)
 		}
-		if err == io.EOF {
+		if err == io.EOF { //nolint:errorlint // an error that wraps io.EOF is no clean end
 			return to.CloseWrite()
 		}
 		if err != nil {

@@ -43,7 +43,7 @@ func (c *connection) send(r *message.Request, options message.CallOptions) (cons
 // Next passes a piece of the reply on, and reports a server that breaks it off.
 func (c *connection) Next() ([]byte, error) {
 	piece, err := c.Reply.Next()
-	if err != nil && err != io.EOF {
+	if err != nil && err != io.EOF { //nolint:errorlint // an error that wraps io.EOF is no clean end
 		c.server.noteFailure(c.request, err)
 	}
 	return piece, err
