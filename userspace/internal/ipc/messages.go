@@ -1,0 +1,109 @@
+package ipc
+
+import (
+	"errors"
+	"net/netip"
+	"os"
+
+	"github.com/cutwater/cutwater/userspace/internal/bans"
+	"github.com/cutwater/cutwater/userspace/internal/config"
+	"github.com/cutwater/cutwater/userspace/internal/firewall"
+	"github.com/cutwater/cutwater/userspace/internal/report"
+)
+
+// A Command asks the engine for whatever is set in it. Commands run in order, and each is answered
+// by an Event with its ID.
+type Command struct {
+	ID uint64
+	// Bans are changes to the engine's mirror of the bans.
+	Bans  []bans.Entry
+	Lists *Lists
+	// Snapshot is applied whole or not at all.
+	Snapshot *Snapshot
+	Report   bool
+	// Stop makes the engine finish its requests and exit, as SIGTERM does.
+	Stop bool
+}
+
+// A Snapshot is all that the engine needs to serve one configuration.
+type Snapshot struct {
+	Config  *config.Config
+	Secrets config.Secrets
+	Workers int
+	// TicketKeys seal TLS session tickets, the newest first.
+	TicketKeys [][32]byte
+	// Sockets holds every socket of every address. An address's list only ever grows at its end.
+	Sockets map[config.Address][]*Descriptor
+}
+
+// Lists is the compiled address lists, in a sealed memfd, and what each list means.
+type Lists struct {
+	Table *Descriptor
+	Roles firewall.Roles
+}
+
+// An Event is the answer to a command or, if its ID is zero, news.
+type Event struct {
+	ID      uint64   `json:"id,omitempty"`
+	Error   string   `json:"error,omitempty"`
+	Report  *Report  `json:"report,omitempty"`
+	Offence *Offence `json:"offence,omitempty"`
+}
+
+// A Report is the engine's part of `status` and `stats`.
+type Report struct {
+	Driver      string                 `json:"driver"`
+	Workers     int                    `json:"workers"`
+	Warnings    []report.Warning       `json:"warnings"`
+	HTTP        report.HTTPStats       `json:"http"`
+	Connections report.ConnectionStats `json:"connections"`
+}
+
+// An Offence asks for a ban. It names no prefix and no duration: the supervisor decides those.
+type Offence struct {
+	Client netip.Addr `json:"client"`
+	Limit  string     `json:"limit"`
+}
+
+// A Descriptor is an open file that travels with a command.
+type Descriptor struct {
+	// Name is for messages.
+	Name string
+	file *os.File
+}
+
+// Pass wraps a file for sending.
+func Pass(file *os.File) *Descriptor { return &Descriptor{Name: file.Name(), file: file} }
+
+// File returns the file, which is open until its command is closed.
+func (d *Descriptor) File() (*os.File, error) {
+	if d.file == nil {
+		return nil, errors.New("the engine has no descriptor left for " + d.Name + "; raise its limit on open files")
+	}
+	return d.file, nil
+}
+
+// descriptors lists a command's descriptors in the order in which they travel.
+func (c *Command) descriptors() []*Descriptor {
+	var all []*Descriptor
+	if c.Lists != nil {
+		all = append(all, c.Lists.Table)
+	}
+	if c.Snapshot != nil {
+		for _, listener := range c.Snapshot.Config.Listeners {
+			for _, address := range listener.Addresses {
+				all = append(all, c.Snapshot.Sockets[address]...)
+			}
+		}
+	}
+	return all
+}
+
+// Close closes the descriptors of a command that was received.
+func (c *Command) Close() {
+	for _, descriptor := range c.descriptors() {
+		if descriptor.file != nil {
+			descriptor.file.Close()
+		}
+	}
+}

@@ -1,0 +1,47 @@
+package service
+
+import (
+	"context"
+	"time"
+)
+
+// drain stops accepting and waits for the connections to end. While another engine takes over, an
+// idle connection is left for its client to close, since a request may be on its way. Once stopping
+// ends, nobody takes over: idle connections close, and the rest get the stop timeout.
+func (s *service) drain(stopping context.Context) {
+	if s.engine == nil {
+		return
+	}
+	for _, l := range s.listeners {
+		l.sockets.Close()
+		l.server.Drain()
+	}
+	patience, giveUp := context.WithCancel(context.Background())
+	defer giveUp()
+	hurried := context.AfterFunc(stopping, func() {
+		for _, l := range s.listeners {
+			l.server.CloseIdle()
+		}
+		callAfter(patience, s.settings.StopTimeout, giveUp)
+	})
+	defer hurried()
+	if stopping.Err() == nil {
+		go callAfter(patience, s.settings.DrainTimeout, giveUp)
+	}
+	if err := s.engine.Shutdown(patience); err != nil {
+		s.logger.Warn("the time to drain ran out, so the remaining connections were reset")
+	}
+	s.router.Close()
+}
+
+// callAfter calls f after the timeout, unless ctx ends first. A timeout of zero never ends.
+func callAfter(ctx context.Context, timeout time.Duration, f func()) {
+	if timeout == 0 {
+		return
+	}
+	select {
+	case <-time.After(timeout):
+		f()
+	case <-ctx.Done():
+	}
+}

@@ -1,0 +1,156 @@
+package service
+
+import (
+	"context"
+	"maps"
+	"net/netip"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cutwater/cutwater/userspace/engine"
+	"github.com/cutwater/cutwater/userspace/internal/bans"
+	"github.com/cutwater/cutwater/userspace/internal/ipc"
+)
+
+const (
+	// evictionDelay lets the reply that earned a ban leave, and makes many bans share one sweep.
+	evictionDelay = 200 * time.Millisecond
+	// Workers share a shard only when there are more of them than this.
+	gateShards = 64
+)
+
+// A gate keeps banned sources out: it refuses their connections, and resets those that are open.
+type gate struct {
+	bans    bans.Set
+	lists   atomic.Pointer[sharedLists]
+	changed chan struct{}
+	denied  atomic.Uint64
+	shards  [gateShards]gateShard
+}
+
+type gateShard struct {
+	mu   sync.Mutex
+	open map[*engine.Conn]struct{}
+	_    [48]byte // fills the cache line
+}
+
+func newGate() *gate {
+	g := &gate{changed: make(chan struct{}, 1)}
+	g.lists.Store(&sharedLists{})
+	for i := range g.shards {
+		g.shards[i].open = map[*engine.Conn]struct{}{}
+	}
+	return g
+}
+
+func (g *gate) applyBans(entries []bans.Entry) {
+	g.bans.Apply(entries)
+	g.noteChange()
+}
+
+func (g *gate) applyLists(passed *ipc.Lists) error {
+	mapped, err := mapLists(passed)
+	if err != nil {
+		return err
+	}
+	g.lists.Store(mapped)
+	g.noteChange()
+	return nil
+}
+
+func (g *gate) noteChange() {
+	select {
+	case g.changed <- struct{}{}:
+	default:
+	}
+}
+
+// Trusted reports whether the address is a proxy that is believed about its clients.
+func (g *gate) Trusted(address netip.Addr) bool {
+	current := g.lists.Load()
+	return current.lookUp(address)&current.roles.Trusted != 0
+}
+
+// Exempt reports whether bans and limits pass the address by.
+func (g *gate) Exempt(address netip.Addr) bool {
+	current := g.lists.Load()
+	return current.lookUp(address)&current.roles.Exempt != 0
+}
+
+// Denied reports whether the address is kept out.
+func (g *gate) Denied(address netip.Addr) bool {
+	return g.bans.Covers(address) && !g.Exempt(address)
+}
+
+// admit resets the connection of a denied source. Any other must later leave.
+func (g *gate) admit(conn *engine.Conn) bool {
+	// It is listed before it is checked, so that a ban in between is found by the sweep.
+	shard := g.shardOf(conn)
+	shard.mu.Lock()
+	shard.open[conn] = struct{}{}
+	shard.mu.Unlock()
+	if g.Denied(conn.RemoteAddrPort().Addr()) {
+		g.evict(conn)
+		return false
+	}
+	return true
+}
+
+// leave forgets a connection, and reports whether it was still listed.
+func (g *gate) leave(conn *engine.Conn) bool {
+	shard := g.shardOf(conn)
+	shard.mu.Lock()
+	defer shard.mu.Unlock()
+	_, listed := shard.open[conn]
+	delete(shard.open, conn)
+	return listed
+}
+
+func (g *gate) evict(conn *engine.Conn) {
+	if g.leave(conn) {
+		g.denied.Add(1)
+	}
+	_ = conn.Abort() // it fails only if the connection has ended anyway
+}
+
+func (g *gate) shardOf(conn *engine.Conn) *gateShard {
+	return &g.shards[engine.WorkerIndex(conn.Context())%gateShards]
+}
+
+// patrol evicts the connections that a change has denied, until ctx ends.
+func (g *gate) patrol(ctx context.Context) {
+	for {
+		select {
+		case <-g.changed:
+			callAfter(ctx, evictionDelay, g.sweep)
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (g *gate) sweep() {
+	for i := range g.shards {
+		shard := &g.shards[i]
+		shard.mu.Lock()
+		open := slices.Collect(maps.Keys(shard.open))
+		shard.mu.Unlock()
+		for _, conn := range open {
+			if g.Denied(conn.RemoteAddrPort().Addr()) {
+				g.evict(conn)
+			}
+		}
+	}
+}
+
+func (g *gate) openConnections() (count uint64) {
+	for i := range g.shards {
+		shard := &g.shards[i]
+		shard.mu.Lock()
+		count += uint64(len(shard.open))
+		shard.mu.Unlock()
+	}
+	return count
+}

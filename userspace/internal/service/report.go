@@ -1,0 +1,37 @@
+package service
+
+import (
+	"fmt"
+
+	"github.com/cutwater/cutwater/userspace/internal/ipc"
+	"github.com/cutwater/cutwater/userspace/internal/report"
+)
+
+func (s *service) report() *ipc.Report {
+	workers, requests := s.engine.Stats(), s.router.Stats()
+	r := &ipc.Report{
+		Driver:  string(workers.Driver),
+		Workers: workers.Workers,
+		HTTP: report.HTTPStats{
+			Requests:       requests.Requests,
+			Responses:      map[string]uint64{},
+			Limited:        requests.Limited,
+			Denied:         requests.Denied,
+			Refused:        s.refused.Load(),
+			UpstreamErrors: requests.UpstreamErrors,
+		},
+		Connections: report.ConnectionStats{
+			Open:     s.gate.openConnections(),
+			Accepted: workers.Accepted,
+			Denied:   s.gate.denied.Load(),
+			Panics:   workers.Panics,
+		},
+	}
+	for class := 1; class < len(requests.Responses); class++ {
+		r.HTTP.Responses[fmt.Sprintf("%dxx", class)] = requests.Responses[class]
+	}
+	if workers.Fallback != "" {
+		r.Warnings = append(r.Warnings, report.Warning{Code: "driver_fallback", Message: "the epoll driver serves: " + workers.Fallback})
+	}
+	return r
+}

@@ -1,0 +1,150 @@
+// Package service is the engine process. It serves the clients' traffic with no privileges, on
+// sockets and settings that the supervisor hands it.
+package service
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"os/signal"
+	"sync"
+	"sync/atomic"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cutwater/cutwater/userspace/engine"
+	"github.com/cutwater/cutwater/userspace/internal/config"
+	"github.com/cutwater/cutwater/userspace/internal/ipc"
+	"github.com/cutwater/cutwater/userspace/internal/router"
+)
+
+// offenceBacklog bounds the bans that wait to be asked for. A client whose ban is lost earns another.
+const offenceBacklog = 4096
+
+type service struct {
+	link     *ipc.EngineEnd
+	logger   *slog.Logger
+	gate     *gate
+	offences chan ipc.Offence
+	refused  atomic.Uint64
+
+	// The first snapshot makes these. Only the goroutine that runs commands changes them.
+	engine    *engine.Engine
+	router    *router.Router
+	settings  config.Engine
+	listeners map[config.Address]*listener
+}
+
+// Main serves until the supervisor hangs up or SIGTERM arrives, then drains.
+func Main() error {
+	// The process holds private keys. This keeps its own user from tracing or dumping it.
+	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+		return os.NewSyscallError("prctl", err)
+	}
+	// Otherwise it is listed as "exe". Being named "cutwater" would expose it to `pkill -x`.
+	_ = os.WriteFile("/proc/self/comm", []byte("cutwater-engine"), 0)
+	// These are meant for the supervisor, and a closed log pipe is no reason to drop clients.
+	signal.Ignore(syscall.SIGHUP, syscall.SIGUSR1, syscall.SIGPIPE)
+	terminated, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
+	defer stop()
+
+	link, err := ipc.Inherit()
+	if err != nil {
+		return err
+	}
+	newService(link, slog.New(slog.NewTextHandler(os.Stderr, nil)).With("process", "engine")).run(terminated)
+	return nil
+}
+
+func newService(link *ipc.EngineEnd, logger *slog.Logger) *service {
+	return &service{
+		link:      link,
+		logger:    logger,
+		gate:      newGate(),
+		offences:  make(chan ipc.Offence, offenceBacklog),
+		listeners: map[config.Address]*listener{},
+	}
+}
+
+func (s *service) run(terminated context.Context) {
+	stopping, stop := context.WithCancel(terminated)
+	defer stop()
+	context.AfterFunc(stopping, func() { s.link.Close() })
+
+	var background sync.WaitGroup
+	defer background.Wait()
+	running, finish := context.WithCancel(context.Background())
+	defer finish()
+	background.Go(func() { s.forwardOffences(running) })
+	background.Go(func() { s.gate.patrol(running) })
+
+	s.obey(stop)
+	s.drain(stopping)
+}
+
+// obey runs the supervisor's commands until the link ends.
+func (s *service) obey(stop func()) {
+	defer s.link.Close()
+	for {
+		command, err := s.link.Receive()
+		if err != nil {
+			return
+		}
+		answer := ipc.Event{ID: command.ID}
+		if err := s.execute(command, &answer); err != nil {
+			answer.Error = err.Error()
+		}
+		command.Close()
+		err = s.link.Send(answer)
+		if command.Stop {
+			stop()
+		}
+		if err != nil {
+			return
+		}
+	}
+}
+
+func (s *service) execute(command ipc.Command, answer *ipc.Event) error {
+	if len(command.Bans) > 0 {
+		s.gate.applyBans(command.Bans)
+	}
+	// Lists come before the listeners that they guard.
+	if command.Lists != nil {
+		if err := s.gate.applyLists(command.Lists); err != nil {
+			return err
+		}
+	}
+	if command.Snapshot != nil {
+		if err := s.apply(command.Snapshot); err != nil {
+			return err
+		}
+	}
+	if command.Report {
+		if s.engine == nil {
+			return errors.New("the engine has no configuration yet")
+		}
+		answer.Report = s.report()
+	}
+	return nil
+}
+
+func (s *service) offend(offence router.Offence) {
+	select {
+	case s.offences <- ipc.Offence(offence):
+	default:
+	}
+}
+
+func (s *service) forwardOffences(ctx context.Context) {
+	for {
+		select {
+		case offence := <-s.offences:
+			_ = s.link.Send(ipc.Event{Offence: &offence}) // with no supervisor there is nobody to ask
+		case <-ctx.Done():
+			return
+		}
+	}
+}

@@ -1,0 +1,99 @@
+package service
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/cutwater/cutwater/userspace/engine"
+	"github.com/cutwater/cutwater/userspace/internal/config"
+	"github.com/cutwater/cutwater/userspace/internal/ipc"
+	"github.com/cutwater/cutwater/userspace/internal/router"
+)
+
+// apply switches to a snapshot, or fails and goes on serving the last one.
+func (s *service) apply(snapshot *ipc.Snapshot) error {
+	if s.engine == nil {
+		if err := s.startEngine(snapshot); err != nil {
+			return err
+		}
+	}
+	table, err := s.router.Compile(snapshot.Config, snapshot.Secrets)
+	if err != nil {
+		return err
+	}
+	sites, err := buildSites(snapshot, table)
+	if err != nil {
+		return err
+	}
+	listeners, err := s.adoptSockets(snapshot)
+	if err == nil {
+		err = s.engine.Resize(snapshot.Workers)
+	}
+	if err != nil {
+		closeListenersExcept(listeners, s.listeners)
+		return err
+	}
+
+	for address, l := range listeners {
+		l.serve(sites[address])
+	}
+	closeListenersExcept(s.listeners, listeners)
+	s.router.Activate(table)
+	s.listeners, s.settings = listeners, snapshot.Config.Engine
+	return nil
+}
+
+func (s *service) startEngine(snapshot *ipc.Snapshot) (err error) {
+	settings := snapshot.Config.Engine
+	s.engine, err = engine.New(engine.Options{
+		Workers:  snapshot.Workers,
+		Driver:   engine.Driver(settings.Driver),
+		BusyPoll: settings.BusyPoll,
+		Logger:   s.logger,
+	})
+	if err != nil {
+		return err
+	}
+	s.router = router.New(router.Host{
+		Dial:    s.engine.DialContext,
+		Worker:  engine.WorkerIndex,
+		Logger:  s.logger,
+		Sources: s.gate,
+		Offend:  s.offend,
+	})
+	return nil
+}
+
+// adoptSockets returns a listener for each address of the snapshot, also when it fails part way. New
+// listeners accept nothing yet.
+func (s *service) adoptSockets(snapshot *ipc.Snapshot) (map[config.Address]*listener, error) {
+	listeners := map[config.Address]*listener{}
+	for address, descriptors := range snapshot.Sockets {
+		files := make([]*os.File, len(descriptors))
+		var err error
+		for i, descriptor := range descriptors {
+			if files[i], err = descriptor.File(); err != nil {
+				return listeners, err
+			}
+		}
+		l := s.listeners[address]
+		if l == nil {
+			l, err = s.newListener(files)
+		} else {
+			err = l.adopt(files)
+		}
+		if err != nil {
+			return listeners, fmt.Errorf("cannot accept on %s: %w", address, err)
+		}
+		listeners[address] = l
+	}
+	return listeners, nil
+}
+
+func closeListenersExcept(listeners, kept map[config.Address]*listener) {
+	for address, l := range listeners {
+		if kept[address] != l {
+			l.close()
+		}
+	}
+}

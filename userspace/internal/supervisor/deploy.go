@@ -1,0 +1,170 @@
+package supervisor
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+
+	"github.com/cutwater/cutwater/userspace/internal/config"
+	"github.com/cutwater/cutwater/userspace/internal/ipc"
+	"github.com/cutwater/cutwater/userspace/internal/report"
+)
+
+// A deployment is a configuration with all that was read and opened for it. A new engine can be
+// started from it without touching the disk.
+type deployment struct {
+	config  *config.Config
+	secrets config.Secrets
+	workers int
+	sockets socketSet
+}
+
+func load(options Options) (*deployment, error) {
+	loaded, err := options.Load()
+	if err != nil {
+		return nil, err
+	}
+	secrets, err := loaded.ReadSecrets()
+	if err != nil {
+		return nil, err
+	}
+	return &deployment{config: loaded, secrets: secrets, workers: cmp.Or(loaded.Engine.Workers, runtime.GOMAXPROCS(0))}, nil
+}
+
+// Reload applies the configuration as it now stands, whole or not at all.
+func (s *supervisor) Reload() (report.ReloadResult, error) {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	if s.stopping {
+		return report.ReloadResult{}, errors.New("cutwater is stopping; start it again to apply the file")
+	}
+	next, err := load(s.options)
+	if err == nil {
+		err = s.deploy(next)
+	}
+	if err != nil {
+		s.logger.Error("reload failed, and nothing changed", "error", err)
+		return report.ReloadResult{}, err
+	}
+	s.logger.Info("reloaded")
+	status, err := s.Status()
+	return report.ReloadResult{Warnings: status.Warnings}, err
+}
+
+// deploy puts next in force, or changes nothing. Its steps run from the likeliest to fail and
+// easiest to undo, to the one that cannot be undone.
+func (s *supervisor) deploy(next *deployment) (err error) {
+	previous := cmp.Or(s.current.Load(), &deployment{})
+	if next.sockets, err = previous.sockets.extend(next.config.Listeners, next.workers); err != nil {
+		return err
+	}
+	defer func() {
+		if err != nil {
+			next.sockets.closeExcept(previous.sockets)
+		}
+	}()
+
+	serving := s.engine.Load()
+	engine := serving
+	if serving == nil || !serving.suits(next.config.Engine) {
+		if engine, err = s.startEngine(next.config.Engine); err != nil {
+			return err
+		}
+		defer func() {
+			if err != nil {
+				engine.retire()
+			}
+		}()
+	}
+
+	if err := s.Apply(next.config); err != nil {
+		return err
+	}
+	if err := s.configure(engine, next); err != nil {
+		if previous.config != nil {
+			err = errors.Join(err, s.Apply(previous.config))
+		}
+		return err
+	}
+
+	s.current.Store(next)
+	s.judge.follow(next.config)
+	s.engine.Store(engine)
+	if serving != nil && serving != engine {
+		serving.retire()
+	}
+	previous.sockets.closeExcept(next.sockets)
+	return nil
+}
+
+// restartEngine replaces an engine that died or hung up.
+func (s *supervisor) restartEngine() error {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	if !s.engine.Load().isLost() {
+		return nil // a reload has replaced it
+	}
+	current := s.current.Load()
+	engine, err := s.startEngine(current.config.Engine)
+	if err != nil {
+		return err
+	}
+	if err := s.configure(engine, current); err != nil {
+		engine.retire()
+		return err
+	}
+	s.engine.Store(engine)
+	s.logger.Warn("the engine was lost, and a new one serves", "pid", engine.pid())
+	return nil
+}
+
+// startEngine starts an engine that knows the bans and serves nothing yet.
+func (s *supervisor) startEngine(settings config.Engine) (*engineProcess, error) {
+	engine, err := startEngineProcess(settings, s.logger)
+	if err != nil {
+		return nil, fmt.Errorf("cannot start the engine: %w", err)
+	}
+	s.engines = append(slices.DeleteFunc(s.engines, (*engineProcess).hasExited), engine)
+	go func() {
+		engine.receive(s.judge.hear)
+		select {
+		case s.engineLost <- struct{}{}:
+		default:
+		}
+	}()
+	if err := engine.mirror.start(s.Firewall); err != nil {
+		engine.retire()
+		return nil, fmt.Errorf("cannot start the engine: %w", err)
+	}
+	return engine, nil
+}
+
+// configure makes an engine serve a deployment, and returns once it accepts on every socket.
+func (s *supervisor) configure(engine *engineProcess, d *deployment) error {
+	table, roles := s.Lists()
+	sealed, err := sealedFile("lists", table.Bytes())
+	if err != nil {
+		return err
+	}
+	defer sealed.Close()
+
+	snapshot := &ipc.Snapshot{
+		Config:     d.config,
+		Secrets:    d.secrets,
+		Workers:    d.workers,
+		TicketKeys: s.tickets,
+		Sockets:    map[config.Address][]*ipc.Descriptor{},
+	}
+	for address, sockets := range d.sockets {
+		for _, socket := range sockets {
+			snapshot.Sockets[address] = append(snapshot.Sockets[address], ipc.Pass(socket))
+		}
+	}
+	_, err = engine.call(ipc.Command{Snapshot: snapshot, Lists: &ipc.Lists{Table: ipc.Pass(sealed), Roles: roles}}, changeTimeout)
+	if errors.Is(err, errEngineSilent) {
+		engine.retire() // it might still apply the snapshot, after we have given up on it
+	}
+	return err
+}

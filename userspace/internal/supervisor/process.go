@@ -1,0 +1,170 @@
+package supervisor
+
+import (
+	"errors"
+	"log/slog"
+	"os"
+	"os/exec"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/cutwater/cutwater/userspace/internal/config"
+	"github.com/cutwater/cutwater/userspace/internal/ipc"
+)
+
+const (
+	// changeTimeout bounds the engine's answer to a change, and reportTimeout its answer to a question.
+	changeTimeout = 30 * time.Second
+	reportTimeout = 2 * time.Second
+	// exitGrace is what an engine gets beyond its stop timeout before it is killed.
+	exitGrace = 5 * time.Second
+)
+
+var (
+	errEngineLost   = errors.New("the engine has ended")
+	errEngineSilent = errors.New("the engine does not answer")
+)
+
+// An engineProcess is one running engine, and the calls to it that await an answer.
+type engineProcess struct {
+	settings config.Engine
+	command  *exec.Cmd
+	link     *ipc.SupervisorEnd
+	mirror   *banMirror
+	lost     chan struct{} // closed when the link has ended
+	exited   chan struct{} // closed when the process has been reaped
+
+	mu      sync.Mutex
+	lastID  uint64
+	waiting map[uint64]chan ipc.Event
+}
+
+func startEngineProcess(settings config.Engine, logger *slog.Logger) (*engineProcess, error) {
+	link, theirs, err := ipc.Pair()
+	if err != nil {
+		return nil, err
+	}
+	defer theirs.Close()
+	command, err := engineCommand(settings.User, theirs)
+	if err == nil {
+		err = startConfined(command)
+	}
+	if err != nil {
+		link.Close()
+		return nil, err
+	}
+	p := &engineProcess{
+		settings: settings,
+		command:  command,
+		link:     link,
+		lost:     make(chan struct{}),
+		exited:   make(chan struct{}),
+		waiting:  map[uint64]chan ipc.Event{},
+	}
+	p.mirror = newBanMirror(p)
+	go func() {
+		defer close(p.exited)
+		if err := command.Wait(); err != nil {
+			logger.Error("the engine ended", "pid", p.pid(), "cause", err)
+		}
+	}()
+	return p, nil
+}
+
+func (p *engineProcess) pid() int { return p.command.Process.Pid }
+
+// sharesOurUser reports whether the engine could open all that the supervisor can.
+func (p *engineProcess) sharesOurUser() bool {
+	credential := p.command.SysProcAttr.Credential
+	return credential == nil || int(credential.Uid) == os.Geteuid()
+}
+
+// suits reports whether the engine can take these settings without being replaced.
+func (p *engineProcess) suits(settings config.Engine) bool {
+	return !p.isLost() && p.settings.User == settings.User && p.settings.Driver == settings.Driver &&
+		p.settings.BusyPoll == settings.BusyPoll
+}
+
+func (p *engineProcess) isLost() bool    { return isClosed(p.lost) }
+func (p *engineProcess) hasExited() bool { return isClosed(p.exited) }
+
+func isClosed(signal <-chan struct{}) bool {
+	select {
+	case <-signal:
+		return true
+	default:
+		return false
+	}
+}
+
+// call sends a command and waits for its answer.
+func (p *engineProcess) call(command ipc.Command, timeout time.Duration) (ipc.Event, error) {
+	answer := make(chan ipc.Event, 1)
+	p.mu.Lock()
+	p.lastID++
+	command.ID = p.lastID
+	p.waiting[command.ID] = answer
+	p.mu.Unlock()
+	defer p.forget(command.ID)
+
+	// A stuck engine must not hold the caller past its timeout. A send that fails ends the link.
+	go p.link.Send(command) //nolint:errcheck // seen below as the link's end
+	select {
+	case event := <-answer:
+		if event.Error != "" {
+			return event, errors.New(event.Error)
+		}
+		return event, nil
+	case <-p.lost:
+		return ipc.Event{}, errEngineLost
+	case <-time.After(timeout):
+		return ipc.Event{}, errEngineSilent
+	}
+}
+
+func (p *engineProcess) forget(id uint64) chan<- ipc.Event {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	answer := p.waiting[id]
+	delete(p.waiting, id)
+	return answer
+}
+
+// receive hands out the engine's events until the link ends or carries nonsense.
+func (p *engineProcess) receive(hear func(ipc.Offence)) {
+	defer close(p.lost)
+	defer p.link.Close()
+	for {
+		event, err := p.link.Receive()
+		if err != nil {
+			return
+		}
+		if event.Offence != nil {
+			hear(*event.Offence)
+		} else if answer := p.forget(event.ID); answer != nil {
+			answer <- event
+		}
+	}
+}
+
+// retire lets the engine finish its connections and exit in its own time.
+func (p *engineProcess) retire() { p.link.Close() }
+
+// stop tells the engine to finish now, and waits for its exit. A timeout of zero waits for ever.
+func (p *engineProcess) stop(timeout time.Duration) {
+	// A retired engine has no link, and without CAP_KILL only the link reaches another user's process.
+	_, _ = p.call(ipc.Command{Stop: true}, reportTimeout)
+	_ = p.command.Process.Signal(syscall.SIGTERM)
+	var overdue <-chan time.Time
+	if timeout > 0 {
+		overdue = time.After(timeout + exitGrace)
+	}
+	select {
+	case <-p.exited:
+	case <-overdue:
+		if p.command.Process.Kill() == nil {
+			<-p.exited
+		}
+	}
+}

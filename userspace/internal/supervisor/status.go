@@ -1,0 +1,80 @@
+package supervisor
+
+import (
+	"errors"
+	"os"
+	"slices"
+
+	"github.com/cutwater/cutwater/userspace/internal/config"
+	"github.com/cutwater/cutwater/userspace/internal/ipc"
+	"github.com/cutwater/cutwater/userspace/internal/report"
+)
+
+// Status says what runs, and what works less well than it should.
+func (s *supervisor) Status() (report.Status, error) {
+	current, engine := s.current.Load(), s.engine.Load()
+	status := report.Status{
+		Version:    s.options.Version,
+		PID:        os.Getpid(),
+		Interfaces: s.Interfaces(),
+		Listeners:  describeListeners(current.config.Listeners),
+		Warnings:   append([]report.Warning{}, s.Warnings()...),
+	}
+	warn := func(code, message string) {
+		status.Warnings = append(status.Warnings, report.Warning{Code: code, Message: message})
+	}
+	for _, problem := range current.config.Warnings {
+		warn("configuration", problem.String())
+	}
+	if engine.sharesOurUser() {
+		warn("shared_user", "the engine runs as the supervisor's own user, so it could reach the ban journal and the control socket; start cutwater as root, with an engine.user that is not root, to keep them apart")
+	}
+	answer, err := engine.report()
+	if err != nil {
+		warn("engine_down", err.Error()+"; new connections wait for it, and the log says why")
+		return status, nil
+	}
+	status.Engine = report.Engine{PID: engine.pid(), Driver: answer.Driver, Workers: answer.Workers}
+	status.Warnings = append(status.Warnings, answer.Warnings...)
+	status.Ready = allAttached(current.config.Interfaces, status.Interfaces)
+	return status, nil
+}
+
+// Stats adds the engine's counters to the kernel's, if the engine answers.
+func (s *supervisor) Stats() (report.Stats, error) {
+	stats, err := s.Firewall.Stats()
+	if err != nil {
+		return stats, err
+	}
+	if answer, err := s.engine.Load().report(); err == nil {
+		stats.HTTP, stats.Connections = &answer.HTTP, &answer.Connections
+	}
+	return stats, nil
+}
+
+func (p *engineProcess) report() (*ipc.Report, error) {
+	event, err := p.call(ipc.Command{Report: true}, reportTimeout)
+	if err == nil && event.Report == nil {
+		err = errors.New("the engine's answer is empty")
+	}
+	return event.Report, err
+}
+
+func describeListeners(listeners []config.Listener) []report.Listener {
+	described := []report.Listener{}
+	for _, listener := range listeners {
+		for _, address := range listener.Addresses {
+			described = append(described, report.Listener{Name: listener.Name, Address: address.String()})
+		}
+	}
+	return described
+}
+
+func allAttached(wanted []config.Interface, actual []report.Interface) bool {
+	for _, nic := range wanted {
+		if !slices.ContainsFunc(actual, func(a report.Interface) bool { return a.Name == nic.Name && a.Mode != report.Absent }) {
+			return false
+		}
+	}
+	return true
+}

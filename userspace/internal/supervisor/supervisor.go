@@ -1,0 +1,182 @@
+// Package supervisor is the privileged process: it owns the configuration, the listening sockets,
+// the firewall and the control socket, and keeps one engine process serving.
+package supervisor
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"os/signal"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/cutwater/cutwater/userspace/internal/config"
+	"github.com/cutwater/cutwater/userspace/internal/control"
+	"github.com/cutwater/cutwater/userspace/internal/firewall"
+)
+
+// Options say what to run and where to keep it.
+type Options struct {
+	// Load reads the configuration, at the start and for each reload.
+	Load                     func() (*config.Config, error)
+	RunDir, StateDir, PinDir string
+	Version                  string
+	// Ephemeral pins and stores nothing.
+	Ephemeral bool
+	Logger    *slog.Logger
+}
+
+type supervisor struct {
+	*firewall.Firewall
+	options Options
+	logger  *slog.Logger
+	judge   *judge
+
+	// current is replaced, never edited, so that status need not wait for a change in progress.
+	current atomic.Pointer[deployment]
+	engine  atomic.Pointer[engineProcess]
+	// engineLost gets a token whenever the link to any engine ends.
+	engineLost chan struct{}
+
+	changing sync.Mutex // one change at a time; guards what follows
+	stopping bool
+	tickets  ticketKeys
+	// engines holds every process that may still run: the serving one and those that drain.
+	engines []*engineProcess
+}
+
+// Run serves until ctx ends, then drains. SIGHUP reloads.
+func Run(ctx context.Context, options Options) error {
+	signals := make(chan os.Signal, 4)
+	signal.Notify(signals, syscall.SIGHUP, syscall.SIGUSR1)
+	defer signal.Stop(signals)
+
+	first, err := load(options)
+	if err != nil {
+		return err
+	}
+	server, err := control.Listen(options.RunDir)
+	if err != nil {
+		return err
+	}
+	closeControl := sync.OnceValue(server.Close)
+	defer closeControl() //nolint:errcheck // only reached on a path that already fails
+
+	s, err := open(options)
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	if err := s.deploy(first); err != nil {
+		s.stop()
+		return err
+	}
+	s.logStart()
+
+	go func() {
+		if err := server.Serve(s); err != nil {
+			s.logger.Error("the control socket failed", "error", err)
+		}
+	}()
+	s.supervise(ctx, signals)
+	s.stop()
+	s.logStop()
+	return closeControl()
+}
+
+func open(options Options) (*supervisor, error) {
+	places := firewall.Options{Logger: options.Logger}
+	if !options.Ephemeral {
+		places.StateDir, places.PinDir = options.StateDir, options.PinDir
+	}
+	wall, err := firewall.Open(places)
+	if err != nil {
+		return nil, err
+	}
+	s := &supervisor{
+		Firewall:   wall,
+		options:    options,
+		logger:     options.Logger,
+		judge:      newJudge(wall, options.Logger),
+		engineLost: make(chan struct{}, 1),
+	}
+	s.tickets.rotate()
+	return s, nil
+}
+
+// supervise reacts to signals, time and the engine's death until ctx ends.
+func (s *supervisor) supervise(ctx context.Context, signals <-chan os.Signal) {
+	rotation := time.NewTicker(ticketKeyPeriod)
+	defer rotation.Stop()
+	var restarts backoff
+	var restart <-chan time.Time
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case received := <-signals:
+			if received == syscall.SIGHUP {
+				_, _ = s.Reload() // Reload logs its outcome
+			}
+		case <-rotation.C:
+			s.rotateTicketKeys()
+		case <-s.engineLost:
+			if restart == nil && s.engine.Load().isLost() {
+				restart = time.After(restarts.next(time.Now()))
+			}
+		case <-restart:
+			restart = nil
+			if err := s.restartEngine(); err != nil {
+				s.logger.Error("cannot start a new engine; connections wait, and it is tried again", "error", err)
+				restart = time.After(restarts.next(time.Now()))
+			}
+		}
+	}
+}
+
+// stop refuses new connections and waits for the engines to finish theirs.
+func (s *supervisor) stop() {
+	s.changing.Lock()
+	s.stopping = true
+	s.changing.Unlock()
+
+	var timeout time.Duration
+	if current := s.current.Load(); current != nil {
+		current.sockets.closeExcept(nil)
+		timeout = current.config.Engine.StopTimeout
+	}
+	var stopped sync.WaitGroup
+	for _, engine := range s.engines {
+		stopped.Go(func() { engine.stop(timeout) })
+	}
+	stopped.Wait()
+}
+
+func (s *supervisor) logStart() {
+	status, _ := s.Status()
+	for _, nic := range status.Interfaces {
+		s.logger.Info("filtering", "interface", nic.Name, "mode", nic.Mode)
+	}
+	for _, listener := range status.Listeners {
+		s.logger.Info("listening", "listener", listener.Name, "address", listener.Address)
+	}
+	for _, warning := range status.Warnings {
+		s.logger.Warn(warning.Message, "code", warning.Code)
+	}
+	s.logger.Info("running", "version", status.Version, "driver", status.Engine.Driver, "workers", status.Engine.Workers)
+}
+
+func (s *supervisor) logStop() {
+	var names []string
+	for _, nic := range s.Interfaces() {
+		names = append(names, nic.Name)
+	}
+	if len(names) == 0 || s.options.Ephemeral {
+		s.logger.Info("stopped")
+		return
+	}
+	s.logger.Info("stopped; XDP still filters until you run `cutwater detach --all`", "interfaces", strings.Join(names, ","))
+}
