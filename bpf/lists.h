@@ -39,7 +39,7 @@ _Static_assert(sizeof(union list_node) == 64, "a node is one cache line");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(map_flags, BPF_F_MMAPABLE | BPF_F_RDONLY_PROG);
+	__uint(map_flags, BPF_F_MMAPABLE);
 	__uint(max_entries, 1); // the loader sets the table's size
 	__uint(key_size, sizeof(__u32));
 	__uint(value_size, sizeof(union list_node));
