@@ -1,0 +1,54 @@
+//go:build bonding
+
+// This test has a build tag because many test kernels have no bonding driver.
+
+package loader
+
+import (
+	"errors"
+	"net/netip"
+	"testing"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+
+	"github.com/cutwater/cutwater/internal/netlab"
+	"github.com/cutwater/cutwater/internal/testhost"
+)
+
+func TestABondFiltersAllMembers(t *testing.T) {
+	server, client := testhost.NewHost(t), testhost.NewHost(t)
+	members := []string{"left", "right"}
+	for _, name := range members {
+		must(t, netlab.Connect(netlab.End{Host: server, NIC: name}, netlab.End{Host: client, NIC: name}))
+	}
+	for _, host := range []*netlab.Host{server, client} {
+		bond := netlink.NewLinkBond(netlink.LinkAttrs{Name: "bond0"})
+		bond.Mode = netlink.BOND_MODE_BALANCE_RR
+		err := host.Netlink.LinkAdd(bond)
+		if errors.Is(err, unix.EOPNOTSUPP) {
+			testhost.Skip(t, "the kernel has no bonding driver")
+		}
+		must(t, err)
+		for _, name := range members {
+			must(t, host.Netlink.LinkSetDown(device(t, host, name)))
+			must(t, host.Netlink.LinkSetMaster(device(t, host, name), bond))
+		}
+		must(t, host.Netlink.LinkSetUp(bond))
+	}
+	must(t, server.AddAddresses("bond0", netip.PrefixFrom(ipv4.server, 16)))
+	must(t, client.AddAddresses("bond0", netip.PrefixFrom(ipv4.client, 16), netip.PrefixFrom(ipv4.bystander, 16)))
+	w := newFlow(t, testhost.Network{Server: server, Client: client}, ipv4)
+
+	r := openRig(t, server, "")
+	r.mustAttach(t, "bond0", Native)
+	must(t, r.SetBans(hostBans(ipv4.client)))
+	const count = 10 // the client's bond takes turns between its members
+	for range count {
+		send(t, w.client, w.server.LocalAddr(), []byte("banned"))
+	}
+	r.awaitBanDrops(t, count)
+	if got := r.stats(t).Interfaces[0]; got.Name != "bond0" || got.Packets < count-1 {
+		t.Errorf("counted %+v", got)
+	}
+}

@@ -1,0 +1,50 @@
+package loader
+
+import (
+	"net/netip"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/cutwater/cutwater/loader/internal/liststest"
+	"github.com/cutwater/cutwater/loader/lists"
+)
+
+func (r rig) expectLists(t tester, all [][]netip.Prefix, trusted lists.Set, addresses []netip.Addr) {
+	for _, address := range addresses {
+		want := lists.Set(liststest.Match(all, address))&trusted != 0
+		if got := r.judge(t, synFrom(address, 80)) == "trusted"; got != want {
+			t.Fatalf("%v: trusted is %t, want %t", address, got, want)
+		}
+	}
+}
+
+func TestTheProgramReadsListsAsANaiveSearchDoes(t *testing.T) {
+	r := newRig(t)
+	rapid.Check(t, func(t *rapid.T) {
+		all := liststest.Lists().Draw(t, "lists")
+		table, err := lists.Compile(all...)
+		must(t, err)
+		trusted := lists.Set(rapid.IntRange(1, 15).Draw(t, "trusted"))
+		must(t, r.apply(Policy{Lists: table, Trusted: trusted}))
+		if edges := liststest.Edges(all...); len(edges) > 0 {
+			r.expectLists(t, all, trusted, rapid.SliceOfN(rapid.SampledFrom(edges), 30, 30).Draw(t, "addresses"))
+		}
+	})
+}
+
+func TestTheProgramFindsTheLastListInDeepTrees(t *testing.T) {
+	all := make([][]netip.Prefix, lists.MaxLists)
+	var addresses []netip.Addr
+	for _, within := range []string{"240.0.0.0/12", "0.0.0.0/0", "2001:db8::/64", "2000::/3"} {
+		crowd := liststest.Scatter(1, 10_000, netip.MustParsePrefix(within), 2)
+		all[lists.MaxLists-1] = append(all[lists.MaxLists-1], crowd...)
+		addresses = append(addresses, liststest.Edges(crowd[:20])...)
+	}
+	table, err := lists.Compile(all...)
+	must(t, err)
+	const last = 1 << (lists.MaxLists - 1)
+	r := newRig(t)
+	must(t, r.apply(Policy{Lists: table, Trusted: last}))
+	r.expectLists(t, all, last, addresses)
+}
