@@ -84,12 +84,19 @@ func TestBanFileMistakesNameTheirLines(t *testing.T) {
 		{first + `{"prefix": "198.`, "f:3: "},
 		{"{\"bans\": []}\n{\"bans\": []}", "f:2: text follows"},
 		{`{"packets": {}}`, "f:1: expected"},
-		{strings.Repeat("::1\n", maxBanFileBans+1), "f:1000001: more than"},
 	} {
 		bans, err := parseBanFile("f", strings.NewReader(test.text))
 		if _, isUsage := errors.AsType[usageError](err); !isUsage || bans != nil || !strings.Contains(err.Error(), test.want) {
 			t.Errorf("%.80q: got %d bans and %v; want %q", test.text, len(bans), err, test.want)
 		}
+	}
+}
+
+func TestBanFileStopsAtItsLimit(t *testing.T) {
+	file := banFile{name: "f", text: "::1\n::2\n::3\n", bans: make([]userspace.Ban, maxBanFileBans-1, maxBanFileBans)}
+	file.readLines()
+	if len(file.mistakes) != 1 || !strings.HasPrefix(file.mistakes[0].Error(), "f:2: more than") {
+		t.Errorf("got %v", file.mistakes)
 	}
 }
 

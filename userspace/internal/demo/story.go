@@ -110,7 +110,7 @@ func (s *story) shutOut(ctx context.Context) error {
 	accepted := after.Connections.Accepted - before.Connections.Accepted
 	denied := after.Connections.Denied - before.Connections.Denied
 	switch {
-	case s.stage.filtersPackets() && dropped >= attempts && accepted == 0:
+	case s.stage.filtersPackets() && dropped > 0 && accepted == 0:
 		s.say("\nXDP dropped %d packets in the driver, and the engine saw %d new connections.", dropped, accepted)
 	case !s.stage.filtersPackets() && denied >= attempts:
 		s.say("\nThe engine closed %d connections at accept. XDP would have dropped their packets.", denied)
