@@ -184,7 +184,7 @@ func TestBadRequestsAreRefused(t *testing.T) {
 	}
 	defer conn.Close()
 	fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: cutwater\r\nConnection: close\r\nContent-Length: %d\r\n\r\n", ban, maxRequest+1)
-	conn.SetDeadline(time.Now().Add(requestTimeout / 2))
+	_ = conn.SetDeadline(time.Now().Add(requestTimeout / 2))
 	if body, _ := io.ReadAll(conn); !strings.Contains(string(body), "413 ") {
 		t.Errorf("an oversized request got %s", body)
 	}

@@ -23,7 +23,7 @@ func startOrigin(s *stage) (*http.Server, error) {
 		return nil, fmt.Errorf("start the origin: %w", err)
 	}
 	greet := func(w http.ResponseWriter, r *http.Request) {
-		io.WriteString(w, greeting(r.Header.Get("X-Forwarded-For")))
+		fmt.Fprint(w, greeting(r.Header.Get("X-Forwarded-For")))
 	}
 	origin := &http.Server{Addr: listener.Addr().String(), Handler: http.HandlerFunc(greet)}
 	go origin.Serve(listener) //nolint:errcheck // a failure shows as the story's 502

@@ -132,7 +132,7 @@ func (s *story) knock(ctx context.Context) (outcome string, err error) {
 	conn, err := s.stage.dial(ctx, s.greedy.address)
 	if err == nil {
 		defer conn.Close()
-		conn.SetDeadline(time.Now().Add(wait))
+		_ = conn.SetDeadline(time.Now().Add(wait))
 		_, err = conn.Read(make([]byte, 1))
 	}
 	switch {
