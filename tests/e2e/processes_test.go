@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/http"
 	"os"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -56,9 +57,10 @@ func TestRequestInFlightIsAnsweredHoweverTheSupervisorEnds(t *testing.T) {
 		t.Run(signal.String(), func(t *testing.T) {
 			t.Parallel()
 			host, address := rig.Loopback(t), rig.FreeAddress()
-			arrived, release := make(chan struct{}, 1), make(chan struct{})
+			var arrived atomic.Bool
+			release := make(chan struct{})
 			appliance := host.Cutwater(proxying, address, host.Serve(func(w http.ResponseWriter, r *http.Request) {
-				arrived <- struct{}{}
+				arrived.Store(true)
 				select {
 				case <-release:
 					hello(w, r)
@@ -68,7 +70,7 @@ func TestRequestInFlightIsAnsweredHoweverTheSupervisorEnds(t *testing.T) {
 			engine := appliance.Status().Engine.PID
 			idle, busy := host.Connect(address, nil), host.Connect(address, nil)
 			rig.Must(t, busy.Send(rig.Request("/")))
-			rig.Eventually(t, "the request to reach the origin", func() bool { return len(arrived) > 0 })
+			rig.Eventually(t, "the request to reach the origin", arrived.Load)
 
 			appliance.Daemon.Signal(signal)
 			rig.Eventually(t, "the listener to close", func() bool {
@@ -77,6 +79,10 @@ func TestRequestInFlightIsAnsweredHoweverTheSupervisorEnds(t *testing.T) {
 			close(release)
 			rig.Must(t, check("hello")(busy.Receive()))
 			busy.Close()
+			if signal == syscall.SIGKILL {
+				// Nobody asked this engine to hurry, so it serves an open connection once more.
+				wantBodyOn(t, idle, "hello")
+			}
 			rig.Must(t, idle.AwaitClose(rig.Patience))
 			idle.Close()
 			awaitExit(t, engine)

@@ -2,4 +2,5 @@
 
 package rig
 
-var buildSettings = []string{"CGO_ENABLED=0"}
+// environment is added for the build and for every program.
+var environment = []string{"CGO_ENABLED=0"}

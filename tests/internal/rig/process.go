@@ -64,6 +64,7 @@ func (h Host) spawn(commandLine []string) *Process {
 	h.t.Helper()
 	commandLine = slices.Concat(h.wrapper, commandLine)
 	command := exec.Command(commandLine[0], commandLine[1:]...)
+	command.Env = append(os.Environ(), environment...)
 	// Should this process crash, SIGTERM lets servers take their workers with them.
 	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
 	if h.ordinary && os.Geteuid() == 0 {

@@ -57,7 +57,7 @@ func install(path string) (output []byte, err error) {
 	}
 	build := exec.Command("go", "build", "-buildvcs=false", "-o", path, "./cmd/cutwater")
 	build.Dir = strings.TrimSpace(string(root))
-	build.Env = append(os.Environ(), buildSettings...)
+	build.Env = append(os.Environ(), environment...)
 	return build.CombinedOutput()
 }
 
