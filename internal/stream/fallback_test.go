@@ -1,0 +1,65 @@
+package stream
+
+import (
+	"errors"
+	"io"
+	"net"
+	"syscall"
+	"testing"
+
+	"go.uber.org/goleak"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func pair(t *testing.T) (near, far Conn) {
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	defer listener.Close()
+	near, far = From(must(net.Dial("tcp", listener.Addr().String()))), From(must(listener.Accept()))
+	t.Cleanup(func() { near.Close(); far.Close() })
+	return near, far
+}
+
+func TestWaitingLosesNoByte(t *testing.T) {
+	near, far := pair(t)
+	left, right := net.Pipe()
+	for reader, writer := range map[Conn]net.Conn{near: far, From(left): right} {
+		if reader.Readable() || From(reader) != reader {
+			t.Error("a new connection is readable, or is wrapped twice")
+		}
+		go func() { _, _ = io.WriteString(writer, "hello"); writer.Close() }()
+		if err := reader.WaitReadable(); err != nil || !reader.Readable() {
+			t.Errorf("not readable: %v", err)
+		}
+		if got := string(must(io.ReadAll(reader))); got != "hello" || !errors.Is(reader.WaitReadable(), io.EOF) {
+			t.Errorf("got %q, or no end after it", got)
+		}
+	}
+}
+
+func TestAHalfCloseAndAResetAreToldWithoutReading(t *testing.T) {
+	near, far := pair(t)
+	resets := make(chan bool, 2)
+	near.OnPeerGone(func(reset bool) { resets <- reset })
+	if _ = far.CloseWrite(); <-resets {
+		t.Error("a half-close is told as a reset")
+	}
+	if _ = far.Abort(); !<-resets {
+		t.Error("a reset is told as a half-close")
+	}
+}
+
+func TestAnAbortIsNotACleanEnd(t *testing.T) {
+	near, far := pair(t)
+	_ = far.Abort()
+	if _, err := io.ReadAll(near); !errors.Is(err, syscall.ECONNRESET) {
+		t.Errorf("got %v", err)
+	}
+}
