@@ -70,15 +70,15 @@ func TestAnEarlyAnswerEndsTheUpload(t *testing.T) {
 }
 
 func TestABadBodyIsNeverCompletedUpstream(t *testing.T) {
-	outcome := make(chan error)
+	started, outcome := make(chan struct{}), make(chan error)
 	origin := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		outcome <- nil
+		close(started)
 		_, err := io.ReadAll(r.Body)
 		outcome <- err
 	}))
 	defer origin.Close()
 	conn := dial(t, proxy(t, NewClientConn(dial(t, origin.Listener.Addr().String(), ""))), chunked+"1\r\na\r\n")
-	<-outcome
+	<-started
 	must(io.WriteString(conn, "0\n\r\n"))
 	if response, _ := readResponse(conn); <-outcome == nil || response.StatusCode != http.StatusBadRequest {
 		t.Errorf("got %s, or the origin saw a whole body", response.Status)

@@ -194,7 +194,7 @@ func (x *exchange) finish() (again bool, err error) {
 	if x.phase == beforeHead || x.phase == inBody && x.out.framing != byLength && !x.bodiless {
 		// A handler that was cancelled has given up, so what it left is not a whole answer.
 		if cause := x.request.Err(); cause != nil {
-			x.abort(cause)
+			_ = x.abort(cause) // kept in x.err
 		}
 	}
 	if x.phase == beforeHead {

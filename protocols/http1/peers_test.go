@@ -2,6 +2,7 @@ package http1
 
 import (
 	"bufio"
+	"errors"
 	"io"
 	"net"
 	"net/http"
@@ -80,7 +81,7 @@ func pass(w message.ResponseWriter, body message.Body) {
 	for {
 		piece, err := body.Next()
 		_, _ = w.Write(piece)
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			_ = w.WriteTrailer(body.Trailer())
 			return
 		} else if err != nil {

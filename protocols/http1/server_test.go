@@ -121,13 +121,13 @@ func TestBrokenResponsesNeverLookComplete(t *testing.T) {
 func TestClientsThatLeaveCancelTheirRequests(t *testing.T) {
 	t.Parallel()
 	for _, reset := range []bool{true, false} {
-		causes := make(chan error)
+		started, causes := make(chan struct{}), make(chan error)
 		conn := dial(t, handle(t, func(_ message.ResponseWriter, r *message.Request) {
-			causes <- nil
+			close(started)
 			<-r.Context().Done()
 			causes <- r.Err()
 		}), get+"\r\n")
-		<-causes
+		<-started
 		start := time.Now()
 		if reset {
 			_ = conn.SetLinger(0)

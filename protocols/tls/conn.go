@@ -179,10 +179,10 @@ func (c *Conn) RemoteAddrPort() netip.AddrPort {
 }
 
 // SetDeadline implements net.Conn.
-func (c *Conn) SetDeadline(t time.Time) error { return c.transport.Conn.SetDeadline(t) }
+func (c *Conn) SetDeadline(t time.Time) error { return c.transport.SetDeadline(t) }
 
 // SetReadDeadline implements net.Conn.
-func (c *Conn) SetReadDeadline(t time.Time) error { return c.transport.Conn.SetReadDeadline(t) }
+func (c *Conn) SetReadDeadline(t time.Time) error { return c.transport.SetReadDeadline(t) }
 
 // SetWriteDeadline implements net.Conn. A write that times out ends the session.
 func (c *Conn) SetWriteDeadline(t time.Time) error { return c.transport.Conn.SetWriteDeadline(t) }
