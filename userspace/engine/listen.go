@@ -25,32 +25,36 @@ func (e *Engine) Listen(network, address string) (*Listener, error) {
 }
 
 func (e *Engine) listenTCP(network, address string) (*Listener, error) {
-	// Without SO_REUSEPORT this fails on a port that another process would otherwise share with us.
-	probe, err := net.Listen(network, address)
+	var config net.ListenConfig
+	config.SetMultipathTCP(false)
+	// The first socket shares its port only once it has it, so that it cannot join another process's.
+	first, err := config.Listen(context.Background(), network, address)
 	if err != nil {
 		return nil, err
 	}
-	address = probe.Addr().String()
-	_ = probe.Close()
-
-	config := net.ListenConfig{Control: reusePort}
-	config.SetMultipathTCP(false)
-	var sockets []syscall.Conn
-	for range max(len(*e.active.Load()), 1) {
-		socket, err := config.Listen(context.Background(), network, address)
+	defer first.Close()
+	sockets := []syscall.Conn{first.(syscall.Conn)}
+	raw, err := sockets[0].SyscallConn()
+	if err != nil {
+		return nil, err
+	}
+	if err := control(raw, sharePort); err != nil {
+		return nil, err
+	}
+	config.Control = func(_, _ string, raw syscall.RawConn) error { return control(raw, sharePort) }
+	for len(sockets) < len(*e.active.Load()) {
+		socket, err := config.Listen(context.Background(), network, first.Addr().String())
 		if err != nil {
 			return nil, err
 		}
 		defer socket.Close()
-		sockets = append(sockets, socket.(*net.TCPListener))
+		sockets = append(sockets, socket.(syscall.Conn))
 	}
 	return e.newListener(sockets, "")
 }
 
-func reusePort(_, _ string, raw syscall.RawConn) error {
-	return control(raw, func(socket int) error {
-		return os.NewSyscallError("setsockopt", unix.SetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_REUSEPORT, 1))
-	})
+func sharePort(socket int) error {
+	return os.NewSyscallError("setsockopt", unix.SetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_REUSEPORT, 1))
 }
 
 func (e *Engine) listenUnix(address string) (*Listener, error) {

@@ -155,9 +155,9 @@ func reset(peer *net.TCPConn) {
 	check(peer.Close())
 }
 
-func serveEcho(l *Listener) {
-	go func() { _ = l.Serve(func(c *Conn) { _, _ = c.ReadFrom(c) }) }()
-}
+func serve(l *Listener, handle func(*Conn)) { go func() { _ = l.Serve(handle) }() }
+
+func serveEcho(l *Listener) { serve(l, func(c *Conn) { _, _ = c.ReadFrom(c) }) }
 
 func wantEcho(t *testing.T, c net.Conn) {
 	t.Helper()
