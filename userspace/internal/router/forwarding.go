@@ -62,7 +62,8 @@ func isUnbelieved(field message.Field, trustedPeer bool) bool {
 	}
 	const family = "x-forwarded-"
 	claims := field.Is("Forwarded") || isSpelling(name[:min(len(name), len(family))], family)
-	return claims && !trustedPeer
+	// A proxy overwrites only the usual spelling, so one with "_" is its client's.
+	return claims && (!trustedPeer || slices.Contains(name, '_'))
 }
 
 // isSpelling ignores case, and takes "_" for "-" as the servers in CGI's tradition do.

@@ -81,7 +81,11 @@ type edge struct {
 
 // startEdge serves routes, which is a YAML list. Top-level keys may follow it.
 func startEdge(t *testing.T, routes string, args ...any) *edge {
-	e := &edge{t: t, engine: must(engine.New(engine.Options{Workers: 1})), offences: make(chan Offence, 100)}
+	return startEdgeOn(t, 1, routes, args...)
+}
+
+func startEdgeOn(t *testing.T, workers int, routes string, args ...any) *edge {
+	e := &edge{t: t, engine: must(engine.New(engine.Options{Workers: workers})), offences: make(chan Offence, 100)}
 	e.router = New(Host{
 		Dial: e.engine.DialContext, Worker: engine.WorkerIndex, Logger: slog.New(slog.DiscardHandler),
 		Sources: e, Offend: func(offence Offence) { e.offences <- offence },
