@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"net"
 	"net/netip"
 	"os"
@@ -159,7 +160,7 @@ func startConnect(ctx context.Context, family int, address unix.Sockaddr) (*Conn
 	}
 	if err == nil {
 		err = unix.Connect(socket, address)
-		if c.connecting = err == unix.EINPROGRESS; err == nil || c.connecting {
+		if c.connecting = errors.Is(err, unix.EINPROGRESS); err == nil || c.connecting {
 			return c, nil
 		}
 		err = os.NewSyscallError("connect", err)

@@ -107,7 +107,7 @@ func (c *Conn) ReadFrom(source io.Reader) (total int64, err error) {
 		n, err = c.copyOnce(source)
 		total += int64(n)
 	}
-	if err == io.EOF {
+	if err == io.EOF { //nolint:errorlint // As in io.Copy, a wrapped EOF is a failure.
 		return total, nil
 	}
 	return total, err
