@@ -16,6 +16,8 @@ import (
 
 const copySize = 64 << 10
 
+var errReset = os.NewSyscallError("read", syscall.ECONNRESET)
+
 // From returns conn itself if it has every method, and otherwise wraps it; use only the result from
 // then on. Sockets lose nothing but speed. On any other connection input and the peer's departure
 // are noticed only by reading, and Abort is a plain Close.
@@ -172,6 +174,9 @@ func newSource(conn *fallback) *source {
 
 func (s *source) Read(p []byte) (int, error) {
 	n, err := s.conn.Conn.Read(p)
+	if errors.Is(err, io.EOF) && s.wasReset() {
+		err = errReset
+	}
 	if err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
 		s.conn.peerGone(!errors.Is(err, io.EOF))
 	}
@@ -192,8 +197,21 @@ func (s *source) ReadNow(p []byte) (int, error) {
 		return 0, nil
 	case s.err != nil:
 		return 0, os.NewSyscallError("read", s.err)
+	case s.n == 0 && s.wasReset():
+		return 0, errReset
 	case s.n == 0:
 		return 0, io.EOF
 	}
 	return s.n, nil
+}
+
+// wasReset tells a reset from the end of input. The kernel reports a reset once, so if a write meets it
+// first, reads see a plain end. But only a reset disconnects a socket whose sending side is still open.
+func (s *source) wasReset() bool {
+	if s.conn.socket == nil {
+		return false
+	}
+	var err error
+	_ = s.conn.socket.Control(func(fd uintptr) { _, err = syscall.Getpeername(int(fd)) }) // fails only if we closed it
+	return errors.Is(err, syscall.ENOTCONN) && !s.conn.writeClosed.Load()
 }

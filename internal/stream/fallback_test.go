@@ -63,3 +63,29 @@ func TestAnAbortIsNotACleanEnd(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestAResetThatAWriteMetFirstIsNotACleanEnd(t *testing.T) {
+	for _, polled := range []bool{false, true} {
+		near, far := pair(t)
+		_ = far.Abort()
+		for err := error(nil); err == nil; {
+			_, err = io.WriteString(near, "x")
+		}
+		if polled && !near.Readable() {
+			t.Error("the reset is not readable")
+		}
+		if _, err := io.ReadAll(near); !errors.Is(err, syscall.ECONNRESET) {
+			t.Errorf("polled %t: got %v", polled, err)
+		}
+	}
+}
+
+func TestClosingBothDirectionsIsACleanEnd(t *testing.T) {
+	near, far := pair(t)
+	_ = near.CloseWrite()
+	must(io.ReadAll(far))
+	far.Close()
+	if _, err := io.ReadAll(near); err != nil {
+		t.Errorf("got %v", err)
+	}
+}

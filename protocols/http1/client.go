@@ -55,16 +55,6 @@ func (c *ClientConn) Reusable() bool {
 	return !c.busy.Load() && !c.spoiled.Load() && !c.in.conn.Readable()
 }
 
-// OnIdleClose sets a function to call if the server closes the connection between exchanges. It runs
-// on any goroutine, this one included, and must not block; it may call Close.
-func (c *ClientConn) OnIdleClose(f func()) {
-	c.in.conn.OnPeerGone(func(bool) {
-		if !c.spoiled.Swap(true) && !c.busy.Load() {
-			f()
-		}
-	})
-}
-
 // Close closes the connection. An exchange in progress fails, and its reply must still be closed.
 func (c *ClientConn) Close() error {
 	c.spoiled.Store(true)

@@ -138,13 +138,15 @@ func TestAnIdleCloseIsNoticed(t *testing.T) {
 		<-step
 		c.Close()
 	})
-	closed := make(chan struct{})
-	client.OnIdleClose(func() { close(closed) })
 	must(client.RoundTrip(newGet(), message.CallOptions{})).Close()
-	before := client.Reusable()
+	if !client.Reusable() {
+		t.Error("not reusable before the close")
+	}
 	close(step)
-	if <-closed; !before || client.Reusable() {
-		t.Errorf("reusable before the close: %t, after: %t", before, client.Reusable())
+	for start := time.Now(); client.Reusable(); time.Sleep(time.Millisecond) {
+		if time.Since(start) > patience {
+			t.Fatal("still reusable after the close")
+		}
 	}
 }
 

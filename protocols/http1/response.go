@@ -11,9 +11,6 @@ import (
 	"github.com/cutwater/cutwater/protocols/message"
 )
 
-// abortFlushTime is how long an abort waits for what was written earlier to reach the kernel.
-const abortFlushTime = time.Second
-
 // A phase is how far a response has come.
 type phase uint8
 
@@ -169,15 +166,14 @@ func (x *exchange) send(piece []byte) error {
 
 func (x *exchange) Abort() { _ = x.abort(errAborted) }
 
-// abort lets out what was written, which includes earlier pipelined replies, and then resets: a
-// plain close would complete a close-delimited body. It returns the first cause.
+// abort resets the connection, since a plain close would complete a close-delimited body. It returns
+// the first cause.
 func (x *exchange) abort(cause error) error {
 	if x.phase == aborted {
 		return x.err
 	}
-	_ = x.out.conn.SetWriteDeadline(after(abortFlushTime))
-	_ = x.out.conn.Flush() // the reset follows either way
 	x.request.Cancel(cause)
+	x.conn.flushBeforeReset()
 	return x.drop(cause)
 }
 

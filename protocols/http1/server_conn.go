@@ -14,6 +14,8 @@ import (
 const (
 	// lingerTime is how long input is discarded so that a reset does not destroy the last reply.
 	lingerTime = 2 * time.Second
+	// abortFlushTime is how long an abort waits for what was written earlier to reach the kernel.
+	abortFlushTime = time.Second
 	// halfCloseGrace is how long a reply may be silent once the client has stopped sending. It is
 	// measured in steps, so that writing need not read the clock.
 	halfCloseGrace = 2 * time.Second
@@ -118,12 +120,19 @@ func (c *serverConn) detach() *exchange {
 func (c *serverConn) close() {
 	// An exchange is left only by a panic. Its memory may still be in use, so it is not recycled.
 	if x := c.detach(); x != nil {
-		_ = c.in.conn.Abort()
 		x.request.Cancel(errAborted)
+		c.flushBeforeReset()
+		_ = c.in.conn.Abort()
 		return
 	}
 	c.in.release()
 	c.in.conn.Close()
+}
+
+// flushBeforeReset lets out what was written, which includes the replies to earlier pipelined requests.
+func (c *serverConn) flushBeforeReset() {
+	_ = c.in.conn.SetWriteDeadline(after(abortFlushTime))
+	_ = c.in.conn.Flush() // the reset follows either way
 }
 
 // linger ends the sending side, and discards input until the client closes or the time is up.

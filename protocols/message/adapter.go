@@ -40,6 +40,10 @@ func FromHTTP(handler http.Handler) Handler {
 		}()
 		writer := &httpWriter{to: w, method: r.Method, header: http.Header{}}
 		handler.ServeHTTP(writer, request)
+		if r.Err() != nil {
+			w.Abort() // a handler that was cancelled has given up, so what it left is not a whole answer
+			return
+		}
 		writer.finish()
 	})
 }

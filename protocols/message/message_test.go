@@ -61,3 +61,15 @@ func TestTheAdapterMeasuresSniffsAndAborts(t *testing.T) {
 		t.Error("ErrAbortHandler did not abort")
 	}
 }
+
+func TestTheAdapterDoesNotCompleteWhatACancelledHandlerLeft(t *testing.T) {
+	var w recorder
+	r := &Request{Method: http.MethodGet, Target: []byte("/")}
+	FromHTTP(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, "the first half")
+		r.Cancel(ErrClientGone)
+	})).Serve(&w, r)
+	if !w.aborted || w.head != nil {
+		t.Errorf("aborted %t, head %+v", w.aborted, w.head)
+	}
+}

@@ -1,0 +1,77 @@
+package http1
+
+import (
+	"bufio"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/cutwater/cutwater/internal/stream"
+	"github.com/cutwater/cutwater/protocols/message"
+)
+
+const connect = "CONNECT a:1 HTTP/1.1\r\nHost: a\r\n\r\n"
+
+// echoAtTheEnd answers only once the other direction has ended.
+func echoAtTheEnd(tunnel io.ReadWriter) { must(tunnel.Write(must(io.ReadAll(tunnel)))) }
+
+// crossTunnel sends bytes along with the request and after the answer, half-closes, and expects both back.
+func crossTunnel(t *testing.T, address, request, status string) {
+	t.Helper()
+	conn := dial(t, address, request+"early ")
+	replies := bufio.NewReader(conn)
+	must(replies.Peek(1))
+	must(io.WriteString(conn, "late"))
+	_ = conn.CloseWrite()
+	head, rest, _ := strings.Cut(string(must(io.ReadAll(replies))), "\r\n\r\n")
+	framed := strings.Contains(head, "Content-Length") || strings.Contains(head, "Transfer-Encoding")
+	if !strings.HasPrefix(head, "HTTP/1.1 "+status) || framed || rest != "early late" {
+		t.Errorf("got %q, then %q", head, rest)
+	}
+}
+
+func TestConnectOpensATunnelOnBothSides(t *testing.T) {
+	address := handle(t, func(w message.ResponseWriter, _ *message.Request) {
+		echoAtTheEnd(must(w.Takeover(&message.Response{Status: http.StatusOK})))
+	})
+	crossTunnel(t, address, connect, "200")
+
+	conn := stream.From(dial(t, address, ""))
+	client := NewClientConn(conn)
+	r := &message.Request{Method: http.MethodConnect, Target: []byte("a:1"), Host: []byte("a:1")}
+	reply := must(client.RoundTrip(r, message.CallOptions{}))
+	tunnel := must(reply.Takeover())
+	must(io.WriteString(tunnel, "ping"))
+	_ = conn.CloseWrite()
+	got := string(must(io.ReadAll(tunnel)))
+	if reply.Close(); got != "ping" || client.Reusable() {
+		t.Errorf("got %q, reusable %t", got, client.Reusable())
+	}
+}
+
+func TestTheAdapterHijacksOnlyAfterASwitchingHead(t *testing.T) {
+	address := serve(t, &Server{Handler: message.FromHTTP(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		control := http.NewResponseController(w)
+		if _, _, err := control.Hijack(); err == nil {
+			t.Error("hijacked before any head")
+		}
+		if protocol := r.Header.Get("Upgrade"); protocol != "" {
+			w.Header().Set("Upgrade", protocol)
+			w.WriteHeader(http.StatusSwitchingProtocols)
+		} else {
+			w.WriteHeader(http.StatusOK)
+		}
+		if _, tunnel, err := control.Hijack(); err == nil {
+			echoAtTheEnd(tunnel)
+			_ = tunnel.Flush()
+		} else {
+			_, _ = io.WriteString(w, "refused")
+		}
+	}))})
+	crossTunnel(t, address, connect, "200")
+	crossTunnel(t, address, get+"Connection: upgrade\r\nUpgrade: x\r\n\r\n", "101")
+	if _, body := readResponse(dial(t, address, get+"\r\n")); body != "refused" {
+		t.Errorf("a plain GET got %q", body)
+	}
+}
