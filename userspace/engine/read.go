@@ -12,7 +12,7 @@ import (
 
 // A connection's receives grow and shrink between these sizes with its traffic.
 const (
-	minReceive = 4 << 10
+	minReceive = 1 << 10
 	maxReceive = 64 << 10
 )
 

@@ -63,10 +63,9 @@ func (l *listener) Serve(w message.ResponseWriter, r *message.Request) {
 // serve is the path of a request. A stage that returns false has answered it.
 func (x *exchange) serve() {
 	x.identifyClient()
-	if !x.readTarget() {
+	if !x.readTarget() || !x.chooseRoute() {
 		return
 	}
-	x.findRoute()
 	x.request.SetStallTimeout(x.route.Timeouts.Stall)
 	if x.admitClient() && x.chargeLimits() && x.admitLength() {
 		x.route.action.serve(x)

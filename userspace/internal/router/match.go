@@ -1,13 +1,38 @@
 package router
 
 import (
+	"bytes"
 	"cmp"
+	"net/http"
 	"net/netip"
 	"slices"
 	"strings"
 
 	"github.com/cutwater/cutwater/userspace/internal/config"
 )
+
+// chooseRoute refuses a path whose route depends on whether ";" starts parameters. To a servlet
+// container "/admin;x/y" is "/admin/y", and to other servers it is not.
+func (x *exchange) chooseRoute() bool {
+	root := x.route
+	if bytes.IndexByte(x.path, ';') < 0 {
+		x.findRoute()
+		return true
+	}
+	literal := x.path
+	x.scratch = appendWithoutParameters(x.scratch[:0], literal)
+	x.path = x.scratch
+	x.findRoute()
+	servletRoute := x.route
+	x.path, x.route, x.pattern = literal, root, nil
+	x.findRoute()
+	if x.route != servletRoute {
+		x.route = root
+		x.fail(http.StatusBadRequest, "the path's route depends on the meaning of its semicolon")
+		return false
+	}
+	return true
+}
 
 // findRoute descends to the deepest route that matches. A group never falls through: if none of its
 // children matches, the group itself is the route.

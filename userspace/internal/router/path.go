@@ -55,6 +55,19 @@ func appendNormalPath(normal, path []byte) ([]byte, error) {
 	return normal, nil
 }
 
+// appendWithoutParameters appends a normal path with each segment cut at its first ";".
+func appendWithoutParameters(bare, normal []byte) []byte {
+	inParameters := false
+	for _, c := range normal {
+		inParameters = c == ';' || inParameters && c != '/'
+		repeatedSlash := c == '/' && bytes.HasSuffix(bare, []byte("/"))
+		if !inParameters && !repeatedSlash {
+			bare = append(bare, c)
+		}
+	}
+	return bare
+}
+
 // isDotSegment disregards parameters, as servlet containers do: to them "..;x" is "..".
 func isDotSegment(segment []byte) bool {
 	if len(segment) == 0 || segment[0] != '.' {

@@ -44,6 +44,15 @@ func TestTheFirstMatchingRouteWins(t *testing.T) {
 	}
 }
 
+func TestParametersDoNotSlipPastARoute(t *testing.T) {
+	c := startEdge(t, `[{path: /admin, respond: {status: 403}}, {respond: {status: 200}}]`).dial()
+	for target, want := range map[string]int{
+		"/admin;x/y": 400, "/;x/admin": 400, "/admin%3Bx": 400, "/admin/y;x": 403, "/page;jsessionid=1": 200,
+	} {
+		expect(t, target, c.get(target).StatusCode, want)
+	}
+}
+
 func TestAHostMeetsOnlyItsOwnRoutes(t *testing.T) {
 	var index hostIndex
 	for i := range 10_000 {

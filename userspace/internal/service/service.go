@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -22,6 +23,10 @@ import (
 
 // offenceBacklog bounds the bans that wait to be asked for. A client whose ban is lost earns another.
 const offenceBacklog = 4096
+
+// garbagePercent is half of Go's default. The heap is mostly the state of open connections, and
+// requests make no garbage, so collecting sooner costs little and saves a quarter of the memory.
+const garbagePercent = 50
 
 type service struct {
 	link     *ipc.EngineEnd
@@ -39,12 +44,15 @@ type service struct {
 
 // Main serves until the supervisor hangs up or SIGTERM arrives, then drains.
 func Main() error {
+	// Otherwise it is listed as "exe". Being named "cutwater" would expose it to `pkill -x`.
+	_ = os.WriteFile("/proc/self/comm", []byte("cutwater-engine"), 0)
 	// The process holds private keys. This keeps its own user from tracing or dumping it.
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
 		return os.NewSyscallError("prctl", err)
 	}
-	// Otherwise it is listed as "exe". Being named "cutwater" would expose it to `pkill -x`.
-	_ = os.WriteFile("/proc/self/comm", []byte("cutwater-engine"), 0)
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(garbagePercent)
+	}
 	// These are meant for the supervisor, and a closed log pipe is no reason to drop clients.
 	signal.Ignore(syscall.SIGHUP, syscall.SIGUSR1, syscall.SIGPIPE)
 	terminated, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)

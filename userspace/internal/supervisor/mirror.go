@@ -79,12 +79,14 @@ func (m *banMirror) flush() {
 
 // Ban returns once the engine enforces the bans too: with no interfaces, nothing else does.
 func (s *supervisor) Ban(request report.BanRequest) (report.BanResult, error) {
-	defer s.engine.Load().mirror.flush()
+	defer s.flushBans()
 	return s.Firewall.Ban(request)
 }
 
 // Unban returns once the engine admits the sources again.
 func (s *supervisor) Unban(request report.UnbanRequest) (report.UnbanResult, error) {
-	defer s.engine.Load().mirror.flush()
+	defer s.flushBans()
 	return s.Firewall.Unban(request)
 }
+
+func (s *supervisor) flushBans() { s.engine.Load().mirror.flush() }
