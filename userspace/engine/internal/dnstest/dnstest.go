@@ -32,7 +32,12 @@ func Start(t testing.TB) *Server {
 	}
 	t.Cleanup(func() { _ = socket.Close() })
 	s := &Server{Resolver: &net.Resolver{PreferGo: true, Dial: func(context.Context, string, string) (net.Conn, error) {
-		return net.Dial("udp", socket.LocalAddr().String())
+		conn, err := net.Dial("udp", socket.LocalAddr().String())
+		if err == nil {
+			// Go's resolver waits out its timeout for an answer, even after it is cancelled.
+			context.AfterFunc(t.Context(), func() { _ = conn.Close() })
+		}
+		return conn, err
 	}}}
 	go s.serve(socket)
 	return s
