@@ -55,11 +55,6 @@ type Engine struct {
 	DrainTimeout time.Duration
 }
 
-// Firewall holds the settings of the packet filter.
-type Firewall struct {
-	MaxBans int
-}
-
 // Prefix is an entry of an address list, with the line that holds it.
 type Prefix struct {
 	Position Position
