@@ -34,7 +34,7 @@ var (
 // newPipeline serves port 443, with a host ban and a service ban in each family.
 func newPipeline(t testing.TB) rig {
 	r := newRig(t)
-	must(t, r.apply(Policy{Services: []netip.AddrPort{netip.MustParseAddrPort("[::]:443")}}))
+	must(t, r.apply(Policy{Services: []netip.AddrPort{netip.AddrPortFrom(netip.Addr{}, 443)}}))
 	must(t, r.SetBans(append(hostBans(banned4, banned6),
 		Ban{Prefix: netip.PrefixFrom(abuser4, 32), Service: Forever}, Ban{Prefix: netip.PrefixFrom(abuser6, 64), Service: Forever})))
 	return r

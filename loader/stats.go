@@ -35,6 +35,8 @@ func DropReasons() []string { return slices.Sorted(maps.Values(dropNames)) }
 type Stats struct {
 	Passed, Dropped uint64
 	Passes, Drops   map[string]uint64 // by reason, zeroes included
+	Observed        map[string]uint64 // drops that observing spared, by reason, zeroes included
+	Hits            []Hit             // the policy's lists, rules and limits, in order
 	Interfaces      []InterfaceStats  // by name; each since it was last attached
 	Maps            []MapStats
 }
