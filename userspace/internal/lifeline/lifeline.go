@@ -1,0 +1,86 @@
+// Package lifeline finds the addresses that this host cannot do without, so
+// that no ban or feed cuts it off from them.
+package lifeline
+
+import (
+	"errors"
+	"io/fs"
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/vishvananda/netlink"
+)
+
+// Lifeline is an address, and what it is to this host.
+type Lifeline struct {
+	Address netip.Addr
+	Role    string
+}
+
+// Set holds the role of each address. Addresses have no zone, and are never IPv4-mapped.
+type Set map[netip.Addr]string
+
+// OfHost returns the host's own addresses and the gateways of every routing table.
+func OfHost() (Set, error) {
+	set := Set{}
+	add := func(ip net.IP, role string) {
+		if address, ok := netip.AddrFromSlice(ip); ok {
+			set.Add(address, role)
+		}
+	}
+	addGateways := func(route netlink.Route) bool {
+		for _, hop := range append(route.MultiPath, &netlink.NexthopInfo{Gw: route.Gw, Via: route.Via}) {
+			add(hop.Gw, "a gateway of this host")
+			if via, ok := hop.Via.(*netlink.Via); ok {
+				add(via.Addr, "a gateway of this host")
+			}
+		}
+		return true
+	}
+	// A dump that a change interrupted is as good as one taken a moment earlier.
+	const everyTable = netlink.RT_FILTER_TABLE
+	err := netlink.RouteListFilteredIter(netlink.FAMILY_ALL, &netlink.Route{}, everyTable, addGateways)
+	if err != nil && !errors.Is(err, netlink.ErrDumpInterrupted) {
+		return nil, err
+	}
+	own, err := netlink.AddrList(nil, netlink.FAMILY_ALL)
+	if err != nil && !errors.Is(err, netlink.ErrDumpInterrupted) {
+		return nil, err
+	}
+	for _, address := range own {
+		add(address.IP, "an address of this host")
+	}
+	return set, nil
+}
+
+// Add gives an address a role, in place of any other.
+func (s Set) Add(address netip.Addr, role string) { s[address.WithZone("").Unmap()] = role }
+
+// AddResolvers adds the name servers of the system whose root directory is root.
+// Under systemd-resolved, the first file names only a stub and the second the real ones.
+func (s Set) AddResolvers(root fs.FS) {
+	for _, name := range []string{"etc/resolv.conf", "run/systemd/resolve/resolv.conf"} {
+		content, _ := fs.ReadFile(root, name) // a file that cannot be read names no resolver
+		for line := range strings.Lines(string(content)) {
+			words := strings.Fields(line)
+			if len(words) < 2 || words[0] != "nameserver" {
+				continue
+			}
+			if address, err := netip.ParseAddr(words[1]); err == nil {
+				s.Add(address, "a resolver of this host")
+			}
+		}
+	}
+}
+
+// Sorted returns the lifelines in the order of their addresses.
+func (s Set) Sorted() []Lifeline {
+	lifelines := make([]Lifeline, 0, len(s))
+	for address, role := range s {
+		lifelines = append(lifelines, Lifeline{address, role})
+	}
+	slices.SortFunc(lifelines, func(a, b Lifeline) int { return a.Address.Compare(b.Address) })
+	return lifelines
+}
