@@ -13,12 +13,6 @@ import (
 	"github.com/cutwater/cutwater/userspace/internal/statefile"
 )
 
-// Roles says what it means for an address to be on each list of a table.
-type Roles struct {
-	Trusted lists.Set // believed about the client's address
-	Exempt  lists.Set // never banned or limited
-}
-
 // A policy is what one configuration asks of the firewall. It never changes.
 type policy struct {
 	config   *config.Config
