@@ -104,7 +104,7 @@ func TestEveryKeyReachesItsField(t *testing.T) {
 	expect(t, "engine", config.Engine, Engine{4, "epoll", "www", 50 * time.Microsecond, 0, time.Hour})
 	expect(t, "trusted proxies", config.TrustedProxies, []Prefix{
 		{at(4), netip.MustParsePrefix("192.0.2.0/24")}, {at(5), netip.MustParsePrefix("::1/128")}})
-	expect(t, "firewall", config.Firewall, Firewall{1000})
+	expect(t, "firewall", config.Firewall, Firewall{MaxBans: 1000, SYNCookies: "auto"})
 
 	web, plain := config.Listeners[0], config.Listeners[1]
 	expect(t, "addresses", web.Addresses, []Address{{"tcp", ":443"}, {"tcp6", "[::1]:8443"}, {"unix", "/etc/cw/web.sock"}, {"unix", "@web"}})
@@ -166,6 +166,8 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"CRLF":             strings.ReplaceAll(clean, "\n", "\r\n"),
 		"CR":               strings.ReplaceAll(clean, "\n", "\r"),
 		"trailing spaces":  strings.ReplaceAll(clean, "\n", "  \n"),
+		"tabs on blanks":   strings.ReplaceAll(clean, "\n", "\n  \t \n\t\n"),
+		"tabs in comments": strings.ReplaceAll(clean, "\n", "\n \t# a\tb\n#\tc\n"),
 		"trailing tabs":    strings.ReplaceAll(clean, "\n", "\t\n"),
 		"comments":         strings.ReplaceAll(clean, "\n", " # naïve: [x\n"),
 		"tabs and comment": strings.ReplaceAll(clean, "\n", "\t# x\n"),

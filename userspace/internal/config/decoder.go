@@ -37,9 +37,9 @@ func (d *decoder) decode(root *node) (*Config, error) {
 	d.config.Interfaces = decodeInterfaces(top.get("interfaces"))
 	d.config.Engine = decodeEngine(top.get("engine"))
 	d.config.TrustedProxies = decodeTrustedProxies(top.get("trusted_proxies"))
-	d.config.Firewall = decodeFirewall(top.get("firewall"))
 	d.decodeUpstreams(top.get("upstreams")) // before the routes that name them
 	d.config.Listeners = d.decodeListeners(top.get("listeners"))
+	d.config.Firewall = d.decodeFirewall(top.get("firewall"))
 	for _, entry := range top.entries {
 		if strings.HasPrefix(entry.key.text, "x-") {
 			top.ignore(entry.key.text)
@@ -55,6 +55,7 @@ func (d *decoder) decode(root *node) (*Config, error) {
 		return nil, errs
 	}
 	d.warnOfUnusedUpstreams()
+	d.warnOfRules()
 	d.config.Warnings = inOrder(d.warnings)
 	return d.config, nil
 }

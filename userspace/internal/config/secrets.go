@@ -28,6 +28,9 @@ func (c *Config) ReadSecrets() (Secrets, error) {
 		r.readPair(upstream.TLS.Certificate)
 		r.readCertificates(upstream.TLS.CA)
 	}
+	for _, feed := range c.Firewall.Feeds {
+		r.readCertificates(feed.CA)
+	}
 	if len(r.problems) > 0 {
 		return nil, Errors(inOrder(r.problems))
 	}

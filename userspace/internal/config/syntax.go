@@ -20,7 +20,7 @@ const byteOrderMark = "\uFEFF"
 // refuses a tab before a comment or on a blank line.
 var (
 	lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
-	idleTabs = regexp.MustCompile(`(?m)^\t[ \t]*(#|$)`)
+	idleTabs = regexp.MustCompile(`(?m)^ *\t[ \t]*(#|$)`)
 )
 
 // source is one file on its way from bytes to nodes.
