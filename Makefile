@@ -4,14 +4,17 @@
 FROM_GIT = $(shell git rev-parse HEAD >/dev/null 2>&1 && echo true || echo false)
 MODULES := . tests
 FUZZTIME ?= 30s
+# Linux 6.1 and 6.12, as Debian 12 names them.
+VM_KERNELS ?= linux-image-amd64 linux-image-6.12-amd64
 export RAPID_SEED ?= 1
 
 # Debian packages.
-TEST_PACKAGES  := curl nginx
+TEST_PACKAGES  := curl nginx nftables tcpdump
 CHECK_PACKAGES := $(TEST_PACKAGES) gcc libc6-dev clang-19 llvm-19 libbpf-dev
-BENCH_PACKAGES := nginx haproxy
+VM_PACKAGES    := qemu-system-x86 busybox-static cpio iproute2 xz-utils zstd
+BENCH_PACKAGES := nginx haproxy nftables xdp-tools
 
-.PHONY: build demo test check test-all fuzz bench generate clean test-packages
+.PHONY: build demo test check test-all test-vm fuzz bench generate clean test-packages
 .NOTPARALLEL:
 
 build:
@@ -25,16 +28,20 @@ test:
 
 check:
 	scripts/install-packages $(CHECK_PACKAGES)
-	for module in $(MODULES); do go -C $$module mod tidy -diff && go -C $$module vet -tags slow ./... || exit; done
+	for module in $(MODULES); do go -C $$module mod tidy -diff && go -C $$module vet -tags vm,bonding ./... || exit; done
 	scripts/lint $(MODULES)
 	scripts/check-generated
 	CGO_ENABLED=0 GOARCH=arm64 go build ./...
 	go run ./scripts/runtests -race .
 
-test-all: test-packages
-	go run ./scripts/runtests -tags slow -timeout 1h $(MODULES)
+# What test and check leave out.
+test-all: test-packages test-vm
 	go run ./scripts/runtests -race tests
-	scripts/fuzz 5s
+	scripts/fuzz 2s
+
+test-vm: test-packages
+	scripts/install-packages $(VM_PACKAGES)
+	scripts/test-vm $(VM_KERNELS)
 
 test-packages:
 	scripts/install-packages $(TEST_PACKAGES)

@@ -2,6 +2,8 @@
 // of what failed, what was skipped and why, and the totals.
 //
 //	go run ./scripts/runtests [-race] [-tags TAGS] [-timeout 10m] MODULE_DIRECTORY...
+//
+// With no module, it summarizes the events of test2json on its standard input.
 package main
 
 import (
@@ -19,6 +21,11 @@ func main() {
 	flag.Parse()
 
 	results := newTally(os.Stdout, os.Getenv("CI") == "true")
+	if flag.NArg() == 0 {
+		if err := results.read(os.Stdin); err != nil {
+			results.failed = append(results.failed, fmt.Sprintf("read the events: %v", err))
+		}
+	}
 	for _, module := range flag.Args() {
 		command := exec.Command("go", "-C", module, "test", "-json", "-count=1",
 			fmt.Sprint("-race=", *race), "-tags="+*tags, "-timeout="+*timeout, "./...")
