@@ -3,6 +3,7 @@ module github.com/cutwater/cutwater/tests
 go 1.26.0
 
 require (
+	github.com/cilium/ebpf v0.22.0
 	github.com/dustin/go-humanize v1.1.0
 	github.com/prometheus/procfs v0.23.0
 	github.com/cutwater/cutwater v0.0.0

@@ -13,9 +13,9 @@ import (
 // lab is to a row or a slice what testing.T is to a test.
 type lab struct {
 	settings
-	ctx      context.Context
-	cleanups []func()
-	failed   atomic.Bool
+	ctx context.Context
+	cleanups
+	failed atomic.Bool
 }
 
 // inLab runs work, cleans up after it, and reports whether it succeeded.
@@ -24,13 +24,33 @@ func inLab(s settings, work func(*lab)) bool {
 	l := &lab{settings: s, ctx: ctx}
 	isolate(func() { work(l) })
 	cancel()
-	for len(l.cleanups) > 0 {
-		last := l.cleanups[len(l.cleanups)-1]
-		l.cleanups = l.cleanups[:len(l.cleanups)-1]
-		isolate(last)
-	}
+	l.cleanUp()
 	return !l.Failed()
 }
+
+// cleanups run last to first.
+type cleanups []func()
+
+func (c *cleanups) Cleanup(cleanup func()) { *c = append(*c, cleanup) }
+
+func (c *cleanups) cleanUp() {
+	for len(*c) > 0 {
+		last := (*c)[len(*c)-1]
+		*c = (*c)[:len(*c)-1]
+		isolate(last)
+	}
+}
+
+// kept is what rows share until the run ends.
+type kept struct {
+	cleanups
+	filters map[blocklist]filter
+}
+
+// wholeRun is a lab whose cleanups wait for the run's end.
+type wholeRun struct{ *lab }
+
+func (w wholeRun) Cleanup(cleanup func()) { w.kept.Cleanup(cleanup) }
 
 // isolate runs work on a goroutine of its own, which Fatalf may end.
 func isolate(work func()) {
@@ -43,7 +63,6 @@ func isolate(work func()) {
 }
 
 func (l *lab) Helper()                              {}
-func (l *lab) Cleanup(cleanup func())               { l.cleanups = append(l.cleanups, cleanup) }
 func (l *lab) Context() context.Context             { return l.ctx }
 func (l *lab) Failed() bool                         { return l.failed.Load() }
 func (l *lab) Logf(format string, arguments ...any) { log.Printf(format, arguments...) }

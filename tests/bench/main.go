@@ -17,7 +17,7 @@ import (
 )
 
 // rows is the table, top to bottom. Each group has a file.
-var rows = slices.Concat(proxyRows, idleRows, bulkRows, banRows)
+var rows = slices.Concat(proxyRows, idleRows, bulkRows, banRows, packetRows, listRows)
 
 // settings are the flags.
 type settings struct {
@@ -27,7 +27,9 @@ type settings struct {
 	bulk      uint64
 	driver    string
 	profile   string
+	prefixes  int
 	serverCPU int
+	kept      *kept
 }
 
 func main() {
@@ -42,6 +44,7 @@ func main() {
 		s.bulk, err = humanize.ParseBytes(text)
 		return err
 	})
+	flag.IntVar(&s.prefixes, "prefixes", 1_000_000, "prefixes in the large list")
 	flag.StringVar(&s.driver, "driver", "auto", "Cutwater's engine.driver")
 	flag.StringVar(&s.profile, "profile", "", "record Cutwater with perf into this `file`; choose one row")
 	flag.Parse()
@@ -56,6 +59,9 @@ func run(s settings, chosen *regexp.Regexp) error {
 	if len(selected) == 0 {
 		return fmt.Errorf("no row matches %q", chosen)
 	}
+	if s.prefixes < 1000 || s.prefixes > 1<<22 {
+		return fmt.Errorf("-prefixes must be from 1000 to %d", 1<<22)
+	}
 	remove, err := rig.Prepare()
 	if err != nil {
 		return err
@@ -64,6 +70,9 @@ func run(s settings, chosen *regexp.Regexp) error {
 	if s.serverCPU, err = divideCPUs(); err != nil {
 		return err
 	}
+
+	s.kept = &kept{filters: map[blocklist]filter{}}
+	defer s.kept.cleanUp()
 
 	var results []result
 	var broken []string

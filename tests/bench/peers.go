@@ -11,7 +11,6 @@ import (
 type site struct {
 	origin      string
 	certificate *rig.Certificate // nil for plain HTTP
-	streaming   bool             // bodies are too large to spool to disk
 }
 
 func newSite(l *lab, origin string, secure bool) site {
@@ -42,7 +41,10 @@ type proxy struct {
 	start func(l *lab, address string, s site) *rig.Process
 }
 
-var proxies = []proxy{{"Cutwater", startCutwater}, {"nginx", startNginx}, {"HAProxy", startHAProxy}}
+var (
+	cutwaterProxy = proxy{"Cutwater", startCutwater}
+	proxies       = []proxy{cutwaterProxy, {"nginx", startNginx}, {"HAProxy", startHAProxy}}
+)
 
 // eachProxy makes a contender of every proxy.
 func eachProxy(prepare func(proxy) func(*lab) float64) (contenders []contender) {
@@ -73,9 +75,6 @@ func startNginx(l *lab, address string, s site) *rig.Process {
 	if c := s.certificate; c != nil {
 		settings = fmt.Sprintf(`listen %s backlog=4096 ssl; ssl_certificate %s; ssl_certificate_key %s;
 			ssl_protocols TLSv1.3; ssl_conf_command Ciphersuites TLS_AES_128_GCM_SHA256;`, address, c.CertFile, c.KeyFile)
-	}
-	if s.streaming {
-		settings += "client_max_body_size 0; proxy_buffering off; proxy_request_buffering off; proxy_buffer_size 16k; proxy_buffers 4 16k;"
 	}
 	return l.pinned(rig.Loopback(l)).Nginx(address, fmt.Sprintf(`
 	upstream origin { server %s; keepalive 1024; keepalive_requests 1000000000; }

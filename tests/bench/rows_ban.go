@@ -17,13 +17,7 @@ var banRows = []row{
 
 // cable joins a server's namespace to a client's, by a NIC named lab0 on both.
 func cable(l *lab, serverAddress netip.Addr) (server, client *netlab.Host) {
-	newHost := func() *netlab.Host {
-		host, err := netlab.NewHost()
-		rig.Must(l, err)
-		l.Cleanup(func() { host.Close() })
-		return host
-	}
-	server, client = newHost(), newHost()
+	server, client = newHost(l), newHost(l)
 	rig.Must(l, netlab.Connect(
 		netlab.End{Host: server, NIC: "lab0", Addresses: []netip.Prefix{netip.PrefixFrom(serverAddress, 16)}},
 		netlab.End{Host: client, NIC: "lab0"},
@@ -35,7 +29,7 @@ func cable(l *lab, serverAddress netip.Addr) (server, client *netlab.Host) {
 func banDelay(l *lab) []contender {
 	source := netip.MustParseAddr("198.18.0.1")
 	address := netip.AddrPortFrom(source, 80).String()
-	server, clients := cable(l, source)
+	server, visitors := cable(l, source)
 	appliance := l.pinned(rig.Inside(l, server)).Cutwater(`
 interfaces: [{name: lab0, mode: native}]
 engine: {driver: %s}
@@ -49,8 +43,8 @@ listeners:
 
 	return []contender{{"Cutwater", func(slice *lab) float64 {
 		source = source.Next()
-		rig.Must(slice, clients.AddAddresses("lab0", netip.PrefixFrom(source, 16)))
-		client := rig.Inside(slice, clients).From(source)
+		rig.Must(slice, visitors.AddAddresses("lab0", netip.PrefixFrom(source, 16)))
+		client := rig.Inside(slice, visitors).From(source)
 		conn := client.Connect(address, nil)
 		if reply, err := conn.Get("/"); err != nil || reply.Status != http.StatusOK {
 			slice.Fatalf("the first request got %d, %v", reply.Status, err)

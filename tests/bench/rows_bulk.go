@@ -32,7 +32,7 @@ const (
 type bulkCost struct{ upload, stalled bool }
 
 func (c bulkCost) prepare(l *lab) []contender {
-	s := site{streaming: true, origin: rig.Loopback(l).Serve(func(w http.ResponseWriter, r *http.Request) {
+	s := site{origin: rig.Loopback(l).Serve(func(w http.ResponseWriter, r *http.Request) {
 		var err error
 		switch {
 		case r.URL.Path == "/":
@@ -47,27 +47,25 @@ func (c bulkCost) prepare(l *lab) []contender {
 			l.Errorf("at the origin: %v", err)
 		}
 	})}
-	return eachProxy(func(p proxy) func(*lab) float64 {
-		return func(l *lab) float64 {
-			address := rig.FreeAddress()
-			server := p.start(l, address, s)
-			conn := connect(l, address, s, 1)[0]
-			processes := server.Tree()
-			before := resident(l, processes)
+	return []contender{{"Cutwater", func(l *lab) float64 {
+		address := rig.FreeAddress()
+		server := startCutwater(l, address, s)
+		conn := connect(l, address, s, 1)[0]
+		processes := server.Tree()
+		before := resident(l, processes)
 
-			done := make(chan error, 1)
-			go func() { done <- c.transfer(conn, l.bulk) }()
-			for peak := before; ; {
-				select {
-				case <-time.After(50 * time.Millisecond):
-					peak = max(peak, resident(l, processes))
-				case err := <-done:
-					rig.Must(l, err)
-					return (max(peak, resident(l, processes)) - before) / (1 << 20)
-				}
+		done := make(chan error, 1)
+		go func() { done <- c.transfer(conn, l.bulk) }()
+		for peak := before; ; {
+			select {
+			case <-time.After(50 * time.Millisecond):
+				peak = max(peak, resident(l, processes))
+			case err := <-done:
+				rig.Must(l, err)
+				return (max(peak, resident(l, processes)) - before) / (1 << 20)
 			}
 		}
-	})
+	}}}
 }
 
 func (c bulkCost) transfer(conn *rig.Conn, size uint64) error {

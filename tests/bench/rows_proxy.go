@@ -22,16 +22,19 @@ type requestCost struct {
 
 func (c requestCost) prepare(l *lab) []contender {
 	s := newSite(l, smallOrigin(l), c.secure)
-	return eachProxy(func(p proxy) func(*lab) float64 {
-		address := rig.FreeAddress()
-		server := p.start(l, address, s)
-		conns := connect(l, address, s, c.connections)
-		drive(l, conns, 2*l.slice) // It fills the upstream pool.
-		processes := server.Tree()
-		return func(l *lab) float64 {
-			before := cpuTime(l, processes)
-			replies := drive(l, conns, l.slice)
-			return (cpuTime(l, processes) - before).Seconds() * 1e6 / float64(replies)
-		}
-	})
+	return eachProxy(func(p proxy) func(*lab) float64 { return c.serve(l, p, s) })
+}
+
+// serve starts one proxy, and returns its slice, in µs.
+func (c requestCost) serve(l *lab, p proxy, s site) func(*lab) float64 {
+	address := rig.FreeAddress()
+	server := p.start(l, address, s)
+	conns := connect(l, address, s, c.connections)
+	drive(l, conns, 2*l.slice) // It fills the upstream pool.
+	processes := server.Tree()
+	return func(l *lab) float64 {
+		before := cpuTime(l, processes)
+		replies := drive(l, conns, l.slice)
+		return (cpuTime(l, processes) - before).Seconds() * 1e6 / float64(replies)
+	}
 }

@@ -19,8 +19,11 @@ func printTable(out io.Writer, results []result) {
 }
 
 func (r row) target() string {
+	if r.untargeted {
+		return "none"
+	}
 	if r.ratioAtMost > 0 {
-		return fmt.Sprintf("ratio ≤ %.2f", r.ratioAtMost)
+		return fmt.Sprintf("ratio ≤ %.3g", r.ratioAtMost)
 	}
 	return fmt.Sprintf("≤ %g", r.atMost)
 }
@@ -35,17 +38,20 @@ func (r result) cells() (ours, peers, ratio, met string) {
 	own, others := r.series[0].figures, r.series[1:]
 	var named []string
 	for _, peer := range others {
-		named = append(named, peer.name+" "+describe(peer.figures))
+		named = append(named, peer.name+" "+describe(peer.figures, 2))
 	}
 	ratios := ratiosToBest(own, others)
 	if ratios != nil {
-		ratio = describe(ratios)
+		ratio = describe(ratios, 3)
 	}
-	met = "no"
-	if r.ratioAtMost > 0 && ratios != nil && median(ratios) <= r.ratioAtMost || r.ratioAtMost == 0 && median(own) <= r.atMost {
+	switch {
+	case r.untargeted:
+	case r.ratioAtMost > 0 && ratios != nil && median(ratios) <= r.ratioAtMost, r.ratioAtMost == 0 && median(own) <= r.atMost:
 		met = "yes"
+	default:
+		met = "no"
 	}
-	return describe(own), strings.Join(named, ", "), ratio, met
+	return describe(own, 2), strings.Join(named, ", "), ratio, met
 }
 
 // ratiosToBest divides round by round, which cancels drift, by the peer with the
@@ -64,8 +70,8 @@ func ratiosToBest(own []float64, peers []series) (ratios []float64) {
 	return ratios
 }
 
-func describe(figures []float64) string {
-	return fmt.Sprintf("%.2f (%.2f–%.2f)", median(figures), quantile(figures, 0.25), quantile(figures, 0.75))
+func describe(figures []float64, decimals int) string {
+	return fmt.Sprintf("%.*f (%.*f–%.*f)", decimals, median(figures), decimals, quantile(figures, 0.25), decimals, quantile(figures, 0.75))
 }
 
 func median(figures []float64) float64 { return quantile(figures, 0.5) }

@@ -11,9 +11,9 @@ func TestRowIsJudgedRoundByRoundAgainstTheBestPeer(t *testing.T) {
 	for _, test := range []struct {
 		target row
 		met    string
-	}{{row{ratioAtMost: 0.8}, "yes"}, {row{ratioAtMost: 0.7}, "no"}, {row{atMost: 9}, "yes"}, {row{atMost: 8}, "no"}} {
+	}{{row{ratioAtMost: 0.8}, "yes"}, {row{ratioAtMost: 0.7}, "no"}, {row{atMost: 9}, "yes"}, {row{atMost: 8}, "no"}, {row{untargeted: true}, ""}} {
 		ours, _, ratio, met := result{row: test.target, series: figures}.cells()
-		if ours != "9.00 (8.50–12.50)" || ratio != "0.80 (0.65–0.80)" || met != test.met {
+		if ours != "9.00 (8.50–12.50)" || ratio != "0.800 (0.650–0.800)" || met != test.met {
 			t.Errorf("%s: got %s, ratio %s, met %s", test.target.target(), ours, ratio, met)
 		}
 	}
