@@ -1,0 +1,199 @@
+package format
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+const maxColumns = 1024 // those searched for addresses
+
+// addressLike matches a cell that was meant as an address, even a mistyped one.
+var addressLike = regexp.MustCompile(`^(\d+\.\d+\.\d+\.\S*|[0-9a-fA-F:]*::\S*)$`)
+
+func isEntry(text string) bool {
+	_, err := parseSpan(text)
+	return err == nil
+}
+
+func (r record) holdsAddress() bool {
+	return !r.comment && slices.ContainsFunc(r.cells, func(cell string) bool { return isEntry(cell) || addressLike.MatchString(cell) })
+}
+
+// findSeparator reports whether the sample is better read as a table than as the
+// plain list of so many rows, and what parts its cells.
+func findSeparator(sample []line, plainRows int, columnNamed bool) (string, bool) {
+	if len(sample) > 0 {
+		if hint := separatorHint.FindStringSubmatch(sample[0].text); hint != nil {
+			return cmp.Or(hint[1], "\t"), true
+		}
+	}
+	best, most, isTable := ",", 0, false
+	for _, separator := range []string{",", ";", "\t", "|"} {
+		if rows, tabular := surveyTable(sample, separator); rows > most {
+			best, most, isTable = separator, rows, rows > plainRows || rows == plainRows && tabular
+		}
+	}
+	return best, isTable || columnNamed
+}
+
+// surveyTable counts the rows that have several cells and an address. They are
+// tabular if a title or a second address shows that a semicolon starts no comment.
+func surveyTable(sample []line, separator string) (rows int, tabular bool) {
+	titled := false
+	for _, line := range sample {
+		cells, _ := splitCells(line.text, separator)
+		switch addresses := count(cells, isEntry); {
+		case len(cells) < 2 || line.text[0] == '#':
+		case addresses == 0:
+			titled = titled || rows == 0 && !strings.HasPrefix(line.text, "; ") && slices.ContainsFunc(cells, addressTitle.MatchString)
+		case line.text[0] != ';' || titled:
+			rows++
+			tabular = tabular || addresses > 1
+		}
+	}
+	return rows, tabular || titled
+}
+
+var errEmptyCell = errors.New("has nothing in the column of addresses")
+
+func readCSV(p *parser, separator string) error {
+	var sample []record
+	for rows, cells := 0, 0; rows < sampleRows && cells < sampleBytes; {
+		row, ok := takeRecord(p.lines, separator)
+		if !ok {
+			break
+		}
+		if sample, cells = append(sample, row), cells+len(row.cells); !row.comment {
+			rows++
+		}
+	}
+	table := splitTable(sample)
+	column, err := table.choose(p.options.Column)
+	if err != nil {
+		return err
+	}
+	for _, row := range table.rows {
+		if err := p.csvRow(row, column, table.title); err != nil {
+			return err
+		}
+	}
+	for row, ok := takeRecord(p.lines, separator); ok; row, ok = takeRecord(p.lines, separator) {
+		if err := p.csvRow(row, column, table.title); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *parser) csvRow(row record, column int, title record) error {
+	switch cell := row.cell(column); {
+	case row.comment:
+		return nil
+	case cell == "":
+		return p.reject(row.line, strings.Join(row.cells, ","), errEmptyCell)
+	case cell == title.cell(column): // repeated where files were joined
+		return nil
+	default:
+		return p.entry(row.line, cell)
+	}
+}
+
+// table is the start of a CSV file.
+type table struct {
+	banner []record // all that stands above the rows, the title included
+	title  record
+	rows   []record
+	width  int
+}
+
+// splitTable finds where the rows begin. A banner is narrower than they are, or
+// holds no address. The title may be written as a comment.
+func splitTable(sample []record) table {
+	var t table
+	widths := map[int]int{}
+	for _, row := range sample {
+		if width := len(row.cells); row.holdsAddress() {
+			if widths[width]++; widths[width] >= widths[t.width] {
+				t.width = width
+			}
+		}
+	}
+	start := max(slices.IndexFunc(sample, func(row record) bool { return len(row.cells) >= t.width && row.holdsAddress() }), 0)
+	for start > 0 && sample[start-1].holdsAddress() {
+		start--
+	}
+	t.banner, t.rows = sample[:start], sample[start:]
+	for i, row := range t.banner {
+		if len(row.cells) < t.width || row.holdsAddress() {
+			continue
+		}
+		if t.title = row; slices.ContainsFunc(row.cells, addressTitle.MatchString) {
+			t.banner, t.rows = sample[:i+1], sample[i+1:] // so that a bad first row is reported
+			break
+		}
+	}
+	return t
+}
+
+// choose returns the index of the named column, or of the only one with addresses.
+func (t *table) choose(name string) (int, error) {
+	if name != "" {
+		return t.named(name)
+	}
+	columns := t.addressColumns()
+	if len(columns) == 0 {
+		return 0, errors.New("no column holds addresses; check that the source is an address list")
+	}
+	if len(columns) > 1 {
+		var names []string
+		for _, column := range columns {
+			names = append(names, cmp.Or(t.title.cell(column), strconv.Itoa(column+1)))
+		}
+		return 0, fmt.Errorf("several columns hold addresses (%s); name one with `column:` or --column", quoteAll(names))
+	}
+	return columns[0], nil
+}
+
+func (t *table) named(name string) (int, error) {
+	same := func(cell string) bool { return strings.EqualFold(cell, trim(name)) }
+	for _, row := range slices.Backward(t.banner) {
+		if count(row.cells, same) > 1 {
+			return 0, fmt.Errorf("several columns are titled %s; give the column's number", quote(name))
+		}
+		if column := slices.IndexFunc(row.cells, same); column >= 0 {
+			t.title = row
+			return column, nil
+		}
+	}
+	if number, err := strconv.Atoi(name); err == nil && number >= 1 {
+		return number - 1, nil
+	}
+	if t.title.cells == nil {
+		return 0, fmt.Errorf("there is no column %s, for the list has no title row; give the column's number", quote(name))
+	}
+	return 0, fmt.Errorf("there is no column %s, only %s", quote(name), quoteAll(t.title.cells))
+}
+
+// addressColumns passes over a column of notes with an odd address among them,
+// unless there is no better.
+func (t *table) addressColumns() []int {
+	var some, mostly []int
+	for column := range maxColumns {
+		filled := count(t.rows, func(row record) bool { return !row.comment && row.cell(column) != "" })
+		addresses := count(t.rows, func(row record) bool { return !row.comment && row.cell(column) != "" && isEntry(row.cell(column)) })
+		if addresses > 0 {
+			if some = append(some, column); 2*addresses >= filled {
+				mostly = append(mostly, column)
+			}
+		}
+	}
+	if len(mostly) > 0 {
+		return mostly
+	}
+	return some
+}

@@ -1,0 +1,174 @@
+// Package format reads published address lists, whatever their format, into
+// prefixes that remember their lines.
+package format
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"net/netip"
+	"slices"
+	"strings"
+)
+
+// The limits of one list. Past any of them it is refused whole.
+const (
+	MaxBytes   = 256 << 20 // packed, and again unpacked
+	MaxEntries = 5_000_000 // rows, and again the prefixes that they give
+
+	maxLines     = 4 * MaxEntries
+	maxLineBytes = 1 << 20 // also one value of a JSON document
+	maxProblems  = 100
+)
+
+// Options choose a part of a file. One that does not fit the file's format is an
+// error, since ignoring it would give more addresses than were asked for.
+type Options struct {
+	Set               string   // ipset and nft
+	Column            string   // CSV: a title, or a number from 1
+	Services, Regions []string // AWS
+}
+
+// List is what a file holds.
+type List struct {
+	Prefixes []netip.Prefix // masked, in the file's order, repeats included
+	Lines    []uint32       // the line of each prefix, from 1
+	Rows     int            // good and bad, without titles and what Options left out
+	Format   string
+	BadRows  int
+	Problems []Problem // the first 100 bad rows
+}
+
+// Problem is why a row was left out. Message is short and printable.
+type Problem struct {
+	Line    int    `json:"line"`
+	Message string `json:"message"`
+}
+
+// Parse reads a list to its end. Bad rows are noted in the List; an error means
+// that nothing in the file can be relied on. A file without rows is an empty list.
+func Parse(r io.Reader, options Options) (*List, error) {
+	text, err := openText(r)
+	if err != nil {
+		return nil, err
+	}
+	p := &parser{options: options, text: text, lines: newLines(text)}
+	syntax, err := p.recognise()
+	if err == nil {
+		err = options.fit(syntax.name)
+	}
+	if err == nil {
+		p.list.Format = syntax.name
+		err = syntax.read(p)
+	}
+	switch {
+	case p.lines.err != nil: // the cause of whatever the format's reader made of it
+		return nil, p.lines.err
+	case err != nil:
+		return nil, err
+	case p.list.BadRows > 0 && p.list.BadRows == p.list.Rows:
+		first := p.list.Problems[0]
+		return nil, fmt.Errorf("no row holds a usable address (line %d: %s); check that the source is an address list", first.Line, first.Message)
+	}
+	return &p.list, nil
+}
+
+func (o Options) fit(format string) error {
+	switch {
+	case o.Set != "" && format != "ipset" && format != "nft":
+		return fmt.Errorf("a set is named, but this %s list has no sets; leave the set out", format)
+	case o.Column != "" && format != "csv":
+		return fmt.Errorf("a column is named, but this %s list has no columns; leave the column out", format)
+	case len(o.Services)+len(o.Regions) > 0 && format != "aws":
+		return fmt.Errorf("only an AWS list has services and regions, and this one is %s; leave them out", format)
+	}
+	return nil
+}
+
+// parser is one run of Parse. A format's reader takes its input from lines or
+// from text, never both, and hands each row to accept or reject.
+type parser struct {
+	options Options
+	text    *bufio.Reader
+	lines   *lines
+	list    List
+}
+
+var errTooMany = fmt.Errorf("the list has over %d entries, which is the limit; use a shorter one", MaxEntries)
+
+// entry takes a row that consists of one address, CIDR or range.
+func (p *parser) entry(line int, text string) error {
+	addresses, err := parseSpan(text)
+	if err != nil {
+		return p.reject(line, text, err)
+	}
+	return p.accept(line, addresses)
+}
+
+func (p *parser) accept(line int, addresses span) error {
+	p.list.Rows++
+	p.list.add(addresses, uint32(line))
+	return p.checkSize()
+}
+
+// reject notes a bad row. The reason continues a sentence that starts with the text.
+func (p *parser) reject(line int, text string, reason error) error {
+	if pageTag.MatchString(text) {
+		return errPage
+	}
+	p.list.Rows++
+	p.list.BadRows++
+	if len(p.list.Problems) < maxProblems {
+		p.list.Problems = append(p.list.Problems, Problem{line, quote(text) + " " + reason.Error()})
+	}
+	return p.checkSize()
+}
+
+func (p *parser) checkSize() error {
+	if max(p.list.Rows, len(p.list.Prefixes)) > MaxEntries {
+		return errTooMany
+	}
+	return nil
+}
+
+// add appends the fewest prefixes that cover the addresses.
+func (l *List) add(addresses span, line uint32) {
+	for prefix := range addresses.prefixes {
+		if held := len(l.Prefixes); held == cap(l.Prefixes) {
+			// Doubling leaves a quarter of the garbage that append's small steps do.
+			l.Prefixes, l.Lines = slices.Grow(l.Prefixes, held), slices.Grow(l.Lines, held)
+		}
+		l.Prefixes, l.Lines = append(l.Prefixes, prefix), append(l.Lines, line)
+	}
+}
+
+// errCutShort starts every message about a file that lacks its end.
+var errCutShort = errors.New("the list is cut short")
+
+func cutShort(evidence string) error {
+	return fmt.Errorf("%w: %s; fetch it again", errCutShort, evidence)
+}
+
+// quote makes a stranger's text fit for a log or a terminal.
+func quote(text string) string {
+	const most = 60
+	if len(text) > most {
+		return fmt.Sprintf("%+q...", text[:most])
+	}
+	return fmt.Sprintf("%+q", text)
+}
+
+// mostNames is how many names a message offers to choose from.
+const mostNames = 10
+
+func quoteAll(names []string) string {
+	var quoted []string
+	for _, name := range names[:min(len(names), mostNames)] {
+		quoted = append(quoted, quote(name))
+	}
+	if len(names) > mostNames {
+		quoted = append(quoted, "...")
+	}
+	return strings.Join(quoted, ", ")
+}
