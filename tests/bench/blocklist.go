@@ -57,7 +57,12 @@ func (b blocklist) entries() iter.Seq[netip.Prefix] {
 func (b blocklist) text(ending string) string {
 	var text []byte
 	for entry := range b.entries() {
-		text = append(entry.AppendTo(text), ending...)
+		if b.prefixes {
+			text = entry.AppendTo(text)
+		} else {
+			text = entry.Addr().AppendTo(text)
+		}
+		text = append(text, ending...)
 	}
 	return string(text)
 }

@@ -106,9 +106,10 @@ table netdev bench {
 `, sets, w.nic, rules)))
 }
 
-// nftablesCount reads the counter of the rule for those sources.
+// nftablesCount reads the counter of the rule for those sources. Asked for less
+// than the rule set, nft 1.0.6 fetches every element of every set first.
 func (w *wire) nftablesCount(t rig.T, sources string) uint64 {
-	return numberAfter(t, sources+" counter packets", shell(t, w.receiver, "nft --terse list chain netdev bench arrivals"))
+	return numberAfter(t, sources+" counter packets", shell(t, w.receiver, "nft --terse list ruleset"))
 }
 
 // xdpToolsFilter loads xdp-filter at its fastest: addresses only, and no dispatcher.

@@ -19,8 +19,8 @@ import (
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
-// burst is as many frames as a veth's ring holds.
-const burst = 256
+// burst is three full polls, and leaves room in a veth's ring of 256.
+const burst = 192
 
 const (
 	xdpDrop = 1
