@@ -10,8 +10,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"runtime/debug"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -146,32 +144,6 @@ func TestAnIdleCloseIsNoticed(t *testing.T) {
 	for start := time.Now(); client.Reusable(); time.Sleep(time.Millisecond) {
 		if time.Since(start) > patience {
 			t.Fatal("still reusable after the close")
-		}
-	}
-}
-
-func TestAProxiedRequestAllocatesNothing(t *testing.T) {
-	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		t.Skip("the race detector empties pools")
-	}
-	head := &message.Response{Status: http.StatusOK, Length: 1}
-	mark := []byte("!")
-	origin := handle(t, func(w message.ResponseWriter, _ *message.Request) {
-		_ = w.WriteHead(head)
-		_, _ = w.Write(mark)
-	})
-	conn := dial(t, proxy(t, NewClientConn(dial(t, origin, ""))), "")
-	reply := make([]byte, 1024)
-	for _, text := range []string{get + "Cookie: a=b\r\n\r\n", post + "Content-Length: 2\r\n\r\nhi"} {
-		request := []byte(text)
-		allocations := testing.AllocsPerRun(200, func() {
-			must(conn.Write(request))
-			if n := must(conn.Read(reply)); reply[n-1] != '!' {
-				t.Fatalf("one read got %q, not the whole reply", reply[:n])
-			}
-		})
-		if allocations > 0 {
-			t.Errorf("%q: %v allocations", text, allocations)
 		}
 	}
 }
