@@ -105,40 +105,45 @@ func (p *parser) csvRow(row record, column int, title record) error {
 
 // table is the start of a CSV file.
 type table struct {
-	banner []record // all that stands above the rows, the title included
+	sample []record
 	title  record
-	rows   []record
-	width  int
+	rows   []record // the end of sample
 }
 
-// splitTable finds where the rows begin. A banner is narrower than they are, or
-// holds no address. The title may be written as a comment.
+// splitTable finds the title, which may be written as a comment, and the rows
+// below it. A banner is narrower than the rows, or holds no address.
 func splitTable(sample []record) table {
-	var t table
-	widths := map[int]int{}
-	for _, row := range sample {
-		if width := len(row.cells); row.holdsAddress() {
-			if widths[width]++; widths[width] >= widths[t.width] {
-				t.width = width
-			}
-		}
-	}
-	start := max(slices.IndexFunc(sample, func(row record) bool { return len(row.cells) >= t.width && row.holdsAddress() }), 0)
+	width := commonWidth(sample)
+	start := max(slices.IndexFunc(sample, func(row record) bool { return len(row.cells) >= width && row.holdsAddress() }), 0)
 	for start > 0 && sample[start-1].holdsAddress() {
 		start--
 	}
-	t.banner, t.rows = sample[:start], sample[start:]
-	for i, row := range t.banner {
-		if len(row.cells) < t.width || row.holdsAddress() {
+	t := table{sample: sample, rows: sample[start:]}
+	for i, row := range sample[:start] {
+		if len(row.cells) < width || slices.ContainsFunc(row.cells, startsWithDigit) {
 			continue
 		}
-		if t.title = row; slices.ContainsFunc(row.cells, addressTitle.MatchString) {
-			t.banner, t.rows = sample[:i+1], sample[i+1:] // so that a bad first row is reported
+		if t.title, t.rows = row, sample[i+1:]; !row.comment && slices.ContainsFunc(row.cells, addressTitle.MatchString) {
 			break
 		}
 	}
 	return t
 }
+
+// commonWidth returns how many cells most rows with an address have.
+func commonWidth(sample []record) (common int) {
+	rows := map[int]int{}
+	for _, row := range sample {
+		if width := len(row.cells); row.holdsAddress() {
+			if rows[width]++; rows[width] >= rows[common] {
+				common = width
+			}
+		}
+	}
+	return common
+}
+
+func startsWithDigit(cell string) bool { return cell != "" && '0' <= cell[0] && cell[0] <= '9' }
 
 // choose returns the index of the named column, or of the only one with addresses.
 func (t *table) choose(name string) (int, error) {
@@ -161,17 +166,21 @@ func (t *table) choose(name string) (int, error) {
 
 func (t *table) named(name string) (int, error) {
 	same := func(cell string) bool { return strings.EqualFold(cell, trim(name)) }
-	for _, row := range slices.Backward(t.banner) {
+	if number, err := strconv.Atoi(name); err == nil && number >= 1 {
+		return number - 1, nil
+	}
+	above := t.sample[:len(t.sample)-len(t.rows)]
+	if len(above) == 0 && len(t.sample) > 0 { // no row holds an address
+		above = t.sample[:1]
+	}
+	for i, row := range slices.Backward(above) {
 		if count(row.cells, same) > 1 {
 			return 0, fmt.Errorf("several columns are titled %s; give the column's number", quote(name))
 		}
 		if column := slices.IndexFunc(row.cells, same); column >= 0 {
-			t.title = row
+			t.title, t.rows = row, t.sample[i+1:]
 			return column, nil
 		}
-	}
-	if number, err := strconv.Atoi(name); err == nil && number >= 1 {
-		return number - 1, nil
 	}
 	if t.title.cells == nil {
 		return 0, fmt.Errorf("there is no column %s, for the list has no title row; give the column's number", quote(name))
