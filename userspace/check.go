@@ -2,8 +2,10 @@ package userspace
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/cutwater/cutwater/userspace/internal/config"
+	"github.com/cutwater/cutwater/userspace/internal/feeds"
 )
 
 // CheckResult is the verdict on a configuration file.
@@ -26,18 +28,29 @@ func (f Finding) String() string {
 	return config.Problem{Position: config.Position{File: f.File, Line: f.Line}, Message: f.Message}.String()
 }
 
-// Check validates a configuration file and the certificates that it names, and
-// changes nothing. If as is not empty, relative paths start as if the file stood
-// there. An invalid file gives both a result and a ConfigError.
+// Check validates a configuration file and the certificates and feed files that it
+// names, and changes nothing. If as is not empty, relative paths start as if the file
+// stood there. An invalid file gives both a result and a ConfigError.
 func Check(file, as string) (CheckResult, error) {
 	var warnings []config.Problem
 	loaded, err := config.Load(file, config.Options{As: as})
 	if err == nil {
-		warnings = loaded.Warnings
-		_, err = loaded.ReadSecrets()
+		warnings, err = checkNamedFiles(loaded)
 	}
 	problems, _ := errors.AsType[config.Errors](err)
 	return CheckResult{File: file, Valid: err == nil, Errors: findings(problems), Warnings: findings(warnings)}, err
+}
+
+// checkNamedFiles returns all of a configuration's warnings, and what is wrong with the files that it names.
+func checkNamedFiles(loaded *config.Config) ([]config.Problem, error) {
+	_, err := loaded.ReadSecrets()
+	problems, _ := errors.AsType[config.Errors](err)
+	badRows, badFeeds := feeds.Check(loaded.Firewall.Feeds)
+	warnings := slices.Concat(loaded.Warnings, badRows)
+	if problems = append(badFeeds, problems...); len(problems) > 0 {
+		return warnings, problems
+	}
+	return warnings, nil
 }
 
 func findings(problems []config.Problem) []Finding {

@@ -41,6 +41,14 @@ func (c *Client) Why(flow report.Flow) (report.Why, error) { return why.send(c, 
 // Stats reads the counters.
 func (c *Client) Stats() (report.Stats, error) { return stats.send(c, none{}) }
 
+// Feeds describes the feeds.
+func (c *Client) Feeds() (report.Feeds, error) { return feeds.send(c, none{}) }
+
+// RefreshFeeds reads feeds from their sources, and returns once they are enforced.
+func (c *Client) RefreshFeeds(r report.RefreshRequest) (report.Feeds, error) {
+	return refresh.send(c, r)
+}
+
 // Attach adds the XDP program to a NIC.
 func (c *Client) Attach(nic string) (report.Interface, error) { return attach.send(c, nic) }
 

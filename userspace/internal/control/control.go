@@ -13,6 +13,7 @@ type Firewall interface {
 	Bans() (report.Bans, error)
 	Why(report.Flow) (report.Why, error)
 	Stats() (report.Stats, error)
+	Feeds() (report.Feeds, error)
 	Attach(nic string) (report.Interface, error)
 	Detach(nic string) error
 	DetachAll() error
@@ -24,6 +25,7 @@ type Daemon interface {
 	Firewall
 	Status() (report.Status, error)
 	Reload() (report.ReloadResult, error)
+	RefreshFeeds(report.RefreshRequest) (report.Feeds, error)
 }
 
 var (
@@ -32,6 +34,8 @@ var (
 	bans      = define("bans", query(Daemon.Bans))
 	why       = define("why", Daemon.Why)
 	stats     = define("stats", query(Daemon.Stats))
+	feeds     = define("feeds", query(Daemon.Feeds))
+	refresh   = define("refresh-feeds", Daemon.RefreshFeeds)
 	attach    = define("attach", Daemon.Attach)
 	detach    = define("detach", func(d Daemon, nic string) (none, error) { return none{}, d.Detach(nic) })
 	detachAll = define("detach-all", func(d Daemon, _ none) (none, error) { return none{}, d.DetachAll() })

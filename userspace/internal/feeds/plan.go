@@ -63,7 +63,6 @@ func (p plan) read(f *feed, read reader) error {
 	if err != nil || f.edition.cameFrom(found) {
 		return err
 	}
-	found.Updated = f.checked
 	parsed, err := parse(f.Feed, found)
 	if err == nil {
 		f.Loaded, p.fresh[f.Feed.Name] = Loaded{Feed: f.Feed, edition: parsed}, found
@@ -97,9 +96,8 @@ func problemOf(settings config.Feed, err error) config.Problem {
 }
 
 // Check reads the feeds that are files, and stores and downloads nothing. It
-// warns of bad rows. Its error is a config.Errors.
-func Check(configured []config.Feed) (warnings []config.Problem, err error) {
-	var problems config.Errors
+// warns of bad rows.
+func Check(configured []config.Feed) (warnings []config.Problem, problems config.Errors) {
 	for _, settings := range configured {
 		if isURL(settings.Source) {
 			continue
@@ -111,8 +109,5 @@ func Check(configured []config.Feed) (warnings []config.Problem, err error) {
 			warnings = append(warnings, problemOf(settings, err))
 		}
 	}
-	if len(problems) > 0 {
-		return warnings, problems
-	}
-	return warnings, nil
+	return warnings, problems
 }

@@ -33,7 +33,7 @@ func (f feed) describe() report.Feed {
 		list := f.edition.list
 		described.Format, described.BadRows, described.Updated = list.Format, list.BadRows, moment(f.edition.Updated)
 		for _, problem := range list.Problems {
-			described.Problems = append(described.Problems, report.BadRow{Line: int(problem.Line), Message: problem.Message})
+			described.Problems = append(described.Problems, report.BadRow{Line: problem.Line, Message: problem.Message})
 		}
 	}
 	return described

@@ -13,10 +13,11 @@ import (
 	"syscall"
 
 	"github.com/cutwater/cutwater/userspace/internal/config"
+	"github.com/cutwater/cutwater/userspace/internal/feeds/format"
 )
 
-// maxContent bounds a source as it is stored or sent. The parser bounds it unpacked.
-const maxContent = 256 << 20
+// maxContent bounds what is read of a source: the parser would refuse any more.
+const maxContent = format.MaxBytes
 
 var errTooLarge = fmt.Errorf("it is over the limit of %d MiB; split it into several feeds", maxContent>>20)
 
@@ -58,7 +59,11 @@ func readFile(settings config.Feed) (*document, error) {
 	if err != nil {
 		return nil, failureOf(settings.Source, err)
 	}
-	return newDocument(settings.Source, content), nil
+	found := newDocument(settings.Source, content)
+	if info, err := os.Stat(settings.Source); err == nil {
+		found.Updated = info.ModTime()
+	}
+	return found, nil
 }
 
 // readRegular reads a regular file that holds still meanwhile.

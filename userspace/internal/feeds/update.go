@@ -94,7 +94,7 @@ func (m *Manager) attempt(ctx context.Context, name string, slot *slot, force bo
 // fetch returns the edition that a feed's source holds, and its document if the
 // last good copy lacks it.
 func (m *Manager) fetch(ctx context.Context, f feed, force bool) (*document, *edition, error) {
-	found, err := readSource(ctx, f, force)
+	found, err := m.readSource(ctx, f, force)
 	if err != nil || found == nil {
 		return nil, f.edition, err
 	}
@@ -104,7 +104,6 @@ func (m *Manager) fetch(ctx context.Context, f feed, force bool) (*document, *ed
 		}
 		return found, &edition{found.label, f.edition.list}, nil
 	}
-	found.Updated = m.now()
 	next, err := parse(f.Feed, found)
 	if err == nil && isURL(f.Feed.Source) && !force {
 		err = checkSize(f, next)
@@ -113,7 +112,7 @@ func (m *Manager) fetch(ctx context.Context, f feed, force bool) (*document, *ed
 }
 
 // readSource returns no document if the server says that the feed is up to date.
-func readSource(ctx context.Context, f feed, force bool) (*document, error) {
+func (m *Manager) readSource(ctx context.Context, f feed, force bool) (*document, error) {
 	if !isURL(f.Feed.Source) {
 		return readFile(f.Feed)
 	}
@@ -124,6 +123,9 @@ func readSource(ctx context.Context, f feed, force bool) (*document, error) {
 	found, err := download(ctx, f.Feed, known)
 	if err != nil {
 		return nil, failureOf(f.Feed.Source, err)
+	}
+	if found != nil {
+		found.Updated = m.now()
 	}
 	return found, nil
 }

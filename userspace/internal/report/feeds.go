@@ -22,7 +22,7 @@ type Feed struct {
 	// BadRows counts the rows that were skipped. Problems names the first of them.
 	BadRows  int      `json:"bad_rows"`
 	Problems []BadRow `json:"problems"`
-	// Updated is when the list's content was first seen, or nil if there is no list.
+	// Updated is when the list was written or first downloaded, or nil if there is none.
 	Updated *time.Time `json:"updated"`
 	// Checked is when the source was last tried, or nil if not since the start.
 	Checked *time.Time `json:"checked"`

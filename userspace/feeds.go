@@ -1,0 +1,28 @@
+package userspace
+
+import (
+	"context"
+
+	"github.com/cutwater/cutwater/userspace/internal/control"
+	"github.com/cutwater/cutwater/userspace/internal/report"
+)
+
+// Feeds describes every feed, and Feed one of them.
+type (
+	Feeds = report.Feeds
+	Feed  = report.Feed
+)
+
+// Feeds describes the feeds of the daemon or, if none runs, of the last good configuration.
+func (a Appliance) Feeds(ctx context.Context) (Feeds, error) {
+	return askFirewall(ctx, a, control.Firewall.Feeds)
+}
+
+// RefreshFeeds makes the daemon read a feed, or with no name every feed, from its
+// source, and returns once the result is enforced. A feed that kept its old list
+// has its Error set. Force accepts a download that is empty or under half its size.
+func (a Appliance) RefreshFeeds(ctx context.Context, name string, force bool) (Feeds, error) {
+	return askDaemon(ctx, a, func(daemon control.Daemon) (Feeds, error) {
+		return daemon.RefreshFeeds(report.RefreshRequest{Name: name, Force: force})
+	})
+}
