@@ -20,6 +20,7 @@ func whyCommand() *cli.Command {
 			&cli.StringFlag{Name: "port", Usage: "the destination port `N`", DefaultText: "the first listener's"},
 			&cli.StringFlag{Name: "source-port", Usage: "the source port `N`"},
 			&cli.StringFlag{Name: "protocol", Usage: "the protocol's `NAME` (tcp, udp, icmp) or number", DefaultText: "tcp"},
+			&cli.StringFlag{Name: "interface", Usage: "the `NIC` that it arrives on", DefaultText: "the first of interfaces"},
 			jsonFlag(),
 		},
 		Action: why,
@@ -27,7 +28,7 @@ func whyCommand() *cli.Command {
 }
 
 func why(c *cli.Context) error {
-	var flow userspace.Flow
+	flow := userspace.Flow{Interface: c.String("interface")}
 	var mistakes [5]error
 	flow.Source, mistakes[0] = parseOperand(c, parseAddress)
 	flow.To, mistakes[1] = parseFlag(c, "to", parseAddress)
@@ -53,13 +54,32 @@ func describeWhy(p *page, answer userspace.Why) {
 	if answer.Reason != "" {
 		p.row("reason", answer.Reason)
 	}
-	if answer.File != "" {
-		p.row("decided by", fmt.Sprintf("%s at %s:%d", answer.Name, answer.File, answer.Line))
+	if answer.Name != "" && answer.Reason != "ban" {
+		p.row("decided by", place(answer.Name, answer.File, answer.Line))
 	}
+	if answer.Ban != nil {
+		describeCoveringBan(p, answer)
+	}
+	for _, match := range answer.Observed {
+		p.row("observed", fmt.Sprintf("would drop as %s: %s", match.Reason, place(match.Name, match.File, match.Line)))
+	}
+	for _, note := range answer.Notes {
+		p.row("note", note)
+	}
+}
+
+func place(name, file string, line int) string {
+	switch {
+	case file == "":
+		return name
+	case line == 0:
+		return name + " in " + file
+	}
+	return fmt.Sprintf("%s at %s:%d", name, file, line)
+}
+
+func describeCoveringBan(p *page, answer userspace.Why) {
 	ban := answer.Ban
-	if ban == nil {
-		return
-	}
 	label := "ban"
 	if answer.Reason != "ban" {
 		label = "ban (no effect)"

@@ -92,7 +92,7 @@ func TestEmptyFilesGiveTheDefaults(t *testing.T) {
 	for _, text := range []string{"", "\n", "# nothing\n", "---\n", "---\n...\n", byteOrderMark, "{}", "listeners:\nengine:\n", "x-a: 1", "x-a: | # c\n  a\tb\nx-b:\t'a\tb'"} {
 		config := mustParse(t, text)
 		expect(t, "engine", config.Engine, Engine{Driver: "auto", StopTimeout: 30 * time.Second, DrainTimeout: time.Hour})
-		expect(t, "firewall", config.Firewall, Firewall{MaxBans: 250_000})
+		expect(t, "firewall", config.Firewall, Firewall{MaxBans: 250_000, SYNCookies: "auto"})
 		expect(t, "listeners", config.Listeners, nil)
 	}
 }
@@ -166,8 +166,6 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"CRLF":             strings.ReplaceAll(clean, "\n", "\r\n"),
 		"CR":               strings.ReplaceAll(clean, "\n", "\r"),
 		"trailing spaces":  strings.ReplaceAll(clean, "\n", "  \n"),
-		"tabs on blanks":   strings.ReplaceAll(clean, "\n", "\n  \t \n\t\n"),
-		"tabs in comments": strings.ReplaceAll(clean, "\n", "\n \t# a\tb\n#\tc\n"),
 		"trailing tabs":    strings.ReplaceAll(clean, "\n", "\t\n"),
 		"comments":         strings.ReplaceAll(clean, "\n", " # naïve: [x\n"),
 		"tabs and comment": strings.ReplaceAll(clean, "\n", "\t# x\n"),
@@ -179,6 +177,17 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 			got.Sources = want.Sources
 			expect(t, "config", got, want)
 		})
+	}
+}
+
+func TestTabsOnBlankAndCommentLinesMeanNothing(t *testing.T) {
+	between := func(lines string) *Config {
+		c := mustParse(t, strings.ReplaceAll(fullExample(t), "\n", "\n"+lines+"\n"))
+		c.Sources = Sources{}
+		return c
+	}
+	for _, line := range []string{"\t", "  \t ", " \t# a", "\t #\ta", "  # a\tb", "#\t"} {
+		expect(t, "the same with "+quote(line), reflect.DeepEqual(between(line), between("")), true)
 	}
 }
 
@@ -288,8 +297,12 @@ func TestQuick(t *testing.T) {
 }
 
 func TestTheReferenceExamplesAreValid(t *testing.T) {
-	page, err := os.ReadFile("../../../docs/configuration.md")
-	expect(t, "error", err, nil)
+	var page []byte
+	for _, name := range []string{"configuration.md", "firewall.md"} {
+		text, err := os.ReadFile("../../../docs/" + name)
+		expect(t, "error", err, nil)
+		page = append(page, text...)
+	}
 	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(page, -1)
 	expect(t, "has examples", len(examples) > 0, true)
 	for _, example := range examples {

@@ -43,7 +43,7 @@ func (f *Firewall) Ban(request report.BanRequest) (report.BanResult, error) {
 		return report.BanResult{}, err
 	}
 
-	notes := f.policy.Load().exemptionNotes(wanted)
+	notes := f.policy.Load().effectNotes(wanted)
 	if expired := len(request.Bans) - len(wanted); expired > 0 {
 		notes = append(notes, fmt.Sprintf("skipped %d of the bans, which had already expired", expired))
 	}
@@ -53,19 +53,26 @@ func (f *Firewall) Ban(request report.BanRequest) (report.BanResult, error) {
 	return report.BanResult{Banned: len(wanted), Notes: notes}, nil
 }
 
-// exemptionNotes names the bans that trusted proxies escape.
-func (p *policy) exemptionNotes(wanted []report.Ban) []string {
+// effectNotes names the bans that drop less than they seem to.
+func (p *policy) effectNotes(wanted []report.Ban) []string {
+	if p.config.Firewall.Observe && len(wanted) > 0 {
+		return []string{"the bans are recorded and counted, but have no effect while firewall.mode is observe"}
+	}
+	compiled, err := p.exemptions()
+	if err != nil {
+		return []string{fmt.Sprintf("cannot tell whether the bans cover exempt sources: %v", err)}
+	}
 	notes := []string{}
 	for _, ban := range wanted {
-		entry, trusted := p.trustedEntry(ban.Prefix)
+		entry, exempt := compiled.exemptWithin(ban.Prefix)
 		switch {
-		case !trusted:
+		case !exempt:
 		case len(notes) == maxNotes:
-			return append(notes, "more of the bans have no effect on trusted proxies")
-		case entry.Prefix.Bits() <= ban.Prefix.Bits():
-			notes = append(notes, fmt.Sprintf("the ban on %s is recorded but has no effect: it is in trusted_proxies (%s)", ban.Prefix, entry.Position))
+			return append(notes, "more of the bans have no effect on exempt sources")
+		case entry.prefix.Bits() <= ban.Prefix.Bits():
+			notes = append(notes, fmt.Sprintf("the ban on %s is recorded but has no effect: it is in %s (%s)", ban.Prefix, entry.list, entry.position))
 		default:
-			notes = append(notes, fmt.Sprintf("the ban on %s has no effect on %s, which is in trusted_proxies (%s)", ban.Prefix, entry.Prefix, entry.Position))
+			notes = append(notes, fmt.Sprintf("the ban on %s has no effect on %s, which is in %s (%s)", ban.Prefix, entry.prefix, entry.list, entry.position))
 		}
 	}
 	return notes
@@ -75,8 +82,9 @@ func (p *policy) exemptionNotes(wanted []report.Ban) []string {
 // It returns once the ban is enforced, without waiting for the disk, and ignores
 // an exempt address. The origin is report.OriginLimit or report.OriginAbuse.
 func (f *Firewall) AutoBan(address netip.Addr, duration time.Duration, origin, reason string) error {
-	if f.policy.Load().exempts(address) {
-		return nil
+	compiled, err := f.policy.Load().exemptions()
+	if err != nil || compiled.roles.Exempts(compiled.table.Lookup(address)) {
+		return err
 	}
 	now := time.Now()
 	ban, err := bans.Normalize(report.Ban{

@@ -12,9 +12,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cutwater/cutwater/loader"
 	"github.com/cutwater/cutwater/loader/lists"
 	"github.com/cutwater/cutwater/userspace/internal/bans"
 	"github.com/cutwater/cutwater/userspace/internal/config"
+	"github.com/cutwater/cutwater/userspace/internal/feeds"
 	"github.com/cutwater/cutwater/userspace/internal/report"
 	"github.com/cutwater/cutwater/userspace/internal/statefile"
 )
@@ -38,21 +40,25 @@ type Firewall struct {
 	options Options
 	lock    *os.File // of the state directory, if there is one
 	store   *bans.Store
+	feeds   *feeds.Manager // calls back under its own lock, so never call it under the mutex
 	policy  atomic.Pointer[policy]
+	onLists atomic.Pointer[func()]
+	// datapath is the kernel's, for those who must not wait for the mutex.
+	datapath atomic.Pointer[loader.Datapath]
 
-	mutex  sync.Mutex // guards what follows; never taken by AutoBan or Why
+	mutex  sync.Mutex // guards what follows; never held while lists compile
 	kernel *kernel    // nil until something needs it
 	// Why the last good configuration could not be read or written.
 	unreadable, unsaved error
 }
 
 // Open takes the state directory, and reads the journal and the last good
-// configuration. It leaves the kernel alone, so that a command that only reads
-// changes nothing. The function DetachAll works where Open fails.
+// configuration. It leaves the kernel and the feeds alone, so that a command that
+// only reads changes nothing. The function DetachAll works where Open fails.
 func Open(options Options) (*Firewall, error) {
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	f := &Firewall{options: options}
-	policy, err := emptyPolicy()
+	c, err := defaults()
 	if err != nil {
 		return nil, err
 	}
@@ -64,19 +70,21 @@ func Open(options Options) (*Firewall, error) {
 			f.unreadable = fmt.Errorf("cannot use the last good configuration: %w; start the daemon to replace it, or give attach a file with -c", err)
 			options.Logger.Warn(f.unreadable.Error())
 		} else if stored != nil {
-			policy = stored
+			c = stored
 		}
 	}
-	f.policy.Store(policy)
-	if f.store, err = bans.Open(options.StateDir, policy.config.Firewall.MaxBans, options.Logger); err != nil {
+	f.policy.Store(storedPolicy(c, options))
+	if f.store, err = bans.Open(options.StateDir, c.Firewall.MaxBans, options.Logger); err != nil {
 		f.lock.Close()
 		return nil, err
 	}
+	f.feeds = feeds.Open(feeds.Options{StateDir: options.StateDir, Logger: options.Logger, Enforce: f.enforceFeeds})
 	return f, nil
 }
 
 // Close saves the automatic bans and lets go. What is pinned keeps filtering.
 func (f *Firewall) Close() error {
+	f.feeds.Close()
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
 	defer f.lock.Close()
@@ -87,24 +95,33 @@ func (f *Firewall) Close() error {
 // last good one. Its interfaces are attached, and all others detached. With no
 // interfaces and nothing pinned, it needs no privilege.
 func (f *Firewall) Apply(c *config.Config) error {
-	next, err := compile(c)
-	if err != nil {
-		return err
-	}
-	f.mutex.Lock()
-	defer f.mutex.Unlock()
-	if len(c.Interfaces) == 0 {
-		if err = f.detachAll(); err == nil {
-			err = f.releaseKernel()
+	return f.configure(c, func(next *policy) error {
+		if len(c.Interfaces) > 0 {
+			return f.filter(next, c.Interfaces, true)
 		}
-	} else {
-		err = f.filter(next, c.Interfaces, true)
-	}
-	if err != nil {
-		return err
-	}
-	f.adoptPolicy(next)
-	return nil
+		if err := f.detachAll(); err != nil {
+			return err
+		}
+		return f.releaseKernel()
+	})
+}
+
+// configure compiles a configuration with its feeds, and adopts it if enforce,
+// which runs under the mutex, succeeds.
+func (f *Firewall) configure(c *config.Config, enforce func(*policy) error) error {
+	return f.feeds.Configure(c.Firewall.Feeds, func(loaded []feeds.Loaded) error {
+		next, err := compile(c, loaded, f.policy.Load())
+		if err != nil {
+			return err
+		}
+		f.mutex.Lock()
+		defer f.mutex.Unlock()
+		if err := enforce(next); err != nil {
+			return err
+		}
+		f.adoptPolicy(next)
+		return nil
+	})
 }
 
 // adoptPolicy makes a policy that the kernel has accepted the one in force.
@@ -122,15 +139,19 @@ func (f *Firewall) adoptPolicy(next *policy) {
 	}
 }
 
-// Lists returns the compiled lists in force, and what each of them means.
+// Lists returns the table that Apply or a feed last put in force, and what each
+// of its lists means.
 func (f *Firewall) Lists() (*lists.Table, Roles) {
-	policy := f.policy.Load()
-	return policy.table, policy.roles
+	if compiled := f.policy.Load().compiled; compiled != nil {
+		return compiled.table, compiled.roles
+	}
+	return nil, Roles{}
 }
 
 // Warnings says what works less well than it should.
 func (f *Firewall) Warnings() []report.Warning {
 	warnings := append([]report.Warning{}, f.store.Warnings()...)
+	warnings = append(warnings, f.feeds.Warnings()...)
 	warn := func(code, message string) {
 		warnings = append(warnings, report.Warning{Code: code, Message: message})
 	}

@@ -23,17 +23,11 @@ func (f *Firewall) Attach(nic string) (report.Interface, error) {
 
 // AttachWith is Attach for when no daemon runs. It makes c the configuration in
 // force and the last good one, but attaches and detaches no other NIC.
-func (f *Firewall) AttachWith(c *config.Config, nic string) (report.Interface, error) {
-	next, err := compile(c)
-	if err != nil {
-		return report.Interface{}, err
-	}
-	f.mutex.Lock()
-	defer f.mutex.Unlock()
-	attached, err := f.attach(next, nic)
-	if err == nil {
-		f.adoptPolicy(next)
-	}
+func (f *Firewall) AttachWith(c *config.Config, nic string) (attached report.Interface, err error) {
+	err = f.configure(c, func(next *policy) (err error) {
+		attached, err = f.attach(next, nic)
+		return err
+	})
 	return attached, err
 }
 

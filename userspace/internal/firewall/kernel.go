@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"net/netip"
 	"sync"
+	"time"
 
 	"github.com/cutwater/cutwater/loader"
 	"github.com/cutwater/cutwater/userspace/internal/bans"
@@ -55,6 +57,27 @@ func (k *kernel) watch(logger *slog.Logger) {
 	k.stopWatching = func() { cancel(); watcher.Wait() }
 }
 
+// runningDatapath returns nil if there is none, open or pinned. It takes the mutex
+// only to adopt pins, so a change that is under way does not hold it up.
+func (f *Firewall) runningDatapath() (*loader.Datapath, error) {
+	if datapath := f.datapath.Load(); datapath != nil || !loader.Pinned(f.options.PinDir) {
+		return datapath, nil
+	}
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	err := f.adoptPins()
+	return f.datapath.Load(), err
+}
+
+// Mark has the kernel drop a source's new connections to a limit's ports until a
+// time. A past time lifts the mark. With no kernel it does nothing.
+func (f *Firewall) Mark(source netip.Addr, limit string, until time.Time) error {
+	if datapath := f.datapath.Load(); datapath != nil {
+		return datapath.Mark(source, limit, until)
+	}
+	return nil
+}
+
 // The callers of the methods below hold f.mutex.
 
 // openKernel adopts what is pinned, or starts empty.
@@ -65,6 +88,7 @@ func (f *Firewall) openKernel() error {
 	datapath, err := loader.Open(f.options.PinDir)
 	if err == nil {
 		f.kernel = &kernel{Datapath: datapath}
+		f.datapath.Store(datapath)
 	}
 	return err
 }
@@ -95,13 +119,13 @@ func (f *Firewall) install(p *policy) error {
 		return err
 	}
 	if f.kernel.policy != p {
-		err := f.kernel.Apply(loader.Policy{
-			Services: p.services,
-			Lists:    p.table,
-			Trusted:  p.roles.Exempt,
-			MaxBans:  max(p.config.Firewall.MaxBans, f.store.Len()),
-		})
+		compiled, err := p.lists()
 		if err != nil {
+			return err
+		}
+		wanted := p.forKernel(compiled)
+		wanted.MaxBans = max(wanted.MaxBans, f.store.Len())
+		if err := f.kernel.Apply(wanted); err != nil {
 			return err
 		}
 		f.kernel.policy = p
@@ -115,6 +139,7 @@ func (f *Firewall) releaseKernel() error {
 		return nil
 	}
 	f.kernel = nil
+	f.datapath.Store(nil)
 	if released.stopWatching != nil {
 		released.stopWatching()
 	}

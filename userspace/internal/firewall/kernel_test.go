@@ -109,7 +109,7 @@ func TestWhyAgreesWithTheXDPProgram(t *testing.T) {
 			{filtered, automatic, "x. .. x. .. "},
 			{listenOn("198.18.0.1:8080"), automatic, "x. .. .. .. "},
 			{listenOn("127.0.0.1:8080"), automatic, ".. .. .. .. "},
-			{listenOn("[::]:8080"), automatic, "x. .. x. .. "},
+			{listenOn("[::]:8080"), automatic, ".. .. x. .. "},
 			{filtered, func() { ban(t, f, report.Ban{Prefix: prefixOf("::ffff:198.18.0.2")}) }, "xx .. .. .. "},
 			{filtered, func() { ban(t, f, report.Ban{Prefix: prefixOf("::/0")}) }, ".. .. xx xx "},
 			{filtered + "trusted_proxies: [198.18.0.3, '2001:db8:0:2::/64']", wide, "xx .. .. xx "},

@@ -1,111 +1,92 @@
 package firewall
 
 import (
-	"encoding/json"
-	"errors"
-	"fmt"
 	"net/netip"
-	"os"
-	"path/filepath"
+	"slices"
+	"sync"
 
-	"github.com/cutwater/cutwater/loader/lists"
+	"github.com/cutwater/cutwater/loader"
 	"github.com/cutwater/cutwater/userspace/internal/config"
-	"github.com/cutwater/cutwater/userspace/internal/statefile"
+	"github.com/cutwater/cutwater/userspace/internal/feeds"
 )
 
-// A policy is what one configuration asks of the firewall. It never changes.
+// A policy is what one configuration, with one state of its feeds, asks of the
+// firewall. It never changes.
 type policy struct {
 	config   *config.Config
-	table    *lists.Table
-	roles    Roles
 	services []netip.AddrPort // of our own listeners, in the file's order
+
+	// lists returns every list, and exemptions at least those that exempt.
+	lists, exemptions func() (*catalog, error)
+	// compiled is what both return, or nil in a stored policy.
+	compiled *catalog
 }
 
-func compile(c *config.Config) (*policy, error) {
-	const trustedProxies lists.Set = 1 << 0
-	trusted := make([]netip.Prefix, len(c.TrustedProxies))
-	for i, entry := range c.TrustedProxies {
-		trusted[i] = entry.Prefix
-	}
-	table, err := lists.Compile(trusted)
+// compile takes the previous policy's table if the lists' content is the same.
+func compile(c *config.Config, loaded []feeds.Loaded, previous *policy) (*policy, error) {
+	compiled, err := newCatalog(listsOf(c, loaded), c.Firewall.Observe, previous.compiled)
 	if err != nil {
-		return nil, fmt.Errorf("compile trusted_proxies: %w", err)
+		return nil, err
 	}
-	p := &policy{config: c, table: table, roles: Roles{Trusted: trustedProxies, Exempt: trustedProxies}}
+	get := func() (*catalog, error) { return compiled, nil }
+	return &policy{config: c, services: servicesOf(c), lists: get, exemptions: get, compiled: compiled}, nil
+}
+
+// storedPolicy reads no list until it is asked for one, because most commands
+// need none, and a ban only the few that exempt.
+func storedPolicy(c *config.Config, options Options) *policy {
+	lazily := func(wanted []config.Feed) func() (*catalog, error) {
+		return sync.OnceValues(func() (*catalog, error) { return readCatalog(c, wanted, options) })
+	}
+	exempting := slices.DeleteFunc(slices.Clone(c.Firewall.Feeds), func(feed config.Feed) bool { return feed.Action == config.FeedBlock })
+	return &policy{config: c, services: servicesOf(c), lists: lazily(c.Firewall.Feeds), exemptions: lazily(exempting)}
+}
+
+// readCatalog compiles the configuration's own lists, and the wanted feeds as the disk has them.
+func readCatalog(c *config.Config, wanted []config.Feed, options Options) (compiled *catalog, err error) {
+	reader := feeds.Open(feeds.Options{StateDir: options.StateDir, Logger: options.Logger})
+	defer reader.Close()
+	err = reader.Configure(wanted, func(loaded []feeds.Loaded) (err error) {
+		compiled, err = newCatalog(listsOf(c, loaded), c.Firewall.Observe, nil)
+		return err
+	})
+	return compiled, err
+}
+
+func servicesOf(c *config.Config) (services []netip.AddrPort) {
 	for _, listener := range c.Listeners {
 		for _, address := range listener.Addresses {
-			p.services = append(p.services, address.AddrPorts()...)
+			services = append(services, address.AddrPorts()...)
 		}
 	}
-	return p, nil
+	return services
 }
 
-func (p *policy) exempts(address netip.Addr) bool {
-	return p.table.Lookup(address)&p.roles.Exempt != 0
+// forKernel returns the policy in the loader's terms.
+func (p *policy) forKernel(compiled *catalog) loader.Policy {
+	firewall := p.config.Firewall
+	wanted := loader.Policy{Services: p.services, Lists: compiled.table, ObserveBans: firewall.Observe, MaxBans: firewall.MaxBans}
+	for _, list := range compiled.lists {
+		wanted.ListRoles = append(wanted.ListRoles, list.List)
+	}
+	for _, rule := range firewall.Rules {
+		wanted.Rules = append(wanted.Rules, loader.Rule{
+			Name: rule.Name, Protocols: rule.Protocols, Ports: portRanges(rule.Ports), SourcePorts: portRanges(rule.SourcePorts),
+			From: rule.From, To: rule.To, Interfaces: rule.Interfaces, Drop: rule.Drop, Observe: rule.Observe,
+		})
+	}
+	for _, limit := range firewall.Limits {
+		wanted.Limits = append(wanted.Limits, loader.Limit{
+			Name: limit.Name, Protocols: limit.Protocols, Ports: portRanges(limit.Ports),
+			Packets: loader.Rate(limit.Packets), NewConnections: loader.Rate(limit.NewConnections), Observe: limit.Observe,
+		})
+	}
+	return wanted
 }
 
-// trustedEntry returns the first line of trusted_proxies that overlaps the prefix.
-func (p *policy) trustedEntry(prefix netip.Prefix) (config.Prefix, bool) {
-	if prefix.IsSingleIP() && !p.exempts(prefix.Addr()) {
-		return config.Prefix{}, false
+func portRanges(ranges []config.Range) (ports []loader.PortRange) {
+	for _, r := range ranges {
+		ports = append(ports, loader.PortRange{First: uint16(r.First), Last: uint16(r.Last)})
 	}
-	for _, entry := range p.config.TrustedProxies {
-		if entry.Prefix.Overlaps(prefix) {
-			return entry, true
-		}
-	}
-	return config.Prefix{}, false
-}
-
-const (
-	lastGoodName    = "last-good.json"
-	lastGoodVersion = 1
-)
-
-// lastGood is the stored text of the configuration that was last applied.
-type lastGood struct {
-	Version int               `json:"version"`
-	Main    string            `json:"main"`
-	Dir     string            `json:"dir"`
-	Files   map[string][]byte `json:"files"`
-}
-
-func saveLastGood(dir string, sources config.Sources) error {
-	text, err := json.Marshal(lastGood{lastGoodVersion, sources.Main, sources.Dir, sources.Files})
-	if err != nil {
-		return err
-	}
-	return statefile.Replace(filepath.Join(dir, lastGoodName), text)
-}
-
-// loadLastGood returns nil if none is stored.
-func loadLastGood(dir string) (*policy, error) {
-	path := filepath.Join(dir, lastGoodName)
-	text, err := os.ReadFile(path)
-	if errors.Is(err, os.ErrNotExist) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
-	var stored lastGood
-	if err := json.Unmarshal(text, &stored); err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	if stored.Version != lastGoodVersion {
-		return nil, fmt.Errorf("%s has format version %d, and this program reads version %d", path, stored.Version, lastGoodVersion)
-	}
-	return parsePolicy(config.Sources{Main: stored.Main, Dir: stored.Dir, Files: stored.Files})
-}
-
-// emptyPolicy is that of a file that sets nothing.
-func emptyPolicy() (*policy, error) {
-	return parsePolicy(config.Sources{Main: "defaults", Files: map[string][]byte{"defaults": []byte("{}")}})
-}
-
-func parsePolicy(sources config.Sources) (*policy, error) {
-	c, err := config.Parse(sources)
-	if err != nil {
-		return nil, err
-	}
-	return compile(c)
+	return ports
 }

@@ -14,17 +14,20 @@ func (f *Firewall) Stats() (report.Stats, error) {
 	for _, reason := range loader.DropReasons() {
 		stats.Drops[reason], stats.Observed[reason] = 0, 0
 	}
-	f.mutex.Lock()
-	defer f.mutex.Unlock()
-	if err := f.adoptPins(); err != nil || f.kernel == nil {
+	datapath, err := f.runningDatapath()
+	if err != nil || datapath == nil {
 		return stats, err
 	}
-	counted, err := f.kernel.Stats()
+	counted, err := datapath.Stats()
 	if err != nil {
 		return stats, err
 	}
 	stats.Packets = report.Packets{Received: counted.Received(), Passed: counted.Passed, Dropped: counted.Dropped}
 	maps.Copy(stats.Drops, counted.Drops)
+	maps.Copy(stats.Observed, counted.Observed)
+	for _, hit := range counted.Hits {
+		stats.Hits = append(stats.Hits, report.Hit(hit))
+	}
 	for _, nic := range counted.Interfaces {
 		stats.Interfaces = append(stats.Interfaces, report.InterfaceStats(nic))
 	}

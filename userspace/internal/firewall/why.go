@@ -1,115 +1,147 @@
 package firewall
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
 	"net/netip"
-	"strconv"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/cutwater/cutwater/loader"
+	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
 // Why returns the verdict that a new connection would get. It takes the steps of
-// the XDP program's filter, in the same order, and needs no kernel.
+// the XDP program, in the same order, and asks the kernel only about limits.
 func (f *Firewall) Why(flow report.Flow) (report.Why, error) {
 	policy := f.policy.Load()
 	flow, err := policy.complete(flow)
 	if err != nil {
 		return report.Why{}, err
 	}
-	why := report.Why{Address: flow.Source, Verdict: report.VerdictPass, Flow: flow}
-	source := netip.PrefixFrom(flow.Source, flow.Source.BitLen())
-	covering := f.store.Covering(source)
-	if len(covering) > 0 {
-		why.Ban = &covering[0]
+	compiled, err := policy.lists()
+	if err != nil {
+		return report.Why{}, err
 	}
-
-	if isDHCPReply(flow) {
-		why.Name = "dhcp"
-		return why, nil
+	q := inquiry{
+		Why:      report.Why{Address: flow.Source, Verdict: report.VerdictPass, Flow: flow, Observed: []report.Match{}, Notes: []string{}},
+		policy:   policy,
+		catalog:  compiled,
+		bans:     f.store.Covering(netip.PrefixFrom(flow.Source, flow.Source.BitLen())),
+		datapath: f.runningDatapath,
 	}
-	if entry, trusted := policy.trustedEntry(source); trusted {
-		why.Name, why.File, why.Line = "trusted_proxies", entry.Position.File, entry.Position.Line
-		return why, nil
+	if len(q.bans) > 0 {
+		q.Ban = &q.bans[0]
 	}
-	for _, ban := range covering {
-		if ban.Scope == report.ScopeHost || policy.serves(flow) {
-			why.Verdict, why.Reason = report.VerdictDrop, report.ReasonBan
-			why.Name, why.Expires, why.Ban = ban.Origin, ban.Expires, &ban
+	for _, step := range []func() bool{q.essential, q.allowed, q.banned, q.listed, q.ruledOut, q.limited} {
+		if step() {
 			break
 		}
 	}
-	return why, nil
+	return q.Why, nil
 }
 
-// complete checks a flow, and aims what it leaves open at the first listener
-// that fits. A destination that stays open stands for any of the host's addresses.
-func (p *policy) complete(flow report.Flow) (report.Flow, error) {
-	flow.Source, flow.To = flow.Source.Unmap().WithZone(""), flow.To.Unmap().WithZone("")
-	if !flow.Source.IsValid() {
-		return flow, errors.New("the question has no source: give an IPv4 or IPv6 address")
+// An inquiry is an answer in the making. Each step reports whether it is final.
+type inquiry struct {
+	report.Why
+	policy   *policy
+	catalog  *catalog
+	bans     []report.Ban // that cover the source
+	datapath func() (*loader.Datapath, error)
+	exempt   bool
+}
+
+func (q *inquiry) credit(name string, at config.Position) {
+	q.Name, q.File, q.Line = name, at.File, at.Line
+}
+
+// drop reports whether the match is final, which an observed one is not.
+func (q *inquiry) drop(reason, name string, at config.Position, observed bool) bool {
+	if observed {
+		q.Observed = append(q.Observed, report.Match{Reason: reason, Name: name, File: at.File, Line: at.Line})
+		return false
 	}
-	if flow.To.IsValid() && flow.To.Is4() != flow.Source.Is4() {
-		return flow, fmt.Errorf("%s cannot send to %s: give two addresses of one family", flow.Source, flow.To)
+	q.Verdict, q.Reason = report.VerdictDrop, reason
+	q.credit(name, at)
+	return true
+}
+
+func (q *inquiry) essential() bool {
+	if isDHCPReply(q.Flow) {
+		q.Name = "dhcp"
+		return true
 	}
-	var err error
-	if flow.Protocol, err = protocolName(flow.Protocol); err != nil {
-		return flow, err
+	return false
+}
+
+// allowed also finds out whether the source is exempt.
+func (q *inquiry) allowed() bool {
+	var found entry
+	found, q.exempt = q.catalog.first(q.catalog.roles.Exempt, q.Address)
+	q.credit(found.list, found.position)
+	return q.catalog.table.Lookup(q.Address)&q.catalog.roles.Allowed != 0
+}
+
+func (q *inquiry) banned() bool {
+	for _, ban := range q.bans {
+		if q.exempt || ban.Scope != report.ScopeHost && !q.policy.serves(q.Flow) {
+			continue
+		}
+		q.Ban = &ban
+		final := q.drop(report.ReasonBan, ban.Origin, config.Position{}, q.catalog.roles.ObserveBans)
+		if final {
+			q.Expires = ban.Expires
+		}
+		return final
 	}
-	if service, found := p.serviceFor(flow); found {
-		flow.Port = service.Port()
-		if !service.Addr().IsUnspecified() {
-			flow.To = service.Addr()
+	return false
+}
+
+func (q *inquiry) listed() bool {
+	holding := q.catalog.table.Lookup(q.Address)
+	for i, list := range q.catalog.lists {
+		blocks := list.Role == loader.Block || list.Role == loader.BlockFeed && !q.exempt
+		if blocks && holding.Has(i) && q.drop(report.ReasonList, list.Name, list.find(q.Address).position, list.Observe) {
+			return true
 		}
 	}
-	return flow, nil
+	return false
 }
 
-func (p *policy) serviceFor(flow report.Flow) (netip.AddrPort, bool) {
-	for _, service := range p.services {
-		if fits(flow, service) {
-			return service, true
+func (q *inquiry) ruledOut() bool {
+	for _, rule := range q.policy.config.Firewall.Rules {
+		switch fits, open := matchRule(rule, q.Flow); {
+		case !fits:
+		case len(open) > 0:
+			q.Notes = append(q.Notes, fmt.Sprintf("the rule %q at %s may match first; give %s to find out", rule.Name, rule.Position, strings.Join(open, " and ")))
+		case !rule.Drop:
+			if !q.exempt {
+				q.credit(rule.Name, rule.Position)
+			}
+			return false
+		case q.drop(report.ReasonRule, rule.Name, rule.Position, rule.Observe):
+			return true
 		}
 	}
-	return netip.AddrPort{}, false
+	return false
 }
 
-// fits reports whether the flow may go to the service, as far as it says where it goes.
-func fits(flow report.Flow, service netip.AddrPort) bool {
-	bothFamilies := service.Addr() == netip.IPv6Unspecified()
-	return (bothFamilies || service.Addr().Is4() == flow.Source.Is4()) &&
-		(flow.Port == 0 || flow.Port == service.Port()) &&
-		(!flow.To.IsValid() || service.Addr().IsUnspecified() || flow.To == service.Addr())
-}
-
-// serves reports whether a completed flow goes to one of our own listeners. One
-// that names no port asks about them, even if none is known.
-func (p *policy) serves(flow report.Flow) bool {
-	_, listening := p.serviceFor(flow)
-	return flow.Protocol == "tcp" && (listening || flow.Port == 0 && !flow.To.IsValid())
-}
-
-func isDHCPReply(flow report.Flow) bool {
-	if flow.Source.Is4() {
-		return flow.Protocol == "udp" && flow.SourcePort == 67 && flow.Port == 68
+func (q *inquiry) limited() bool {
+	for _, limit := range q.policy.config.Firewall.Limits {
+		if q.exempt || !matchLimit(limit, q.Flow) {
+			continue
+		}
+		datapath, err := q.datapath()
+		if err != nil {
+			q.Notes = append(q.Notes, fmt.Sprintf("cannot tell whether the source is over a limit: %v", err))
+		}
+		if datapath == nil {
+			return false
+		}
+		reason := datapath.Limited(q.Address, limit.Name)
+		applies := reason == report.ReasonPacketRate || reason != "" && q.Flow.Protocol == "tcp"
+		if applies && q.drop(reason, limit.Name, limit.Position, limit.Observe) {
+			return true
+		}
 	}
-	return flow.Protocol == "udp" && flow.Port == 546 && (flow.SourcePort == 547 || flow.Source.IsLinkLocalUnicast())
-}
-
-func protocolName(protocol string) (string, error) {
-	protocol = strings.ToLower(cmp.Or(protocol, "tcp"))
-	number, err := strconv.ParseUint(protocol, 10, 8)
-	switch {
-	case protocol == "tcp" || number == unix.IPPROTO_TCP:
-		return "tcp", nil
-	case protocol == "udp" || number == unix.IPPROTO_UDP:
-		return "udp", nil
-	case protocol == "icmp" || err == nil:
-		return protocol, nil
-	}
-	return "", fmt.Errorf("unknown protocol %q: use tcp, udp, icmp or a number from 0 to 255", protocol)
+	return false
 }

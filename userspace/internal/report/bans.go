@@ -71,38 +71,3 @@ type UnbanResult struct {
 	// Remaining lists the bans that still cover the prefix.
 	Remaining []Ban `json:"remaining"`
 }
-
-// Flow is a new connection to ask about. Only Source is needed: the rest
-// defaults to the first listener.
-type Flow struct {
-	Source     netip.Addr `json:"source"`
-	SourcePort uint16     `json:"source_port"`
-	To         netip.Addr `json:"to"`
-	Port       uint16     `json:"port"`
-	// Protocol is "tcp", "udp", "icmp" or a protocol's number.
-	Protocol string `json:"protocol"`
-}
-
-// The verdicts on a Flow.
-const (
-	VerdictPass = "pass"
-	VerdictDrop = "drop"
-)
-
-// Why is the verdict that a Flow would get, and what lies behind it.
-type Why struct {
-	Address netip.Addr `json:"address"`
-	Verdict string     `json:"verdict"`
-	// Reason is a key of Stats.Drops, or empty for a flow that passes.
-	Reason string `json:"reason"`
-	// Name is what decided: a ban's origin or a list's name.
-	Name    string     `json:"name"`
-	File    string     `json:"file"`
-	Line    int        `json:"line"`
-	Expires *time.Time `json:"expires"`
-	// Ban is the ban that drops the flow or, if it passes, one that covers its
-	// source to no effect: the source is trusted, or the port is not a listener's.
-	Ban *Ban `json:"ban"`
-	// Flow is the question, with its defaults filled in.
-	Flow Flow `json:"flow"`
-}
