@@ -198,6 +198,13 @@ func TestUnquotedAddresses(t *testing.T) {
 	expect(t, "bound", fmt.Sprint(config.Listeners[0].Addresses[0].AddrPorts()), "[0.0.0.0:80 [::]:80]")
 }
 
+func TestUnquotedAddressesInAListInsideBraces(t *testing.T) {
+	config := mustParse(t, "firewall: {block: [::1, 2001:db8::/32,fe80::1 ,\n  ::/0, 64:ff9b::192.0.2.1, fc00::/7]}\nlisteners: {address: [:80, 192.0.2.1:81]}")
+	expect(t, "block", fmt.Sprint(config.Firewall.Block),
+		"[{c.yaml:1 ::1/128} {c.yaml:1 2001:db8::/32} {c.yaml:1 fe80::1/128} {c.yaml:2 ::/0} {c.yaml:2 64:ff9b::c000:201/128} {c.yaml:2 fc00::/7}]")
+	expect(t, "addresses", fmt.Sprint(config.Listeners[0].Addresses), "[:80 192.0.2.1:81]")
+}
+
 func TestAddressesThatDoNotOverlap(t *testing.T) {
 	mustParse(t, `listeners: {address: ["0.0.0.0:80", "[::]:80", "192.0.2.1:81", "192.0.2.2:81", "[::]:81", ":82", "unix:a", "unix:@a"]}`)
 }

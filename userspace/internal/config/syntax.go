@@ -91,7 +91,7 @@ func (s *source) parseDocument(text string) (body ast.Node) {
 			body = nil
 		}
 	}()
-	tokens, ok := s.oneDocument(lexer.Tokenize(text))
+	tokens, ok := s.oneDocument(rejoinColons(lexer.Tokenize(text)))
 	if !ok || !s.checkShape(tokens) {
 		return nil
 	}
@@ -106,6 +106,32 @@ func (s *source) parseDocument(text string) (body ast.Node) {
 		}
 	}
 	return nil
+}
+
+// rejoinColons mends the items of a list inside braces, as in {from: [2001:db8::1]}.
+// The lexer cuts them at their first colon, though no space follows it.
+func rejoinColons(tokens token.Tokens) (mended token.Tokens) {
+	isPlain := func(t *token.Token) bool { return t.Indicator == token.NotIndicator }
+	var brackets []token.Type
+	for i, t := range tokens {
+		switch {
+		case t.Type == token.SequenceStartType || t.Type == token.MappingStartType:
+			brackets = append(brackets, t.Type)
+		case len(brackets) == 0:
+		case t.Type == token.SequenceEndType || t.Type == token.MappingEndType:
+			brackets = brackets[:len(brackets)-1]
+		case brackets[len(brackets)-1] == token.SequenceStartType && tokens[i-1].Type == token.MappingValueType &&
+			isPlain(t) && strings.HasPrefix(t.Origin, t.Value):
+			text, at := ":"+t.Value, tokens[i-1].Position
+			mended = mended[:len(mended)-1]
+			if head := mended[len(mended)-1]; isPlain(head) {
+				text, at, mended = head.Value+text, head.Position, mended[:len(mended)-1]
+			}
+			t = token.String(text, text, at)
+		}
+		mended = append(mended, t)
+	}
+	return mended
 }
 
 // oneDocument drops comments, directives and document markers, and refuses
