@@ -35,7 +35,7 @@ func findSeparator(sample []line, plainRows int, columnNamed bool) (string, bool
 	best, most, isTable := ",", 0, false
 	for _, separator := range []string{",", ";", "\t", "|"} {
 		if rows, tabular := surveyTable(sample, separator); rows > most {
-			best, most, isTable = separator, rows, rows > plainRows || rows == plainRows && tabular
+			best, most, isTable = separator, rows, rows > plainRows || 2*rows > plainRows && tabular
 		}
 	}
 	return best, isTable || columnNamed
@@ -50,13 +50,21 @@ func surveyTable(sample []line, separator string) (rows int, tabular bool) {
 		switch addresses := count(cells, isEntry); {
 		case len(cells) < 2 || line.text[0] == '#':
 		case addresses == 0:
-			titled = titled || rows == 0 && !strings.HasPrefix(line.text, "; ") && slices.ContainsFunc(cells, addressTitle.MatchString)
+			titled = titled || rows == 0 && looksLikeTitle(line.text, cells)
 		case line.text[0] != ';' || titled:
 			rows++
 			tabular = tabular || addresses > 1
 		}
 	}
 	return rows, tabular || titled
+}
+
+// looksLikeTitle tells a title from Spamhaus's comments, whose semicolons have a space.
+func looksLikeTitle(text string, cells []string) bool {
+	if strings.HasPrefix(text, "; ") || strings.Contains(text, " ; ") || slices.ContainsFunc(cells, startsWithDigit) {
+		return false
+	}
+	return cells[0] != "" || slices.ContainsFunc(cells, addressTitle.MatchString)
 }
 
 var errEmptyCell = errors.New("has nothing in the column of addresses")
@@ -142,8 +150,6 @@ func commonWidth(sample []record) (common int) {
 	}
 	return common
 }
-
-func startsWithDigit(cell string) bool { return cell != "" && '0' <= cell[0] && cell[0] <= '9' }
 
 // choose returns the index of the named column, or of the only one with addresses.
 func (t *table) choose(name string) (int, error) {

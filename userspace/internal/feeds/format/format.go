@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"net/netip"
-	"slices"
 	"strings"
 )
 
@@ -136,11 +135,15 @@ func (p *parser) checkSize() error {
 func (l *List) add(addresses span, line uint32) {
 	for prefix := range addresses.prefixes {
 		if held := len(l.Prefixes); held == cap(l.Prefixes) {
-			// Doubling leaves a quarter of the garbage that append's small steps do.
-			l.Prefixes, l.Lines = slices.Grow(l.Prefixes, held), slices.Grow(l.Lines, held)
+			l.reserve(max(2*held, 64)) // append's small steps leave four times the garbage
 		}
 		l.Prefixes, l.Lines = append(l.Prefixes, prefix), append(l.Lines, line)
 	}
+}
+
+func (l *List) reserve(capacity int) {
+	l.Prefixes = append(make([]netip.Prefix, 0, capacity), l.Prefixes...)
+	l.Lines = append(make([]uint32, 0, capacity), l.Lines...)
 }
 
 // errCutShort starts every message about a file that lacks its end.

@@ -130,6 +130,8 @@ func (l *lines) read() (line, bool) {
 		text, l.block, _ = strings.Cut(l.block, "\n")
 		if l.number++; l.number > maxLines {
 			l.err = fmt.Errorf("the list has over %d lines, which is the limit; use a shorter one", maxLines)
+		} else if isBare(text) {
+			return line{l.number, text}, true
 		} else if text = strings.TrimRightFunc(text, isBlank); text != "" {
 			return line{l.number, strings.TrimLeftFunc(text, func(r rune) bool { return r != '\t' && isBlank(r) })}, true
 		}
@@ -156,6 +158,11 @@ func tooLong(line int) error {
 
 // isBlank includes what pasting and joining files leave behind unseen.
 func isBlank(r rune) bool { return unicode.IsSpace(r) || r == '\ufeff' || r == '\u200b' }
+
+// isBare is a quick test for text with digits at both ends, which needs no trimming.
+func isBare(text string) bool { return startsWithDigit(text) && startsWithDigit(text[len(text)-1:]) }
+
+func startsWithDigit(text string) bool { return text != "" && '0' <= text[0] && text[0] <= '9' }
 
 func trim(text string) string { return strings.TrimFunc(text, isBlank) }
 

@@ -59,7 +59,8 @@ func sorted(prefixes []netip.Prefix) []netip.Prefix {
 // is not changed.
 func Subtract(list *List, holes []netip.Prefix) (rest *List, cut []netip.Prefix) {
 	rest = new(*list)
-	rest.Prefixes, rest.Lines = make([]netip.Prefix, 0, len(list.Prefixes)), make([]uint32, 0, len(list.Lines))
+	rest.Prefixes, rest.Lines = nil, nil
+	rest.reserve(len(list.Prefixes) + 128*len(holes)) // a hole splits a prefix into 128 at most
 	merged := spansOf(Merge(holes))
 	var touched []netip.Prefix
 	for i, prefix := range list.Prefixes {

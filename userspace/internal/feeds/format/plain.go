@@ -15,24 +15,26 @@ var addressTitle = regexp.MustCompile(`^(?i:(ip(v[46])?[ _-]?)?(address(es)?|ran
 // readPlain reads the formats whose rows start with their addresses.
 func readPlain(p *parser) error {
 	for line := range p.lines.all {
-		row := plainRow(line.text)
-		if row == "" {
-			continue
-		}
-		addresses, _, err := parsePlain(row)
-		switch {
-		case err == nil:
-			err = p.accept(line.number, addresses)
-		case len(p.list.Prefixes) == 0 && isTitle(row):
-			continue
-		default:
-			err = p.reject(line.number, row, err)
-		}
-		if err != nil {
+		if err := p.plainLine(line); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (p *parser) plainLine(line line) error {
+	if addresses, err := parseSpan(line.text); err == nil { // most lines have nothing to strip
+		return p.accept(line.number, addresses)
+	}
+	row := plainRow(line.text)
+	switch addresses, _, err := parsePlain(row); {
+	case err == nil:
+		return p.accept(line.number, addresses)
+	case row == "", len(p.list.Prefixes) == 0 && isTitle(row):
+		return nil
+	default:
+		return p.reject(line.number, row, err)
+	}
 }
 
 // plainRow strips a line of its comment, and of the quotes and empty cells that

@@ -72,7 +72,7 @@ func (s span) check() error {
 
 // parseAddress differs from netip's in reading padded octets, as decimal.
 func parseAddress(text string) (netip.Addr, bool) {
-	if strings.Contains(text, ":") {
+	if strings.Contains(text[:min(len(text), len("ffff:"))], ":") {
 		address, err := netip.ParseAddr(text)
 		return address, err == nil && address.Zone() == ""
 	}
