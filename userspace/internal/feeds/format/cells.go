@@ -27,27 +27,59 @@ func (r record) cell(column int) string {
 	return ""
 }
 
-// takeRecord reads a row that is not empty. encoding/csv will not do: there, one
-// stray quote takes the rest of the file with it, and here it must cost one row at most.
-func takeRecord(lines *lines, separator string) (record, bool) {
-	for line := range lines.all {
+// records reads the rows of a table. encoding/csv will not do: there, one stray
+// quote takes the rest of the file with it, and here it must cost one row at most.
+type records struct {
+	lines     *lines
+	separator string
+	searched  int // the last line searched for a closing quote; each is searched once
+}
+
+// all takes the remaining rows that are not empty.
+func (r *records) all(yield func(record) bool) {
+	for line := range r.lines.all {
 		text, comment := strings.CutPrefix(line.text, "#")
-		cells, open := splitCells(text, separator)
-		for more := 0; open && !comment && more < maxCellLines && len(text) < bufferBytes; more++ {
-			next, ok := lines.peek(more)
-			if !ok || !continuesCell(next.text, separator) {
-				break
-			}
-			text += "\n" + next.text
-			if joined, stillOpen := splitCells(text, separator); !stillOpen {
-				cells, open, lines.ahead = joined, false, lines.ahead[more+1:]
+		cells, open := splitCells(text, r.separator)
+		if open && !comment && line.number > r.searched {
+			if joined, ok := r.join(text); ok {
+				cells = joined
 			}
 		}
-		if slices.ContainsFunc(cells, func(cell string) bool { return cell != "" }) && !separatorHint.MatchString(line.text) {
-			return record{line.number, cells, comment}, true
+		filled := slices.ContainsFunc(cells, func(cell string) bool { return cell != "" })
+		if filled && !separatorHint.MatchString(line.text) && !yield(record{line.number, cells, comment}) {
+			return
 		}
 	}
-	return record{}, false
+}
+
+// join takes the lines that complete a row with an open quote, if there are such.
+func (r *records) join(text string) ([]string, bool) {
+	for more := 0; more < maxCellLines && len(text) < bufferBytes; more++ {
+		next, ok := r.lines.peek(more)
+		if !ok || !continuesCell(next.text, r.separator) {
+			break
+		}
+		text, r.searched = text+"\n"+next.text, next.number
+		if cells, open := splitCells(text, r.separator); !open {
+			r.lines.ahead = r.lines.ahead[more+1:]
+			return cells, true
+		}
+	}
+	return nil, false
+}
+
+// sample takes the first rows, and the comments among them.
+func (r *records) sample() (sample []record) {
+	rows, cells := 0, 0
+	for row := range r.all {
+		if sample, cells = append(sample, row), cells+len(row.cells); !row.comment {
+			rows++
+		}
+		if rows == sampleRows || cells >= sampleBytes {
+			break
+		}
+	}
+	return sample
 }
 
 // continuesCell reports whether a line can be the inside or the end of a quoted cell.

@@ -70,15 +70,10 @@ func looksLikeTitle(text string, cells []string) bool {
 var errEmptyCell = errors.New("has nothing in the column of addresses")
 
 func readCSV(p *parser, separator string) error {
-	var sample []record
-	for rows, cells := 0, 0; rows < sampleRows && cells < sampleBytes; {
-		row, ok := takeRecord(p.lines, separator)
-		if !ok {
-			break
-		}
-		if sample, cells = append(sample, row), cells+len(row.cells); !row.comment {
-			rows++
-		}
+	records := records{lines: p.lines, separator: separator}
+	sample := records.sample()
+	if len(sample) == 0 {
+		return nil
 	}
 	table := splitTable(sample)
 	column, err := table.choose(p.options.Column)
@@ -90,7 +85,7 @@ func readCSV(p *parser, separator string) error {
 			return err
 		}
 	}
-	for row, ok := takeRecord(p.lines, separator); ok; row, ok = takeRecord(p.lines, separator) {
+	for row := range records.all {
 		if err := p.csvRow(row, column, table.title); err != nil {
 			return err
 		}
@@ -176,7 +171,7 @@ func (t *table) named(name string) (int, error) {
 		return number - 1, nil
 	}
 	above := t.sample[:len(t.sample)-len(t.rows)]
-	if len(above) == 0 && len(t.sample) > 0 { // no row holds an address
+	if len(above) == 0 { // no row holds an address
 		above = t.sample[:1]
 	}
 	for i, row := range slices.Backward(above) {

@@ -80,6 +80,7 @@ var accepted = []struct {
 	{"nft empty set", "table ip f {\nset a {\ntype ipv4_addr\n}\n}", Options{}, "nft", ""},
 	{"nginx", "deny 198.18.0.0/24;  # note\nallow 198.18.1.1;\ndeny 198.18.2.1; deny 2001:db8::1;\ndeny 198.18.3.1", Options{}, "nginx", "198.18.0.0/24@1 198.18.2.1/32@3 2001:db8::1/128@3 !2 !4"},
 	{"csv banner", "Exported by,198.18.9.9\n\nseen,host,note\n2026-01-01,198.18.0.1,\"a, b\"\n,,\n2026-01-02,,c", Options{}, "csv", "198.18.0.1/32@4 !6"},
+	{"csv empty", "", Options{Column: "ip"}, "csv", ""},
 	{"csv bad first row", "id,host\n1,nobody\n2,198.18.0.1", Options{}, "csv", "198.18.0.1/32@3 !2"},
 	{"csv separator line", "sep=;\nip;note\n198.18.0.1;a,b", Options{}, "csv", "198.18.0.1/32@3"},
 	{"csv empty first column", ";ip;note\n;198.18.0.1;a", Options{}, "csv", "198.18.0.1/32@2"},
