@@ -21,7 +21,7 @@ func openText(r io.Reader) (*bufio.Reader, error) {
 	file := bufio.NewReaderSize(&bounded{source: r}, bufferBytes)
 	var content io.Reader = file
 	magic, err := file.Peek(2)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
 	if string(magic) == "\x1f\x8b" {

@@ -45,7 +45,7 @@ var marked = []struct {
 func (p *parser) recognise() (syntax, error) {
 	head, err := p.text.Peek(bufferBytes)
 	switch {
-	case err != nil && err != io.EOF:
+	case err != nil && !errors.Is(err, io.EOF):
 		return syntax{}, err
 	case bytes.IndexByte(head[:min(len(head), 64)], 0) >= 0:
 		return syntax{}, errBinary
