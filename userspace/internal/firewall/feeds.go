@@ -16,7 +16,7 @@ func (f *Firewall) WatchFeeds() { f.feeds.Start() }
 
 // Feeds describes each feed's list in force.
 func (f *Firewall) Feeds() (report.Feeds, error) {
-	if err := f.loadFeeds(); err != nil {
+	if err := f.loadFeeds(func([]feeds.Loaded) error { return nil }); err != nil {
 		return report.Feeds{}, err
 	}
 	return f.withHits(f.feeds.Report())
@@ -24,7 +24,7 @@ func (f *Firewall) Feeds() (report.Feeds, error) {
 
 // RefreshFeeds reads feeds from their sources, and returns once the result is enforced.
 func (f *Firewall) RefreshFeeds(request report.RefreshRequest) (report.Feeds, error) {
-	if err := f.loadFeeds(); err != nil {
+	if err := f.loadFeeds(f.enforceFeeds); err != nil {
 		return report.Feeds{}, err
 	}
 	refreshed, err := f.feeds.Refresh(request.Name, request.Force)
@@ -34,13 +34,14 @@ func (f *Firewall) RefreshFeeds(request report.RefreshRequest) (report.Feeds, er
 	return f.withHits(refreshed)
 }
 
-// loadFeeds gives the manager the last good configuration's feeds, if nothing was applied.
-func (f *Firewall) loadFeeds() error {
+// loadFeeds gives the manager the last good configuration's feeds, if nothing was
+// applied. Their files may have changed since the pinned program read them.
+func (f *Firewall) loadFeeds(commit func([]feeds.Loaded) error) error {
 	stored := f.policy.Load()
 	if stored.compiled != nil {
 		return nil
 	}
-	return f.feeds.Configure(stored.config.Firewall.Feeds, func([]feeds.Loaded) error { return nil })
+	return f.feeds.Configure(stored.config.Firewall.Feeds, commit)
 }
 
 func (f *Firewall) withHits(described report.Feeds) (report.Feeds, error) {

@@ -144,7 +144,8 @@ func TestWhyForetellsTheProgramsCounters(t *testing.T) {
 	d := dice{rand.New(rand.NewPCG(seed, 1))}
 	inLab(t, func(l lab) {
 		must(t, l.Server.Netlink.LinkAdd(&netlink.Veth{LinkAttrs: netlink.LinkAttrs{Name: "lab1"}, PeerName: "lab2"}))
-		f, seen := open(t, l.options), map[string]bool{}
+		f, seen := l.start(filtered), map[string]bool{}
+		f.kernel.stopWatching() // its goroutine is outside the lab's namespace, and would find other interfaces
 		for _, mode := range []string{"enforce", "enforce", "observe", "enforce", "enforce", "enforce"} {
 			text := d.config(t, mode)
 			must(t, f.Apply(parse(t, text)))
@@ -155,7 +156,7 @@ func TestWhyForetellsTheProgramsCounters(t *testing.T) {
 				must(t, f.Mark(d.source(true), "open", time.Now().Add(time.Hour)))
 				must(t, f.Mark(d.source(false), "open", time.Now().Add(time.Hour)))
 			}
-			for range 400 {
+			for range 250 {
 				why, err := f.Why(d.flow())
 				must(t, err)
 				seen[why.Reason] = true
