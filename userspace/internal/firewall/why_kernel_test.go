@@ -146,8 +146,12 @@ func TestWhyForetellsTheProgramsCounters(t *testing.T) {
 		must(t, l.Server.Netlink.LinkAdd(&netlink.Veth{LinkAttrs: netlink.LinkAttrs{Name: "lab1"}, PeerName: "lab2"}))
 		f, seen := l.start(filtered), map[string]bool{}
 		f.kernel.stopWatching() // its goroutine is outside the lab's namespace, and would find other interfaces
-		for _, mode := range []string{"enforce", "enforce", "observe", "enforce", "enforce", "enforce"} {
-			text := d.config(t, mode)
+		const verdicts = 7 // a pass, and each reason for dropping a well-formed packet
+		for round := 0; round < 6 || len(seen) < verdicts; round++ {
+			if round == 60 {
+				t.Fatalf("the flows met only the reasons %v", seen)
+			}
+			text := d.config(t, []string{"enforce", "enforce", "observe"}[round%3])
 			must(t, f.Apply(parse(t, text)))
 			_, err := f.Unban(report.UnbanRequest{All: true})
 			must(t, err)
@@ -164,9 +168,6 @@ func TestWhyForetellsTheProgramsCounters(t *testing.T) {
 					t.Fatalf("%s\nwhy says %+v\nand the program counted %v", text, why, risen)
 				}
 			}
-		}
-		if len(seen) != 7 {
-			t.Errorf("the flows met only the reasons %v", seen)
 		}
 	})
 }
