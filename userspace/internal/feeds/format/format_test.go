@@ -227,14 +227,25 @@ func TestBombsAreRefused(t *testing.T) {
 	for _, test := range []struct{ start, filler, want string }{
 		{"", "\x00", "not text"},
 		{"198.18.0.1\n", "1", "line 2 is over 1 MiB"},
-		{"", "#" + strings.Repeat("x", 60000) + "\n", "over 256 MiB"},
 		{`{"a":"`, "x", "over 1 MiB"},
 		{`{"a":`, "[", "exceeded max depth"},
 		{"set a {\n", "{\n", "braces nest"},
-		{"", "::1-ffff:ffff:ffff:ffff:ffff:ffff:ffff:fffe\n", "over 5000000 entries"},
 	} {
 		member := packed(bytes.Repeat([]byte(test.filler), (1<<20)/len(test.filler)))
 		expectRefusal(t, bytes.NewReader(slices.Concat(packed([]byte(test.start)), bytes.Repeat(member, 300))), Options{}, test.want)
+	}
+}
+
+func TestReadingStopsAtTheSizeLimit(t *testing.T) {
+	expectRefusal(t, &bounded{source: strings.NewReader("198.18.0.1"), count: MaxBytes - 1}, Options{}, "over 256 MiB")
+}
+
+func TestGoodAndBadRowsCountTowardsTheLimit(t *testing.T) {
+	for _, row := range []string{"198.18.0.1", "oops"} {
+		p := parser{list: List{Rows: MaxEntries - 1}}
+		if last, extra := p.entry(1, row), p.entry(2, row); last != nil || !errors.Is(extra, errTooMany) {
+			t.Errorf("%s as the last row: %v; as one more: %v", row, last, extra)
+		}
 	}
 }
 
