@@ -153,9 +153,7 @@ func TestOrdinaryUserProxiesAndBansWithNoInterfaces(t *testing.T) {
 	wantBodyOn(t, open, "hello")
 	wantRefused := func() {
 		t.Helper()
-		if reply, err := client.Get(address, "/"); err == nil || rig.IsTimeout(err) {
-			t.Fatalf("a banned client got %d, %v, want its connection closed", reply.Status, err)
-		}
+		wantReset(t, client, address)
 		wantBody(t, host, address, "hello")
 	}
 

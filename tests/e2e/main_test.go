@@ -40,6 +40,10 @@ listeners:
 `
 )
 
+// moment is how long a connection that should meet silence is given. It is less
+// than the first retransmission's delay, so each attempt is one packet.
+const moment = 150 * time.Millisecond
+
 func hello(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "hello") }
 
 // family holds an edge's addresses in one version of IP.
@@ -117,12 +121,54 @@ func check(body string) func(rig.Reply, error) error {
 // wantDropped checks that a connection meets silence, and that XDP counts it under a ban.
 func wantDropped(t *testing.T, appliance *rig.Appliance, from rig.Host, address string) {
 	t.Helper()
-	before := appliance.Stats().Drops["ban"]
-	rig.Eventually(t, "XDP to count a drop", func() bool {
-		if err := from.Knock(address, 300*time.Millisecond); !rig.IsTimeout(err) {
+	wantDroppedAs(t, "ban", appliance, from, address)
+}
+
+// wantDroppedAs is wantDropped for any reason.
+func wantDroppedAs(t *testing.T, reason string, appliance *rig.Appliance, from rig.Host, address string) {
+	t.Helper()
+	before := appliance.Stats().Drops[reason]
+	rig.Eventually(t, "XDP to count a drop as "+reason, func() bool {
+		if err := from.Knock(address, moment); !rig.IsTimeout(err) {
 			t.Fatalf("connecting to %s gave %v, want silence", address, err)
 		}
-		return appliance.Stats().Drops["ban"] > before
+		return appliance.Stats().Drops[reason] > before
+	})
+}
+
+// wantReset checks that the engine ends a new connection without an answer.
+func wantReset(t *testing.T, from rig.Host, address string) {
+	t.Helper()
+	if reply, err := from.Get(address, "/"); err == nil || rig.IsTimeout(err) {
+		t.Fatalf("got %d, %v, want the connection closed", reply.Status, err)
+	}
+}
+
+// wantWhy checks the verdict on an address, and what decides it.
+func wantWhy(t *testing.T, appliance *rig.Appliance, address netip.Addr, verdict, reason string, flags ...string) rig.Why {
+	t.Helper()
+	why := appliance.Why(append(flags, address.String())...)
+	if why.Verdict != verdict || why.Reason != reason {
+		t.Errorf("why %s %v is %+v, want %s %s", address, flags, why, verdict, reason)
+	}
+	return why
+}
+
+// wantBalance checks that each packet is counted once, whatever became of it.
+func wantBalance(t *testing.T, appliance *rig.Appliance) {
+	t.Helper()
+	stats := appliance.Stats()
+	var drops uint64
+	for _, count := range stats.Drops {
+		drops += count
+	}
+	if p := stats.Packets; p.Received != p.Passed+p.Dropped+p.Forwarded+p.Answered || p.Dropped != drops {
+		t.Errorf("the counters do not add up: %+v", stats)
+	}
+	// The interface has a counter of its own, which a packet in flight may put ahead.
+	rig.Eventually(t, "the verdicts to add up to the interface's count", func() bool {
+		stats := appliance.Stats()
+		return stats.Interfaces[0].Packets == stats.Packets.Received
 	})
 }
 

@@ -114,9 +114,15 @@ type (
 		Warnings   []struct{ Code, Message string }
 	}
 	Stats struct {
-		Packets struct{ Received, Passed, Dropped, Forwarded, Answered uint64 }
-		Drops   map[string]uint64
-		HTTP    *struct{ Requests uint64 }
+		Packets         struct{ Received, Passed, Dropped, Forwarded, Answered uint64 }
+		Drops, Observed map[string]uint64
+		Hits            []Hit
+		Interfaces      []struct{ Packets uint64 }
+		HTTP            *struct{ Requests uint64 }
+	}
+	Hit struct {
+		Kind, Name string
+		Packets    uint64
 	}
 	Ban struct {
 		Prefix, Scope, Reason, Origin string
@@ -124,9 +130,21 @@ type (
 	}
 	Why struct {
 		Address, Verdict, Reason string
+		Name, File               string
+		Line                     int
 		Expires                  *time.Time
 	}
 )
+
+// Hit returns how many packets that list, rule or limit has matched.
+func (s Stats) Hit(kind, name string) uint64 {
+	for _, hit := range s.Hits {
+		if hit.Kind == kind && hit.Name == name {
+			return hit.Packets
+		}
+	}
+	return 0
+}
 
 // Status is the answer of the status command.
 func (a *Appliance) Status() Status { return Read[Status](a, "status") }
