@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// Counters: each packet adds one to its reason and one to its interface.
-// They are kept for each CPU, so they need no atomic instructions.
+// Counters: each packet adds one to its reason, its interface, and the list, rule
+// or limit that decided. They are kept for each CPU, so they need no atomic instructions.
 #pragma once
 
+#include "policy.h"
 #include "reasons.h"
 
 #define MAX_INTERFACES 256
@@ -18,6 +19,22 @@ struct {
 	__type(key, enum reason);
 	__type(value, __u64);
 } reasons SEC(".maps");
+
+// The drops that observing spared.
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, REASON_SLOTS);
+	__type(key, enum reason);
+	__type(value, __u64);
+} observed SEC(".maps");
+
+// The loader hands out the places from 1. During a switch two policies hold some.
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1 + 2 * ACTIONS);
+	__type(key, __u32);
+	__type(value, __u64);
+} hits SEC(".maps");
 
 // By interface index. The program adds entries itself, because a bond's packets
 // arrive under its members' indexes; the loader removes them.
@@ -38,12 +55,26 @@ INLINE struct traffic *traffic_of(__u32 interface)
 	return bpf_map_lookup_elem(&interfaces, &interface);
 }
 
-INLINE void count(struct xdp_md *context, enum reason reason, __u32 length)
+INLINE void increment(void *counters, __u32 index)
 {
-	__u64 *packets = bpf_map_lookup_elem(&reasons, &reason);
+	__u64 *packets = bpf_map_lookup_elem(counters, &index);
 
 	if (packets)
 		*packets += 1;
+}
+
+INLINE void count_observed(enum reason reason, __u16 hit)
+{
+	increment(&observed, reason);
+	if (hit)
+		increment(&hits, hit);
+}
+
+INLINE void count(struct xdp_md *context, enum reason reason, __u16 hit, __u32 length)
+{
+	increment(&reasons, reason);
+	if (hit)
+		increment(&hits, hit);
 
 	struct traffic *traffic = traffic_of(context->ingress_ifindex);
 

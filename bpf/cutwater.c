@@ -1,40 +1,82 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // The XDP program: every packet gets one reason, and the reason decides its verdict.
 
+#include "actions.h"
 #include "bans.h"
+#include "capture.h"
 #include "counters.h"
 #include "essential.h"
+#include "limits.h"
 #include "lists.h"
+#include "matches.h"
 #include "parse.h"
 #include "policy.h"
-#include "replies.h"
 
 char licence[] SEC("license") = "Dual MIT/GPL";
 
-INLINE enum reason filter(const struct packet *packet)
+INLINE enum reason apply_lists(struct xdp_md *context, struct packet *packet, __u64 lists)
 {
-	__u64 lists = lists_holding(&packet->source);
+	return lists ? act_in_order(context, packet, FIRST_LIST, lists, DROP_LIST) : CARRY_ON;
+}
 
-	if (lists & policy.trusted_lists)
-		return PASS_TRUSTED;
-	if (is_banned(packet))
-		return DROP_BAN;
-	return PASS_DEFAULT;
+INLINE enum reason apply_bans(struct xdp_md *context, struct packet *packet)
+{
+	return is_banned(packet) ? refuse(context, packet, DROP_BAN, 0, policy.observes_bans) : CARRY_ON;
+}
+
+INLINE enum reason apply_rules(struct xdp_md *context, struct packet *packet, const struct matches *matches)
+{
+	for (int word = 0; word < RULE_WORDS; word++) {
+		if (!matches->words[word])
+			continue;
+
+		enum reason reason = act_in_order(context, packet, FIRST_RULE + 64 * word, matches->words[word], DROP_RULE);
+
+		if (reason != CARRY_ON)
+			return reason == PASS_DEFAULT ? CARRY_ON : reason; // a pass ends only the rules
+	}
+	return CARRY_ON;
+}
+
+VERIFIED_ALONE int apply_rules_and_limits(struct xdp_md *context, struct packet *packet, bool exempt)
+{
+	struct matches matches = {};
+
+	if (!policy.has_rules && !policy.has_limits)
+		return CARRY_ON;
+	match(context, packet, &matches);
+
+	enum reason reason = policy.has_rules ? apply_rules(context, packet, &matches) : CARRY_ON;
+	__u64 limits = matches.words[RULE_WORDS];
+
+	if (reason != CARRY_ON || !policy.has_limits || !limits || exempt)
+		return reason;
+	return apply_limits(context, packet, limits);
+}
+
+INLINE enum reason filter(struct xdp_md *context, struct packet *packet)
+{
+	bool has_lists = policy.allow_lists | policy.block_lists | policy.block_feeds | policy.exempt_lists;
+	__u64 lists = has_lists ? lists_holding(&packet->source) : 0;
+	__u64 exempting = lists & policy.exempt_lists;
+
+	if (apply_lists(context, packet, lists & policy.allow_lists))
+		return PASS_ALLOW;
+	if (exempting) {
+		apply_lists(context, packet, exempting); // takes the hit, unless something later decides
+		lists &= ~policy.block_feeds;
+	}
+	return (exempting ? CARRY_ON : apply_bans(context, packet))
+		?: apply_lists(context, packet, lists & policy.block_lists)
+		?: apply_lists(context, packet, lists & policy.block_feeds)
+		?: (is_icmp_answer(packet) ? PASS_ICMP : CARRY_ON)
+		?: apply_rules_and_limits(context, packet, exempting)
+		?: (exempting ? PASS_TRUSTED : PASS_DEFAULT);
 }
 
 INLINE enum reason judge(struct xdp_md *context, struct packet *packet)
 {
-	enum reason reason = parse(context, packet);
-
-	if (reason != CARRY_ON)
-		return reason;
-	if (is_essential(packet))
-		return PASS_ESSENTIAL;
-
-	reason = filter(packet);
-	if (is_drop(reason) && is_reply(context, packet))
-		return PASS_REPLY;
-	return reason;
+	return parse(context, packet) ?: is_essential(packet) ? PASS_ESSENTIAL : filter(context, packet);
 }
 
 SEC("xdp.frags")
@@ -44,6 +86,15 @@ int cutwater(struct xdp_md *context)
 	struct packet packet = {.end = length};
 	enum reason reason = judge(context, &packet);
 
-	count(context, reason, length);
-	return is_drop(reason) ? XDP_DROP : XDP_PASS;
+	count(context, reason, packet.hit, length);
+	if (!is_drop(reason))
+		return XDP_PASS;
+	capture(context, reason, false);
+	return XDP_DROP;
 }
+
+// The loader shares these constants; only a use puts them into the object's types.
+const enum field *shared_fields;
+const enum first_action *shared_actions;
+const enum sketch_shape *shared_shape;
+const enum unknown *shared_unknowns;

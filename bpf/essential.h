@@ -1,12 +1,21 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // What always passes, because the host would fall off its link without it:
-// neighbour discovery, multicast listener discovery and DHCP replies.
+// neighbour discovery, multicast listener discovery and DHCP replies. And what
+// no rule or limit may drop, because connections need it: ICMP's answers.
 #pragma once
 
 #include <linux/in.h>
 #include <linux/in6.h>
 
 #include "packet.h"
+
+#define ICMP4_ECHO_REPLY 0
+#define ICMP4_UNREACHABLE 3
+#define ICMP4_TIME_EXCEEDED 11
+#define ICMP4_PARAMETER_PROBLEM 12
+#define ICMP6_UNREACHABLE 1
+#define ICMP6_PARAMETER_PROBLEM 4
+#define ICMP6_ECHO_REPLY 129
 
 #define MLD_QUERY 130
 #define MLD_DONE 132
@@ -56,4 +65,19 @@ INLINE bool is_essential(const struct packet *packet)
 	if (packet->protocol == IPPROTO_UDP)
 		return is_dhcp_reply(packet);
 	return packet->protocol == IPPROTO_ICMPV6 && (is_neighbour_discovery(packet) || is_listener_discovery(packet));
+}
+
+// An error or an echo reply, or a later fragment that could belong to one.
+INLINE bool is_icmp_answer(const struct packet *packet)
+{
+	__u8 type = packet->icmp_type;
+
+	if (packet->protocol != (packet->ipv6 ? IPPROTO_ICMPV6 : IPPROTO_ICMP))
+		return false;
+	if (packet->later_fragment)
+		return true;
+	if (packet->ipv6)
+		return (type >= ICMP6_UNREACHABLE && type <= ICMP6_PARAMETER_PROBLEM) || type == ICMP6_ECHO_REPLY;
+	return type == ICMP4_ECHO_REPLY || type == ICMP4_UNREACHABLE || type == ICMP4_TIME_EXCEEDED ||
+	       type == ICMP4_PARAMETER_PROBLEM;
 }

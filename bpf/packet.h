@@ -16,6 +16,7 @@ struct packet {
 	__u32 end;    // of the frame, then of the IP packet without the frame's padding
 	__be16 source_port; // both are 0 in a later fragment, and unless TCP or UDP
 	__be16 destination_port;
+	__u16 hit; // of the list, rule or limit that has decided, if any
 	__u8 protocol;
 	__u8 hop_limit;
 	__u8 icmp_type;

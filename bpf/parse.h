@@ -156,10 +156,9 @@ INLINE enum reason parse_network(struct xdp_md *context, struct packet *packet)
 	return is_vlan(ether_type) ? DROP_HEADER_CHAIN : PASS_NOT_IP;
 }
 
-INLINE bool at_extension(const struct packet *packet)
+// After parsing, this holds only for a later fragment, which hides its protocol.
+INLINE bool names_extension(const struct packet *packet)
 {
-	if (packet->later_fragment)
-		return false;
 	switch (packet->protocol) {
 	case IPPROTO_AH:
 		return true;
@@ -261,7 +260,7 @@ VERIFIED_ALONE int parse(struct xdp_md *context, struct packet *packet)
 
 	enum reason reason = parse_network(context, packet);
 
-	for (int headers = 0; reason == CARRY_ON && at_extension(packet); headers++) {
+	for (int headers = 0; reason == CARRY_ON && !packet->later_fragment && names_extension(packet); headers++) {
 		if (headers == MAX_EXTENSION_HEADERS)
 			return DROP_HEADER_CHAIN;
 		reason = parse_extension(context, packet);

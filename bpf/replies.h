@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// Replies: packets for a TCP or connected UDP socket that this host opened.
-// A socket look-up is dear, so only a packet about to be dropped is tested.
+// Replies: packets of a TCP or UDP flow that this host, or a container on it, opened.
+// A look-up is dear, so only a packet about to be dropped is tested.
 #pragma once
 
+#include "conntrack.h"
 #include "policy.h"
 #include "services.h"
 
@@ -43,36 +44,42 @@ INLINE enum socket_kind find_udp(struct xdp_md *context, struct bpf_sock_tuple *
 INLINE enum socket_kind find_socket(struct xdp_md *context, const struct packet *packet, __be16 source_port)
 {
 	struct bpf_sock_tuple tuple = {};
-	__u32 size;
+	__u32 size = describe_flow(&tuple, packet, source_port);
 
-	if (packet->ipv6) {
-		*(struct address *)tuple.ipv6.saddr = packet->source;
-		*(struct address *)tuple.ipv6.daddr = packet->destination;
-		tuple.ipv6.sport = source_port;
-		tuple.ipv6.dport = packet->destination_port;
-		size = sizeof(tuple.ipv6);
-	} else {
-		tuple.ipv4.saddr = packet->source.words[3];
-		tuple.ipv4.daddr = packet->destination.words[3];
-		tuple.ipv4.sport = source_port;
-		tuple.ipv4.dport = packet->destination_port;
-		size = sizeof(tuple.ipv4);
-	}
 	return packet->protocol == IPPROTO_TCP ? find_tcp(context, &tuple, size) : find_udp(context, &tuple, size);
+}
+
+// local_opener says who opened the connected socket that would receive the packet.
+INLINE enum opener local_opener(struct xdp_md *context, const struct packet *packet)
+{
+	if (find_socket(context, packet, packet->source_port) != SOCKET_CONNECTED)
+		return OPENER_UNKNOWN;
+	// An accepted socket looks like a client's, but shares its port with a server.
+	// No connection comes from port 0, so that look-up can only find the server.
+	return find_socket(context, packet, 0) == SOCKET_NONE ? OPENER_HOST : OPENER_PEER;
+}
+
+INLINE bool is_for_client_port(const struct packet *packet)
+{
+	__u32 port = bpf_ntohs(packet->destination_port);
+
+	return port >= policy.first_client_port && port <= policy.last_client_port;
 }
 
 VERIFIED_ALONE int is_reply(struct xdp_md *context, const struct packet *packet)
 {
 	// A datagram's later fragments have no ports, so passing its first would gain nothing.
-	if (!packet || packet->fragment || packet->opens_connection)
+	if (!packet || !packet->destination_port || packet->fragment || packet->opens_connection || is_for_service(packet))
 		return false;
 
-	__u32 port = bpf_ntohs(packet->destination_port);
-
-	if (port < policy.first_client_port || port > policy.last_client_port || is_for_service(packet))
+	switch (tracked_opener(context, packet)) {
+	case OPENER_HOST:
+		return true;
+	case OPENER_PEER:
 		return false;
-	// An accepted socket looks like a client's, but shares its port with a server.
-	// No connection comes from port 0, so that look-up can only find the server.
-	return find_socket(context, packet, packet->source_port) == SOCKET_CONNECTED &&
-	       find_socket(context, packet, 0) == SOCKET_NONE;
+	case OPENER_PROBABLY_HOST:
+		return local_opener(context, packet) != OPENER_PEER;
+	default:
+		return is_for_client_port(packet) && local_opener(context, packet) == OPENER_HOST;
+	}
 }

@@ -106,6 +106,9 @@ func (d *Datapath) nicAt(index int) *nic {
 // hook attaches to an interface that has no link of ours, and takes over the
 // name from any interface that had it before.
 func (d *Datapath) hook(name string, index int, mode Mode) (*nic, error) {
+	if err := d.current.followInterfaces(); err != nil {
+		return nil, err
+	}
 	attached, err := hookNIC(d.current.program, name, index, mode)
 	if err != nil {
 		return nil, err

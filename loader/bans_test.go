@@ -96,13 +96,14 @@ func TestAServiceBanCoversOnlyOurListeners(t *testing.T) {
 	r := newPipeline(t)
 	must(t, r.apply(Policy{Services: []netip.AddrPort{
 		netip.MustParseAddrPort("0.0.0.0:80"), netip.AddrPortFrom(netip.Addr{}, 81),
-		netip.AddrPortFrom(testhost.Server4, 82), netip.AddrPortFrom(testhost.Server6, 83),
+		netip.AddrPortFrom(testhost.Server4, 82), netip.AddrPortFrom(testhost.Server6, 83), netip.MustParseAddrPort("[::]:84"),
 	}}))
 	for to, want := range map[string]string{
 		"198.18.0.7:80": "ban", "[2001:db8::1]:80": "default",
 		"198.18.0.7:81": "ban", "[2001:db8::7]:81": "ban",
 		"198.18.0.1:82": "ban", "198.18.0.7:82": "default",
 		"[2001:db8::1]:83": "ban", "[2001:db8::7]:83": "default",
+		"[2001:db8::7]:84": "ban", "198.18.0.7:84": "default",
 		"198.18.0.1:443": "default",
 	} {
 		target, source := netip.MustParseAddrPort(to), abuser6
@@ -116,8 +117,8 @@ func TestAServiceBanCoversOnlyOurListeners(t *testing.T) {
 func TestTrustedSourcesSkipBans(t *testing.T) {
 	r := newPipeline(t)
 	policy := trusting(t, banned4, banned6)
-	for trusted, want := range map[lists.Set]string{1: "trusted", 2: "ban"} {
-		policy.Trusted = trusted
+	for role, want := range map[Role]string{Exempt: "trusted", Allow: "allow", BlockFeed: "ban"} {
+		policy.ListRoles[0].Role = role
 		must(t, r.apply(policy))
 		r.expect(t, "IPv4", synFrom(banned4, 22), want)
 		r.expect(t, "IPv6", synFrom(banned6, 22), want)

@@ -1,5 +1,5 @@
 // Package loader runs Cutwater's XDP program: it loads, attaches, pins and
-// replaces it, writes its bans and reads its counters.
+// replaces it, writes its bans and marks, and reads its counters.
 //
 // Interface names, and the port range that Apply reads, belong to the network
 // namespace of the calling thread.
@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"os"
 	"sync"
+	"sync/atomic"
 )
 
 // ErrOutdated means that the pins come from a version with other map layouts.
@@ -26,6 +27,8 @@ type Datapath struct {
 	current *generation // nil while the pins are outdated
 	staged  []Ban       // for the generation that will replace outdated pins
 	nics    map[string]*nic
+
+	capturing atomic.Bool // if nothing is pinned; otherwise a file lock says
 }
 
 // Open adopts what is pinned in dir, without disturbing it, or else starts with
@@ -71,7 +74,8 @@ func (d *Datapath) open(dir string) (err error) {
 }
 
 // Apply loads a program for the policy and switches each interface to it
-// between two packets. Bans and counters carry over. If it fails, nothing changes.
+// between two packets. Bans, marks, counters and the debts to unchanged limits
+// carry over. If it fails, nothing changes.
 func (d *Datapath) Apply(policy Policy) error {
 	d.mutex.Lock()
 	defer d.mutex.Unlock()

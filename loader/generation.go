@@ -2,7 +2,7 @@ package loader
 
 import (
 	"cmp"
-	"fmt"
+	"errors"
 
 	"github.com/cilium/ebpf"
 
@@ -11,101 +11,137 @@ import (
 
 var (
 	// allMaps are pinned beside the program, and reported by Stats in this order.
-	allMaps = []string{xdpMapBans, xdpMapBanRanges, xdpMapBanCounts, xdpMapLists, xdpMapServices, xdpMapReasons, xdpMapInterfaces}
+	allMaps = []string{
+		xdpMapBans, xdpMapBanRanges, xdpMapBanCounts, xdpMapLists, xdpMapServices,
+		xdpMapSpans, xdpMapRuleInterfaces, xdpMapSketch, xdpMapMarks,
+		xdpMapReasons, xdpMapObserved, xdpMapHits, xdpMapInterfaces, manifestMap,
+		xdpMapSampling, xdpMapSamples,
+	}
 
-	counterMaps = []string{xdpMapReasons, xdpMapInterfaces}
+	counterMaps = []string{xdpMapReasons, xdpMapObserved, xdpMapHits, xdpMapInterfaces}
 	banMaps     = []string{xdpMapBans, xdpMapBanRanges, xdpMapBanCounts}
 )
 
 // generation is the program for one policy, with its own descriptor for each
 // map, those that it shares with the generation before included.
 type generation struct {
-	program *ebpf.Program
-	maps    map[string]*ebpf.Map
-	bans    *banTable
+	program    *ebpf.Program
+	maps       map[string]*ebpf.Map
+	bans       *banTable
+	manifest   manifest
+	interfaces interfaceMatches // nil if adopted
+	untracked  error            // why the program does not ask connection tracking
 }
 
-// buildGeneration changes nothing that runs. The new generation takes its bans
-// and counters from previous or, if that is nil, starts with the staged bans.
+// inheritance is what a new generation takes over.
+type inheritance struct {
+	manifest manifest
+	shared   map[string]*ebpf.Map
+	sketch   *ebpf.Map  // to copy from
+	bans     []banEntry // to copy, if their maps are not shared
+	maxBans  int
+}
+
+// buildGeneration changes nothing that runs. The new generation takes its state
+// from previous or, if that is nil, starts with the staged bans.
 func buildGeneration(policy Policy, previous *generation, staged []Ban) (*generation, error) {
-	if policy.MaxBans < 0 || policy.MaxBans > largestMaxBans {
-		return nil, fmt.Errorf("a table for %d bans is out of range: ask for 1 to %d", policy.MaxBans, largestMaxBans)
+	if err := policy.check(); err != nil {
+		return nil, err
 	}
-	maxBans := cmp.Or(policy.MaxBans, defaultMaxBans)
-	shared := map[string]*ebpf.Map{}
-	var carried []banEntry
-	var err error
-	switch {
-	case previous == nil:
-		carried, err = banEntries(staged)
-	case previous.bans.capacity() == maxBans:
-		previous.share(shared, counterMaps, banMaps)
-	default: // a map cannot change its size
-		previous.share(shared, counterMaps)
-		carried, err = previous.bans.entries()
-	}
+	inherited, err := inherit(policy, previous, staged)
 	if err != nil {
 		return nil, err
 	}
-	next, err := loadGeneration(policy, max(maxBans, len(carried)), shared)
-	if err != nil {
-		return nil, err
+	matcher := compileMatcher(policy.Rules, policy.Limits)
+	next := &generation{manifest: inherited.manifest.next(policy), interfaces: matcher.interfaces}
+	if err = next.load(policy, matcher, inherited); err == nil {
+		err = next.fill(policy, matcher, inherited)
 	}
-	if err := next.fill(policy, carried); err != nil {
+	if err != nil {
 		next.close()
 		return nil, err
 	}
 	return next, nil
 }
 
-func (g *generation) share(into map[string]*ebpf.Map, groups ...[]string) {
-	for _, names := range groups {
+func inherit(policy Policy, previous *generation, staged []Ban) (inherited inheritance, err error) {
+	inherited = inheritance{shared: map[string]*ebpf.Map{}, maxBans: cmp.Or(policy.MaxBans, defaultMaxBans)}
+	if previous == nil {
+		inherited.bans, err = banEntries(staged)
+		return inherited, err
+	}
+	inherited.manifest, inherited.sketch = previous.manifest, previous.maps[xdpMapSketch]
+	share := func(names ...string) {
 		for _, name := range names {
-			into[name] = g.maps[name]
+			inherited.shared[name] = previous.maps[name]
 		}
 	}
+	share(counterMaps...)
+	share(xdpMapSampling, xdpMapSamples) // so that a capture carries on
+	// A map cannot change its size.
+	if previous.maps[xdpMapMarks].MaxEntries() == policy.markCapacity() {
+		share(xdpMapMarks)
+	}
+	if previous.bans.capacity() == inherited.maxBans {
+		share(banMaps...)
+	} else {
+		inherited.bans, err = previous.bans.entries()
+	}
+	return inherited, err
 }
 
-func loadGeneration(policy Policy, maxBans int, shared map[string]*ebpf.Map) (*generation, error) {
+func (g *generation) load(policy Policy, matcher *matcher, inherited inheritance) error {
 	spec, err := loadXdp()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	settings, err := policy.settings()
+	settings, err := policy.settings(g.manifest, matcher)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if err := spec.Variables[xdpVarPolicy].Set(settings); err != nil {
-		return nil, err
+		return err
+	}
+	if spec.Maps[manifestMap], err = g.manifest.mapSpec(); err != nil {
+		return err
 	}
 	services := spec.Maps[xdpMapServices]
 	services.Contents = policy.serviceEntries()
 	services.MaxEntries = uint32(max(1, len(services.Contents)))
 	spec.Maps[xdpMapLists].MaxEntries = uint32(len(policy.Lists.Bytes()) / lists.NodeSize)
-	spec.Maps[xdpMapBans].MaxEntries = uint32(maxBans)
+	spec.Maps[xdpMapSpans].MaxEntries = uint32(len(matcher.spans))
+	spec.Maps[xdpMapSketch].MaxEntries = max(1, g.manifest.Buckets)
+	spec.Maps[xdpMapMarks].MaxEntries = policy.markCapacity()
+	maxBans := uint32(max(inherited.maxBans, len(inherited.bans)))
+	spec.Maps[xdpMapBans].MaxEntries = maxBans
 	// Older kernels refuse even to overwrite an entry of a full trie.
-	spec.Maps[xdpMapBanRanges].MaxEntries = uint32(maxBans + 1)
+	spec.Maps[xdpMapBanRanges].MaxEntries = maxBans + 1
 
-	collection, err := ebpf.NewCollectionWithOptions(spec, ebpf.CollectionOptions{MapReplacements: shared})
+	collection, untracked, err := loadCollection(spec, ebpf.CollectionOptions{MapReplacements: inherited.shared})
 	if err != nil {
-		return nil, explainLoadFailure(err)
+		return explainLoadFailure(err)
 	}
 	defer collection.Close()
-	g := &generation{program: collection.DetachProgram(xdpProgCutwater), maps: map[string]*ebpf.Map{}}
+	g.untracked = untracked
+	g.program, g.maps = collection.DetachProgram(xdpProgCutwater), map[string]*ebpf.Map{}
 	for _, name := range allMaps {
 		g.maps[name] = collection.DetachMap(name)
 	}
-	return g, nil
+	return nil
 }
 
-func (g *generation) fill(policy Policy, bans []banEntry) (err error) {
-	if err := copyLists(g.maps[xdpMapLists], policy.Lists); err != nil {
-		return err
-	}
+func (g *generation) fill(policy Policy, matcher *matcher, inherited inheritance) (err error) {
 	if g.bans, err = openBanTable(g.maps); err != nil {
 		return err
 	}
-	return g.bans.set(bans)
+	return errors.Join(
+		g.bans.set(inherited.bans),
+		copyLists(g.maps[xdpMapLists], policy.Lists),
+		matcher.copySpans(g.maps[xdpMapSpans]),
+		g.followInterfaces(),
+		g.clearNewHits(inherited.manifest.Hits),
+		g.copyDebts(inherited), // last, because what is charged from now until the switch is forgotten
+	)
 }
 
 // close accepts a nil or partly built generation.

@@ -2,12 +2,22 @@ package loader
 
 import (
 	"errors"
+	"fmt"
+	"hash/fnv"
 	"net/netip"
+	"slices"
 	"time"
+
+	"github.com/cilium/ebpf"
 )
 
-// MaxLimits is the number of limits that a policy can have.
-const MaxLimits = 64
+const (
+	// MaxLimits is the number of limits that a policy can have.
+	MaxLimits = 64
+
+	maxLimitPorts = 1024 // ranges in one limit
+	maxMarks      = 65536
+)
 
 // Limit bounds each source, an IPv4 address or an IPv6 /64, by itself.
 type Limit struct {
@@ -26,13 +36,118 @@ type Rate struct {
 	Burst  int
 }
 
-// Mark drops the source's new connections to the limit's ports until a time.
-func (d *Datapath) Mark(source netip.Addr, limit string, until time.Time) error {
-	return errors.ErrUnsupported
+func checkLimits(limits []Limit) error {
+	if len(limits) > MaxLimits {
+		return fmt.Errorf("%d limits are too many: merge them into %d", len(limits), MaxLimits)
+	}
+	for _, limit := range limits {
+		if len(limit.Ports) > maxLimitPorts {
+			return fmt.Errorf("limit %q has %d port ranges: merge them into %d", limit.Name, len(limit.Ports), maxLimitPorts)
+		}
+		if slices.ContainsFunc(limit.Ports, PortRange.backwards) {
+			return fmt.Errorf("limit %q has a port range that ends before it starts", limit.Name)
+		}
+		if err := errors.Join(limit.Packets.check(), limit.NewConnections.check()); err != nil {
+			return fmt.Errorf("limit %q: %w", limit.Name, err)
+		}
+	}
+	return nil
 }
 
-// Limited returns the reason for which the limit would now drop a new
-// connection from the source, or "". It changes nothing.
+// markCapacity is the least possible without limits, because marks take their memory at once.
+func (p Policy) markCapacity() uint32 {
+	if len(p.Limits) == 0 {
+		return 1
+	}
+	return maxMarks
+}
+
+// limitID depends on the name alone, so that marks outlast a policy.
+func limitID(name string) uint64 {
+	hash := fnv.New64a()
+	hash.Write([]byte(name))
+	return hash.Sum64()
+}
+
+// sourceKey is source_of in bpf/limits.h.
+func sourceKey(source netip.Addr) uint64 {
+	value := addressValue(source)
+	if source.Unmap().Is4() {
+		return value.Low
+	}
+	return value.High
+}
+
+// Mark says that a source has too many open connections: until the time, the
+// limit drops its new ones. A time in the past lifts the mark. Past 65,536
+// marks, the one that has gone unused for longest makes room.
+func (d *Datapath) Mark(source netip.Addr, limit string, until time.Time) error {
+	d.mutex.Lock()
+	defer d.mutex.Unlock()
+	if err := d.usable(); err != nil {
+		return err
+	}
+	if err := d.current.mark(source, limit, until); err != nil {
+		return fmt.Errorf("mark %v as over the limit %q: %w", source, limit, err)
+	}
+	return nil
+}
+
+func (g *generation) mark(source netip.Addr, name string, until time.Time) error {
+	limit, known := g.manifest.limit(name)
+	if !known || !source.IsValid() {
+		return errors.New("no such limit or address")
+	}
+	clock, err := readBootClock()
+	if err != nil {
+		return err
+	}
+	key := xdpMarkKey{Limit: limit.Id, Source: sourceKey(source)}
+	if expiry := clock.at(until); expiry != 0 {
+		return g.maps[xdpMapMarks].Put(key, expiry)
+	}
+	if err := g.maps[xdpMapMarks].Delete(key); !errors.Is(err, ebpf.ErrKeyNotExist) {
+		return err
+	}
+	return nil
+}
+
+// countMarks includes the expired ones that still hold a place.
+func (g *generation) countMarks() (int, error) {
+	marks := g.maps[xdpMapMarks]
+	keys, expiries := make([]xdpMarkKey, marks.MaxEntries()), make([]uint64, marks.MaxEntries())
+	count, err := marks.BatchLookup(new(ebpf.MapBatchCursor), keys, expiries, nil)
+	if errors.Is(err, ebpf.ErrKeyNotExist) {
+		err = nil
+	}
+	return count, err
+}
+
+// Limited returns the reason for which the limit would now drop a new connection
+// from the source, or "" if it would not, or that cannot be read. It changes nothing.
 func (d *Datapath) Limited(source netip.Addr, limit string) (reason string) {
-	return ""
+	d.mutex.Lock()
+	defer d.mutex.Unlock()
+	clock, err := readBootClock()
+	if err != nil || d.usable() != nil {
+		return ""
+	}
+	return dropNames[d.current.excess(limit, sourceKey(source), clock.sinceBoot)]
+}
+
+// excess is its namesake in bpf/limits.h, for a packet that opens a connection.
+func (g *generation) excess(name string, source, now uint64) xdpReason {
+	limit, known := g.manifest.limit(name)
+	var until uint64
+	switch {
+	case !known:
+		return xdpReasonCARRY_ON
+	case g.maps[xdpMapMarks].Lookup(xdpMarkKey{Limit: limit.Id, Source: source}, &until) == nil && until > now:
+		return xdpReasonDROP_CONNECTIONS
+	case g.isOver(limit.NewConnections, source, now):
+		return xdpReasonDROP_CONNECTION_RATE
+	case g.isOver(limit.Packets, source, now):
+		return xdpReasonDROP_PACKET_RATE
+	}
+	return xdpReasonCARRY_ON
 }

@@ -10,6 +10,17 @@ import (
 	"github.com/cutwater/cutwater/loader/lists"
 )
 
+// exempting gives the other lists a role that changes no verdict.
+func exempting(trusted lists.Set) (roles []List) {
+	for i := range lists.MaxLists {
+		roles = append(roles, List{Role: BlockFeed, Observe: true})
+		if trusted.Has(i) {
+			roles[i].Role = Exempt
+		}
+	}
+	return roles
+}
+
 func (r rig) expectLists(t tester, all [][]netip.Prefix, trusted lists.Set, addresses []netip.Addr) {
 	for _, address := range addresses {
 		want := lists.Set(liststest.Match(all, address))&trusted != 0
@@ -26,7 +37,7 @@ func TestTheProgramReadsListsAsANaiveSearchDoes(t *testing.T) {
 		table, err := lists.Compile(all...)
 		must(t, err)
 		trusted := lists.Set(rapid.IntRange(1, 15).Draw(t, "trusted"))
-		must(t, r.apply(Policy{Lists: table, Trusted: trusted}))
+		must(t, r.apply(Policy{Lists: table, ListRoles: exempting(trusted)}))
 		if edges := liststest.Edges(all...); len(edges) > 0 {
 			r.expectLists(t, all, trusted, rapid.SliceOfN(rapid.SampledFrom(edges), 30, 30).Draw(t, "addresses"))
 		}
@@ -45,6 +56,6 @@ func TestTheProgramFindsTheLastListInDeepTrees(t *testing.T) {
 	must(t, err)
 	const last = 1 << (lists.MaxLists - 1)
 	r := newRig(t)
-	must(t, r.apply(Policy{Lists: table, Trusted: last}))
+	must(t, r.apply(Policy{Lists: table, ListRoles: exempting(last)}))
 	r.expectLists(t, all, last, addresses)
 }

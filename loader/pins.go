@@ -27,7 +27,7 @@ const (
 	linksDir   = "links"
 
 	// layoutVersion changes with the name, key, value or meaning of any map.
-	layoutVersion = "1"
+	layoutVersion = "2"
 )
 
 // ErrLocked means that another Datapath has the pin directory open.
@@ -135,6 +135,9 @@ func (g *generation) loadPins(dir string) error {
 		if g.maps[name], err = ebpf.LoadPinnedMap(filepath.Join(dir, name), nil); err != nil {
 			return err
 		}
+	}
+	if g.manifest, err = readManifest(g.maps[manifestMap]); err != nil {
+		return err
 	}
 	g.bans, err = openBanTable(g.maps)
 	return err

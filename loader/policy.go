@@ -2,6 +2,7 @@ package loader
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"net/netip"
 	"os"
@@ -26,8 +27,6 @@ type Policy struct {
 	Lists *lists.Table
 	// ListRoles says what each of the Lists does, by its index.
 	ListRoles []List
-	// Trusted names the lists whose sources are never banned.
-	Trusted lists.Set
 	// Rules are tried in order. A packet that matches none passes on to the Limits.
 	Rules []Rule
 	// Limits all apply, as far as they match.
@@ -64,9 +63,68 @@ type List struct {
 // PortRange includes both of its ends.
 type PortRange struct{ First, Last uint16 }
 
+// check refuses what the program has no room for, or could not make sense of.
+func (p Policy) check() error {
+	switch {
+	case p.MaxBans < 0 || p.MaxBans > largestMaxBans:
+		return fmt.Errorf("a table for %d bans is out of range: ask for 1 to %d", p.MaxBans, largestMaxBans)
+	case len(p.ListRoles) > lists.MaxLists:
+		return fmt.Errorf("%d lists are too many: merge them into %d", len(p.ListRoles), lists.MaxLists)
+	}
+	for _, list := range p.ListRoles {
+		if list.Role < Allow || list.Role > Exempt {
+			return fmt.Errorf("list %q has no role", list.Name)
+		}
+	}
+	return errors.Join(checkRules(p.Rules), checkLimits(p.Limits))
+}
+
+func (p Policy) listsWith(role Role) (set uint64) {
+	for i, list := range p.ListRoles {
+		if list.Role == role {
+			set |= 1 << i
+		}
+	}
+	return set
+}
+
+// setActions says what each list, rule and limit does, and where it is counted.
+func (p Policy) setActions(settings *xdpPolicy, hits hitPlaces) {
+	listActions := settings.Actions[xdpFirstActionFIRST_LIST:]
+	for i, list := range p.ListRoles {
+		drops := list.Role == Block || list.Role == BlockFeed
+		listActions[i] = xdpAction{Hit: hits[subject{"list", list.Name}], Drops: drops, Observes: list.Observe}
+	}
+	ruleActions := settings.Actions[xdpFirstActionFIRST_RULE:]
+	for i, rule := range p.Rules {
+		ruleActions[i] = xdpAction{Hit: hits[subject{"rule", rule.Name}], Drops: rule.Drop, Observes: rule.Observe}
+	}
+	limitActions := settings.Actions[xdpFirstActionFIRST_LIMIT:]
+	for i, limit := range p.Limits {
+		limitActions[i] = xdpAction{Hit: hits[subject{"limit", limit.Name}], Drops: true, Observes: limit.Observe}
+	}
+}
+
 // settings returns the program's read-only data.
-func (p Policy) settings() (xdpPolicy, error) {
-	settings := xdpPolicy{TrustedLists: uint64(p.Trusted)}
+func (p Policy) settings(m manifest, matcher *matcher) (xdpPolicy, error) {
+	settings := xdpPolicy{
+		AllowLists:        p.listsWith(Allow),
+		BlockLists:        p.listsWith(Block),
+		BlockFeeds:        p.listsWith(BlockFeed),
+		ExemptLists:       p.listsWith(Exempt),
+		ObservesBans:      p.ObserveBans,
+		HasRules:          len(p.Rules) > 0,
+		HasInterfaceRules: matcher.interfaces.nameAny(),
+		HasLimits:         len(p.Limits) > 0,
+	}
+	p.setActions(&settings, m.Hits)
+	for i, spans := range matcher.fields {
+		settings.Fields[i] = spans
+	}
+	for i, limit := range m.Limits {
+		target := &settings.Limits[i]
+		target.Id, target.Packets, target.NewConnections = limit.Kernel.Id, limit.Kernel.Packets, limit.Kernel.NewConnections
+	}
 	ports, err := os.ReadFile("/proc/sys/net/ipv4/ip_local_port_range")
 	if err == nil {
 		_, err = fmt.Sscan(string(ports), &settings.FirstClientPort, &settings.LastClientPort)

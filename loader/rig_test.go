@@ -103,9 +103,9 @@ func (r rig) mapStats(t tester, name string) MapStats {
 }
 
 func (r rig) reasons(t tester) map[string]uint64 {
-	passes, _, err := r.current.countReasons(passNames)
+	passes, _, err := r.current.countReasons(xdpMapReasons, passNames)
 	must(t, err)
-	drops, _, err := r.current.countReasons(dropNames)
+	drops, _, err := r.current.countReasons(xdpMapReasons, dropNames)
 	must(t, err)
 	maps.Copy(passes, drops)
 	return passes
@@ -159,7 +159,7 @@ func trusting(t tester, addresses ...netip.Addr) Policy {
 	}
 	table, err := lists.Compile(prefixes)
 	must(t, err)
-	return Policy{Lists: table, Trusted: 1}
+	return Policy{Lists: table, ListRoles: []List{{Name: "proxies", Role: Exempt}}}
 }
 
 // packet describes a frame. Its zero fields give a plain one to the server.

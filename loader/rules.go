@@ -1,6 +1,10 @@
 package loader
 
-import "net/netip"
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+)
 
 const (
 	// MaxRules is the number of rules that a policy can have.
@@ -17,5 +21,28 @@ type Rule struct {
 	From, To           []netip.Prefix
 	Interfaces         []string // a bond stands for its members too
 	Drop               bool     // otherwise it passes the packet on to the limits
-	Observe            bool     // only counts what the rule would drop
+	Observe            bool     // only counts what the rule would drop; a pass stays a pass
 }
+
+func checkRules(rules []Rule) error {
+	if len(rules) > MaxRules {
+		return fmt.Errorf("%d rules are too many: merge them into %d", len(rules), MaxRules)
+	}
+	entries := 0
+	for _, rule := range rules {
+		prefixes, ports := slices.Concat(rule.From, rule.To), slices.Concat(rule.Ports, rule.SourcePorts)
+		if slices.ContainsFunc(prefixes, func(p netip.Prefix) bool { return !p.IsValid() }) {
+			return fmt.Errorf("rule %q has an invalid prefix", rule.Name)
+		}
+		if slices.ContainsFunc(ports, PortRange.backwards) {
+			return fmt.Errorf("rule %q has a port range that ends before it starts", rule.Name)
+		}
+		entries += len(prefixes) + len(ports)
+	}
+	if entries > MaxRuleEntries {
+		return fmt.Errorf("the rules have %d prefixes and port ranges, and %d fit: move long lists into feeds", entries, MaxRuleEntries)
+	}
+	return nil
+}
+
+func (r PortRange) backwards() bool { return r.Last < r.First }

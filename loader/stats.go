@@ -18,12 +18,19 @@ var (
 		xdpReasonPASS_ESSENTIAL: "essential",
 		xdpReasonPASS_TRUSTED:   "trusted",
 		xdpReasonPASS_REPLY:     "reply",
+		xdpReasonPASS_ALLOW:     "allow",
+		xdpReasonPASS_ICMP:      "icmp",
 	}
 	dropNames = map[xdpReason]string{
-		xdpReasonDROP_MALFORMED:    "malformed",
-		xdpReasonDROP_TRUNCATED:    "truncated",
-		xdpReasonDROP_HEADER_CHAIN: "header_chain",
-		xdpReasonDROP_BAN:          "ban",
+		xdpReasonDROP_MALFORMED:       "malformed",
+		xdpReasonDROP_TRUNCATED:       "truncated",
+		xdpReasonDROP_HEADER_CHAIN:    "header_chain",
+		xdpReasonDROP_BAN:             "ban",
+		xdpReasonDROP_LIST:            "list",
+		xdpReasonDROP_RULE:            "rule",
+		xdpReasonDROP_PACKET_RATE:     "packet_rate",
+		xdpReasonDROP_CONNECTION_RATE: "connection_rate",
+		xdpReasonDROP_CONNECTIONS:     "connections",
 	}
 )
 
@@ -65,30 +72,37 @@ func (d *Datapath) Stats() (stats Stats, err error) {
 	if err := d.usable(); err != nil {
 		return Stats{}, err
 	}
-	var failures [4]error
-	stats.Passes, stats.Passed, failures[0] = d.current.countReasons(passNames)
-	stats.Drops, stats.Dropped, failures[1] = d.current.countReasons(dropNames)
+	var failures [6]error
+	stats.Passes, stats.Passed, failures[0] = d.current.countReasons(xdpMapReasons, passNames)
+	stats.Drops, stats.Dropped, failures[1] = d.current.countReasons(xdpMapReasons, dropNames)
 	stats.Interfaces, failures[2] = d.countInterfaces()
 	stats.Maps, failures[3] = d.current.measureMaps()
+	stats.Observed, _, failures[4] = d.current.countReasons(xdpMapObserved, dropNames)
+	stats.Hits, failures[5] = d.current.countHits()
 	if err := errors.Join(failures[:]...); err != nil {
 		return Stats{}, fmt.Errorf("read the XDP counters: %w", err)
 	}
 	return stats, nil
 }
 
-func (g *generation) countReasons(names map[xdpReason]string) (counts map[string]uint64, total uint64, err error) {
+func (g *generation) countReasons(counters string, names map[xdpReason]string) (counts map[string]uint64, total uint64, err error) {
 	counts = map[string]uint64{}
 	for reason, name := range names {
-		var perCPU []uint64
-		if err := g.maps[xdpMapReasons].Lookup(reason, &perCPU); err != nil {
+		if counts[name], err = sumOverCPUs(g.maps[counters], uint32(reason)); err != nil {
 			return nil, 0, err
-		}
-		for _, packets := range perCPU {
-			counts[name] += packets
 		}
 		total += counts[name]
 	}
 	return counts, total, nil
+}
+
+func sumOverCPUs(counters *ebpf.Map, index uint32) (sum uint64, err error) {
+	var perCPU []uint64
+	err = counters.Lookup(index, &perCPU)
+	for _, packets := range perCPU {
+		sum += packets
+	}
+	return sum, err
 }
 
 func (d *Datapath) countInterfaces() (interfaces []InterfaceStats, err error) {
@@ -169,7 +183,11 @@ func (g *generation) measureMaps() (measured []MapStats, err error) {
 		switch name {
 		case xdpMapBans, xdpMapBanRanges:
 			stats.Entries, stats.Capacity = g.bans.size(m), g.bans.capacity()
-		case xdpMapServices, xdpMapInterfaces:
+		case xdpMapMarks:
+			if stats.Entries, err = g.countMarks(); err != nil {
+				return nil, err
+			}
+		case xdpMapServices, xdpMapInterfaces, xdpMapRuleInterfaces:
 			if stats.Entries, err = countKeys(m); err != nil {
 				return nil, err
 			}

@@ -12,6 +12,7 @@ import (
 // Watch attaches again to each filtered interface that goes and comes back,
 // until ctx ends, when it returns nil. It calls report, on its own goroutine and
 // with no lock held, when an interface goes, returns, or cannot be attached.
+// It also keeps rules with the interfaces that they name.
 func (d *Datapath) Watch(ctx context.Context, report func(Attachment, error)) error {
 	events, err := subscribeToLinks()
 	if err != nil {
@@ -64,6 +65,11 @@ type change struct {
 func (d *Datapath) reattach() (changes []change) {
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
+	if d.usable() == nil {
+		if err := d.current.followInterfaces(); err != nil {
+			changes = append(changes, change{err: err})
+		}
+	}
 	for name, known := range d.nics {
 		index, err := interfaceIndex(name)
 		if errors.Is(err, ErrNoInterface) {

@@ -13,6 +13,13 @@ import (
 	"github.com/cilium/ebpf"
 )
 
+type xdpAction struct {
+	_        structs.HostLayout
+	Hit      uint16
+	Drops    bool
+	Observes bool
+}
+
 type xdpAddress struct {
 	_     structs.HostLayout
 	Words [4]uint32
@@ -49,32 +56,174 @@ const (
 	xdpBanKindBAN_KINDS       xdpBanKind = 5
 )
 
+type xdpBucket struct {
+	_     structs.HostLayout
+	Cells [8]uint64
+}
+
+type xdpField uint32
+
+const (
+	xdpFieldFIELD_PROTOCOL    xdpField = 0
+	xdpFieldFIELD_PORT        xdpField = 1
+	xdpFieldFIELD_SOURCE_PORT xdpField = 2
+	xdpFieldFIELD_FROM_IPV4   xdpField = 3
+	xdpFieldFIELD_FROM_IPV6   xdpField = 4
+	xdpFieldFIELD_TO_IPV4     xdpField = 5
+	xdpFieldFIELD_TO_IPV6     xdpField = 6
+	xdpFieldFIELDS            xdpField = 7
+)
+
+type xdpFirstAction uint32
+
+const (
+	xdpFirstActionFIRST_LIST  xdpFirstAction = 0
+	xdpFirstActionFIRST_RULE  xdpFirstAction = 64
+	xdpFirstActionFIRST_LIMIT xdpFirstAction = 1088
+	xdpFirstActionACTIONS     xdpFirstAction = 1152
+)
+
+type xdpLimit struct {
+	_              structs.HostLayout
+	Id             uint64
+	Packets        xdpMeter
+	NewConnections xdpMeter
+}
+
+type xdpListKey struct {
+	_    structs.HostLayout
+	High uint64
+	Low  uint64
+}
+
+type xdpMarkKey struct {
+	_      structs.HostLayout
+	Limit  uint64
+	Source uint64
+}
+
+type xdpMatches struct {
+	_     structs.HostLayout
+	Words [17]uint64
+}
+
+type xdpMeter struct {
+	_           structs.HostLayout
+	Interval    uint64
+	Tolerance   uint64
+	Seed        uint64
+	FirstBucket uint64
+}
+
 type xdpPolicy struct {
-	_               structs.HostLayout
-	TrustedLists    uint64
-	FirstClientPort uint32
-	LastClientPort  uint32
+	_                 structs.HostLayout
+	AllowLists        uint64
+	BlockLists        uint64
+	BlockFeeds        uint64
+	ExemptLists       uint64
+	FirstClientPort   uint32
+	LastClientPort    uint32
+	ObservesBans      bool
+	HasRules          bool
+	HasInterfaceRules bool
+	HasLimits         bool
+	Fields            [7]struct {
+		_     structs.HostLayout
+		First uint32
+		Count uint32
+	}
+	Actions [1152]struct {
+		_        structs.HostLayout
+		Hit      uint16
+		Drops    bool
+		Observes bool
+	}
+	_      [4]byte
+	Limits [64]struct {
+		_       structs.HostLayout
+		Id      uint64
+		Packets struct {
+			_           structs.HostLayout
+			Interval    uint64
+			Tolerance   uint64
+			Seed        uint64
+			FirstBucket uint64
+		}
+		NewConnections struct {
+			_           structs.HostLayout
+			Interval    uint64
+			Tolerance   uint64
+			Seed        uint64
+			FirstBucket uint64
+		}
+	}
 }
 
 type xdpReason uint32
 
 const (
-	xdpReasonCARRY_ON          xdpReason = 0
-	xdpReasonPASS_DEFAULT      xdpReason = 1
-	xdpReasonPASS_NOT_IP       xdpReason = 2
-	xdpReasonPASS_ESSENTIAL    xdpReason = 3
-	xdpReasonPASS_TRUSTED      xdpReason = 4
-	xdpReasonPASS_REPLY        xdpReason = 5
-	xdpReasonDROP_MALFORMED    xdpReason = 32
-	xdpReasonDROP_TRUNCATED    xdpReason = 33
-	xdpReasonDROP_HEADER_CHAIN xdpReason = 34
-	xdpReasonDROP_BAN          xdpReason = 35
+	xdpReasonCARRY_ON             xdpReason = 0
+	xdpReasonPASS_DEFAULT         xdpReason = 1
+	xdpReasonPASS_NOT_IP          xdpReason = 2
+	xdpReasonPASS_ESSENTIAL       xdpReason = 3
+	xdpReasonPASS_TRUSTED         xdpReason = 4
+	xdpReasonPASS_REPLY           xdpReason = 5
+	xdpReasonPASS_ALLOW           xdpReason = 6
+	xdpReasonPASS_ICMP            xdpReason = 7
+	xdpReasonDROP_MALFORMED       xdpReason = 32
+	xdpReasonDROP_TRUNCATED       xdpReason = 33
+	xdpReasonDROP_HEADER_CHAIN    xdpReason = 34
+	xdpReasonDROP_BAN             xdpReason = 35
+	xdpReasonDROP_LIST            xdpReason = 36
+	xdpReasonDROP_RULE            xdpReason = 37
+	xdpReasonDROP_PACKET_RATE     xdpReason = 38
+	xdpReasonDROP_CONNECTION_RATE xdpReason = 39
+	xdpReasonDROP_CONNECTIONS     xdpReason = 40
 )
+
+type xdpSample struct {
+	_         structs.HostLayout
+	Time      uint64
+	Interface uint32
+	Length    uint32
+	Reason    xdpReason
+	Observed  bool
+	Data      [512]uint8
+	_         [3]byte
+}
+
+type xdpSampling struct {
+	_       structs.HostLayout
+	Credits int64
+	Reasons uint64
+}
 
 type xdpService struct {
 	_       structs.HostLayout
 	Address xdpAddress
 	Port    uint32
+}
+
+type xdpSketchShape uint32
+
+const (
+	xdpSketchShapeSKETCH_BUCKETS          xdpSketchShape = 32768
+	xdpSketchShapeSKETCH_CELLS            xdpSketchShape = 8
+	xdpSketchShapeSKETCH_FINGERPRINT_BITS xdpSketchShape = 16
+	xdpSketchShapeSKETCH_TICK_BITS        xdpSketchShape = 3
+	xdpSketchShapeSKETCH_SLACK_SECONDS    xdpSketchShape = 60
+)
+
+type xdpSpan struct {
+	_       structs.HostLayout
+	Start   xdpListKey
+	Matches xdpMatches
+}
+
+type xdpSpanRange struct {
+	_     structs.HostLayout
+	First uint32
+	Count uint32
 }
 
 type xdpTraffic struct {
@@ -83,19 +232,38 @@ type xdpTraffic struct {
 	Bytes   uint64
 }
 
+type xdpUnknown uint32
+
+const (
+	xdpUnknownUNKNOWN_PROTOCOL xdpUnknown = 256
+	xdpUnknownUNKNOWN_PORT     xdpUnknown = 65536
+)
+
 // Names of all BPF objects in the ELF.
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
-	xdpMapBanCounts  = "ban_counts"
-	xdpMapBanRanges  = "ban_ranges"
-	xdpMapBans       = "bans"
-	xdpMapInterfaces = "interfaces"
-	xdpMapLists      = "lists"
-	xdpMapReasons    = "reasons"
-	xdpMapServices   = "services"
-	xdpProgCutwater  = "cutwater"
-	xdpVarPolicy     = "policy"
+	xdpMapBanCounts      = "ban_counts"
+	xdpMapBanRanges      = "ban_ranges"
+	xdpMapBans           = "bans"
+	xdpMapHits           = "hits"
+	xdpMapInterfaces     = "interfaces"
+	xdpMapLists          = "lists"
+	xdpMapMarks          = "marks"
+	xdpMapObserved       = "observed"
+	xdpMapReasons        = "reasons"
+	xdpMapRuleInterfaces = "rule_interfaces"
+	xdpMapSamples        = "samples"
+	xdpMapSampling       = "sampling"
+	xdpMapServices       = "services"
+	xdpMapSketch         = "sketch"
+	xdpMapSpans          = "spans"
+	xdpProgCutwater      = "cutwater"
+	xdpVarPolicy         = "policy"
+	xdpVarSharedActions  = "shared_actions"
+	xdpVarSharedFields   = "shared_fields"
+	xdpVarSharedShape    = "shared_shape"
+	xdpVarSharedUnknowns = "shared_unknowns"
 )
 
 // loadXdp returns the embedded CollectionSpec for xdp.
@@ -147,20 +315,32 @@ type xdpProgramSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type xdpMapSpecs struct {
-	BanCounts  *ebpf.MapSpec `ebpf:"ban_counts"`
-	BanRanges  *ebpf.MapSpec `ebpf:"ban_ranges"`
-	Bans       *ebpf.MapSpec `ebpf:"bans"`
-	Interfaces *ebpf.MapSpec `ebpf:"interfaces"`
-	Lists      *ebpf.MapSpec `ebpf:"lists"`
-	Reasons    *ebpf.MapSpec `ebpf:"reasons"`
-	Services   *ebpf.MapSpec `ebpf:"services"`
+	BanCounts      *ebpf.MapSpec `ebpf:"ban_counts"`
+	BanRanges      *ebpf.MapSpec `ebpf:"ban_ranges"`
+	Bans           *ebpf.MapSpec `ebpf:"bans"`
+	Hits           *ebpf.MapSpec `ebpf:"hits"`
+	Interfaces     *ebpf.MapSpec `ebpf:"interfaces"`
+	Lists          *ebpf.MapSpec `ebpf:"lists"`
+	Marks          *ebpf.MapSpec `ebpf:"marks"`
+	Observed       *ebpf.MapSpec `ebpf:"observed"`
+	Reasons        *ebpf.MapSpec `ebpf:"reasons"`
+	RuleInterfaces *ebpf.MapSpec `ebpf:"rule_interfaces"`
+	Samples        *ebpf.MapSpec `ebpf:"samples"`
+	Sampling       *ebpf.MapSpec `ebpf:"sampling"`
+	Services       *ebpf.MapSpec `ebpf:"services"`
+	Sketch         *ebpf.MapSpec `ebpf:"sketch"`
+	Spans          *ebpf.MapSpec `ebpf:"spans"`
 }
 
 // xdpVariableSpecs contains global variables before they are loaded into the kernel.
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type xdpVariableSpecs struct {
-	Policy *ebpf.VariableSpec `ebpf:"policy"`
+	Policy         *ebpf.VariableSpec `ebpf:"policy"`
+	SharedActions  *ebpf.VariableSpec `ebpf:"shared_actions"`
+	SharedFields   *ebpf.VariableSpec `ebpf:"shared_fields"`
+	SharedShape    *ebpf.VariableSpec `ebpf:"shared_shape"`
+	SharedUnknowns *ebpf.VariableSpec `ebpf:"shared_unknowns"`
 }
 
 // xdpObjects contains all objects after they have been loaded into the kernel.
@@ -183,13 +363,21 @@ func (o *xdpObjects) Close() error {
 //
 // It can be passed to loadXdpObjects or ebpf.CollectionSpec.LoadAndAssign.
 type xdpMaps struct {
-	BanCounts  *ebpf.Map `ebpf:"ban_counts"`
-	BanRanges  *ebpf.Map `ebpf:"ban_ranges"`
-	Bans       *ebpf.Map `ebpf:"bans"`
-	Interfaces *ebpf.Map `ebpf:"interfaces"`
-	Lists      *ebpf.Map `ebpf:"lists"`
-	Reasons    *ebpf.Map `ebpf:"reasons"`
-	Services   *ebpf.Map `ebpf:"services"`
+	BanCounts      *ebpf.Map `ebpf:"ban_counts"`
+	BanRanges      *ebpf.Map `ebpf:"ban_ranges"`
+	Bans           *ebpf.Map `ebpf:"bans"`
+	Hits           *ebpf.Map `ebpf:"hits"`
+	Interfaces     *ebpf.Map `ebpf:"interfaces"`
+	Lists          *ebpf.Map `ebpf:"lists"`
+	Marks          *ebpf.Map `ebpf:"marks"`
+	Observed       *ebpf.Map `ebpf:"observed"`
+	Reasons        *ebpf.Map `ebpf:"reasons"`
+	RuleInterfaces *ebpf.Map `ebpf:"rule_interfaces"`
+	Samples        *ebpf.Map `ebpf:"samples"`
+	Sampling       *ebpf.Map `ebpf:"sampling"`
+	Services       *ebpf.Map `ebpf:"services"`
+	Sketch         *ebpf.Map `ebpf:"sketch"`
+	Spans          *ebpf.Map `ebpf:"spans"`
 }
 
 func (m *xdpMaps) Close() error {
@@ -197,10 +385,18 @@ func (m *xdpMaps) Close() error {
 		m.BanCounts,
 		m.BanRanges,
 		m.Bans,
+		m.Hits,
 		m.Interfaces,
 		m.Lists,
+		m.Marks,
+		m.Observed,
 		m.Reasons,
+		m.RuleInterfaces,
+		m.Samples,
+		m.Sampling,
 		m.Services,
+		m.Sketch,
+		m.Spans,
 	)
 }
 
@@ -208,7 +404,11 @@ func (m *xdpMaps) Close() error {
 //
 // It can be passed to loadXdpObjects or ebpf.CollectionSpec.LoadAndAssign.
 type xdpVariables struct {
-	Policy *ebpf.Variable `ebpf:"policy"`
+	Policy         *ebpf.Variable `ebpf:"policy"`
+	SharedActions  *ebpf.Variable `ebpf:"shared_actions"`
+	SharedFields   *ebpf.Variable `ebpf:"shared_fields"`
+	SharedShape    *ebpf.Variable `ebpf:"shared_shape"`
+	SharedUnknowns *ebpf.Variable `ebpf:"shared_unknowns"`
 }
 
 // xdpPrograms contains all programs after they have been loaded into the kernel.

@@ -41,7 +41,7 @@ func banCommands() []*cli.Command {
 		Usage:  "list the bans in force",
 		Flags:  []cli.Flag{jsonFlag()},
 		Action: listBans,
-	}, whyCommand()}
+	}, whyCommand(), captureCommand()}
 }
 
 func ban(c *cli.Context) error {

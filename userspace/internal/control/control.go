@@ -4,7 +4,11 @@
 // A new call is a method of Daemon, a line in the table below, and a method of Client.
 package control
 
-import "github.com/cutwater/cutwater/userspace/internal/report"
+import (
+	"context"
+
+	"github.com/cutwater/cutwater/userspace/internal/report"
+)
 
 // Firewall is what can be asked whether or not a daemon runs.
 type Firewall interface {
@@ -17,6 +21,7 @@ type Firewall interface {
 	Attach(nic string) (report.Interface, error)
 	Detach(nic string) error
 	DetachAll() error
+	Capture(ctx context.Context, reason string) (report.Capture, error)
 }
 
 // Daemon is what can be asked of a running daemon, from many goroutines at once.

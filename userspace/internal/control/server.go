@@ -27,6 +27,7 @@ type Server struct {
 	lock     *os.File
 	listener net.Listener
 	http     http.Server
+	stop     func() // ends a capture, which would never end by itself
 }
 
 // Listen opens the control socket in runDir, unless another daemon holds it.
@@ -41,11 +42,13 @@ func Listen(runDir string) (*Server, error) {
 		lock.Close()
 		return nil, fmt.Errorf("open the control socket in %s: %w", runDir, err)
 	}
+	serving, stop := context.WithCancel(context.Background())
 	return &Server{
+		stop:     stop,
 		path:     filepath.Join(runDir, socketName),
 		lock:     lock,
 		listener: netutil.LimitListener(ownerListener{listener}, maxCallers),
-		http:     http.Server{ReadTimeout: requestTimeout, MaxHeaderBytes: maxHeader},
+		http:     http.Server{ReadTimeout: requestTimeout, MaxHeaderBytes: maxHeader, BaseContext: func(net.Listener) context.Context { return serving }},
 	}, nil
 }
 
@@ -61,6 +64,7 @@ func (s *Server) Serve(daemon Daemon) error {
 			answer(daemon, w, r)
 		})
 	}
+	mux.HandleFunc("POST "+capturePath, func(w http.ResponseWriter, r *http.Request) { answerCapture(daemon, w, r) })
 	s.http.Handler = http.MaxBytesHandler(mux, maxRequest)
 	if err := s.http.Serve(s.listener); !errors.Is(err, http.ErrServerClosed) {
 		return fmt.Errorf("serve %s: %w", s.path, err)
@@ -71,6 +75,7 @@ func (s *Server) Serve(daemon Daemon) error {
 // Close gives calls in progress a few seconds, removes the socket and gives up
 // the directory. Call it once.
 func (s *Server) Close() error {
+	s.stop()
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
 	if s.http.Shutdown(ctx) != nil {

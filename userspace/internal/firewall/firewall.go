@@ -167,5 +167,8 @@ func (f *Firewall) Warnings() []report.Warning {
 	if err := cmp.Or(f.unreadable, f.unsaved); err != nil {
 		warn("last_good_configuration", err.Error())
 	}
+	if message := f.trackingWarning(); message != "" {
+		warn("no_connection_tracking", message)
+	}
 	return warnings
 }

@@ -1,0 +1,61 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Actions: what happens to a packet that a ban, list, rule or limit has matched.
+#pragma once
+
+#include "capture.h"
+#include "counters.h"
+#include "policy.h"
+#include "replies.h"
+
+// lowest_bit returns the position of the lowest one among bits that are not all 0.
+INLINE __u32 lowest_bit(__u64 bits)
+{
+	__u64 below = (bits & -bits) - 1;
+
+	barrier_var(below); // or clang asks for an instruction that BPF lacks
+	return __builtin_popcountll(below);
+}
+
+// refuse is the only way to drop a well-formed packet, so replies always pass.
+INLINE enum reason refuse(struct xdp_md *context, struct packet *packet, enum reason reason, __u16 hit, bool observes)
+{
+	if (is_reply(context, packet)) {
+		if (observes)
+			return CARRY_ON;
+		packet->hit = 0;
+		return PASS_REPLY;
+	}
+	if (observes) {
+		count_observed(reason, hit);
+		capture(context, reason, true);
+		return CARRY_ON;
+	}
+	packet->hit = hit;
+	return reason;
+}
+
+// act returns PASS_DEFAULT if the action passes, and CARRY_ON if it observes.
+VERIFIED_ALONE int act(struct xdp_md *context, struct packet *packet, __u64 index, enum reason drop)
+{
+	if (!packet || index >= ACTIONS)
+		return CARRY_ON;
+
+	const volatile struct action *action = &policy.actions[index];
+
+	if (action->drops)
+		return refuse(context, packet, drop, action->hit, action->observes);
+	packet->hit = action->hit;
+	return PASS_DEFAULT;
+}
+
+// act_in_order takes action first + i for each bit i, until one decides.
+VERIFIED_ALONE int act_in_order(struct xdp_md *context, struct packet *packet, __u32 first, __u64 bits, enum reason drop)
+{
+	for (int turn = 0; turn < 64 && bits; turn++, bits &= bits - 1) {
+		enum reason reason = act(context, packet, first + lowest_bit(bits), drop);
+
+		if (reason != CARRY_ON)
+			return reason;
+	}
+	return CARRY_ON;
+}
