@@ -4,6 +4,7 @@
 #include "actions.h"
 #include "bans.h"
 #include "capture.h"
+#include "cookies.h"
 #include "counters.h"
 #include "essential.h"
 #include "limits.h"
@@ -71,6 +72,7 @@ INLINE enum reason filter(struct xdp_md *context, struct packet *packet)
 		?: apply_lists(context, packet, lists & policy.block_feeds)
 		?: (is_icmp_answer(packet) ? PASS_ICMP : CARRY_ON)
 		?: apply_rules_and_limits(context, packet, exempting)
+		?: (packet->opens_connection && answer_syn(context, packet) ? ANSWER_COOKIE : CARRY_ON)
 		?: (exempting ? PASS_TRUSTED : PASS_DEFAULT);
 }
 
@@ -87,6 +89,8 @@ int cutwater(struct xdp_md *context)
 	enum reason reason = judge(context, &packet);
 
 	count(context, reason, packet.hit, length);
+	if (reason == ANSWER_COOKIE)
+		return XDP_TX;
 	if (!is_drop(reason))
 		return XDP_PASS;
 	capture(context, reason, false);

@@ -109,6 +109,10 @@ func (d *Datapath) hook(name string, index int, mode Mode) (*nic, error) {
 	if err := d.current.followInterfaces(); err != nil {
 		return nil, err
 	}
+	defer d.refreshCookies()
+	if err := d.pauseCookies(); err != nil { // until this interface accepts them too
+		return nil, err
+	}
 	attached, err := hookNIC(d.current.program, name, index, mode)
 	if err != nil {
 		return nil, err
@@ -151,6 +155,7 @@ func (d *Datapath) Detach(name string) error {
 	if d.closed {
 		return os.ErrClosed
 	}
+	defer d.refreshCookies()
 	return d.detach(name)
 }
 

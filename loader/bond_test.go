@@ -51,4 +51,9 @@ func TestABondFiltersAllMembers(t *testing.T) {
 	if got := r.stats(t).Interfaces[0]; got.Name != "bond0" || got.Packets < count-1 {
 		t.Errorf("counted %+v", got)
 	}
+
+	s := &site{rig: r, network: testhost.Network{Server: server, Client: client}}
+	must(t, r.ReplaceBans(nil))
+	listener := listenForCookies(t, server, cookiePort)
+	s.expectCookies(t, listener, ipv4.server, r.applyCookies(t, cookiePolicy(CookiesAlways)))
 }

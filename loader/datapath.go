@@ -27,6 +27,7 @@ type Datapath struct {
 	current *generation // nil while the pins are outdated
 	staged  []Ban       // for the generation that will replace outdated pins
 	nics    map[string]*nic
+	cookies cookies
 
 	capturing atomic.Bool // if nothing is pinned; otherwise a file lock says
 }
@@ -92,6 +93,8 @@ func (d *Datapath) Apply(policy Policy) error {
 	}
 	d.current.close()
 	d.current, d.staged = next, nil
+	d.cookies.unwanted = !policy.wantsCookies()
+	d.refreshCookies()
 	return nil
 }
 
@@ -133,10 +136,11 @@ func (d *Datapath) Close() (err error) {
 		if d.pins == nil {
 			err = errors.Join(err, nic.unhook())
 		} else {
-			err = errors.Join(err, nic.link.Close())
+			err = errors.Join(err, nic.link.Close(), nic.closeTCX())
 		}
 	}
 	clear(d.nics)
+	d.cookies.acceptor.Close()
 	d.current.close()
 	return errors.Join(err, d.pins.unlock())
 }

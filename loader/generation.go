@@ -16,6 +16,7 @@ var (
 		xdpMapSpans, xdpMapRuleInterfaces, xdpMapSketch, xdpMapMarks,
 		xdpMapReasons, xdpMapObserved, xdpMapHits, xdpMapInterfaces, manifestMap,
 		xdpMapSampling, xdpMapSamples,
+		xdpMapCookieExpiry, xdpMapSynPressure, xdpMapOwnAddresses,
 	}
 
 	counterMaps = []string{xdpMapReasons, xdpMapObserved, xdpMapHits, xdpMapInterfaces}
@@ -77,6 +78,7 @@ func inherit(policy Policy, previous *generation, staged []Ban) (inherited inher
 		}
 	}
 	share(counterMaps...)
+	share(cookieMaps...)
 	share(xdpMapSampling, xdpMapSamples) // so that a capture carries on
 	// A map cannot change its size.
 	if previous.maps[xdpMapMarks].MaxEntries() == policy.markCapacity() {
@@ -103,6 +105,9 @@ func (g *generation) load(policy Policy, matcher *matcher, inherited inheritance
 		return err
 	}
 	if spec.Maps[manifestMap], err = g.manifest.mapSpec(); err != nil {
+		return err
+	}
+	if err := policy.setCookiePolicy(spec); err != nil {
 		return err
 	}
 	services := spec.Maps[xdpMapServices]

@@ -14,6 +14,7 @@ import (
 type nic struct {
 	name     string
 	link     link.Link
+	tcx      link.Link // accepts SYN cookies; may be nil
 	wanted   Mode
 	mode     Mode
 	fallback string
@@ -112,4 +113,4 @@ func (n *nic) run(program *ebpf.Program) error {
 }
 
 // unhook takes effect at once, whoever else holds the link.
-func (n *nic) unhook() error { return errors.Join(n.link.Detach(), n.link.Close()) }
+func (n *nic) unhook() error { return errors.Join(n.link.Detach(), n.link.Close(), n.unhookTCX()) }

@@ -20,6 +20,7 @@ import (
 //	current/program       and each map, by its name
 //	next/                 the same, while a switch is prepared
 //	links/NIC/link        alike in every version, so that any can adopt or detach it
+//	links/NIC/tcx         the link that accepts SYN cookies, if there is one
 //	links/NIC/mode        text: the mode, a space, and any reason for a fallback
 const (
 	currentDir = "current"
@@ -27,7 +28,7 @@ const (
 	linksDir   = "links"
 
 	// layoutVersion changes with the name, key, value or meaning of any map.
-	layoutVersion = "2"
+	layoutVersion = "3"
 )
 
 // ErrLocked means that another Datapath has the pin directory open.
@@ -236,8 +237,21 @@ func loadNIC(dir, name string) (*nic, error) {
 	if !n.satisfies(Auto) {
 		n.wanted = n.mode
 	}
-	n.link, err = link.LoadPinnedLink(filepath.Join(dir, "link"), nil)
-	return n, err
+	if n.link, err = link.LoadPinnedLink(filepath.Join(dir, "link"), nil); err != nil {
+		return nil, err
+	}
+	if n.tcx, err = link.LoadPinnedLink(filepath.Join(dir, "tcx"), nil); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, errors.Join(err, n.link.Close())
+	}
+	return n, nil
+}
+
+func (p *pinDir) setTCX(name string, attached link.Link) error {
+	if p == nil {
+		return nil
+	}
+	path := filepath.Join(p.nicDir(name), "tcx")
+	return errors.Join(os.RemoveAll(path), attached.Pin(path))
 }
 
 func (p *pinDir) addNIC(n *nic) error {

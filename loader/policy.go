@@ -33,6 +33,8 @@ type Policy struct {
 	Limits []Limit
 	// ObserveBans counts what bans would drop, and drops nothing for them.
 	ObserveBans bool
+	// SYNCookies says when XDP answers SYNs to the Services.
+	SYNCookies CookieMode
 	// MaxBans bounds the number of banned prefixes; 0 means 250,000. Lowering it
 	// evicts nothing.
 	MaxBans int

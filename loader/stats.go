@@ -21,7 +21,8 @@ var (
 		xdpReasonPASS_ALLOW:     "allow",
 		xdpReasonPASS_ICMP:      "icmp",
 	}
-	dropNames = map[xdpReason]string{
+	answerNames = map[xdpReason]string{xdpReasonANSWER_COOKIE: "cookie"}
+	dropNames   = map[xdpReason]string{
 		xdpReasonDROP_MALFORMED:       "malformed",
 		xdpReasonDROP_TRUNCATED:       "truncated",
 		xdpReasonDROP_HEADER_CHAIN:    "header_chain",
@@ -41,6 +42,7 @@ func DropReasons() []string { return slices.Sorted(maps.Values(dropNames)) }
 // verdict, one reason and one interface.
 type Stats struct {
 	Passed, Dropped uint64
+	Answered        uint64            // SYNs, with a cookie
 	Passes, Drops   map[string]uint64 // by reason, zeroes included
 	Observed        map[string]uint64 // drops that observing spared, by reason, zeroes included
 	Hits            []Hit             // the policy's lists, rules and limits, in order
@@ -49,7 +51,7 @@ type Stats struct {
 }
 
 // Received is the sum of the verdicts.
-func (s Stats) Received() uint64 { return s.Passed + s.Dropped }
+func (s Stats) Received() uint64 { return s.Passed + s.Dropped + s.Answered }
 
 // InterfaceStats counts the frames that reached the program on one interface.
 type InterfaceStats struct {
@@ -72,13 +74,14 @@ func (d *Datapath) Stats() (stats Stats, err error) {
 	if err := d.usable(); err != nil {
 		return Stats{}, err
 	}
-	var failures [6]error
+	var failures [7]error
 	stats.Passes, stats.Passed, failures[0] = d.current.countReasons(xdpMapReasons, passNames)
 	stats.Drops, stats.Dropped, failures[1] = d.current.countReasons(xdpMapReasons, dropNames)
 	stats.Interfaces, failures[2] = d.countInterfaces()
 	stats.Maps, failures[3] = d.current.measureMaps()
 	stats.Observed, _, failures[4] = d.current.countReasons(xdpMapObserved, dropNames)
 	stats.Hits, failures[5] = d.current.countHits()
+	_, stats.Answered, failures[6] = d.current.countReasons(xdpMapReasons, answerNames)
 	if err := errors.Join(failures[:]...); err != nil {
 		return Stats{}, fmt.Errorf("read the XDP counters: %w", err)
 	}
@@ -187,7 +190,7 @@ func (g *generation) measureMaps() (measured []MapStats, err error) {
 			if stats.Entries, err = g.countMarks(); err != nil {
 				return nil, err
 			}
-		case xdpMapServices, xdpMapInterfaces, xdpMapRuleInterfaces:
+		case xdpMapServices, xdpMapOwnAddresses, xdpMapInterfaces, xdpMapRuleInterfaces:
 			if stats.Entries, err = countKeys(m); err != nil {
 				return nil, err
 			}

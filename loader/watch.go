@@ -12,6 +12,7 @@ import (
 // Watch attaches again to each filtered interface that goes and comes back,
 // until ctx ends, when it returns nil. It calls report, on its own goroutine and
 // with no lock held, when an interface goes, returns, or cannot be attached.
+// It also keeps SYN cookies to the addresses that the host has.
 // It also keeps rules with the interfaces that they name.
 func (d *Datapath) Watch(ctx context.Context, report func(Attachment, error)) error {
 	events, err := subscribeToLinks()
@@ -50,7 +51,7 @@ func subscribeToLinks() (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := unix.Bind(socket, &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Groups: unix.RTMGRP_LINK}); err != nil {
+	if err := unix.Bind(socket, &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Groups: unix.RTMGRP_LINK | unix.RTMGRP_IPV4_IFADDR | unix.RTMGRP_IPV6_IFADDR}); err != nil {
 		return nil, errors.Join(err, unix.Close(socket))
 	}
 	return os.NewFile(uintptr(socket), "link events"), nil
@@ -70,6 +71,7 @@ func (d *Datapath) reattach() (changes []change) {
 			changes = append(changes, change{err: err})
 		}
 	}
+	defer d.refreshCookies()
 	for name, known := range d.nics {
 		index, err := interfaceIndex(name)
 		if errors.Is(err, ErrNoInterface) {

@@ -61,6 +61,23 @@ type xdpBucket struct {
 	Cells [8]uint64
 }
 
+type xdpCookieMode uint32
+
+const (
+	xdpCookieModeCOOKIES_NEVER  xdpCookieMode = 0
+	xdpCookieModeCOOKIES_AUTO   xdpCookieMode = 1
+	xdpCookieModeCOOKIES_ALWAYS xdpCookieMode = 2
+)
+
+type xdpCookiePolicy struct {
+	_             structs.HostLayout
+	Mode          uint32
+	Timestamps    bool
+	WindowScaling bool
+	Sack          bool
+	_             [1]byte
+}
+
 type xdpField uint32
 
 const (
@@ -159,6 +176,13 @@ type xdpPolicy struct {
 	}
 }
 
+type xdpPressure struct {
+	_         structs.HostLayout
+	WindowEnd uint64
+	Syns      uint64
+	Until     uint64
+}
+
 type xdpReason uint32
 
 const (
@@ -170,6 +194,7 @@ const (
 	xdpReasonPASS_REPLY           xdpReason = 5
 	xdpReasonPASS_ALLOW           xdpReason = 6
 	xdpReasonPASS_ICMP            xdpReason = 7
+	xdpReasonANSWER_COOKIE        xdpReason = 24
 	xdpReasonDROP_MALFORMED       xdpReason = 32
 	xdpReasonDROP_TRUNCATED       xdpReason = 33
 	xdpReasonDROP_HEADER_CHAIN    xdpReason = 34
@@ -246,11 +271,13 @@ const (
 	xdpMapBanCounts      = "ban_counts"
 	xdpMapBanRanges      = "ban_ranges"
 	xdpMapBans           = "bans"
+	xdpMapCookieExpiry   = "cookie_expiry"
 	xdpMapHits           = "hits"
 	xdpMapInterfaces     = "interfaces"
 	xdpMapLists          = "lists"
 	xdpMapMarks          = "marks"
 	xdpMapObserved       = "observed"
+	xdpMapOwnAddresses   = "own_addresses"
 	xdpMapReasons        = "reasons"
 	xdpMapRuleInterfaces = "rule_interfaces"
 	xdpMapSamples        = "samples"
@@ -258,7 +285,9 @@ const (
 	xdpMapServices       = "services"
 	xdpMapSketch         = "sketch"
 	xdpMapSpans          = "spans"
+	xdpMapSynPressure    = "syn_pressure"
 	xdpProgCutwater      = "cutwater"
+	xdpVarCookiePolicy   = "cookie_policy"
 	xdpVarPolicy         = "policy"
 	xdpVarSharedActions  = "shared_actions"
 	xdpVarSharedFields   = "shared_fields"
@@ -318,11 +347,13 @@ type xdpMapSpecs struct {
 	BanCounts      *ebpf.MapSpec `ebpf:"ban_counts"`
 	BanRanges      *ebpf.MapSpec `ebpf:"ban_ranges"`
 	Bans           *ebpf.MapSpec `ebpf:"bans"`
+	CookieExpiry   *ebpf.MapSpec `ebpf:"cookie_expiry"`
 	Hits           *ebpf.MapSpec `ebpf:"hits"`
 	Interfaces     *ebpf.MapSpec `ebpf:"interfaces"`
 	Lists          *ebpf.MapSpec `ebpf:"lists"`
 	Marks          *ebpf.MapSpec `ebpf:"marks"`
 	Observed       *ebpf.MapSpec `ebpf:"observed"`
+	OwnAddresses   *ebpf.MapSpec `ebpf:"own_addresses"`
 	Reasons        *ebpf.MapSpec `ebpf:"reasons"`
 	RuleInterfaces *ebpf.MapSpec `ebpf:"rule_interfaces"`
 	Samples        *ebpf.MapSpec `ebpf:"samples"`
@@ -330,12 +361,14 @@ type xdpMapSpecs struct {
 	Services       *ebpf.MapSpec `ebpf:"services"`
 	Sketch         *ebpf.MapSpec `ebpf:"sketch"`
 	Spans          *ebpf.MapSpec `ebpf:"spans"`
+	SynPressure    *ebpf.MapSpec `ebpf:"syn_pressure"`
 }
 
 // xdpVariableSpecs contains global variables before they are loaded into the kernel.
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type xdpVariableSpecs struct {
+	CookiePolicy   *ebpf.VariableSpec `ebpf:"cookie_policy"`
 	Policy         *ebpf.VariableSpec `ebpf:"policy"`
 	SharedActions  *ebpf.VariableSpec `ebpf:"shared_actions"`
 	SharedFields   *ebpf.VariableSpec `ebpf:"shared_fields"`
@@ -366,11 +399,13 @@ type xdpMaps struct {
 	BanCounts      *ebpf.Map `ebpf:"ban_counts"`
 	BanRanges      *ebpf.Map `ebpf:"ban_ranges"`
 	Bans           *ebpf.Map `ebpf:"bans"`
+	CookieExpiry   *ebpf.Map `ebpf:"cookie_expiry"`
 	Hits           *ebpf.Map `ebpf:"hits"`
 	Interfaces     *ebpf.Map `ebpf:"interfaces"`
 	Lists          *ebpf.Map `ebpf:"lists"`
 	Marks          *ebpf.Map `ebpf:"marks"`
 	Observed       *ebpf.Map `ebpf:"observed"`
+	OwnAddresses   *ebpf.Map `ebpf:"own_addresses"`
 	Reasons        *ebpf.Map `ebpf:"reasons"`
 	RuleInterfaces *ebpf.Map `ebpf:"rule_interfaces"`
 	Samples        *ebpf.Map `ebpf:"samples"`
@@ -378,6 +413,7 @@ type xdpMaps struct {
 	Services       *ebpf.Map `ebpf:"services"`
 	Sketch         *ebpf.Map `ebpf:"sketch"`
 	Spans          *ebpf.Map `ebpf:"spans"`
+	SynPressure    *ebpf.Map `ebpf:"syn_pressure"`
 }
 
 func (m *xdpMaps) Close() error {
@@ -385,11 +421,13 @@ func (m *xdpMaps) Close() error {
 		m.BanCounts,
 		m.BanRanges,
 		m.Bans,
+		m.CookieExpiry,
 		m.Hits,
 		m.Interfaces,
 		m.Lists,
 		m.Marks,
 		m.Observed,
+		m.OwnAddresses,
 		m.Reasons,
 		m.RuleInterfaces,
 		m.Samples,
@@ -397,6 +435,7 @@ func (m *xdpMaps) Close() error {
 		m.Services,
 		m.Sketch,
 		m.Spans,
+		m.SynPressure,
 	)
 }
 
@@ -404,6 +443,7 @@ func (m *xdpMaps) Close() error {
 //
 // It can be passed to loadXdpObjects or ebpf.CollectionSpec.LoadAndAssign.
 type xdpVariables struct {
+	CookiePolicy   *ebpf.Variable `ebpf:"cookie_policy"`
 	Policy         *ebpf.Variable `ebpf:"policy"`
 	SharedActions  *ebpf.Variable `ebpf:"shared_actions"`
 	SharedFields   *ebpf.Variable `ebpf:"shared_fields"`

@@ -1,0 +1,122 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// SYN cookies: which SYNs XDP answers. Any other is left to the kernel.
+#pragma once
+
+#include <linux/if_ether.h>
+
+#include "cookies_answer.h"
+#include "parse.h"
+#include "replies.h"
+#include "services.h"
+
+#define MAX_OWN_ADDRESSES 4096
+
+// Pressure is 10,000 SYNs a second on one CPU. Below that the kernel's listener
+// spends a few percent of it, and keeps every TCP option.
+#define PRESSURE_SYNS 2500
+#define PRESSURE_WINDOW (250 * MILLISECOND)
+#define PRESSURE_HOLD (2000 * MILLISECOND)
+
+#define COOKIE_LIFETIME (120000 * MILLISECOND) // the kernel's
+#define EXPIRY_PRECISION (1000 * MILLISECOND)  // CPUs share the expiry, so they seldom write it
+
+struct pressure {
+	__u64 window_end;
+	__u64 syns;
+	__u64 until;
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct pressure);
+} syn_pressure SEC(".maps");
+
+// The host's addresses, since a wildcard listener would match forwarded traffic
+// too. The value is true for an address on a VLAN. The loader keeps the map
+// empty unless the tcx program is on every interface.
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_RDONLY_PROG | BPF_F_NO_PREALLOC);
+	__uint(max_entries, MAX_OWN_ADDRESSES);
+	__type(key, struct address);
+	__type(value, bool);
+} own_addresses SEC(".maps");
+
+INLINE bool is_under_pressure(__u64 now)
+{
+	struct pressure *pressure = bpf_map_lookup_elem(&syn_pressure, &(__u32){0});
+
+	if (!pressure)
+		return false;
+	if (now >= pressure->window_end) {
+		pressure->window_end = now + PRESSURE_WINDOW;
+		pressure->syns = 0;
+	}
+	if (++pressure->syns > PRESSURE_SYNS)
+		pressure->until = now + PRESSURE_HOLD;
+	return now < pressure->until;
+}
+
+// An answer to a group, or to an address that is never on a wire, is a reflection at best.
+INLINE bool has_unicast_source(const struct packet *packet)
+{
+	__u8 first = bpf_ntohl(packet->source.words[packet->ipv6 ? 0 : 3]) >> 24;
+
+	if (packet->ipv6)
+		return first != 0 && first < 0xfe;
+	return first != 0 && first != 127 && first < 224;
+}
+
+// has_plain_headers says whether only Ethernet, at most one tag and a bare IP
+// header come before TCP. Behind a second tag the tcx program could not act.
+INLINE bool has_plain_headers(struct xdp_md *context, const struct packet *packet, bool needs_tag)
+{
+	struct ethhdr *ethernet = (void *)(long)context->data;
+
+	if ((void *)(ethernet + 1) > (void *)(long)context->data_end || (ethernet->h_dest[0] | ethernet->h_source[0]) & 1)
+		return false;
+
+	bool tagged = is_vlan(ethernet->h_proto);
+
+	if (needs_tag && !tagged)
+		return false; // the card took the tag off, and the answer would go out without it
+	return packet->offset == sizeof(*ethernet) + tagged * sizeof(struct vlan_tag) + ip_header_size(packet->ipv6);
+}
+
+// A SYN for a connection that exists, or is in TIME-WAIT, finds that instead.
+INLINE bool finds_listener(struct xdp_md *context, const struct packet *packet)
+{
+	return find_socket(context, packet, packet->source_port) == SOCKET_SERVER;
+}
+
+INLINE void expect_cookies(__u64 now)
+{
+	__u64 *expiry = bpf_map_lookup_elem(&cookie_expiry, &(__u32){0});
+
+	if (expiry && *expiry < now + COOKIE_LIFETIME)
+		*expiry = now + COOKIE_LIFETIME + EXPIRY_PRECISION;
+}
+
+// answer_syn returns true if it has turned the frame into a SYN-ACK.
+VERIFIED_ALONE int answer_syn(struct xdp_md *context, const struct packet *packet)
+{
+	if (cookie_policy.mode == COOKIES_NEVER || !packet || packet->fragment || !is_for_service(packet))
+		return false;
+
+	__u64 now = bpf_ktime_get_ns();
+
+	if (cookie_policy.mode == COOKIES_AUTO && !is_under_pressure(now))
+		return false;
+
+	struct address destination = packet->destination; // Linux 6.1 wants the key on the stack
+	bool *on_vlan = bpf_map_lookup_elem(&own_addresses, &destination);
+
+	if (!on_vlan || packet->ipv6 == is_ipv4(&packet->destination) || !has_unicast_source(packet))
+		return false;
+	if (!has_plain_headers(context, packet, *on_vlan) || !finds_listener(context, packet))
+		return false;
+	expect_cookies(now);
+	return write_syn_ack(context, packet, now);
+}

@@ -1,0 +1,224 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Turning a SYN, in its own frame, into a SYN-ACK that carries a cookie.
+#pragma once
+
+#include <linux/if_ether.h>
+#include <linux/in.h>
+
+#include "cookies_format.h"
+#include "packet.h"
+
+#define ANSWER_HOP_LIMIT 64
+#define ANSWER_WINDOW 64240
+#define IPV4_DONT_FRAGMENT 0x4000
+
+enum cookie_mode {
+	COOKIES_NEVER,
+	COOKIES_AUTO,
+	COOKIES_ALWAYS,
+};
+
+struct cookie_policy {
+	enum cookie_mode mode;
+	bool timestamps; // net.ipv4.tcp_timestamps, and so on: the kernel refuses what is off
+	bool window_scaling;
+	bool sack;
+};
+
+const volatile struct cookie_policy cookie_policy = {};
+
+struct syn_ack {
+	struct tcphdr tcp;
+	__be32 options[5];
+};
+
+INLINE __u64 sum_words(const void *start, __u32 size)
+{
+	__u64 sum = 0;
+
+	barrier(); // the words were written under other types
+#pragma unroll
+	for (__u32 word = 0; word < size / 4; word++)
+		sum += ((const volatile __u32 *)start)[word];
+	return sum;
+}
+
+INLINE __sum16 checksum(__u64 sum)
+{
+	sum = (sum & 0xffffffff) + (sum >> 32);
+	sum = (sum & 0xffff) + (sum >> 16);
+	sum = (sum & 0xffff) + (sum >> 16);
+	return ~(sum + (sum >> 16));
+}
+
+// A VLAN may have a smaller MTU than the interface beneath it.
+INLINE __u32 our_mss(struct xdp_md *context, const struct packet *packet)
+{
+	bool tagged = packet->offset > ETH_HLEN + ip_header_size(packet->ipv6);
+	__u32 mtu = 0, most = tagged ? ETH_DATA_LEN : ETH_MAX_MTU;
+
+	bpf_check_mtu(context, 0, &mtu, 0, 0);
+	return mss_for(mtu < most ? mtu : most, packet->ipv6);
+}
+
+// offer_options adds what needs a timestamp to be remembered.
+INLINE void offer_options(struct syn_ack *answer, const struct tcp_options *theirs, __u64 now)
+{
+	union cookie_timestamp ours = {
+		.milliseconds = now / MILLISECOND,
+		.window_scale = cookie_policy.window_scaling ? theirs->window_scale : NO_WINDOW_SCALE,
+		.sack = cookie_policy.sack && theirs->sack,
+		.mss = theirs->mss < LARGEST_MSS ? theirs->mss : LARGEST_MSS,
+	};
+	__u32 sack = ours.sack ? OPTION_SACK << 8 | 2 : OPTION_NOTHING << 8 | OPTION_NOTHING;
+
+	answer->options[1] = bpf_htonl(sack << 16 | OPTION_TIMESTAMPS << 8 | TIMESTAMPS_SIZE);
+	answer->options[2] = bpf_htonl(ours.value);
+	answer->options[3] = bpf_htonl(theirs->timestamp);
+	answer->tcp.doff += 3;
+	if (ours.window_scale == NO_WINDOW_SCALE)
+		return;
+	answer->options[4] = bpf_htonl(OPTION_NOTHING << 24 | OPTION_WINDOW_SCALE << 16 | 3 << 8 | OUR_WINDOW_SCALE);
+	answer->tcp.doff += 1;
+}
+
+INLINE __u32 mss_step(__u32 mss, bool ipv6)
+{
+	return (mss >= mss_at(1, ipv6)) + (mss >= mss_at(2, ipv6)) + (mss >= mss_at(3, ipv6));
+}
+
+// read_syn refuses a SYN with data or stray flags, or with an MSS too small for a cookie.
+INLINE bool read_syn(struct xdp_md *context, const struct packet *packet, struct tcphdr *syn, struct tcp_options *options)
+{
+	__u64 length = packet->end - packet->offset - sizeof(*syn);
+
+	if (bpf_xdp_load_bytes(context, packet->offset, syn, sizeof(*syn)) || syn->rst || syn->fin)
+		return false;
+	options->length = length;
+	if (length != syn->doff * 4 - sizeof(*syn))
+		return false;
+	barrier_var(length); // the verifier must see both bounds on the argument itself
+	if (length > MAX_OPTION_BYTES)
+		return false;
+	barrier_var(length);
+	if (length >= 4 && bpf_xdp_load_bytes(context, packet->offset + sizeof(*syn), options->bytes, length))
+		return false;
+	read_options(options);
+	options->mss = options->mss ?: mss_at(0, packet->ipv6);
+	return options->mss >= mss_at(0, packet->ipv6);
+}
+
+INLINE __s64 make_cookie(const struct packet *packet, const struct tcphdr *syn, __u32 step)
+{
+	struct tcphdr input = cookie_input(syn, step);
+	union ip_header ip = {.v6 = {}};
+
+	if (packet->ipv6) {
+		*(struct address *)&ip.v6.saddr = packet->source;
+		*(struct address *)&ip.v6.daddr = packet->destination;
+		return bpf_tcp_raw_gen_syncookie_ipv6(&ip.v6, &input, sizeof(input));
+	}
+	ip.v4.saddr = packet->source.words[3];
+	ip.v4.daddr = packet->destination.words[3];
+	return bpf_tcp_raw_gen_syncookie_ipv4(&ip.v4, &input, sizeof(input));
+}
+
+INLINE void write_ip_header(struct xdp_md *context, const struct packet *packet, __u32 length)
+{
+	union ip_header ip;
+
+	if (packet->ipv6) {
+		ip.v6 = (struct ipv6hdr){
+			.version = 6,
+			.payload_len = bpf_htons(length),
+			.nexthdr = IPPROTO_TCP,
+			.hop_limit = ANSWER_HOP_LIMIT,
+		};
+		*(struct address *)&ip.v6.saddr = packet->destination;
+		*(struct address *)&ip.v6.daddr = packet->source;
+		bpf_xdp_store_bytes(context, packet->offset - sizeof(ip.v6), &ip, sizeof(ip.v6));
+		return;
+	}
+	ip.v4 = (struct iphdr){
+		.version = 4,
+		.ihl = sizeof(ip.v4) / 4,
+		.tot_len = bpf_htons(sizeof(ip.v4) + length),
+		.frag_off = bpf_htons(IPV4_DONT_FRAGMENT),
+		.ttl = ANSWER_HOP_LIMIT,
+		.protocol = IPPROTO_TCP,
+		.saddr = packet->destination.words[3],
+		.daddr = packet->source.words[3],
+	};
+	ip.v4.check = checksum(sum_words(&ip, sizeof(ip.v4)));
+	bpf_xdp_store_bytes(context, packet->offset - sizeof(ip.v4), &ip, sizeof(ip.v4));
+}
+
+INLINE void swap_ethernet_addresses(struct xdp_md *context)
+{
+	struct ethernet_address { __u16 parts[ETH_ALEN / 2]; } *ends = (void *)(long)context->data;
+
+	if ((void *)(ends + 2) > (void *)(long)context->data_end)
+		return;
+
+	struct ethernet_address ours = ends[0];
+
+	ends[0] = ends[1];
+	ends[1] = ours;
+}
+
+// send_back leaves any VLAN tag where it is. If it fails, the frame is untouched.
+VERIFIED_ALONE int send_back(struct xdp_md *context, const struct packet *packet, struct syn_ack *answer)
+{
+	if (!packet || !answer)
+		return false;
+
+	__u64 length = answer->tcp.doff * 4;
+
+	barrier_var(length);
+	if (length < sizeof(answer->tcp) || length > sizeof(*answer))
+		return false;
+	if (bpf_xdp_adjust_tail(context, packet->offset + length - bpf_xdp_get_buff_len(context)))
+		return false;
+	// The ffff of a mapped IPv4 address adds nothing to a checksum.
+	answer->tcp.check = checksum(sum_words(&packet->source, sizeof(struct address)) +
+				     sum_words(&packet->destination, sizeof(struct address)) +
+				     bpf_htons(IPPROTO_TCP + length) + sum_words(answer, sizeof(*answer)));
+	bpf_xdp_store_bytes(context, packet->offset, answer, length);
+	write_ip_header(context, packet, length);
+	swap_ethernet_addresses(context);
+	return true;
+}
+
+INLINE bool write_syn_ack(struct xdp_md *context, const struct packet *packet, __u64 now)
+{
+	struct tcp_options options = {};
+	struct tcphdr syn;
+
+	if (!read_syn(context, packet, &syn, &options))
+		return false;
+
+	bool timestamps = options.timestamps && cookie_policy.timestamps;
+	__s64 cookie = make_cookie(packet, &syn, timestamps ? 0 : mss_step(options.mss, packet->ipv6));
+	struct syn_ack answer = {
+		.tcp = {
+			.source = syn.dest,
+			.dest = syn.source,
+			.seq = bpf_htonl(cookie),
+			.ack_seq = bpf_htonl(bpf_ntohl(syn.seq) + 1),
+			.doff = sizeof(syn) / 4 + 1,
+			.syn = 1,
+			.ack = 1,
+			.window = bpf_htons(ANSWER_WINDOW),
+		},
+	};
+
+	if (cookie < 0)
+		return false;
+
+	__u16 mss = our_mss(context, packet);
+
+	answer.options[0] = bpf_htonl(OPTION_MSS << 24 | 4 << 16 | mss);
+	if (timestamps)
+		offer_options(&answer, &options, now);
+	return send_back(context, packet, &answer);
+}

@@ -1,0 +1,181 @@
+package loader
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/asm"
+	"github.com/cilium/ebpf/features"
+	"github.com/cilium/ebpf/link"
+	"golang.org/x/sys/unix"
+)
+
+// CookieMode says when XDP answers SYNs to the Services with cookies.
+type CookieMode string
+
+const (
+	// CookiesAuto answers while SYNs come faster than the kernel should take them. So does "".
+	CookiesAuto CookieMode = "auto"
+	// CookiesAlways answers every SYN that a cookie can stand for.
+	CookiesAlways CookieMode = "always"
+	// CookiesNever leaves all SYNs to the kernel.
+	CookiesNever CookieMode = "never"
+)
+
+var (
+	cookieModes = map[CookieMode]xdpCookieMode{
+		"":            xdpCookieModeCOOKIES_AUTO,
+		CookiesAuto:   xdpCookieModeCOOKIES_AUTO,
+		CookiesAlways: xdpCookieModeCOOKIES_ALWAYS,
+		CookiesNever:  xdpCookieModeCOOKIES_NEVER,
+	}
+
+	// cookieMaps carry over to the next generation, as handshakes do.
+	cookieMaps = []string{xdpMapCookieExpiry, xdpMapSynPressure, xdpMapOwnAddresses}
+
+	errNoCookies = errors.New("this kernel cannot turn a cookie from XDP into a connection: " +
+		"that takes Linux 6.9 or later, with BTF and SYN cookies built in")
+)
+
+// cookies is the half of SYN cookies that is not in the XDP program.
+type cookies struct {
+	unwanted bool          // by the last policy applied
+	acceptor *ebpf.Program // for tcx; no policy changes it, so it is loaded once
+	tooOld   bool          // the kernel has refused it for good
+	problem  error
+}
+
+// CookieProblem says why XDP leaves SYNs to the kernel although the policy asks
+// for cookies, or returns nil.
+func (d *Datapath) CookieProblem() error {
+	d.mutex.Lock()
+	defer d.mutex.Unlock()
+	return d.cookies.problem
+}
+
+func (p Policy) wantsCookies() bool { return p.SYNCookies != CookiesNever && len(p.Services) > 0 }
+
+// setCookiePolicy turns off, and so hides from the verifier, what the kernel lacks.
+func (p Policy) setCookiePolicy(spec *ebpf.CollectionSpec) error {
+	mode, known := cookieModes[p.SYNCookies]
+	if !known {
+		return fmt.Errorf("unknown mode %q for SYN cookies: use auto, always or never", p.SYNCookies)
+	}
+	if !p.wantsCookies() || !canMakeCookies() {
+		mode = xdpCookieModeCOOKIES_NEVER
+	}
+	return spec.Variables[xdpVarCookiePolicy].Set(xdpCookiePolicy{
+		Mode:          uint32(mode),
+		Timestamps:    !isTurnedOff("net.ipv4.tcp_timestamps"),
+		WindowScaling: !isTurnedOff("net.ipv4.tcp_window_scaling"),
+		Sack:          !isTurnedOff("net.ipv4.tcp_sack"),
+	})
+}
+
+func canMakeCookies() bool {
+	return features.HaveProgramHelper(ebpf.XDP, asm.FnTcpRawGenSyncookieIpv4) == nil
+}
+
+// isTurnedOff is false for a sysctl that this kernel does not have.
+func isTurnedOff(sysctl string) bool {
+	value, _ := os.ReadFile("/proc/sys/" + strings.ReplaceAll(sysctl, ".", "/"))
+	return string(value) == "0\n"
+}
+
+// refreshCookies lets XDP answer for the host's present addresses if every
+// client's ACK would be accepted, and otherwise for none. A failure stops no
+// filtering, so it is only noted.
+func (d *Datapath) refreshCookies() {
+	d.cookies.problem = nil
+	if d.usable() != nil || d.cookies.unwanted {
+		return
+	}
+	var addresses map[xdpAddress]bool
+	err := d.acceptEverywhere()
+	if err == nil {
+		addresses, err = ownAddresses()
+	}
+	d.cookies.problem = errors.Join(err, d.current.answerFor(addresses))
+}
+
+// pauseCookies lasts until refreshCookies.
+func (d *Datapath) pauseCookies() error { return d.current.answerFor(nil) }
+
+func (d *Datapath) acceptEverywhere() error {
+	if err := d.cookies.load(d.current.maps[xdpMapCookieExpiry]); err != nil {
+		return err
+	}
+	// The kernel refuses our cookies without the first; without the second,
+	// connection tracking calls the ACK invalid, since it never saw the SYN.
+	for _, sysctl := range []string{"net.ipv4.tcp_syncookies", "net.netfilter.nf_conntrack_tcp_loose"} {
+		if isTurnedOff(sysctl) {
+			return fmt.Errorf("the sysctl %s is 0: set it to 1, its default, and reload", sysctl)
+		}
+	}
+	for name, nic := range d.nics {
+		if err := nic.accept(d.cookies.acceptor, d.pins); err != nil {
+			return fmt.Errorf("attach to tcx ingress of %q: %w", name, err)
+		}
+	}
+	return nil
+}
+
+func (c *cookies) load(expiry *ebpf.Map) error {
+	if c.acceptor != nil {
+		return nil
+	}
+	if c.tooOld || !canMakeCookies() {
+		return errNoCookies
+	}
+	var programs acceptPrograms
+	err := loadAcceptObjects(&programs, &ebpf.CollectionOptions{MapReplacements: map[string]*ebpf.Map{acceptMapCookieExpiry: expiry}})
+	if c.tooOld = errors.Is(err, ebpf.ErrNotSupported); c.tooOld {
+		return errNoCookies
+	} else if err != nil {
+		return fmt.Errorf("load the tcx program: %w", err)
+	}
+	c.acceptor = programs.CutwaterAccept
+	return nil
+}
+
+// accept runs the acceptor on the interface, in place of any adopted one. On a
+// bond it sees what all members receive.
+func (n *nic) accept(acceptor *ebpf.Program, pins *pinDir) error {
+	index := n.index()
+	if index == 0 {
+		return nil
+	}
+	if n.tcx != nil {
+		if err := n.tcx.Update(acceptor); !errors.Is(err, unix.ENOLINK) {
+			return err
+		}
+	}
+	// First in line, since another program may end the chain.
+	attached, err := link.AttachTCX(link.TCXOptions{Program: acceptor, Interface: index, Attach: ebpf.AttachTCXIngress, Anchor: link.Head()})
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(n.unhookTCX(), pins.setTCX(n.name, attached)); err != nil {
+		return errors.Join(err, attached.Detach(), attached.Close())
+	}
+	n.tcx = attached
+	return nil
+}
+
+func (n *nic) unhookTCX() error {
+	if n.tcx == nil {
+		return nil
+	}
+	return errors.Join(n.tcx.Detach(), n.closeTCX())
+}
+
+func (n *nic) closeTCX() error {
+	attached := n.tcx
+	if n.tcx = nil; attached == nil {
+		return nil
+	}
+	return attached.Close()
+}
