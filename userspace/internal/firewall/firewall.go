@@ -162,6 +162,11 @@ func (f *Firewall) Warnings() []report.Warning {
 			warn("generic_xdp", nic.Name+" is filtered in generic mode, which is slower and turns GRO off, because native mode failed: "+nic.Fallback)
 		}
 	}
+	if datapath := f.datapath.Load(); datapath != nil {
+		if err := datapath.CookieProblem(); err != nil {
+			warn("syn_cookies", "XDP answers no SYNs, and leaves cookies to the kernel: "+err.Error())
+		}
+	}
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
 	if err := cmp.Or(f.unreadable, f.unsaved); err != nil {

@@ -66,6 +66,7 @@ func servicesOf(c *config.Config) (services []netip.AddrPort) {
 func (p *policy) forKernel(compiled *catalog) loader.Policy {
 	firewall := p.config.Firewall
 	wanted := loader.Policy{Services: p.services, Lists: compiled.table, ObserveBans: firewall.Observe, MaxBans: firewall.MaxBans}
+	wanted.SYNCookies = loader.CookieMode(firewall.SYNCookies)
 	for _, list := range compiled.lists {
 		wanted.ListRoles = append(wanted.ListRoles, list.List)
 	}

@@ -22,7 +22,7 @@ func (f *Firewall) Stats() (report.Stats, error) {
 	if err != nil {
 		return stats, err
 	}
-	stats.Packets = report.Packets{Received: counted.Received(), Passed: counted.Passed, Dropped: counted.Dropped}
+	stats.Packets = report.Packets{Received: counted.Received(), Passed: counted.Passed, Dropped: counted.Dropped, Answered: counted.Answered}
 	maps.Copy(stats.Drops, counted.Drops)
 	maps.Copy(stats.Observed, counted.Observed)
 	for _, hit := range counted.Hits {
