@@ -12,7 +12,7 @@ export RAPID_SEED ?= 1
 TEST_PACKAGES  := curl ethtool nginx nftables tcpdump
 CHECK_PACKAGES := $(TEST_PACKAGES) gcc libc6-dev clang-19 llvm-19 libbpf-dev
 VM_PACKAGES    := qemu-system-x86 busybox-static cpio iproute2 xz-utils zstd
-BENCH_PACKAGES := nginx haproxy nftables xdp-tools
+BENCH_PACKAGES := nginx haproxy nftables xdp-tools ethtool bpftool iproute2
 
 .PHONY: build demo test check test-all test-vm fuzz bench generate clean test-packages
 .NOTPARALLEL:

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/netip"
 	"os"
+	"time"
 
 	"github.com/cutwater/cutwater/userspace/internal/bans"
 	"github.com/cutwater/cutwater/userspace/internal/config"
@@ -48,6 +49,7 @@ type Event struct {
 	Error   string   `json:"error,omitempty"`
 	Report  *Report  `json:"report,omitempty"`
 	Offence *Offence `json:"offence,omitempty"`
+	Mark    *Mark    `json:"mark,omitempty"`
 }
 
 // A Report is the engine's part of `status` and `stats`.
@@ -63,6 +65,19 @@ type Report struct {
 type Offence struct {
 	Client netip.Addr `json:"client"`
 	Limit  string     `json:"limit"`
+	// Firewall says that the limit is one of firewall.limits, and not a route's.
+	Firewall bool `json:"firewall,omitempty"`
+}
+
+// MarkLifetime is how long XDP honours a mark. It is short, because only the connections that then get
+// through can show that the source is still over its limit, or that it has earned a ban.
+const MarkLifetime = time.Second
+
+// A Mark says that a source has gone over a firewall limit's open connections, or is under it again.
+type Mark struct {
+	Client netip.Addr `json:"client"`
+	Limit  string     `json:"limit"`
+	Over   bool       `json:"over"`
 }
 
 // A Descriptor is an open file that travels with a command.

@@ -26,6 +26,8 @@ type Verdict struct {
 	Wait time.Duration
 	// Offence is set on the refusal that reaches the rule's BanAfter.
 	Offence bool
+	// Tight is set on a request that was refused, or admitted with next to nothing to spare.
+	Tight bool
 }
 
 // A Limit applies a rule. Any goroutine may use it.
@@ -75,10 +77,26 @@ func (l *Limit) Take(client netip.Addr, now time.Duration) Verdict {
 	}
 	debt := max(b.fullAt-now, 0) + l.interval
 	if debt <= l.credit {
+		spare := now - (b.fullAt + l.interval - l.credit) // since it could first have been admitted
 		b.fullAt = now + debt
-		return Verdict{}
+		return Verdict{Tight: spare < max(l.interval/2, l.credit/10)}
 	}
-	return Verdict{Wait: debt - l.credit, Offence: l.banAfter > 0 && b.refusals.add(now, l.banAfter)}
+	return Verdict{Wait: debt - l.credit, Tight: true, Offence: l.banAfter > 0 && b.refusals.add(now, l.banAfter)}
+}
+
+// Strike counts this second against the client, once however often it is called, and reports whether
+// that makes threshold seconds within a minute. A limit of this name must have no BanAfter.
+func (t *Table) Strike(name string, client netip.Addr, now time.Duration, threshold int) bool {
+	id := key{limit: maphash.String(t.seed, name), source: sourceOf(client)}
+	shard := t.shardOf(id)
+	shard.mu.Lock()
+	defer shard.mu.Unlock()
+
+	b := shard.find(id, now)
+	b.requests++
+	reached := b.refusals.add(now, threshold)
+	b.refusals.resumeAt = max(b.refusals.resumeAt, now.Truncate(time.Second)+time.Second)
+	return reached
 }
 
 // sourceOf packs an IPv6 /64, or an IPv4 address within the multicast range that no client has.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/cutwater/cutwater/userspace/engine"
 	"github.com/cutwater/cutwater/userspace/internal/bans"
+	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/ipc"
 )
 
@@ -21,10 +22,12 @@ const (
 	gateShards = 64
 )
 
-// A gate keeps banned sources out: it refuses their connections, and resets those that are open.
+// A gate keeps banned and listed sources out: it refuses their connections, and resets those that are
+// open. It holds the others to their quotas.
 type gate struct {
 	bans    bans.Set
 	lists   atomic.Pointer[sharedLists]
+	quotas  *quotas
 	changed chan struct{}
 	denied  atomic.Uint64
 	shards  [gateShards]gateShard
@@ -32,18 +35,20 @@ type gate struct {
 
 type gateShard struct {
 	mu   sync.Mutex
-	open map[*engine.Conn]struct{}
-	_    [48]byte // fills the cache line
+	open map[*engine.Conn]*claim // nil for a connection that no quota counts
+	_    [48]byte                // fills the cache line
 }
 
-func newGate() *gate {
-	g := &gate{changed: make(chan struct{}, 1)}
+func newGate(quotas *quotas) *gate {
+	g := &gate{quotas: quotas, changed: make(chan struct{}, 1)}
 	g.lists.Store(&sharedLists{})
 	for i := range g.shards {
-		g.shards[i].open = map[*engine.Conn]struct{}{}
+		g.shards[i].open = map[*engine.Conn]*claim{}
 	}
 	return g
 }
+
+func (g *gate) configure(settings config.Firewall) { g.quotas.configure(settings.Limits) }
 
 func (g *gate) applyBans(entries []bans.Entry) {
 	g.bans.Apply(entries)
@@ -70,28 +75,38 @@ func (g *gate) noteChange() {
 // Trusted reports whether the address is a proxy that is believed about its clients.
 func (g *gate) Trusted(address netip.Addr) bool {
 	current := g.lists.Load()
-	return current.lookUp(address)&current.roles.Trusted != 0
+	return current.roles.Trusts(current.lookUp(address))
 }
 
 // Exempt reports whether bans and limits pass the address by.
 func (g *gate) Exempt(address netip.Addr) bool {
 	current := g.lists.Load()
-	return current.lookUp(address)&current.roles.Exempt != 0
+	return current.roles.Exempts(current.lookUp(address))
 }
 
 // Denied reports whether the address is kept out.
 func (g *gate) Denied(address netip.Addr) bool {
-	return g.bans.Covers(address) && !g.Exempt(address)
+	current := g.lists.Load()
+	return current.roles.Denies(current.lookUp(address), g.bans.Covers(address))
 }
 
-// admit resets the connection of a denied source. Any other must later leave.
+// admit resets the connection of a source that is denied or over a quota. Any other must later leave.
 func (g *gate) admit(conn *engine.Conn) bool {
+	source := conn.RemoteAddrPort().Addr()
+	var claimed *claim
+	if g.quotas.exist() && source.IsValid() && !g.Exempt(source) && !g.Denied(source) {
+		var admitted bool
+		if claimed, admitted = g.quotas.claim(source, conn.LocalAddrPort().Port(), time.Now()); !admitted {
+			_ = conn.Abort() // it fails only if the connection has ended anyway
+			return false
+		}
+	}
 	// It is listed before it is checked, so that a ban in between is found by the sweep.
 	shard := g.shardOf(conn)
 	shard.mu.Lock()
-	shard.open[conn] = struct{}{}
+	shard.open[conn] = claimed
 	shard.mu.Unlock()
-	if g.Denied(conn.RemoteAddrPort().Addr()) {
+	if g.Denied(source) {
 		g.evict(conn)
 		return false
 	}
@@ -102,9 +117,12 @@ func (g *gate) admit(conn *engine.Conn) bool {
 func (g *gate) leave(conn *engine.Conn) bool {
 	shard := g.shardOf(conn)
 	shard.mu.Lock()
-	defer shard.mu.Unlock()
-	_, listed := shard.open[conn]
+	claimed, listed := shard.open[conn]
 	delete(shard.open, conn)
+	shard.mu.Unlock()
+	if claimed != nil {
+		g.quotas.release(claimed, time.Now())
+	}
 	return listed
 }
 

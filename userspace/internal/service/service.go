@@ -21,19 +21,20 @@ import (
 	"github.com/cutwater/cutwater/userspace/internal/router"
 )
 
-// offenceBacklog bounds the bans that wait to be asked for. A client whose ban is lost earns another.
-const offenceBacklog = 4096
+// newsBacklog bounds the bans and marks that wait to be asked for. A client whose ban is lost earns
+// another, and a mark expires by itself.
+const newsBacklog = 4096
 
 // garbagePercent is a third of Go's default. The heap is mostly the state of open connections, and
 // requests make no garbage, so collecting sooner costs little and saves a fifth of the memory.
 const garbagePercent = 33
 
 type service struct {
-	link     *ipc.EngineEnd
-	logger   *slog.Logger
-	gate     *gate
-	offences chan ipc.Offence
-	refused  atomic.Uint64
+	link    *ipc.EngineEnd
+	logger  *slog.Logger
+	gate    *gate
+	news    chan ipc.Event
+	refused atomic.Uint64
 
 	// The first snapshot makes these. Only the goroutine that runs commands changes them.
 	engine    *engine.Engine
@@ -67,13 +68,14 @@ func Main() error {
 }
 
 func newService(link *ipc.EngineEnd, logger *slog.Logger) *service {
-	return &service{
+	s := &service{
 		link:      link,
 		logger:    logger,
-		gate:      newGate(),
-		offences:  make(chan ipc.Offence, offenceBacklog),
+		news:      make(chan ipc.Event, newsBacklog),
 		listeners: map[config.Address]*listener{},
 	}
+	s.gate = newGate(newQuotas(s.tell))
+	return s
 }
 
 func (s *service) run(terminated context.Context) {
@@ -85,7 +87,7 @@ func (s *service) run(terminated context.Context) {
 	defer background.Wait()
 	running, finish := context.WithCancel(context.Background())
 	defer finish()
-	background.Go(func() { s.forwardOffences(running) })
+	background.Go(func() { s.forwardNews(running) })
 	background.Go(func() { s.gate.patrol(running) })
 
 	s.obey(stop)
@@ -140,17 +142,22 @@ func (s *service) execute(command ipc.Command, answer *ipc.Event) error {
 }
 
 func (s *service) offend(offence router.Offence) {
+	s.tell(ipc.Event{Offence: &ipc.Offence{Client: offence.Client, Limit: offence.Limit}})
+}
+
+// tell never blocks.
+func (s *service) tell(news ipc.Event) {
 	select {
-	case s.offences <- ipc.Offence(offence):
+	case s.news <- news:
 	default:
 	}
 }
 
-func (s *service) forwardOffences(ctx context.Context) {
+func (s *service) forwardNews(ctx context.Context) {
 	for {
 		select {
-		case offence := <-s.offences:
-			_ = s.link.Send(ipc.Event{Offence: &offence}) // with no supervisor there is nobody to ask
+		case news := <-s.news:
+			_ = s.link.Send(news) // with no supervisor there is nobody to ask
 		case <-ctx.Done():
 			return
 		}

@@ -34,6 +34,7 @@ func (s *service) apply(snapshot *ipc.Snapshot) error {
 		return err
 	}
 
+	s.gate.configure(snapshot.Config.Firewall)
 	for address, l := range listeners {
 		l.serve(sites[address])
 	}

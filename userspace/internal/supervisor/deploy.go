@@ -85,13 +85,13 @@ func (s *supervisor) deploy(next *deployment) (err error) {
 	if err := s.configure(engine, next); err != nil {
 		if previous.config != nil {
 			err = errors.Join(err, s.Apply(previous.config))
+			s.shareLists()
 		}
 		return err
 	}
 
 	s.current.Store(next)
 	s.judge.follow(next.config)
-	s.engine.Store(engine)
 	if serving != nil && serving != engine {
 		serving.retire()
 	}
@@ -115,7 +115,6 @@ func (s *supervisor) restartEngine() error {
 		engine.retire()
 		return err
 	}
-	s.engine.Store(engine)
 	s.logger.Warn("the engine was lost, and a new one serves", "pid", engine.pid())
 	return nil
 }
@@ -141,15 +140,8 @@ func (s *supervisor) startEngine(settings config.Engine) (*engineProcess, error)
 	return engine, nil
 }
 
-// configure makes an engine serve a deployment, and returns once it accepts on every socket.
+// configure makes an engine the one that serves a deployment, and returns once it accepts on every socket.
 func (s *supervisor) configure(engine *engineProcess, d *deployment) error {
-	table, roles := s.Lists()
-	sealed, err := sealedFile("lists", table.Bytes())
-	if err != nil {
-		return err
-	}
-	defer sealed.Close()
-
 	snapshot := &ipc.Snapshot{
 		Config:     d.config,
 		Secrets:    d.secrets,
@@ -162,9 +154,11 @@ func (s *supervisor) configure(engine *engineProcess, d *deployment) error {
 			snapshot.Sockets[address] = append(snapshot.Sockets[address], ipc.Pass(socket))
 		}
 	}
-	_, err = engine.call(ipc.Command{Snapshot: snapshot, Lists: &ipc.Lists{Table: ipc.Pass(sealed), Roles: roles}}, changeTimeout)
-	if errors.Is(err, errEngineSilent) {
-		engine.retire() // it might still apply the snapshot, after we have given up on it
+	s.sharing.Lock()
+	defer s.sharing.Unlock()
+	if err := s.sendWithLists(engine, ipc.Command{Snapshot: snapshot}); err != nil {
+		return err
 	}
-	return err
+	s.engine.Store(engine)
+	return nil
 }

@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"net/netip"
@@ -18,27 +19,32 @@ import (
 const (
 	automaticBansPerSecond = 1000
 	automaticBanBurst      = 10000
+	marksPerSecond         = 20000
 )
 
-type banner interface {
+var errNoPlainAddress = errors.New("the engine named no plain address")
+
+type enforcer interface {
 	AutoBan(address netip.Addr, duration time.Duration, origin, reason string) error
+	Mark(address netip.Addr, limit string, until time.Time) error
 }
 
-// A judge turns the offences that the engine reports into bans. The engine parses clients' bytes, so
-// it is believed about one address at a time, and only the configuration says for how long.
+// A judge turns what the engine reports into bans and marks. The engine parses clients' bytes, so it
+// is believed about one address at a time, and never about for how long.
 type judge struct {
-	banner   banner
-	logger   *slog.Logger
-	config   atomic.Pointer[config.Config]
-	budget   *rate.Limiter
-	refusals rate.Sometimes
+	enforcer    enforcer
+	logger      *slog.Logger
+	config      atomic.Pointer[config.Config]
+	bans, marks *rate.Limiter
+	refusals    rate.Sometimes
 }
 
-func newJudge(banner banner, logger *slog.Logger) *judge {
+func newJudge(enforcer enforcer, logger *slog.Logger) *judge {
 	j := &judge{
-		banner:   banner,
+		enforcer: enforcer,
 		logger:   logger,
-		budget:   rate.NewLimiter(automaticBansPerSecond, automaticBanBurst),
+		bans:     rate.NewLimiter(automaticBansPerSecond, automaticBanBurst),
+		marks:    rate.NewLimiter(marksPerSecond, marksPerSecond),
 		refusals: rate.Sometimes{Interval: 10 * time.Second},
 	}
 	j.follow(&config.Config{})
@@ -47,25 +53,63 @@ func newJudge(banner banner, logger *slog.Logger) *judge {
 
 func (j *judge) follow(current *config.Config) { j.config.Store(current) }
 
-func (j *judge) hear(offence ipc.Offence) {
-	if err := j.ban(offence); err != nil {
-		j.refusals.Do(func() { j.logger.Warn("an automatic ban was not made", "client", offence.Client, "error", err) })
+func (j *judge) hear(news ipc.Event) {
+	var err error
+	switch {
+	case news.Offence != nil:
+		err = j.ban(*news.Offence)
+	case news.Mark != nil:
+		err = j.mark(*news.Mark)
+	}
+	if err != nil {
+		j.refusals.Do(func() { j.logger.Warn("an automatic ban or mark was not made", "error", err) })
 	}
 }
 
 func (j *judge) ban(offence ipc.Offence) error {
-	limit := j.config.Load().Limits[offence.Limit]
+	duration := j.config.Load().Limits[offence.Limit].Ban
+	if offence.Firewall {
+		duration = j.firewallLimit(offence.Limit).Ban
+	}
 	switch {
-	case limit.Ban <= 0:
+	case duration <= 0:
 		return fmt.Errorf("no limit named %.64q bans", offence.Limit)
-	case !offence.Client.IsValid() || offence.Client.Zone() != "":
-		return fmt.Errorf("limit %q named no plain address", limit.Name)
-	case !j.budget.Allow():
-		return fmt.Errorf("more than %d a second were asked for", automaticBansPerSecond)
+	case !isPlain(offence.Client):
+		return errNoPlainAddress
+	case !j.bans.Allow():
+		return fmt.Errorf("more than %d bans a second were asked for", automaticBansPerSecond)
 	}
-	if err := j.banner.AutoBan(offence.Client, limit.Ban, report.OriginLimit, "kept exceeding the limit "+limit.Name); err != nil {
-		return err
+	if err := j.enforcer.AutoBan(offence.Client, duration, report.OriginLimit, "kept exceeding the limit "+offence.Limit); err != nil {
+		return fmt.Errorf("ban %s: %w", offence.Client, err)
 	}
-	j.logger.Info("banned", "client", offence.Client, "limit", limit.Name, "for", limit.Ban)
+	j.logger.Info("banned", "client", offence.Client, "limit", offence.Limit, "for", duration)
 	return nil
 }
+
+func (j *judge) mark(mark ipc.Mark) error {
+	switch {
+	case j.firewallLimit(mark.Limit).Connections == 0:
+		return fmt.Errorf("no limit named %.64q counts connections", mark.Limit)
+	case !isPlain(mark.Client):
+		return errNoPlainAddress
+	case !j.marks.Allow():
+		return fmt.Errorf("more than %d marks a second were asked for", marksPerSecond)
+	}
+	var until time.Time
+	if mark.Over {
+		until = time.Now().Add(ipc.MarkLifetime)
+	}
+	return j.enforcer.Mark(mark.Client, mark.Limit, until)
+}
+
+// firewallLimit returns the zero limit for an unknown name.
+func (j *judge) firewallLimit(name string) config.SourceLimit {
+	for _, limit := range j.config.Load().Firewall.Limits {
+		if limit.Name == name {
+			return limit
+		}
+	}
+	return config.SourceLimit{}
+}
+
+func isPlain(address netip.Addr) bool { return address.IsValid() && address.Zone() == "" }

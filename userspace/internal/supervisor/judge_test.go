@@ -12,17 +12,28 @@ import (
 	"github.com/cutwater/cutwater/userspace/internal/ipc"
 )
 
-type banDurations []time.Duration
+type sentences struct {
+	bans  []time.Duration
+	marks []time.Time
+}
 
-func (b *banDurations) AutoBan(_ netip.Addr, duration time.Duration, _, _ string) error {
-	*b = append(*b, duration)
+func (s *sentences) AutoBan(_ netip.Addr, duration time.Duration, _, _ string) error {
+	s.bans = append(s.bans, duration)
 	return nil
 }
 
-func testJudge() (*judge, *banDurations) {
-	made := &banDurations{}
+func (s *sentences) Mark(_ netip.Addr, _ string, until time.Time) error {
+	s.marks = append(s.marks, until)
+	return nil
+}
+
+func testJudge() (*judge, *sentences) {
+	made := &sentences{}
 	j := newJudge(made, slog.New(slog.DiscardHandler))
-	j.follow(&config.Config{Limits: map[string]config.Limit{"strict": {Ban: time.Hour}, "mild": {}}})
+	j.follow(&config.Config{
+		Limits:   map[string]config.Limit{"strict": {Ban: time.Hour}, "mild": {}},
+		Firewall: config.Firewall{Limits: []config.SourceLimit{{Name: "web", Connections: 5, Ban: time.Minute}, {Name: "dns"}}},
+	})
 	return j, made
 }
 
@@ -30,13 +41,33 @@ var client = netip.MustParseAddr("198.18.0.9")
 
 func TestTheEngineGetsOnlyTheBansThatAreConfigured(t *testing.T) {
 	j, made := testJudge()
-	j.hear(ipc.Offence{Client: client, Limit: "mild"})
-	j.hear(ipc.Offence{Client: client, Limit: "invented"})
-	j.hear(ipc.Offence{Limit: "strict"})
-	j.hear(ipc.Offence{Client: client, Limit: "strict"})
-	if !slices.Equal(*made, banDurations{time.Hour}) {
-		t.Errorf("bans made: %v", *made)
+	for _, offence := range []ipc.Offence{
+		{Client: client, Limit: "mild"},
+		{Client: client, Limit: "invented"},
+		{Client: client, Limit: "web"},
+		{Client: client, Limit: "strict", Firewall: true},
+		{Limit: "strict"},
+		{Client: client, Limit: "strict"},
+		{Client: client, Limit: "web", Firewall: true},
+	} {
+		j.hear(ipc.Event{Offence: &offence})
 	}
+	if !slices.Equal(made.bans, []time.Duration{time.Hour, time.Minute}) {
+		t.Errorf("bans made: %v", made.bans)
+	}
+}
+
+func TestMarksExpireAndNeedAConnectionLimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		j, made := testJudge()
+		for _, mark := range []ipc.Mark{{Limit: "dns", Over: true}, {Limit: "web", Over: true}, {Limit: "web"}} {
+			mark.Client = client
+			j.hear(ipc.Event{Mark: &mark})
+		}
+		if !slices.EqualFunc(made.marks, []time.Time{time.Now().Add(ipc.MarkLifetime), {}}, time.Time.Equal) {
+			t.Errorf("marks made: %v", made.marks)
+		}
+	})
 }
 
 func TestTheEngineGetsBansAtABoundedRate(t *testing.T) {
@@ -44,10 +75,10 @@ func TestTheEngineGetsBansAtABoundedRate(t *testing.T) {
 		j, made := testJudge()
 		for _, want := range []int{automaticBanBurst, automaticBanBurst + automaticBansPerSecond} {
 			for range 2 * automaticBanBurst {
-				j.hear(ipc.Offence{Client: client, Limit: "strict"})
+				j.hear(ipc.Event{Offence: &ipc.Offence{Client: client, Limit: "strict"}})
 			}
-			if len(*made) != want {
-				t.Errorf("%d bans made, want %d", len(*made), want)
+			if len(made.bans) != want {
+				t.Errorf("%d bans made, want %d", len(made.bans), want)
 			}
 			time.Sleep(time.Second)
 		}

@@ -132,7 +132,7 @@ func (p *engineProcess) forget(id uint64) chan<- ipc.Event {
 }
 
 // receive hands out the engine's events until the link ends or carries nonsense.
-func (p *engineProcess) receive(hear func(ipc.Offence)) {
+func (p *engineProcess) receive(hear func(news ipc.Event)) {
 	defer close(p.lost)
 	defer p.link.Close()
 	for {
@@ -140,8 +140,8 @@ func (p *engineProcess) receive(hear func(ipc.Offence)) {
 		if err != nil {
 			return
 		}
-		if event.Offence != nil {
-			hear(*event.Offence)
+		if event.ID == 0 {
+			hear(event)
 		} else if answer := p.forget(event.ID); answer != nil {
 			answer <- event
 		}

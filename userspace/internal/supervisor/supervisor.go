@@ -41,6 +41,10 @@ type supervisor struct {
 	// engineLost gets a token whenever the link to any engine ends.
 	engineLost chan struct{}
 
+	// sharing keeps a feed's update from falling between two engines. A reload may wait for such an
+	// update, so the update cannot wait for changing.
+	sharing sync.Mutex
+
 	changing sync.Mutex // one change at a time; guards what follows
 	stopping bool
 	tickets  ticketKeys
@@ -74,6 +78,8 @@ func Run(ctx context.Context, options Options) error {
 		s.stop()
 		return err
 	}
+	s.OnLists(s.shareLists)
+	s.WatchFeeds()
 	s.logStart()
 
 	go func() {
