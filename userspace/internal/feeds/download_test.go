@@ -201,3 +201,23 @@ func TestSecretsInAURLReachOnlyItsServer(t *testing.T) {
 		t.Errorf("a secret shows in %s, or in %s", source, all)
 	}
 }
+
+func TestAURLThatHasNeverAnsweredDoesNotFailAReload(t *testing.T) {
+	feed := blockFeed(newPublisher(t, status(http.StatusBadGateway)).URL)
+	r := newRig(t, t.TempDir(), feed)
+	r.Start()
+	r.paused()
+	must(t, r.configure(feed))
+	r.expect(0, "feed_missing")
+}
+
+func TestCarveOutsFollowTheHostWhileTheSourceFails(t *testing.T) {
+	server := newPublisher(t, text(addresses(3)))
+	r := newRig(t, "", blockFeed(server.URL))
+	r.refresh(false)
+	server.serve(status(http.StatusBadGateway))
+	resolver := hole{netip.MustParsePrefix("198.18.0.1/32"), "a resolver of this host"}
+	r.holes = func() ([]hole, error) { return []hole{resolver}, nil }
+	contain(t, r.refresh(false).Error, "502")
+	r.expect(2, "feed_stale")
+}

@@ -29,7 +29,8 @@ func (m *Manager) plan(configured []config.Feed, read reader) (plan, error) {
 		if next.edition == nil {
 			m.restore(&next)
 		}
-		if next.edition == nil && next.failure != nil && m.started() {
+		// A server's failure is not the configuration's, and must not hold up a reload.
+		if next.edition == nil && next.failure != nil && !isURL(settings.Source) && m.started() {
 			problems = append(problems, problemOf(settings, next.failure))
 		}
 		var err error

@@ -83,6 +83,13 @@ func (m *Manager) attempt(ctx context.Context, name string, slot *slot, force bo
 	if err == nil {
 		result.Loaded, err = m.enforce(previous, next)
 	}
+	if err != nil && previous.edition != nil {
+		// The list that stays may be what cuts the host off from its source.
+		var stuck error
+		if result.Loaded, stuck = m.enforce(previous, previous.edition); stuck != nil {
+			m.options.Logger.Warn("cannot bring a feed's carve-outs up to date", "feed", name, "error", stuck)
+		}
+	}
 	if err == nil && found != nil {
 		slot.unsaved.Store(found)
 	}
