@@ -102,7 +102,7 @@ func (p *parser) csvRow(row record, column int, title record) error {
 	case cell == title.cell(column): // repeated where files were joined
 		return nil
 	default:
-		return p.entry(row.line, cell)
+		return cmp.Or(p.checkEnd(row.line, cell), p.entry(row.line, cell))
 	}
 }
 

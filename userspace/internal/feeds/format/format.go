@@ -105,6 +105,32 @@ func (p *parser) entry(line int, text string) error {
 	return p.accept(line, addresses)
 }
 
+// checkEnd refuses a list of lines that was cut within its last CIDR's length.
+func (p *parser) checkEnd(line int, text string) error {
+	if lacksDigits(text) && p.lines.isLast(line) {
+		return cutShort(fmt.Sprintf("it ends in %s, whose length seems to lack a digit", quote(text)))
+	}
+	return nil
+}
+
+// lacksDigits reports whether a CIDR is what a cut within its length would leave,
+// such as 198.18.0.0/2: vast, and with bits set beyond that length.
+func lacksDigits(text string) bool {
+	slash := strings.LastIndexByte(text, '/')
+	if slash < 0 {
+		return false
+	}
+	longest := 3 // of /32
+	if strings.Contains(text, ":") {
+		longest = 12 // of /128
+	}
+	if length, ok := parseDecimal(text[slash+1:]); !ok || length > longest {
+		return false
+	}
+	prefix, err := netip.ParsePrefix(text)
+	return err == nil && prefix != prefix.Masked()
+}
+
 func (p *parser) accept(line int, addresses span) error {
 	p.list.Rows++
 	p.list.add(addresses, uint32(line))

@@ -290,3 +290,17 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestAListCutWithinItsLastLengthIsRefused(t *testing.T) {
+	for last, refused := range map[string]bool{
+		"198.19.0.0/2": true, "198.19.0.1/3": true, "2001:db8::/4": true, "2001:db8::1/12": true,
+		"224.0.0.0/3": false, "8000::/1": false, "198.19.0.9/24": false, "198.19.0.0/2\n198.18.1.1": false,
+	} {
+		for _, start := range []string{"198.18.0.0/24\n", "note,network\na,198.18.0.0/24\nb,"} {
+			_, err := Parse(strings.NewReader(start+last), Options{})
+			if errors.Is(err, errCutShort) != refused || err != nil && !refused {
+				t.Errorf("%q: %v", start+last, err)
+			}
+		}
+	}
+}

@@ -124,6 +124,15 @@ func (l *lines) peek(skip int) (line, bool) {
 	return l.ahead[skip], true
 }
 
+// isLast reports whether the line of that number was read, and none follows it.
+func (l *lines) isLast(number int) bool {
+	if number != l.number {
+		return false
+	}
+	_, more := l.peek(0)
+	return !more
+}
+
 func (l *lines) read() (line, bool) {
 	for l.err == nil && (l.block != "" || l.refill()) {
 		var text string

@@ -24,7 +24,7 @@ func readPlain(p *parser) error {
 
 func (p *parser) plainLine(line line) error {
 	if addresses, err := parseSpan(line.text); err == nil { // most lines have nothing to strip
-		return p.accept(line.number, addresses)
+		return cmp.Or(p.checkEnd(line.number, line.text), p.accept(line.number, addresses))
 	}
 	row := plainRow(line.text)
 	switch addresses, _, err := parsePlain(row); {
