@@ -124,7 +124,7 @@ INLINE void gather_bans(struct ban_search *search, const struct address *source)
 		gather_ranges(search, BAN_IPV6_RANGE, *source);
 }
 
-VERIFIED_ALONE int is_banned(const struct packet *packet)
+VERIFIED_ALONE int search_bans(const struct packet *packet)
 {
 	struct ban_search search = {};
 
@@ -137,4 +137,14 @@ VERIFIED_ALONE int is_banned(const struct packet *packet)
 	__u64 now = bpf_ktime_get_boot_ns();
 
 	return search.host_until > now || (search.service_until > now && is_for_service(packet));
+}
+
+INLINE bool is_banned(const struct packet *packet)
+{
+	const struct ban_counts *counts = bpf_map_lookup_elem(&ban_counts, &(__u32){0});
+	__u32 any = 0;
+
+	for (int kind = 0; counts && kind < BAN_KINDS; kind++)
+		any |= counts->of[kind];
+	return any && search_bans(packet);
 }

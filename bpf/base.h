@@ -12,4 +12,5 @@
 
 // The verifier checks a global function once, by itself, so its branches do not
 // multiply its caller's. In return it must test pointer arguments for NULL.
+// With return thunks a call costs about 10 ns, so the common paths make few.
 #define VERIFIED_ALONE __attribute__((noinline))

@@ -36,7 +36,15 @@ struct {
 	__type(value, __u64);
 } hits SEC(".maps");
 
-// By interface index. The program adds entries itself, because a bond's packets
+// By interface index, for the low ones that NICs have: an array costs no call.
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, MAX_INTERFACES);
+	__type(key, __u32);
+	__type(value, struct traffic);
+} low_interfaces SEC(".maps");
+
+// By any other interface index. The program adds entries itself, because a bond's packets
 // arrive under its members' indexes; the loader removes them.
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_HASH);
@@ -47,7 +55,7 @@ struct {
 
 INLINE struct traffic *traffic_of(__u32 interface)
 {
-	struct traffic *traffic = bpf_map_lookup_elem(&interfaces, &interface);
+	struct traffic *traffic = bpf_map_lookup_elem(&low_interfaces, &interface) ?: bpf_map_lookup_elem(&interfaces, &interface);
 
 	if (traffic)
 		return traffic;

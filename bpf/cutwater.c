@@ -17,12 +17,18 @@ char licence[] SEC("license") = "Dual MIT/GPL";
 
 INLINE enum reason apply_lists(struct xdp_md *context, struct packet *packet, __u64 lists)
 {
-	return lists ? act_in_order(context, packet, FIRST_LIST, lists, DROP_LIST) : CARRY_ON;
+	if (!lists)
+		return CARRY_ON;
+
+	__u64 others = lists & (lists - 1); // the first list nearly always decides
+
+	return act(context, packet, FIRST_LIST + lowest_bit(lists), DROP_LIST)
+		?: others ? act_in_order(context, packet, FIRST_LIST, others, DROP_LIST) : CARRY_ON;
 }
 
-INLINE enum reason apply_bans(struct xdp_md *context, struct packet *packet)
+VERIFIED_ALONE int apply_ban(struct xdp_md *context, struct packet *packet)
 {
-	return is_banned(packet) ? refuse(context, packet, DROP_BAN, 0, policy.observes_bans) : CARRY_ON;
+	return packet ? refuse(context, packet, DROP_BAN, 0, policy.observes_bans) : CARRY_ON;
 }
 
 INLINE enum reason apply_rules(struct xdp_md *context, struct packet *packet, const struct matches *matches)
@@ -67,7 +73,7 @@ INLINE enum reason filter(struct xdp_md *context, struct packet *packet)
 		apply_lists(context, packet, exempting); // takes the hit, unless something later decides
 		lists &= ~policy.block_feeds;
 	}
-	return (exempting ? CARRY_ON : apply_bans(context, packet))
+	return (!exempting && is_banned(packet) ? apply_ban(context, packet) : CARRY_ON)
 		?: apply_lists(context, packet, lists & policy.block_lists)
 		?: apply_lists(context, packet, lists & policy.block_feeds)
 		?: (is_icmp_answer(packet) ? PASS_ICMP : CARRY_ON)

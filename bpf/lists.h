@@ -97,11 +97,11 @@ INLINE struct list_key list_key(const struct address *address, bool ipv4)
 }
 
 // list_place returns the place of the address's set, or 0 if no list holds it.
-VERIFIED_ALONE int list_place(const struct address *address)
+INLINE __u32 list_place(const struct address *address)
 {
 	const union list_node *node = list_node(0);
 
-	if (!address || !node)
+	if (!node)
 		return 0;
 
 	bool ipv4 = is_ipv4(address);

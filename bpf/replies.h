@@ -66,10 +66,10 @@ INLINE bool is_for_client_port(const struct packet *packet)
 	return port >= policy.first_client_port && port <= policy.last_client_port;
 }
 
-VERIFIED_ALONE int is_reply(struct xdp_md *context, const struct packet *packet)
+INLINE bool is_reply(struct xdp_md *context, const struct packet *packet)
 {
 	// A datagram's later fragments have no ports, so passing its first would gain nothing.
-	if (!packet || !packet->destination_port || packet->fragment || packet->opens_connection || is_for_service(packet))
+	if (!packet->destination_port || packet->fragment || packet->opens_connection || is_for_service(packet))
 		return false;
 
 	switch (tracked_opener(context, packet)) {

@@ -14,12 +14,12 @@ var (
 	allMaps = []string{
 		xdpMapBans, xdpMapBanRanges, xdpMapBanCounts, xdpMapLists, xdpMapServices,
 		xdpMapSpans, xdpMapRuleInterfaces, xdpMapSketch, xdpMapMarks,
-		xdpMapReasons, xdpMapObserved, xdpMapHits, xdpMapInterfaces, manifestMap,
+		xdpMapReasons, xdpMapObserved, xdpMapHits, xdpMapLowInterfaces, xdpMapInterfaces, manifestMap,
 		xdpMapSampling, xdpMapSamples,
 		xdpMapCookieExpiry, xdpMapSynPressure, xdpMapOwnAddresses,
 	}
 
-	counterMaps = []string{xdpMapReasons, xdpMapObserved, xdpMapHits, xdpMapInterfaces}
+	counterMaps = []string{xdpMapReasons, xdpMapObserved, xdpMapHits, xdpMapLowInterfaces, xdpMapInterfaces}
 	banMaps     = []string{xdpMapBans, xdpMapBanRanges, xdpMapBanCounts}
 )
 

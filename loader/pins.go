@@ -28,7 +28,7 @@ const (
 	linksDir   = "links"
 
 	// layoutVersion changes with the name, key, value or meaning of any map.
-	layoutVersion = "3"
+	layoutVersion = "4"
 )
 
 // ErrLocked means that another Datapath has the pin directory open.

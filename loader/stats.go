@@ -130,15 +130,20 @@ func (g *generation) traffic() (map[uint32]xdpTraffic, error) {
 	traffic := map[uint32]xdpTraffic{}
 	var index uint32
 	var perCPU []xdpTraffic
-	entries := g.maps[xdpMapInterfaces].Iterate()
-	for entries.Next(&index, &perCPU) {
-		var total xdpTraffic
-		for _, counted := range perCPU {
-			total = addTraffic(total, counted)
+	for _, name := range []string{xdpMapLowInterfaces, xdpMapInterfaces} {
+		entries := g.maps[name].Iterate()
+		for entries.Next(&index, &perCPU) {
+			for _, counted := range perCPU {
+				if counted.Packets > 0 {
+					traffic[index] = addTraffic(traffic[index], counted)
+				}
+			}
 		}
-		traffic[index] = total
+		if err := entries.Err(); err != nil {
+			return nil, err
+		}
 	}
-	return traffic, entries.Err()
+	return traffic, nil
 }
 
 func addTraffic(a, b xdpTraffic) xdpTraffic {
@@ -166,8 +171,13 @@ func (d *Datapath) forgetTraffic() error {
 		return nil
 	}
 	traffic, err := d.current.traffic()
+	low := d.current.maps[xdpMapLowInterfaces]
 	for index := range traffic {
-		if d.ownerOf(index) == nil {
+		switch {
+		case d.ownerOf(index) != nil:
+		case index < low.MaxEntries():
+			err = errors.Join(err, low.Put(index, make([]xdpTraffic, ebpf.MustPossibleCPU())))
+		default:
 			err = errors.Join(err, d.current.maps[xdpMapInterfaces].Delete(index))
 		}
 	}

@@ -275,6 +275,7 @@ const (
 	xdpMapHits           = "hits"
 	xdpMapInterfaces     = "interfaces"
 	xdpMapLists          = "lists"
+	xdpMapLowInterfaces  = "low_interfaces"
 	xdpMapMarks          = "marks"
 	xdpMapObserved       = "observed"
 	xdpMapOwnAddresses   = "own_addresses"
@@ -351,6 +352,7 @@ type xdpMapSpecs struct {
 	Hits           *ebpf.MapSpec `ebpf:"hits"`
 	Interfaces     *ebpf.MapSpec `ebpf:"interfaces"`
 	Lists          *ebpf.MapSpec `ebpf:"lists"`
+	LowInterfaces  *ebpf.MapSpec `ebpf:"low_interfaces"`
 	Marks          *ebpf.MapSpec `ebpf:"marks"`
 	Observed       *ebpf.MapSpec `ebpf:"observed"`
 	OwnAddresses   *ebpf.MapSpec `ebpf:"own_addresses"`
@@ -403,6 +405,7 @@ type xdpMaps struct {
 	Hits           *ebpf.Map `ebpf:"hits"`
 	Interfaces     *ebpf.Map `ebpf:"interfaces"`
 	Lists          *ebpf.Map `ebpf:"lists"`
+	LowInterfaces  *ebpf.Map `ebpf:"low_interfaces"`
 	Marks          *ebpf.Map `ebpf:"marks"`
 	Observed       *ebpf.Map `ebpf:"observed"`
 	OwnAddresses   *ebpf.Map `ebpf:"own_addresses"`
@@ -425,6 +428,7 @@ func (m *xdpMaps) Close() error {
 		m.Hits,
 		m.Interfaces,
 		m.Lists,
+		m.LowInterfaces,
 		m.Marks,
 		m.Observed,
 		m.OwnAddresses,
