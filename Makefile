@@ -28,7 +28,7 @@ test:
 
 check:
 	scripts/install-packages $(CHECK_PACKAGES)
-	for module in $(MODULES); do go -C $$module mod tidy -diff && go -C $$module vet -tags vm,bonding ./... || exit; done
+	for module in $(MODULES); do go -C $$module mod tidy -diff && go -C $$module vet -tags vm,bonding,slow ./... || exit; done
 	scripts/lint $(MODULES)
 	scripts/check-generated
 	CGO_ENABLED=0 GOARCH=arm64 go build ./...
@@ -36,6 +36,7 @@ check:
 
 # What test and check leave out.
 test-all: test-packages test-vm
+	go run ./scripts/runtests -tags slow -run ^TestSlow $(MODULES)
 	go run ./scripts/runtests -race tests
 	scripts/fuzz 2s
 

@@ -29,7 +29,7 @@ func (r rig) flood(t tester, first, count int) (dropped int) {
 	return dropped
 }
 
-func TestForgedSourcesNeitherFreeAHeavyOneNorLockOthersOut(t *testing.T) {
+func TestSlowForgedSourcesNeitherFreeAHeavyOneNorLockOthersOut(t *testing.T) {
 	r := newPipeline(t)
 	must(t, r.apply(Policy{Limits: []Limit{{Name: "web", NewConnections: hourly(3)}}}))
 	for _, want := range []string{"default", "default", "default", "connection_rate"} {

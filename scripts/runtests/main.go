@@ -1,7 +1,7 @@
 // Runtests runs the tests of several modules and prints one summary: the output
 // of what failed, what was skipped and why, and the totals.
 //
-//	go run ./scripts/runtests [-race] [-tags TAGS] [-timeout 10m] MODULE_DIRECTORY...
+//	go run ./scripts/runtests [-race] [-tags TAGS] [-run REGEXP] [-timeout 10m] MODULE_DIRECTORY...
 //
 // With no module, it summarizes the events of test2json on its standard input.
 package main
@@ -17,6 +17,7 @@ import (
 func main() {
 	race := flag.Bool("race", false, "turn on the race detector")
 	tags := flag.String("tags", "", "build tags")
+	pattern := flag.String("run", "", "run only the tests that match")
 	timeout := flag.String("timeout", "10m", "time limit for each package")
 	flag.Parse()
 
@@ -28,7 +29,7 @@ func main() {
 	}
 	for _, module := range flag.Args() {
 		command := exec.Command("go", "-C", module, "test", "-json", "-count=1",
-			fmt.Sprint("-race=", *race), "-tags="+*tags, "-timeout="+*timeout, "./...")
+			fmt.Sprint("-race=", *race), "-tags="+*tags, "-run="+*pattern, "-timeout="+*timeout, "./...")
 		before := len(results.failed)
 		if err := run(command, results); err != nil && len(results.failed) == before {
 			results.failed = append(results.failed, fmt.Sprintf("go test in %s: %v", module, err))
