@@ -11,6 +11,7 @@ require (
 )
 
 require (
+	github.com/letsencrypt/pebble/v2 v2.10.3 // indirect
 	github.com/vishvananda/netlink v1.3.1 // indirect
 	github.com/vishvananda/netns v0.0.5 // indirect
 )
