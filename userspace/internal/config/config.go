@@ -20,7 +20,8 @@ type Config struct {
 	// Upstreams holds every upstream by name, those that a route spells as a URL too.
 	Upstreams map[string]Upstream
 	// Limits holds every route limit by name.
-	Limits map[string]Limit
+	Limits    map[string]Limit
+	AccessLog AccessLog
 
 	// Warnings are findings that do not stop the configuration from being used.
 	Warnings []Problem
@@ -35,6 +36,14 @@ type Sources struct {
 	// Dir is the absolute directory where the main file's relative paths start.
 	Dir   string
 	Files map[string][]byte
+}
+
+// AccessLog says where requests are recorded, and how.
+type AccessLog struct {
+	Position Position
+	Path     string   // absolute; "": off; "-": standard output
+	Format   string   // "combined" or "json"
+	Redact   []string // query parameters whose values are hidden
 }
 
 // Interface is a NIC that gets the XDP program.
@@ -67,9 +76,11 @@ type Listener struct {
 	Name      string    // unique; by default the first address
 	Addresses []Address // at least one
 	Protocol  string    // "http"
-	TLS       *ListenerTLS
-	Timeouts  ListenerTimeouts
-	Routes    []Route
+	// ProxyProtocol makes every connection start with a PROXY header.
+	ProxyProtocol bool
+	TLS           *ListenerTLS
+	Timeouts      ListenerTimeouts
+	Routes        []Route
 }
 
 // Address is a place to listen on or to dial. Network and Address are the
@@ -107,8 +118,20 @@ func (a Address) AddrPorts() []netip.AddrPort {
 
 // ListenerTLS makes a listener speak TLS.
 type ListenerTLS struct {
-	Certificates []Certificate // at least one
-	ClientCA     File          // if named, clients must present a certificate
+	Certificates []Certificate // at least one, unless ACME is set
+	ACME         *ACME
+	ClientCA     File // if named, clients must present a certificate
+}
+
+// ACME obtains certificates for a listener's hosts.
+type ACME struct {
+	Position  Position
+	Email     string // may be empty
+	Directory string // the issuer's URL; Let's Encrypt's by default
+	CA        File   // verifies the issuer's own server; not named: the system's roots
+	// Hosts are the names in the routes' host matchers, sorted, without wildcards.
+	// Those that a listed certificate covers are among them.
+	Hosts []string
 }
 
 // Certificate names a PEM certificate chain and its private key.
@@ -122,7 +145,7 @@ type File struct {
 	Path     string // absolute; "" if no file is named
 }
 
-// Secrets holds the content of every certificate, key and CA file, by File.Path.
+// Secrets holds the content of every file of Config.Files, by File.Path.
 type Secrets map[string][]byte
 
 // ListenerTimeouts bound the waits between requests. Zero means no bound.
@@ -132,7 +155,7 @@ type ListenerTimeouts struct {
 }
 
 // Route is a set of matchers and either one action or a group of routes:
-// exactly one of Proxy, Respond, Redirect and Routes is set.
+// exactly one of Proxy, Respond, Redirect, Files and Routes is set.
 type Route struct {
 	Position Position
 	Name     string // may be empty
@@ -144,6 +167,7 @@ type Route struct {
 	Proxy    string // a key of Config.Upstreams
 	Respond  *Respond
 	Redirect *Redirect
+	Files    *Files
 	Routes   []Route
 
 	// Settings already includes all that the enclosing groups set, so only the
@@ -162,8 +186,10 @@ type Match struct {
 	Paths []string
 	// ExactPaths are percent-decoded, with repeated slashes merged.
 	ExactPaths []string
-	Methods    []string // upper case
-	From       []netip.Prefix
+	// PathRegexps compile with package regexp, and are not anchored.
+	PathRegexps []string
+	Methods     []string // upper case
+	From        []netip.Prefix
 }
 
 // Settings is what a route inherits from its groups.
@@ -172,7 +198,44 @@ type Settings struct {
 	Timeouts        RouteTimeouts
 	RequestHeaders  []HeaderEdit // in the order to apply them
 	ResponseHeaders []HeaderEdit
-	Limits          []Limit // parent first; no name occurs twice
+	Limits          []Limit     // parent first; no name occurs twice
+	Auth            []Auth      // parent first; a request must pass them all
+	Errors          []ErrorPage // the child's first; the first that holds the status is sent
+	Compress        bool
+	NoAccessLog     bool
+}
+
+// Auth is one check of who sends a request: exactly one of its fields is set.
+type Auth struct {
+	Basic   *BasicAuth
+	Forward *ForwardAuth
+}
+
+// BasicAuth asks for a password.
+type BasicAuth struct {
+	File  File   // for htpasswd.Parse
+	Realm string // printable ASCII with no quote or backslash
+}
+
+// ForwardAuth asks another server whether a request may pass.
+type ForwardAuth struct {
+	Upstream    string   // a key of Config.Upstreams
+	Target      string   // path and query, as they go on the wire
+	Host        string   // the Host header
+	CopyHeaders []string // from its answer to the request, as the file spells them
+}
+
+// ErrorPage is the body of some of Cutwater's own error replies.
+type ErrorPage struct {
+	Statuses []Range // at least one, within 400-599
+	File     File
+}
+
+// Files serves a directory.
+type Files struct {
+	Root      string   // absolute
+	Index     []string // names to try in a directory; may be empty
+	Otherwise string   // "" or a key of Config.Upstreams
 }
 
 // RouteTimeouts bound one exchange. Zero means no bound.
@@ -239,16 +302,42 @@ type Rate struct {
 
 // Upstream is a set of servers that can answer the same requests.
 type Upstream struct {
-	Position Position
-	Name     string
-	Servers  []Server // at least one
-	TLS      UpstreamTLS
+	Position      Position
+	Name          string
+	Servers       []Server // at least one
+	TLS           UpstreamTLS
+	Balance       string  // RoundRobin, LeastRequests or Hash
+	Health        *Health // nil: no probes
+	ProxyProtocol int     // the version of the PROXY header to send; 0: none
 }
+
+// How an upstream chooses a server.
+const (
+	RoundRobin    = "round_robin"
+	LeastRequests = "least_requests"
+	Hash          = "hash" // of the client's address
+)
+
+// Health says how an upstream's servers are probed. Its numbers are positive.
+type Health struct {
+	Path           string // and query, as they go on the wire; "": only connect
+	Every, Timeout time.Duration
+	Fails, Passes  int // probes in a row that take a server out, and bring it back
+}
+
+// What a server speaks.
+const (
+	HTTP1     = "http1"
+	H2C       = "h2c"
+	Negotiate = "negotiate" // HTTP/2 or HTTP/1.1, by ALPN
+)
 
 // Server is one member of an upstream.
 type Server struct {
 	Position Position
 	URL      string  // as the file spells it
+	Weight   int     // at least 1
+	Protocol string  // HTTP1, H2C or, for https, Negotiate
 	TLS      bool    // https or https+unix
 	Address  Address // "tcp" with "host:port", or "unix"
 	// ServerName is the name to send and verify when TLS is set: the upstream's

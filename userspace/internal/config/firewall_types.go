@@ -13,8 +13,15 @@ type Firewall struct {
 	Feeds        []Feed
 	Rules        []Rule // the first that matches decides
 	Limits       []SourceLimit
+	Abuse        Abuse
 	SYNCookies   string // "auto", "always" or "never"
 	MaxBans      int
+}
+
+// Abuse says when a client that abuses a protocol is banned.
+type Abuse struct {
+	Ban      time.Duration // 0: never ban
+	BanAfter int           // offences within a minute that earn the ban
 }
 
 // Feed is an address list that is kept in a file or at a URL.
