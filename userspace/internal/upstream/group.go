@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"net/netip"
 	"sync/atomic"
 	"time"
 
@@ -20,6 +21,19 @@ type Call struct {
 	Worker int
 	// ConnectTimeout bounds each attempt to connect, with its TLS handshake. Zero means none.
 	ConnectTimeout time.Duration
+	// Client is hashed to choose a server. With Local, where it connected to, it makes a PROXY header.
+	Client, Local netip.AddrPort
+	// Tried, if set, is given the last attempt.
+	Tried *Attempt
+}
+
+// An Attempt is what the access log tells of a round trip.
+type Attempt struct {
+	Server string
+	// Connect is zero on a pooled connection. Head runs from the start of the attempt.
+	Connect, Head time.Duration
+	// Status is zero if no head came.
+	Status int
 }
 
 // RoundTrip sends r to the server whose turn it is. While the request has reached no server, it goes

@@ -1,0 +1,35 @@
+package report
+
+// Upstreams lists the upstreams by name.
+type Upstreams struct {
+	Upstreams []Upstream `json:"upstreams"`
+}
+
+// Upstream is a group of servers. One that a route gives as a URL has that URL for its name.
+type Upstream struct {
+	Name    string `json:"name"`
+	Balance string `json:"balance"`
+	// Servers are in the order of the configuration.
+	Servers []UpstreamServer `json:"servers"`
+}
+
+// UpstreamServer is the health and load of one server of an upstream.
+type UpstreamServer struct {
+	// Server is spelled as in the configuration.
+	Server  string `json:"server"`
+	Weight  int    `json:"weight"`
+	Healthy bool   `json:"healthy"`
+	Drained bool   `json:"drained"`
+	// Active counts the requests in flight, upgraded connections included.
+	Active   int64  `json:"active"`
+	Requests uint64 `json:"requests"`
+	Failures uint64 `json:"failures"`
+	// Error says why the server is not healthy.
+	Error string `json:"error"`
+}
+
+// ServerRequest names one server of an upstream.
+type ServerRequest struct {
+	Name   string `json:"name"`
+	Server string `json:"server"`
+}
