@@ -29,7 +29,10 @@ type exchange struct {
 	route       *route
 	pattern     *pathPattern // the route's own that matched, if it has any
 	requestID   [16]byte     // zero until something asks for it
+	user        []byte       // who authentication says the client is; it must last until Serve returns
 	upload      boundedBody
+	stored      storedContent
+	meter       meteredWriter
 
 	memory
 }
@@ -63,7 +66,7 @@ func (l *listener) Serve(w message.ResponseWriter, r *message.Request) {
 // serve is the path of a request. A stage that returns false has answered it.
 func (x *exchange) serve() {
 	x.identifyClient()
-	if !x.readTarget() || !x.chooseRoute() {
+	if !x.readTarget() || x.answerChallenge() || !x.chooseRoute() {
 		return
 	}
 	x.request.SetStallTimeout(x.route.Timeouts.Stall)

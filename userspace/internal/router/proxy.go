@@ -1,9 +1,7 @@
 package router
 
 import (
-	"bytes"
 	"errors"
-	"io"
 	"net"
 	"net/http"
 
@@ -37,8 +35,8 @@ func (a proxy) serve(x *exchange) {
 	defer reply.Close()
 	if reply.Head().Status == http.StatusSwitchingProtocols {
 		x.switchProtocols(reply)
-	} else if x.passReply(reply) != nil {
-		x.writer.Abort()
+	} else {
+		x.sendContent(reply.Head(), reply)
 	}
 }
 
@@ -53,45 +51,4 @@ func (x *exchange) failRoundTrip(err error) {
 	} else {
 		x.fail(http.StatusBadGateway, "")
 	}
-}
-
-// passReply sends each part of the reply on as it arrives.
-func (x *exchange) passReply(reply message.Reply) error {
-	head, w := reply.Head(), x.writer
-	if head.Length == message.UnknownLength && isEventStream(head) {
-		x.request.SetStallTimeout(x.route.Timeouts.StreamStall)
-	}
-	x.finishHead(head)
-	if err := w.WriteHead(head); err != nil {
-		return err
-	}
-	if !reply.Ready() {
-		if err := w.Flush(); err != nil {
-			return err
-		}
-	}
-	for {
-		piece, err := reply.Next()
-		if len(piece) > 0 {
-			if _, err := w.Write(piece); err != nil {
-				return err
-			}
-		}
-		if err == io.EOF { //nolint:errorlint // an error that wraps io.EOF is no clean end
-			break
-		}
-		if err != nil {
-			return err
-		}
-	}
-	if trailer := reply.Trailer(); trailer != nil {
-		return w.WriteTrailer(trailer)
-	}
-	return nil
-}
-
-func isEventStream(head *message.Response) bool {
-	const mediaType = "text/event-stream"
-	value := head.Header.Get("Content-Type")
-	return len(value) >= len(mediaType) && bytes.EqualFold(value[:len(mediaType)], []byte(mediaType))
 }

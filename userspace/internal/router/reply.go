@@ -13,10 +13,7 @@ func (x *exchange) reply(status int, body []byte) {
 	if len(body) > 0 {
 		head.Header.Add("Content-Type", "text/plain; charset=utf-8")
 	}
-	x.finishHead(head)
-	if x.writer.WriteHead(head) == nil && len(body) > 0 {
-		_, _ = x.writer.Write(body) // the server ends an exchange whose write fails
-	}
+	x.sendBytes(head, body)
 }
 
 // fail sends an error of our own, as one line. The reason is optional, and never quotes the client.

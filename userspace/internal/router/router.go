@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/internal/limit"
 	"github.com/cutwater/cutwater/userspace/internal/upstream"
 )
@@ -19,7 +20,7 @@ import (
 // maxBuckets bounds the buckets of all limits together.
 const maxBuckets = 1 << 17
 
-// A Host is what a router needs of the process that it runs in. Only Logger may be nil.
+// A Host is what a router needs of the process that it runs in. Logger and Challenge may be nil.
 type Host struct {
 	// Dial connects to an upstream, on the worker that ctx carries.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
@@ -29,6 +30,9 @@ type Host struct {
 	Sources Sources
 	// Offend asks for a ban. It must not block.
 	Offend func(Offence)
+	// Challenge is offered each request under /.well-known/acme-challenge/ ahead of any route, and
+	// reports whether it has answered.
+	Challenge func(w message.ResponseWriter, r *message.Request) bool
 }
 
 // Sources says what is known about an address. It is asked during requests, from any goroutine.
@@ -71,6 +75,9 @@ func New(host Host) *Router {
 // Activate says that table is the one that serves from now on. Connections to upstreams that it does
 // not name are closed, once the requests in flight on them have finished.
 func (r *Router) Activate(table *Table) { r.pools.Activate(table.servers) }
+
+// Pools returns the upstreams' connections and state.
+func (r *Router) Pools() *upstream.Pools { return r.pools }
 
 // Close closes the upstream connections, the busy ones as they become idle.
 func (r *Router) Close() { r.pools.Close() }

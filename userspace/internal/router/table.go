@@ -36,10 +36,14 @@ func (r *Router) Compile(cfg *config.Config, secrets config.Secrets) (*Table, er
 	if err != nil {
 		return nil, err
 	}
-	c := compiler{router: r, upstreams: upstreams}
+	c := compiler{router: r, upstreams: upstreams, secrets: secrets}
 	table := &Table{servers: servers}
 	for _, l := range cfg.Listeners {
-		table.listeners = append(table.listeners, &listener{router: r, root: c.route(&config.Route{Routes: l.Routes})})
+		root, err := c.route(&config.Route{Routes: l.Routes})
+		if err != nil {
+			return nil, err
+		}
+		table.listeners = append(table.listeners, &listener{router: r, root: root})
 	}
 	return table, nil
 }
@@ -47,30 +51,33 @@ func (r *Router) Compile(cfg *config.Config, secrets config.Secrets) (*Table, er
 type compiler struct {
 	router    *Router
 	upstreams map[string]*upstream.Group
+	secrets   config.Secrets
 }
 
-func (c *compiler) route(source *config.Route) *route {
-	compiled := &route{
-		Route:  source,
-		paths:  compilePaths(source.Match),
-		limits: c.limits(source.Limits),
-		action: c.action(source),
+func (c *compiler) route(source *config.Route) (compiled *route, err error) {
+	compiled = &route{Route: source, paths: compilePaths(source.Match), limits: c.limits(source.Limits)}
+	if compiled.action, err = c.action(source); err != nil {
+		return nil, err
 	}
 	for i := range source.Routes {
-		compiled.children.add(c.route(&source.Routes[i]))
+		child, err := c.route(&source.Routes[i])
+		if err != nil {
+			return nil, err
+		}
+		compiled.children.add(child)
 	}
-	return compiled
+	return compiled, nil
 }
 
-func (c *compiler) action(source *config.Route) action {
+func (c *compiler) action(source *config.Route) (action, error) {
 	switch {
 	case source.Proxy != "":
-		return proxy{c.upstreams[source.Proxy]}
+		return proxy{c.upstreams[source.Proxy]}, nil
 	case source.Respond != nil:
-		return respond{source.Respond.Status, []byte(source.Respond.Body)}
+		return respond{source.Respond.Status, []byte(source.Respond.Body)}, nil
 	case source.Redirect != nil:
-		return redirect{source.Redirect}
+		return redirect{source.Redirect}, nil
 	default:
-		return notFound{}
+		return notFound{}, nil
 	}
 }

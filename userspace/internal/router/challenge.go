@@ -1,0 +1,23 @@
+package router
+
+import (
+	"bytes"
+	"cmp"
+	"net/http"
+)
+
+const challengePrefix = "/.well-known/acme-challenge/"
+
+// answerChallenge lets the host answer an issuer, whom no route, limit or guard may turn away.
+func (x *exchange) answerChallenge() (answered bool) {
+	challenge := x.router.host.Challenge
+	if challenge == nil || !bytes.HasPrefix(x.target, []byte(challengePrefix)) {
+		return false
+	}
+	x.meterWriter()
+	if !challenge(x.writer, x.request) {
+		return false
+	}
+	x.counters.countResponse(cmp.Or(x.meter.status, http.StatusOK))
+	return true
+}

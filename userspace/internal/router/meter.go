@@ -1,0 +1,44 @@
+package router
+
+import (
+	"net"
+	"net/http"
+
+	"github.com/cutwater/cutwater/protocols/message"
+)
+
+// A meteredWriter notes what was sent, whichever stage sends it.
+type meteredWriter struct {
+	message.ResponseWriter
+	status int   // of the final head; 0 until there is one
+	sent   int64 // bytes of the body that the protocol accepted
+}
+
+func (w *meteredWriter) WriteHead(head *message.Response) error {
+	err := w.ResponseWriter.WriteHead(head)
+	if err == nil && head.Status >= http.StatusOK {
+		w.status = head.Status
+	}
+	return err
+}
+
+func (w *meteredWriter) Write(p []byte) (int, error) {
+	n, err := w.ResponseWriter.Write(p)
+	w.sent += int64(n)
+	return n, err
+}
+
+func (w *meteredWriter) Takeover(head *message.Response) (net.Conn, error) {
+	conn, err := w.ResponseWriter.Takeover(head)
+	if err == nil {
+		w.status = head.Status
+	}
+	return conn, err
+}
+
+// meterWriter puts x.meter in the reply's way, unless it is there.
+func (x *exchange) meterWriter() {
+	if x.meter.ResponseWriter == nil {
+		x.meter.ResponseWriter, x.writer = x.writer, &x.meter
+	}
+}
