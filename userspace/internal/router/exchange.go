@@ -32,6 +32,8 @@ type exchange struct {
 	user        []byte       // who authentication says the client is; it must last until Serve returns
 	upload      boundedBody
 	stored      storedContent
+	coding      string // for a reply that suits compression; "": none
+	encoded     encodedContent
 	meter       meteredWriter
 
 	memory
@@ -70,6 +72,7 @@ func (x *exchange) serve() {
 		return
 	}
 	x.request.SetStallTimeout(x.route.Timeouts.Stall)
+	x.chooseCoding()
 	if x.admitClient() && x.chargeLimits() && x.admitLength() {
 		x.route.action.serve(x)
 	}

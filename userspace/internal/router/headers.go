@@ -1,7 +1,6 @@
 package router
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/cutwater/cutwater/protocols/message"
@@ -23,10 +22,9 @@ func (x *exchange) editRequest() {
 
 // finishHead applies response_headers to a final head, an upstream's or our own, and counts it.
 func (x *exchange) finishHead(head *message.Response) {
-	holdsStatus := func(r config.Range) bool { return r.First <= head.Status && head.Status <= r.Last }
 	for i := range x.route.ResponseHeaders {
 		edit := &x.route.ResponseHeaders[i]
-		if len(edit.Statuses) == 0 || slices.ContainsFunc(edit.Statuses, holdsStatus) {
+		if len(edit.Statuses) == 0 || holdsStatus(edit.Statuses, head.Status) {
 			x.applyEdit(&head.Header, edit)
 		}
 	}

@@ -3,8 +3,10 @@ package router
 import (
 	"bytes"
 	"cmp"
+	"fmt"
 	"net/http"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -91,8 +93,24 @@ func (r *route) match(x *exchange) (pattern *pathPattern, ok bool) {
 	if len(m.Methods) > 0 && !slices.Contains(m.Methods, x.request.Method) {
 		return nil, false
 	}
+	matchesPath := func(expression *regexp.Regexp) bool { return expression.Match(x.path) }
+	if len(r.regexps) > 0 && !slices.ContainsFunc(r.regexps, matchesPath) {
+		return nil, false
+	}
 	holdsClient := func(prefix netip.Prefix) bool { return prefix.Contains(x.client) }
 	return pattern, len(m.From) == 0 || slices.ContainsFunc(m.From, holdsClient)
+}
+
+// compileRegexps lets "." match a line feed, or "%0A" would slip past a route that ends in ".*$".
+func compileRegexps(source *config.Route) (expressions []*regexp.Regexp, err error) {
+	for _, text := range source.Match.PathRegexps {
+		expression, err := regexp.Compile("(?s)" + text)
+		if err != nil {
+			return nil, fmt.Errorf("%v: path_regex: %w", source.Position, err)
+		}
+		expressions = append(expressions, expression)
+	}
+	return expressions, nil
 }
 
 // A pathPattern is one entry of path or exact_path.

@@ -14,6 +14,9 @@ type proxy struct{ upstream *upstream.Group }
 
 func (a proxy) serve(x *exchange) {
 	r, timeouts := x.request, &x.route.Timeouts
+	if isGRPC(r) {
+		r.SetStallTimeout(timeouts.StreamStall)
+	}
 	x.editPrefix()
 	x.addForwarding()
 	x.editRequest()

@@ -1,7 +1,6 @@
 package router
 
 import (
-	"bytes"
 	"io"
 	"net/http"
 
@@ -41,11 +40,17 @@ func (x *exchange) sendBytes(head *message.Response, body []byte) {
 
 // sendContent aborts the exchange if the body or the client fails.
 func (x *exchange) sendContent(head *message.Response, body content) {
-	if head.Length == message.UnknownLength && hasType(&head.Header, "text/event-stream") {
+	if head.Length == message.UnknownLength && isLongLived(&head.Header) {
 		x.request.SetStallTimeout(x.route.Timeouts.StreamStall)
 	}
 	x.finishHead(head)
-	if x.pass(head, body) != nil {
+	var err error
+	if x.route.Compress {
+		err = x.passCompressed(head, body)
+	} else {
+		err = x.pass(head, body)
+	}
+	if err != nil {
 		x.writer.Abort()
 	}
 }
@@ -79,12 +84,6 @@ func (x *exchange) pass(head *message.Response, body content) error {
 		return w.WriteTrailer(trailer)
 	}
 	return nil
-}
-
-// hasType reports whether the Content-Type begins with prefix, in any case.
-func hasType(header *message.Header, prefix string) bool {
-	value := header.Get("Content-Type")
-	return len(value) >= len(prefix) && bytes.EqualFold(value[:len(prefix)], []byte(prefix))
 }
 
 // A storedContent is a body of our own: the bytes themselves, or what a reader puts in them.

@@ -1,6 +1,8 @@
 package router
 
 import (
+	"regexp"
+
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/limit"
@@ -19,10 +21,12 @@ func (t *Table) Handler(listenerIndex int) message.Handler { return t.listeners[
 // A route is a config.Route with its names resolved.
 type route struct {
 	*config.Route
-	paths    []pathPattern
-	limits   []*limit.Limit
-	children routeList
-	action   action
+	paths      []pathPattern
+	limits     []*limit.Limit
+	regexps    []*regexp.Regexp
+	errorPages []errorPage
+	children   routeList
+	action     action
 }
 
 // An action answers a request that has passed every stage.
@@ -56,6 +60,10 @@ type compiler struct {
 
 func (c *compiler) route(source *config.Route) (compiled *route, err error) {
 	compiled = &route{Route: source, paths: compilePaths(source.Match), limits: c.limits(source.Limits)}
+	compiled.errorPages = c.errorPages(source.Errors)
+	if compiled.regexps, err = compileRegexps(source); err != nil {
+		return nil, err
+	}
 	if compiled.action, err = c.action(source); err != nil {
 		return nil, err
 	}
