@@ -1,0 +1,57 @@
+package accesslog
+
+import "strconv"
+
+const hexDigits = "0123456789ABCDEF"
+
+// appendCombined adds the line that nginx would write in its default format. As there, the time is
+// that of the request's end.
+func appendCombined(b []byte, e *Entry, secrets secretNames) []byte {
+	if e.Client.IsValid() {
+		b = e.Client.WithZone("").AppendTo(b)
+	} else {
+		b = append(b, "unix:"...)
+	}
+	b = append(b, " - "...)
+	if len(e.User) == 0 {
+		b = append(b, '-')
+	}
+	b = appendHexEscaped(b, e.User)
+	b = e.Start.Add(e.Duration).AppendFormat(append(b, " ["...), "02/Jan/2006:15:04:05 -0700")
+	b = appendRequestLine(append(b, `] "`...), e, secrets)
+	b = append(b, '"', ' ', byte('0'+e.Status/100%10), byte('0'+e.Status/10%10), byte('0'+e.Status%10), ' ')
+	b = strconv.AppendInt(b, e.BytesSent, 10)
+	b = appendHeaderValue(b, e.Referer, secrets)
+	b = appendHeaderValue(b, e.UserAgent, nil)
+	return append(b, '\n')
+}
+
+func appendRequestLine(b []byte, e *Entry, secrets secretNames) []byte {
+	if e.Method == "" {
+		return append(b, '-')
+	}
+	b = appendHexEscaped(b, []byte(e.Method))
+	b = secrets.appendRedacted(append(b, ' '), e.Target, appendHexEscaped)
+	return append(append(b, ' '), e.Version.String()...)
+}
+
+func appendHeaderValue(b, value []byte, secrets secretNames) []byte {
+	if value == nil {
+		return append(b, ` "-"`...)
+	}
+	return append(secrets.appendRedacted(append(b, ' ', '"'), value, appendHexEscaped), '"')
+}
+
+func appendHexEscaped(b, text []byte) []byte {
+	for _, c := range text {
+		if isPlain(c) {
+			b = append(b, c)
+		} else {
+			b = append(b, '\\', 'x', hexDigits[c>>4], hexDigits[c&0xf])
+		}
+	}
+	return b
+}
+
+// isPlain reports whether c stands for itself between quotes, in both formats.
+func isPlain(c byte) bool { return ' ' <= c && c <= '~' && c != '"' && c != '\\' }

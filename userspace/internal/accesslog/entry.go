@@ -1,0 +1,31 @@
+package accesslog
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/cutwater/cutwater/protocols/message"
+)
+
+// An Entry describes one finished request. Write borrows it and its slices for the call.
+type Entry struct {
+	Start    time.Time
+	Duration time.Duration
+	Client   netip.Addr // not valid on a Unix socket
+	User     []byte
+
+	Method             string // empty if the request could not be read
+	Target, Host       []byte // as received
+	Version            message.Version
+	Referer, UserAgent []byte // nil if the field is absent
+	RequestID          []byte
+	TLS                uint16 // the version, as crypto/tls numbers them; 0 for none
+
+	Status                   int
+	BytesSent, BytesReceived int64 // of the bodies
+
+	Listener, Route       string
+	Upstream, Server      string // empty if none was called
+	UpstreamStatus        int    // 0 if it did not answer
+	ConnectTime, HeadTime time.Duration
+}

@@ -1,0 +1,91 @@
+package accesslog
+
+import (
+	"crypto/tls"
+	"strconv"
+	"time"
+	"unicode"
+	"unicode/utf8"
+)
+
+// appendJSON adds one object on one line, without the members that have no value. It is written out
+// here because encoding/json allocates.
+func appendJSON(b []byte, e *Entry, secrets secretNames) []byte {
+	b = append(e.Start.AppendFormat(append(b, `{"time":"`...), "2006-01-02T15:04:05.000Z07:00"), '"')
+	if e.Client.IsValid() {
+		b = append(e.Client.WithZone("").AppendTo(append(appendKey(b, "client"), '"')), '"')
+	}
+	b = appendText(b, "user", e.User)
+	b = appendText(b, "method", []byte(e.Method))
+	b = appendText(b, "host", e.Host)
+	b = appendURL(b, "target", e.Target, secrets)
+	if e.Method != "" {
+		b = appendText(b, "protocol", []byte(e.Version.String()))
+	}
+	b = appendNumber(b, "status", int64(e.Status))
+	b = appendNumber(b, "bytes_sent", e.BytesSent)
+	b = appendNumber(b, "bytes_received", e.BytesReceived)
+	b = appendSeconds(b, "duration", e.Duration)
+	b = appendURL(b, "referer", e.Referer, secrets)
+	b = appendText(b, "user_agent", e.UserAgent)
+	b = appendText(b, "request_id", e.RequestID)
+	if e.TLS != 0 {
+		b = appendText(b, "tls", []byte(tls.VersionName(e.TLS)))
+	}
+	b = appendText(b, "listener", []byte(e.Listener))
+	b = appendText(b, "route", []byte(e.Route))
+	b = appendText(b, "upstream", []byte(e.Upstream))
+	b = appendText(b, "server", []byte(e.Server))
+	if e.UpstreamStatus != 0 {
+		b = appendNumber(b, "upstream_status", int64(e.UpstreamStatus))
+		b = appendSeconds(b, "upstream_connect", e.ConnectTime)
+		b = appendSeconds(b, "upstream_head", e.HeadTime)
+	}
+	return append(b, "}\n"...)
+}
+
+func appendKey(b []byte, key string) []byte {
+	return append(append(append(b, ',', '"'), key...), '"', ':')
+}
+
+func appendNumber(b []byte, key string, n int64) []byte {
+	return strconv.AppendInt(appendKey(b, key), n, 10)
+}
+
+func appendSeconds(b []byte, key string, d time.Duration) []byte {
+	return strconv.AppendFloat(appendKey(b, key), d.Seconds(), 'f', 6, 64)
+}
+
+func appendText(b []byte, key string, text []byte) []byte {
+	if len(text) == 0 {
+		return b
+	}
+	return append(appendJSONEscaped(append(appendKey(b, key), '"'), text), '"')
+}
+
+func appendURL(b []byte, key string, url []byte, secrets secretNames) []byte {
+	if len(url) == 0 {
+		return b
+	}
+	return append(secrets.appendRedacted(append(appendKey(b, key), '"'), url, appendJSONEscaped), '"')
+}
+
+// appendJSONEscaped replaces each byte that is not UTF-8 with U+FFFD. Beyond what JSON asks, it
+// escapes whatever could command a terminal, break the line or turn its direction.
+func appendJSONEscaped(b, text []byte) []byte {
+	for len(text) > 0 {
+		r, size := utf8.DecodeRune(text)
+		switch {
+		case isPlain(text[0]):
+			b = append(b, text[0])
+		case r == '"' || r == '\\':
+			b = append(b, '\\', text[0])
+		case unicode.In(r, unicode.Cc, unicode.Zl, unicode.Zp, unicode.Bidi_Control): // all below U+10000
+			b = append(b, '\\', 'u', hexDigits[r>>12], hexDigits[r>>8&0xf], hexDigits[r>>4&0xf], hexDigits[r&0xf])
+		default:
+			b = utf8.AppendRune(b, r)
+		}
+		text = text[size:]
+	}
+	return b
+}
