@@ -116,6 +116,7 @@ type (
 	Stats struct {
 		Packets         struct{ Received, Passed, Dropped, Forwarded, Answered uint64 }
 		Drops, Observed map[string]uint64
+		Abuse           map[string]uint64
 		Hits            []Hit
 		Interfaces      []struct{ Packets uint64 }
 		HTTP            *struct{ Requests uint64 }

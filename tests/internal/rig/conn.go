@@ -82,13 +82,7 @@ func (c *Conn) Send(text string) error {
 
 // Receive reads one reply.
 func (c *Conn) Receive() (Reply, error) {
-	response, err := http.ReadResponse(c.Reader, nil)
-	if err != nil {
-		return Reply{}, err
-	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	return Reply{response.StatusCode, response.Header, string(body)}, err
+	return Whole(http.ReadResponse(c.Reader, nil))
 }
 
 // AwaitClose returns nil once the server closes or resets the connection, having sent nothing more.
