@@ -34,7 +34,8 @@ type Sources struct {
 	// Main is the main file's path as positions show it, and its key in Files.
 	Main string
 	// Dir is the absolute directory where the main file's relative paths start.
-	Dir   string
+	Dir string
+	// Files holds the main file, and each included one under its absolute path.
 	Files map[string][]byte
 }
 
@@ -129,7 +130,7 @@ type ACME struct {
 	Email     string // may be empty
 	Directory string // the issuer's URL; Let's Encrypt's by default
 	CA        File   // verifies the issuer's own server; not named: the system's roots
-	// Hosts are the names in the routes' host matchers, sorted, without wildcards.
+	// Hosts are the names in the routes' host matchers, sorted, without wildcards or addresses.
 	// Those that a listed certificate covers are among them.
 	Hosts []string
 }

@@ -92,7 +92,7 @@ func TestEmptyFilesGiveTheDefaults(t *testing.T) {
 	for _, text := range []string{"", "\n", "# nothing\n", "---\n", "---\n...\n", byteOrderMark, "{}", "listeners:\nengine:\n", "x-a: 1", "x-a: | # c\n  a\tb\nx-b:\t'a\tb'"} {
 		config := mustParse(t, text)
 		expect(t, "engine", config.Engine, Engine{Driver: "auto", StopTimeout: 30 * time.Second, DrainTimeout: time.Hour})
-		expect(t, "firewall", config.Firewall, Firewall{MaxBans: 250_000, SYNCookies: "auto"})
+		expect(t, "firewall", config.Firewall, Firewall{Abuse: Abuse{BanAfter: 20}, MaxBans: 250_000, SYNCookies: "auto"})
 		expect(t, "listeners", config.Listeners, nil)
 	}
 }
@@ -104,12 +104,12 @@ func TestEveryKeyReachesItsField(t *testing.T) {
 	expect(t, "engine", config.Engine, Engine{4, "epoll", "www", 50 * time.Microsecond, 0, time.Hour})
 	expect(t, "trusted proxies", config.TrustedProxies, []Prefix{
 		{at(4), netip.MustParsePrefix("192.0.2.0/24")}, {at(5), netip.MustParsePrefix("::1/128")}})
-	expect(t, "firewall", config.Firewall, Firewall{MaxBans: 1000, SYNCookies: "auto"})
+	expect(t, "firewall", config.Firewall, Firewall{Abuse: Abuse{BanAfter: 20}, MaxBans: 1000, SYNCookies: "auto"})
 
 	web, plain := config.Listeners[0], config.Listeners[1]
 	expect(t, "addresses", web.Addresses, []Address{{"tcp", ":443"}, {"tcp6", "[::1]:8443"}, {"unix", "/etc/cw/web.sock"}, {"unix", "@web"}})
 	expect(t, "tls", web.TLS, &ListenerTLS{
-		[]Certificate{{File{at(11), "/etc/cw/chain.pem"}, File{at(11), "/keys/key.pem"}}}, File{at(12), "/etc/clients.pem"}})
+		[]Certificate{{File{at(11), "/etc/cw/chain.pem"}, File{at(11), "/keys/key.pem"}}}, nil, File{at(12), "/etc/clients.pem"}})
 	expect(t, "timeouts", web.Timeouts, ListenerTimeouts{3 * time.Second, 24 * time.Hour})
 	expect(t, "default name", plain.Name, "0.0.0.0:80")
 	expect(t, "default timeouts", plain.Timeouts, ListenerTimeouts{10 * time.Second, 75 * time.Second})
@@ -137,11 +137,12 @@ func TestEveryKeyReachesItsField(t *testing.T) {
 	expect(t, "upstreams", config.Upstreams, map[string]Upstream{
 		"api": {at(36), "api",
 			[]Server{
-				{at(38), "https://App.Internal", true, Address{"tcp", "app.internal:443"}, "api.internal"},
-				{at(39), "http+unix:///run/app.sock", false, Address{"unix", "/run/app.sock"}, ""}},
-			UpstreamTLS{CA: File{at(40), "/etc/cw/ca.pem"}, Certificate: Certificate{File{at(40), "/etc/cw/c.pem"}, File{at(40), "/etc/cw/k.pem"}}}},
-		"http://127.0.0.1:3000": {Position: at(32), Name: "http://127.0.0.1:3000",
-			Servers: []Server{{at(32), "http://127.0.0.1:3000", false, Address{"tcp", "127.0.0.1:3000"}, ""}}},
+				{at(38), "https://App.Internal", 1, Negotiate, true, Address{"tcp", "app.internal:443"}, "api.internal"},
+				{at(39), "http+unix:///run/app.sock", 1, HTTP1, false, Address{"unix", "/run/app.sock"}, ""}},
+			UpstreamTLS{CA: File{at(40), "/etc/cw/ca.pem"}, Certificate: Certificate{File{at(40), "/etc/cw/c.pem"}, File{at(40), "/etc/cw/k.pem"}}},
+			RoundRobin, nil, 0},
+		"http://127.0.0.1:3000": {Position: at(32), Name: "http://127.0.0.1:3000", Balance: RoundRobin,
+			Servers: []Server{{at(32), "http://127.0.0.1:3000", 1, HTTP1, false, Address{"tcp", "127.0.0.1:3000"}, ""}}},
 	})
 }
 

@@ -12,6 +12,8 @@ const maxProblems = 200
 type decoder struct {
 	config           *Config
 	errors, warnings []Problem
+	files            fileTree
+	included         int // bytes spliced in so far
 
 	// What the sections must agree on.
 	sockets       sockets
@@ -21,9 +23,10 @@ type decoder struct {
 	inherited     int // bytes of settings that routes have taken from their groups
 }
 
-func newDecoder(sources Sources) *decoder {
+func newDecoder(sources Sources, files fileTree) *decoder {
 	return &decoder{
 		config:        &Config{Sources: sources, Upstreams: map[string]Upstream{}, Limits: map[string]Limit{}},
+		files:         files,
 		sockets:       sockets{},
 		limitLines:    map[string]Position{},
 		unnamedLimits: map[string]int{},
@@ -40,6 +43,8 @@ func (d *decoder) decode(root *node) (*Config, error) {
 	d.decodeUpstreams(top.get("upstreams")) // before the routes that name them
 	d.config.Listeners = d.decodeListeners(top.get("listeners"))
 	d.config.Firewall = d.decodeFirewall(top.get("firewall"))
+	d.config.AccessLog = decodeAccessLog(top.get("access_log"))
+	d.checkProxyProtocolIsTrusted()
 	for _, entry := range top.entries {
 		if strings.HasPrefix(entry.key.text, "x-") {
 			top.ignore(entry.key.text)

@@ -17,10 +17,19 @@ func (d *decoder) decodeFirewall(n *node) Firewall {
 	firewall.Feeds = decodeFeeds(s.get("feeds"), firewall.Observe)
 	firewall.Rules = d.decodeRules(s.get("rules"), firewall.Observe)
 	firewall.Limits = d.decodeSourceLimits(s.get("limits"), firewall.Observe)
+	firewall.Abuse = decodeAbuse(s.get("abuse"))
 	read(s.get("syn_cookies"), &firewall.SYNCookies, oneOf("auto", "always", "never"))
 	read(s.get("max_bans"), &firewall.MaxBans, between(1, mostBans))
 	s.finish()
 	return firewall
+}
+
+func decodeAbuse(n *node) Abuse {
+	var abuse Abuse
+	s := n.section()
+	abuse.Ban, abuse.BanAfter = decodeBan(s)
+	s.finish()
+	return abuse
 }
 
 // decodeMode reports whether something is only observed. An observing firewall

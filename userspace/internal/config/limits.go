@@ -49,18 +49,24 @@ func (d *decoder) decodeLimits(n *node, limits []Limit, route lineage) []Limit {
 // decodeLimit gives "none" a zero rate.
 func decodeLimit(n *node) (limit Limit, ok bool) {
 	errorsBefore := len(n.decoder.errors)
-	limit.BanAfter = defaultBanAfter
 	s := n.sectionOr("requests")
 	read(s.get("name"), &limit.Name, parseName)
 	limit.Requests = decodeRate(s.require("requests"))
+	limit.Ban, limit.BanAfter = decodeBan(s)
+	s.finish()
+	return limit, len(n.decoder.errors) == errorsBefore
+}
+
+// decodeBan reads how long a ban lasts, and which offence of a minute earns it.
+func decodeBan(s *section) (duration time.Duration, after int) {
+	after = defaultBanAfter
 	ban, banAfter := s.get("ban"), s.get("ban_after")
-	read(ban, &limit.Ban, parseTimeout)
-	read(banAfter, &limit.BanAfter, between(1, maxRateCount))
+	read(ban, &duration, parseTimeout)
+	read(banAfter, &after, between(1, maxRateCount))
 	if banAfter != nil && ban == nil {
 		banAfter.fail(`needs "ban", which says for how long`)
 	}
-	s.finish()
-	return limit, len(n.decoder.errors) == errorsBefore
+	return duration, after
 }
 
 func (d *decoder) registerLimit(n *node, limit Limit) {

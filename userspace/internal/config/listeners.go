@@ -1,6 +1,7 @@
 package config
 
 import (
+	"slices"
 	"strconv"
 	"time"
 )
@@ -24,14 +25,30 @@ func (d *decoder) decodeListener(n *node, taken names) Listener {
 	read(s.get("name"), &listener.Name, parseName)
 	taken.claim(n, "the name", listener.Name)
 	read(s.get("protocol"), &listener.Protocol, oneOf("http"))
-	listener.TLS = decodeListenerTLS(s.get("tls"))
+	read(s.get("proxy_protocol"), &listener.ProxyProtocol, parseBool)
 	listener.Timeouts = decodeListenerTimeouts(s.get("timeouts"))
 	listener.Routes = d.decodeRoutes(s.get("routes").list(), listenerScope(listener.Name))
+	listener.TLS = decodeListenerTLS(s.get("tls"), listener.Routes)
 	s.finish()
 	if len(listener.Routes) == 0 {
 		d.warn(n.position, "this listener has no routes, so it answers every request with 404")
 	}
 	return listener
+}
+
+// checkProxyProtocolIsTrusted refuses a listener that would believe nobody's
+// header. Who may reach a Unix socket is for its file's mode to say.
+func (d *decoder) checkProxyProtocolIsTrusted() {
+	trusts := func(feed Feed) bool { return feed.Action == FeedTrust }
+	if len(d.config.TrustedProxies) > 0 || slices.ContainsFunc(d.config.Firewall.Feeds, trusts) {
+		return
+	}
+	isTCP := func(address Address) bool { return address.Network != "unix" }
+	for _, listener := range d.config.Listeners {
+		if listener.ProxyProtocol && slices.ContainsFunc(listener.Addresses, isTCP) {
+			d.fail(listener.Position, `proxy_protocol: only a trusted proxy's header is believed; list the proxies under "trusted_proxies", or in a feed whose action is trust`)
+		}
+	}
 }
 
 func decodeListenerTimeouts(n *node) ListenerTimeouts {
@@ -43,13 +60,21 @@ func decodeListenerTimeouts(n *node) ListenerTimeouts {
 	return timeouts
 }
 
-func decodeListenerTLS(n *node) *ListenerTLS {
+func decodeListenerTLS(n *node, routes []Route) *ListenerTLS {
 	if n == nil {
 		return nil
 	}
 	var tls ListenerTLS
 	s := n.section()
-	for _, item := range s.require("certificates").filledList() {
+	certificates := s.get("certificates")
+	if tls.ACME = decodeACME(s.get("acme"), routes); tls.ACME == nil && certificates == nil {
+		s.lacks(`"certificates" or "acme"`)
+	}
+	list := certificates.filledList
+	if tls.ACME != nil {
+		list = certificates.list
+	}
+	for _, item := range list() {
 		pair := item.section()
 		tls.Certificates = append(tls.Certificates, Certificate{decodeFile(pair.require("cert")), decodeFile(pair.require("key"))})
 		pair.finish()

@@ -22,8 +22,8 @@ type Options struct {
 	As string
 }
 
-// Load reads and checks the file at path. It opens no file that the
-// configuration names: see ReadSecrets.
+// Load reads and checks the file at path, and those that it includes. It opens
+// no other file that the configuration names: see ReadSecrets.
 func Load(path string, options Options) (*Config, error) {
 	text, err := readFile(path)
 	if err != nil {
@@ -37,7 +37,8 @@ func Load(path string, options Options) (*Config, error) {
 	if err != nil {
 		return nil, Errors{{Position{File: path}, "cannot find the configuration's directory: " + err.Error()}}
 	}
-	return Parse(Sources{Main: path, Dir: dir, Files: map[string][]byte{path: text}})
+	files := diskTree{path: append([]byte(nil), text...)}
+	return build(Sources{Main: path, Dir: dir, Files: files}, files)
 }
 
 // Parse builds a Config from its text alone, without touching the disk.
@@ -49,8 +50,13 @@ func Parse(sources Sources) (*Config, error) {
 	if len(text) == 0 {
 		sources.Files = map[string][]byte{sources.Main: nil} // as it comes back from gob
 	}
-	d := newDecoder(sources)
-	return d.decode(d.readYAML(sources.Main, sources.Dir, text))
+	return build(sources, newStoredTree(sources.Files))
+}
+
+func build(sources Sources, files fileTree) (*Config, error) {
+	d := newDecoder(sources, files)
+	main := &origin{decoder: d, dir: sources.Dir, content: sources.Files[sources.Main]}
+	return d.decode(main.readYAML(sources.Main, ""))
 }
 
 // Quick builds the configuration of `run --listen --to --interface`: one
@@ -60,9 +66,9 @@ func Quick(listen, to, nic string) (*Config, error) {
 	if err != nil {
 		return nil, Errors{{Position{File: "--listen"}, "cannot find the working directory: " + err.Error()}}
 	}
-	d := newDecoder(Sources{Dir: dir})
+	d := newDecoder(Sources{Dir: dir}, storedTree{})
 	flag := func(name, value string) *node {
-		return &node{origin: &origin{d, dir}, position: Position{File: name}, kind: scalar, text: value}
+		return &node{origin: &origin{decoder: d, dir: dir}, position: Position{File: name}, kind: scalar, text: value}
 	}
 	object := func(entries ...entry) *node {
 		first := entries[0].value

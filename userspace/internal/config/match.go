@@ -14,11 +14,12 @@ const maxPathLength = 8 << 10
 
 func decodeMatch(s *section) Match {
 	return Match{
-		Hosts:      parseList(s.get("host"), parseHostPattern),
-		Paths:      parseList(s.get("path"), parsePathPrefix),
-		ExactPaths: parseList(s.get("exact_path"), parseExactPath),
-		Methods:    parseList(s.get("methods"), parseMethod),
-		From:       parseList(s.get("from"), ParsePrefix),
+		Hosts:       parseList(s.get("host"), parseHostPattern),
+		Paths:       parseList(s.get("path"), parsePathPrefix),
+		ExactPaths:  parseList(s.get("exact_path"), parseExactPath),
+		PathRegexps: parseList(s.get("path_regex"), parsePathRegexp),
+		Methods:     parseList(s.get("methods"), parseMethod),
+		From:        parseList(s.get("from"), ParsePrefix),
 	}
 }
 
@@ -75,6 +76,16 @@ func parsePathPrefix(text string) (string, error) {
 		path = strings.TrimSuffix(path, "/")
 	}
 	return path, err
+}
+
+func parsePathRegexp(text string) (string, error) {
+	if text == "" || len(text) > maxPathLength {
+		return "", fmt.Errorf("takes a regular expression of 1 to %d bytes", maxPathLength)
+	}
+	if _, err := regexp.Compile(text); err != nil {
+		return "", fmt.Errorf("%.200v; the syntax is Go's, which has no look-around or back-references", err)
+	}
+	return text, nil
 }
 
 // tokenPattern is RFC 9110's token: a method or a header's name.

@@ -27,8 +27,11 @@ type node struct {
 
 // origin is what the nodes of one file share.
 type origin struct {
-	decoder *decoder
-	dir     string // where relative paths start
+	decoder  *decoder
+	dir      string // where relative paths start
+	content  []byte
+	includer *origin // nil for the main file
+	nesting  int     // how many files lie above it
 }
 
 type entry struct{ key, value *node }
@@ -57,13 +60,15 @@ func (n *node) fail(format string, args ...any) {
 	n.decoder.fail(n.position, "%s", message)
 }
 
-// list returns n's items. One value stands for a list of one.
+// list returns n's items, with includes spliced in. One value stands for a list of one.
 func (n *node) list() []*node {
 	switch {
 	case n == nil || n.kind == empty:
 		return nil
 	case n.kind == sequence:
-		return n.items
+		return splice(n.items)
+	case n.isInclude():
+		return splice([]*node{n})
 	}
 	return []*node{n}
 }

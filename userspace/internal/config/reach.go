@@ -55,7 +55,7 @@ func (d *decoder) warnOfShadowedRoutes(routes []Route) {
 			d.warn(route.Position, "no request reaches this route, because the one at %s matches first; move this one above it", owner)
 			continue
 		}
-		if len(match.ExactPaths)+len(match.Methods)+len(match.From) > 0 {
+		if len(match.ExactPaths)+len(match.PathRegexps)+len(match.Methods)+len(match.From) > 0 {
 			continue
 		}
 		if byHosts[hosts] == nil {

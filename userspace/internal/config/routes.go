@@ -12,7 +12,7 @@ import (
 	"github.com/dustin/go-humanize"
 )
 
-// maxInherited bounds the header edits and limits of all routes together. Each
+// maxInherited bounds the settings that add up, over all routes together. Each
 // route carries its groups' too, so their size is a product.
 const maxInherited = 64 << 20
 
@@ -48,6 +48,7 @@ func (d *decoder) actions() []action {
 		{"proxy", func(n *node, r *Route, _ scope) { r.Proxy = d.decodeProxy(n) }, true},
 		{"respond", func(n *node, r *Route, _ scope) { r.Respond = decodeRespond(n) }, false},
 		{"redirect", func(n *node, r *Route, _ scope) { r.Redirect = decodeRedirect(n) }, false},
+		{"files", func(n *node, r *Route, _ scope) { r.Files = d.decodeFiles(n) }, true},
 		{"routes", func(n *node, r *Route, own scope) { r.Routes = d.decodeRoutes(n.filledList(), own) }, false},
 	}
 }
@@ -59,7 +60,7 @@ func (d *decoder) decodeRoutes(items []*node, parent scope) []Route {
 			break
 		}
 		if d.inherited += parent.size; d.inherited > maxInherited {
-			item.fail("the routes inherit more than %s of header edits and limits in all", humanize.IBytes(maxInherited))
+			item.fail("the routes inherit more than %s of settings in all", humanize.IBytes(maxInherited))
 		}
 		routes = append(routes, d.decodeRoute(item, parent))
 	}
@@ -92,12 +93,20 @@ func (d *decoder) decodeSettings(s *section, own *scope) {
 		}
 		return n
 	}
+	includedBefore := d.included
 	settings := &own.settings
 	read(s.get("max_body"), &settings.MaxBody, orNone(parseSize))
 	decodeRouteTimeouts(s.get("timeouts"), &settings.Timeouts)
 	settings.RequestHeaders = extend(settings.RequestHeaders, decodeHeaderEdits(addsUp("request_headers"), requestSide))
 	settings.ResponseHeaders = extend(settings.ResponseHeaders, decodeHeaderEdits(addsUp("response_headers"), responseSide))
 	settings.Limits = d.decodeLimits(addsUp("limit"), settings.Limits, own.lineage)
+	settings.Auth = extend(settings.Auth, d.decodeAuth(addsUp("basic_auth"), addsUp("forward_auth")))
+	if pages := decodeErrorPages(addsUp("errors")); len(pages) > 0 {
+		settings.Errors = append(pages, settings.Errors...)
+	}
+	read(s.get("compress"), &settings.Compress, parseBool)
+	read(s.get("access_log"), &settings.NoAccessLog, parseUnlogged)
+	own.size += d.included - includedBefore
 }
 
 // extend appends without writing into inherited, which siblings share.
@@ -147,7 +156,7 @@ func decodePrefixEdits(s *section, route *Route, chosen *action) {
 	if chosen == nil || chosen.usesPath {
 		return
 	}
-	const useless = "has no effect on a route with %q, and is not inherited; put it on the route that proxies"
+	const useless = "has no effect on a route with %q, and is not inherited; put it on the route that proxies or serves files"
 	if route.StripPrefix {
 		strip.fail(useless, chosen.key)
 	}

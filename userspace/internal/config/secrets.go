@@ -8,28 +8,33 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
+
+	"github.com/cutwater/cutwater/userspace/internal/htpasswd"
 )
 
-// ReadSecrets reads and checks every certificate, key and CA file that c names,
+// ReadSecrets reads and checks every file of c.Files,
 // for the engine, which cannot open them. Each file is read once, so what is
 // checked is what is returned.
 func (c *Config) ReadSecrets() (Secrets, error) {
 	r := secretReader{secrets: Secrets{}}
-	for _, listener := range c.Listeners {
-		if listener.TLS == nil {
-			continue
-		}
-		for _, pair := range listener.TLS.Certificates {
-			r.readPair(pair)
-		}
-		r.readCertificates(listener.TLS.ClientCA)
+	named := c.namedFiles()
+	for _, pair := range named.pairs {
+		r.readPair(pair)
 	}
-	for _, upstream := range c.Upstreams {
-		r.readPair(upstream.TLS.Certificate)
-		r.readCertificates(upstream.TLS.CA)
+	for _, file := range named.authorities {
+		r.readCertificates(file)
 	}
-	for _, feed := range c.Firewall.Feeds {
-		r.readCertificates(feed.CA)
+	for _, file := range named.passwords {
+		r.readPasswords(file)
+	}
+	for _, file := range named.pages {
+		r.read(file)
+	}
+	if len(r.problems) == 0 {
+		for _, listener := range c.Listeners {
+			r.checkWildcardsAreCovered(listener)
+		}
 	}
 	if len(r.problems) > 0 {
 		return nil, Errors(inOrder(r.problems))
@@ -92,6 +97,38 @@ func (r *secretReader) readPair(pair Certificate) {
 	default:
 		r.fail(pair.Key, "%s is not the private key of the first certificate in %s (%v)", pair.Key.Path, pair.Cert.Path, err)
 	}
+}
+
+func (r *secretReader) readPasswords(file File) {
+	if content, ok := r.read(file); ok {
+		if _, err := htpasswd.Parse(content); err != nil {
+			r.fail(file, "%s: %v", file.Path, err)
+		}
+	}
+}
+
+// checkWildcardsAreCovered refuses the hosts that ACME is left to serve and
+// cannot: issuers grant a wildcard only by a DNS challenge.
+func (r *secretReader) checkWildcardsAreCovered(listener Listener) {
+	if listener.TLS == nil || listener.TLS.ACME == nil {
+		return
+	}
+	covered := map[string]bool{}
+	for _, pair := range listener.TLS.Certificates {
+		if parsed, err := tls.X509KeyPair(r.secrets[pair.Cert.Path], r.secrets[pair.Key.Path]); err == nil {
+			for _, name := range parsed.Leaf.DNSNames {
+				covered[strings.ToLower(name)] = true
+			}
+		}
+	}
+	walkRoutes(listener.Routes, func(route *Route) {
+		for _, host := range route.Match.Hosts {
+			if isWildcardHost(host) && !covered[host] {
+				r.problems = append(r.problems, newProblem(route.Position,
+					`host: ACME cannot get a certificate for the wildcard %s; list one under "certificates", or name each host`, quote(host)))
+			}
+		}
+	})
 }
 
 // checkCertificates is stricter than crypto/tls, which skips a damaged block

@@ -33,15 +33,15 @@ type source struct {
 }
 
 // readYAML returns the file's one document, or nil if it is empty or its
-// syntax is bad.
-func (d *decoder) readYAML(name, dir string, content []byte) *node {
-	if len(content) > maxFileSize {
-		d.fail(Position{File: name}, "cannot read the configuration: %v", errTooLarge)
+// syntax is bad. key is the one that the document stands under.
+func (o *origin) readYAML(name, key string) *node {
+	if len(o.content) > maxFileSize {
+		o.decoder.fail(Position{File: name}, "cannot read the configuration: %v", errTooLarge)
 		return nil
 	}
-	text := lineEnds.Replace(strings.TrimPrefix(string(content), byteOrderMark))
+	text := lineEnds.Replace(strings.TrimPrefix(string(o.content), byteOrderMark))
 	text = idleTabs.ReplaceAllString(text, "$1")
-	s := &source{origin: &origin{d, dir}, name: name, lines: strings.Split(text, "\n"), anchors: map[string]*node{}}
+	s := &source{origin: o, name: name, lines: strings.Split(text, "\n"), anchors: map[string]*node{}}
 	if !s.checkCharacters() {
 		return nil
 	}
@@ -49,7 +49,7 @@ func (d *decoder) readYAML(name, dir string, content []byte) *node {
 	if body == nil {
 		return nil
 	}
-	if root := s.convert(body, ""); !s.tooBig {
+	if root := s.convert(body, key); !s.tooBig {
 		return root
 	}
 	return nil

@@ -10,9 +10,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
-var serverSchemes = []string{"http", "https", "http+unix", "https+unix"}
+var serverSchemes = []string{"http", "https", "h2c", "http+unix", "https+unix", "h2c+unix"}
+
+const maxWeight = 1000
 
 func isURL(text string) bool { return strings.Contains(text, "://") }
 
@@ -29,9 +32,12 @@ func (d *decoder) decodeUpstreams(n *node) {
 }
 
 func decodeUpstream(n *node, name string) Upstream {
-	upstream := Upstream{Position: n.position, Name: name}
+	upstream := Upstream{Position: n.position, Name: name, Balance: RoundRobin}
 	s := n.section()
 	servers, tls := s.require("servers"), s.get("tls")
+	read(s.get("balance"), &upstream.Balance, oneOf(RoundRobin, LeastRequests, Hash))
+	upstream.Health = decodeHealth(s.get("health"))
+	read(s.get("proxy_protocol"), &upstream.ProxyProtocol, parseProxyVersion)
 	s.finish()
 
 	var serverName string
@@ -39,7 +45,15 @@ func decodeUpstream(n *node, name string) Upstream {
 	taken := names{}
 	for _, item := range servers.filledList() {
 		fields := item.sectionOr("url")
-		if server, ok := decodeServer(fields.require("url"), serverName, upstream.TLS); ok {
+		server, ok := decodeServer(fields.require("url"), serverName, upstream.TLS)
+		read(fields.get("weight"), &server.Weight, between(1, maxWeight))
+		if upstream.ProxyProtocol != 0 {
+			if server.Protocol == H2C {
+				item.fail("h2c carries many clients on one connection, and proxy_protocol names one client for each; use http, or remove proxy_protocol")
+			}
+			server.Protocol = HTTP1
+		}
+		if ok {
 			taken.claim(item, "the server", server.URL)
 			upstream.Servers = append(upstream.Servers, server)
 		}
@@ -49,6 +63,37 @@ func decodeUpstream(n *node, name string) Upstream {
 		n.decoder.warn(tls.position, "tls has no effect, because no server of this upstream is https")
 	}
 	return upstream
+}
+
+func parseProxyVersion(text string) (int, error) {
+	versions := []string{"none", "v1", "v2"}
+	_, err := oneOf(versions...)(text)
+	return slices.Index(versions, text), err
+}
+
+func decodeHealth(n *node) *Health {
+	if n == nil || n.is(scalar) && n.text == "none" {
+		return nil
+	}
+	health := Health{Every: 2 * time.Second, Timeout: 2 * time.Second, Fails: 3, Passes: 2}
+	const mostInARow = 100
+	s := n.sectionOr("path")
+	read(s.get("path"), &health.Path, parseTarget)
+	read(s.get("every"), &health.Every, parseProbeTime)
+	read(s.get("timeout"), &health.Timeout, parseProbeTime)
+	read(s.get("fails"), &health.Fails, between(1, mostInARow))
+	read(s.get("passes"), &health.Passes, between(1, mostInARow))
+	s.finish()
+	return &health
+}
+
+func parseProbeTime(text string) (time.Duration, error) {
+	const least = 10 * time.Millisecond
+	duration, err := ParseDuration(text)
+	if err == nil && duration < least {
+		err = fmt.Errorf("%s is less than %v; a usual value is 2s", quote(text), least)
+	}
+	return duration, err
 }
 
 func decodeUpstreamTLS(n *node) (tls UpstreamTLS, serverName string) {
@@ -95,7 +140,13 @@ func parseServerURL(text string) (Server, error) {
 	if !slices.Contains(serverSchemes, scheme) {
 		return Server{}, fmt.Errorf("unknown scheme %s; the choices are %s", quote(scheme), strings.Join(serverSchemes, ", "))
 	}
-	server := Server{URL: text, TLS: strings.HasPrefix(scheme, "https")}
+	server := Server{URL: text, Weight: 1, Protocol: HTTP1}
+	switch strings.TrimSuffix(scheme, "+unix") {
+	case "https":
+		server.TLS, server.Protocol = true, Negotiate
+	case "h2c":
+		server.Protocol = H2C
+	}
 	if strings.HasSuffix(scheme, "+unix") {
 		server.Address = Address{"unix", rest}
 		return server, nil
@@ -134,7 +185,7 @@ func (d *decoder) decodeProxy(n *node) string {
 	case !ok || defined:
 	case isURL(name):
 		if server, ok := decodeServer(n, "", UpstreamTLS{}); ok {
-			d.config.Upstreams[name] = Upstream{Position: n.position, Name: name, Servers: []Server{server}}
+			d.config.Upstreams[name] = Upstream{Position: n.position, Name: name, Servers: []Server{server}, Balance: RoundRobin}
 		}
 	case len(d.errors) < maxProblems: // the advice costs a pass over every upstream
 		n.fail("no upstream is named %s; %s", quote(name), d.upstreamAdvice(name))

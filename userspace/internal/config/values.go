@@ -123,14 +123,16 @@ func parseSize(text string) (int64, error) {
 	return int64(size), nil
 }
 
+func parseFilePath(text string) (string, error) {
+	if text == "" || strings.ContainsFunc(text, unicode.IsControl) {
+		return "", errors.New("takes the path of a file")
+	}
+	return text, nil
+}
+
 // decodeFile reads the name of a file. n may be nil.
 func decodeFile(n *node) File {
-	path, ok := parse(n, func(text string) (string, error) {
-		if text == "" || strings.ContainsFunc(text, unicode.IsControl) {
-			return "", errors.New("takes the path of a file")
-		}
-		return text, nil
-	})
+	path, ok := parse(n, parseFilePath)
 	if !ok {
 		return File{}
 	}
