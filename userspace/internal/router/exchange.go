@@ -30,6 +30,7 @@ type exchange struct {
 	pattern     *pathPattern // the route's own that matched, if it has any
 	requestID   [16]byte     // zero until something asks for it
 	user        []byte       // who authentication says the client is; it must last until Serve returns
+	grant       *grant       // nil unless forward_auth has run
 	upload      boundedBody
 	stored      storedContent
 	coding      string // for a reply that suits compression; "": none

@@ -13,12 +13,18 @@ import (
 type proxy struct{ upstream *upstream.Group }
 
 func (a proxy) serve(x *exchange) {
+	x.editPrefix()
+	a.forward(x)
+}
+
+// forward leaves the target as it is.
+func (a proxy) forward(x *exchange) {
 	r, timeouts := x.request, &x.route.Timeouts
 	if isGRPC(r) {
 		r.SetStallTimeout(timeouts.StreamStall)
 	}
-	x.editPrefix()
 	x.addForwarding()
+	x.addIdentity()
 	x.editRequest()
 	x.screenUpgrade()
 

@@ -4,6 +4,7 @@ import (
 	"regexp"
 
 	"github.com/cutwater/cutwater/protocols/message"
+	"github.com/cutwater/cutwater/userspace/internal/auth"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/limit"
 	"github.com/cutwater/cutwater/userspace/internal/upstream"
@@ -25,6 +26,7 @@ type route struct {
 	limits     []*limit.Limit
 	regexps    []*regexp.Regexp
 	errorPages []errorPage
+	guards     []guard
 	children   routeList
 	action     action
 }
@@ -56,6 +58,7 @@ type compiler struct {
 	router    *Router
 	upstreams map[string]*upstream.Group
 	secrets   config.Secrets
+	passwords map[string]*auth.Users // by path
 }
 
 func (c *compiler) route(source *config.Route) (compiled *route, err error) {

@@ -1,0 +1,151 @@
+// Package files finds the file that a path names below a root, and answers requests for it.
+package files
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"strings"
+	"syscall"
+)
+
+// Open fails with one of these, with fs.ErrPermission, or with a fault of the system.
+var (
+	// ErrMissing covers all that is not served: hidden names, folders with no index, links that
+	// leave the root, and whatever is not a regular file.
+	ErrMissing = errors.New("no such file")
+	// ErrNeedsSlash says that the path names a folder with an index, but does not end in a slash.
+	ErrNeedsSlash = errors.New("the folder's path lacks its slash")
+)
+
+// siblings are the precompressed forms of a file, in the order that they are preferred.
+var siblings = []struct{ coding, suffix string }{{"br", ".br"}, {"zstd", ".zst"}, {"gzip", ".gz"}}
+
+// A Folder serves what is below one root. It holds no descriptor: each request opens the root anew,
+// so the root may appear late, or be a link that a deployment swaps. Any goroutine may use it.
+type Folder struct {
+	root  string
+	index []string
+	disk  gate
+}
+
+// NewFolder returns a folder whose index files are tried in the order given.
+func NewFolder(root string, index []string) *Folder {
+	return &Folder{root: root, index: index, disk: newGate()}
+}
+
+// Open finds the file for a decoded path, or its sibling in a coding that the client accepts. The
+// caller must close it. The context bounds every wait for the disk, the file's reads included.
+func (f *Folder) Open(ctx context.Context, urlPath string, accepts func(coding string) bool) (*File, error) {
+	if isHidden(urlPath) {
+		return nil, ErrMissing
+	}
+	if err := f.disk.enter(ctx); err != nil {
+		return nil, err
+	}
+	defer f.disk.leave()
+	root, err := os.OpenRoot(f.root + "/") // with the slash, a FIFO in the root's place fails at once
+	if err != nil {
+		return nil, classify(err)
+	}
+	defer root.Close()
+	found, err := f.find(root, urlPath)
+	if err != nil {
+		return nil, err
+	}
+	file := &File{entry: found, mediaType: mediaType(found.name), ctx: ctx, disk: f.disk}
+	file.preferSibling(root, accepts)
+	return file, nil
+}
+
+func isHidden(urlPath string) bool {
+	for segment := range strings.SplitSeq(urlPath, "/") {
+		if strings.HasPrefix(segment, ".") && segment != ".well-known" {
+			return true
+		}
+	}
+	return false
+}
+
+func (f *Folder) find(root *os.Root, urlPath string) (entry, error) {
+	name, slash := path.Join(".", urlPath), strings.HasSuffix(urlPath, "/")
+	if slash {
+		return f.findIndex(root, name)
+	}
+	found, err := openRegular(root, name)
+	if !errors.Is(err, ErrMissing) {
+		return found, err
+	}
+	if found, err = f.findIndex(root, name); err != nil {
+		return entry{}, err
+	}
+	found.file.Close()
+	return entry{}, ErrNeedsSlash
+}
+
+func (f *Folder) findIndex(root *os.Root, folder string) (entry, error) {
+	for _, index := range f.index {
+		if found, err := openRegular(root, path.Join(folder, index)); !errors.Is(err, ErrMissing) {
+			return found, err
+		}
+	}
+	return entry{}, ErrMissing
+}
+
+// preferSibling swaps the file for its best precompressed form. One that cannot be read is passed over.
+func (f *File) preferSibling(root *os.Root, accepts func(coding string) bool) {
+	for _, sibling := range siblings {
+		found, err := openRegular(root, f.name+sibling.suffix)
+		if err != nil {
+			continue
+		}
+		f.varies = true
+		if accepts(sibling.coding) {
+			f.file.Close()
+			f.entry, f.coding = found, sibling.coding
+			return
+		}
+		found.file.Close()
+	}
+}
+
+// An entry is an open regular file.
+type entry struct {
+	name string
+	file *os.File
+	info fs.FileInfo
+}
+
+// openRegular asks the descriptor what it is, since a name may change between two calls.
+func openRegular(root *os.Root, name string) (entry, error) {
+	// Without O_NONBLOCK, opening a FIFO would wait for its writer.
+	file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
+	if err != nil {
+		return entry{}, classify(err)
+	}
+	info, err := file.Stat()
+	if err == nil && !info.Mode().IsRegular() {
+		err = ErrMissing
+	}
+	if err != nil {
+		file.Close()
+		return entry{}, err
+	}
+	return entry{name, file, info}, nil
+}
+
+// classify turns each failure that only a name can cause into ErrMissing.
+func classify(err error) error {
+	errno, ok := errors.AsType[syscall.Errno](err)
+	if !ok {
+		return ErrMissing // os.Root's own refusal of a path that escapes
+	}
+	switch errno {
+	case syscall.ENOENT, syscall.ENOTDIR, syscall.ENAMETOOLONG, syscall.ELOOP, syscall.ENXIO, syscall.EINVAL:
+		return ErrMissing
+	default:
+		return err
+	}
+}
