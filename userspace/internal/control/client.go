@@ -70,6 +70,15 @@ func (c *Client) Status() (report.Status, error) { return status.send(c, none{})
 // Reload applies the configuration file, whole or not at all.
 func (c *Client) Reload() (report.ReloadResult, error) { return reload.send(c, none{}) }
 
+// Upstreams describes the health and load of every server.
+func (c *Client) Upstreams() (report.Upstreams, error) { return upstreams.send(c, none{}) }
+
+// SetDrained takes a server out, or back in.
+func (c *Client) SetDrained(r report.DrainRequest) error {
+	_, err := drain.send(c, r)
+	return err
+}
+
 // answerTimeout keeps a script from waiting for ever on a daemon that is stuck.
 const answerTimeout = 5 * time.Minute
 

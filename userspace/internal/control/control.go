@@ -31,6 +31,8 @@ type Daemon interface {
 	Status() (report.Status, error)
 	Reload() (report.ReloadResult, error)
 	RefreshFeeds(report.RefreshRequest) (report.Feeds, error)
+	Upstreams() (report.Upstreams, error)
+	SetDrained(report.DrainRequest) error
 }
 
 var (
@@ -46,4 +48,6 @@ var (
 	detachAll = define("detach-all", func(d Daemon, _ none) (none, error) { return none{}, d.DetachAll() })
 	status    = define("status", query(Daemon.Status))
 	reload    = define("reload", query(Daemon.Reload))
+	upstreams = define("upstreams", query(Daemon.Upstreams))
+	drain     = define("drain", func(d Daemon, r report.DrainRequest) (none, error) { return none{}, d.SetDrained(r) })
 )

@@ -28,8 +28,9 @@ type UpstreamServer struct {
 	Error string `json:"error"`
 }
 
-// ServerRequest names one server of an upstream.
-type ServerRequest struct {
-	Name   string `json:"name"`
-	Server string `json:"server"`
+// DrainRequest takes one server of an upstream out, or back in.
+type DrainRequest struct {
+	Name    string `json:"name"`
+	Server  string `json:"server"`
+	Drained bool   `json:"drained"`
 }

@@ -11,14 +11,26 @@ import (
 // logInterval is the least time between two lines about one server.
 const logInterval = 5 * time.Second
 
-// noteFailure counts and logs err, unless the client is to blame for it.
-func (s *server) noteFailure(r *message.Request, err error) {
-	if _, refused := errors.AsType[*message.Refusal](err); refused || r.Err() != nil {
-		return
-	}
-	s.pools.failures.Add(1)
-	if failures := s.log.due(time.Now()); failures > 0 {
-		s.pools.logger.Warn("upstream failed", "server", s.url, "error", err, "failures", failures)
+// A failure is a round trip that brought no head.
+type failure struct {
+	err error
+	// unsent says that another server may have the request.
+	unsent bool
+	// midUpload says that the client still owed some of the body, and so may be the cause.
+	midUpload bool
+}
+
+func clientsFault(r *message.Request, err error) bool {
+	_, refused := errors.AsType[*message.Refusal](err)
+	return refused || r.Err() != nil
+}
+
+// countFailure counts and logs an error that the client is not known to have caused.
+func (m *member) countFailure(err error) {
+	m.failures.Add(1)
+	m.server.pools.failures.Add(1)
+	if failures := m.server.log.due(time.Now()); failures > 0 {
+		m.server.pools.logger.Warn("upstream failed", "server", m.name.Server, "error", err, "failures", failures)
 	}
 }
 

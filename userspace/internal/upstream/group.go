@@ -1,17 +1,21 @@
 package upstream
 
 import (
+	"net/http"
 	"net/netip"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"github.com/cutwater/cutwater/protocols/message"
 )
 
-// A Group is the servers of one upstream. Any goroutine may use it.
+var errAllDrained = &message.Refusal{Status: http.StatusServiceUnavailable, Reason: "every server is drained"}
+
+// A Group is the servers of one upstream in one configuration. Any goroutine may use it.
 type Group struct {
-	servers []*server
-	turns   atomic.Uint64
+	balance string
+	members []*member
+	turns   sync.Mutex // guards each member's credit
 }
 
 // A Call tunes one round trip.
@@ -36,26 +40,30 @@ type Attempt struct {
 	Status int
 }
 
-// RoundTrip sends r to the server whose turn it is. While the request has reached no server, it goes
-// on to the next, trying each once. The error is that of the last one.
+// RoundTrip sends r to the server that the balance chooses. While the request has reached no server,
+// it goes on to the next, trying each once. The error is that of the last one, or a *message.Refusal
+// if all are drained.
 func (g *Group) RoundTrip(r *message.Request, call Call) (message.Reply, error) {
-	first := g.nextTurn()
-	for tried := 1; ; tried++ {
-		server := g.servers[(first+tried-1)%len(g.servers)]
-		reply, unsent, err := server.roundTrip(r, call)
-		if err == nil {
-			return reply, nil
+	var err error = errAllDrained
+	tried := make([]*member, 0, 4)
+	for {
+		m := g.choose(call.Client.Addr(), tried)
+		if m == nil {
+			return nil, err
 		}
-		server.noteFailure(r, err)
-		if !unsent || tried == len(g.servers) || r.Err() != nil {
+		tried = append(tried, m)
+		load := m.admit(call.Worker)
+		if load == nil {
+			continue
+		}
+		x, failed := m.roundTrip(r, &call)
+		if x != nil {
+			x.member, x.load = m, load
+			return x, nil
+		}
+		load.ended.Add(1)
+		if err = failed.err; !failed.unsent || r.Err() != nil {
 			return nil, err
 		}
 	}
-}
-
-func (g *Group) nextTurn() int {
-	if len(g.servers) == 1 {
-		return 0 // spares the workers a write to shared memory
-	}
-	return int((g.turns.Add(1) - 1) % uint64(len(g.servers)))
 }

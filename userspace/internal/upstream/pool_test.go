@@ -25,7 +25,7 @@ type fixture struct {
 	origin *httptest.Server
 	pools  *Pools
 	group  *Group
-	idle   *idlePool
+	server *server
 	log    bytes.Buffer
 }
 
@@ -43,7 +43,7 @@ func newFixture(t *testing.T) *fixture {
 		t.Fatal(err)
 	}
 	f.pools.Activate(set)
-	f.group, f.idle = groups["app"], &groups["app"].servers[0].idle
+	f.group, f.server = groups["app"], groups["app"].members[0].server
 	return f
 }
 
@@ -85,9 +85,9 @@ func TestEachWorkerReusesItsLatestConnection(t *testing.T) {
 func TestIdleConnectionsExpire(t *testing.T) {
 	f := newFixture(t)
 	name := f.finish(f.begin(0))
-	for _, sweeps := range []int{maxIdleSweeps / 2, maxIdleSweeps / 2, maxIdleSweeps} {
+	for _, sweeps := range []int64{maxIdleSweeps / 2, maxIdleSweeps / 2, maxIdleSweeps} {
 		for range sweeps {
-			f.idle.sweep()
+			f.pools.sweep()
 		}
 		if kept := f.finish(f.begin(0)) == name; kept != (sweeps < maxIdleSweeps) {
 			t.Errorf("after %d sweeps, kept is %v", sweeps, kept)
@@ -96,9 +96,9 @@ func TestIdleConnectionsExpire(t *testing.T) {
 }
 
 func TestAFullStackTakesNoMore(t *testing.T) {
-	stack := new(idlePool).of(0)
+	stack := new(idleStack)
 	for i := range maxIdle + 1 {
-		if stack.put(&connection{}) != (i < maxIdle) {
+		if stack.put(&connection{server: new(server)}) != (i < maxIdle) {
 			t.Fatalf("wrong answer to connection %d", i)
 		}
 	}
@@ -109,7 +109,7 @@ func TestAClosedConnectionIsNotReused(t *testing.T) {
 	reply := f.begin(0)
 	f.finish(reply)
 	f.origin.CloseClientConnections()
-	for deadline := time.Now().Add(30 * time.Second); reply.(*connection).client.Reusable(); time.Sleep(time.Millisecond) {
+	for deadline := time.Now().Add(30 * time.Second); reply.(*exchange).carrier.(*connection).Reusable(); time.Sleep(time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatal("the close never arrived")
 		}
@@ -121,7 +121,7 @@ func TestARetiredServerFinishesItsExchangesAndKeepsNothing(t *testing.T) {
 	f := newFixture(t)
 	reply := f.begin(0)
 	f.pools.Activate(&Set{})
-	if f.finish(reply) == "" || f.idle.of(0).pop() != nil {
+	if f.finish(reply) == "" || f.server.idle.of(0).pop() != nil {
 		t.Error("want a whole reply and an empty pool")
 	}
 }

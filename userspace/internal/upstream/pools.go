@@ -1,70 +1,128 @@
-// Package upstream sends requests to groups of servers over pooled connections.
+// Package upstream balances requests over groups of servers, on pooled connections, and watches the
+// servers' health.
+//
+// A Group chooses a member, the member's server finds a connection, and an exchange holds both until
+// the reply is closed. Groups and members are made anew for each configuration; records and servers last.
 package upstream
 
 import (
 	"context"
 	"log/slog"
+	"maps"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
 // A DialFunc connects to a server, on the worker that ctx carries.
 type DialFunc func(ctx context.Context, network, address string) (net.Conn, error)
 
-// Pools owns the idle connections to every server of the active Set, and the goroutine that
-// expires them.
+// Pools owns the connections to every server of the active Set, the goroutine that expires them, and
+// a goroutine for each server that is probed.
 type Pools struct {
 	dial     DialFunc
 	logger   *slog.Logger
 	failures atomic.Uint64
 
-	stop    context.CancelFunc
-	sweeper sync.WaitGroup
+	stop       context.CancelFunc // ends the sweeps
+	background sync.WaitGroup
+	active     atomic.Pointer[Set]
 
-	mu     sync.Mutex
-	active map[identity]*server // replaced, never changed
+	mu      sync.Mutex // one change at a time; guards what follows
+	drained map[Name]bool
+	probers map[prober]context.CancelFunc
 }
 
 // NewPools returns pools with no active set. The caller must close them.
 func NewPools(dial DialFunc, logger *slog.Logger) *Pools {
 	ctx, stop := context.WithCancel(context.Background())
 	p := &Pools{dial: dial, logger: logger, stop: stop}
-	p.sweeper.Go(func() { p.sweepUntil(ctx.Done()) })
+	p.active.Store(&Set{})
+	p.background.Go(func() { p.sweepUntil(ctx.Done()) })
 	return p
 }
 
-// Activate keeps the connections to the set's servers and retires all others: idle ones close now,
-// and busy ones when their exchange is over.
+// Activate starts the set's probes, keeps the connections to its servers and retires all others: idle
+// ones close now, and busy ones when their exchange is over.
 func (p *Pools) Activate(set *Set) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for id, old := range p.active {
+	for id, old := range p.active.Swap(set).servers {
 		if set.servers[id] != old {
-			old.idle.retire()
+			old.retire()
 		}
 	}
 	for _, server := range set.servers {
-		server.idle.retired.Store(false)
+		server.retired.Store(false)
 	}
-	p.active = set.servers
+	p.applyDrains()
+	p.replaceProbers(set)
+}
+
+func (p *Pools) replaceProbers(set *Set) {
+	outdated := p.probers
+	p.probers = map[prober]context.CancelFunc{}
+	for _, m := range set.members {
+		m.health.setProbed(m.checks != nil)
+		if m.checks == nil {
+			continue
+		}
+		wanted := prober{&m.health, m.server, *m.checks}
+		if p.probers[wanted] = outdated[wanted]; outdated[wanted] == nil {
+			ctx, stop := context.WithCancel(context.Background())
+			p.probers[wanted] = stop
+			p.background.Go(func() { wanted.run(ctx) })
+		}
+		delete(outdated, wanted)
+	}
+	for _, stop := range outdated {
+		stop()
+	}
+}
+
+// Drain keeps new requests from exactly these servers, in the active set and in later ones.
+func (p *Pools) Drain(names []Name) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.drained = map[Name]bool{}
+	for _, name := range names {
+		p.drained[name] = true
+	}
+	p.applyDrains()
+}
+
+func (p *Pools) applyDrains() {
+	for name, m := range p.active.Load().members {
+		m.drained.Store(p.drained[name])
+	}
+}
+
+// Report describes the active set.
+func (p *Pools) Report() report.Upstreams {
+	groups := p.active.Load().groups
+	all := report.Upstreams{Upstreams: []report.Upstream{}}
+	for _, name := range slices.Sorted(maps.Keys(groups)) {
+		described := report.Upstream{Name: name, Balance: groups[name].balance}
+		for _, m := range groups[name].members {
+			described.Servers = append(described.Servers, m.describe())
+		}
+		all.Upstreams = append(all.Upstreams, described)
+	}
+	return all
 }
 
 // Failures returns how often a server could not be reached or broke off an exchange.
 func (p *Pools) Failures() uint64 { return p.failures.Load() }
 
-// Close retires every connection.
+// Close ends the probes and retires every connection.
 func (p *Pools) Close() {
 	p.stop()
-	p.sweeper.Wait()
 	p.Activate(&Set{})
-}
-
-func (p *Pools) activeServers() map[identity]*server {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.active
+	p.background.Wait()
 }
 
 func (p *Pools) sweepUntil(done <-chan struct{}) {
@@ -75,9 +133,17 @@ func (p *Pools) sweepUntil(done <-chan struct{}) {
 		case <-done:
 			return
 		case <-ticker.C:
-			for _, server := range p.activeServers() {
-				server.idle.sweep()
-			}
+			p.sweep()
 		}
+	}
+}
+
+func (p *Pools) sweep() {
+	set := p.active.Load()
+	for _, server := range set.servers {
+		server.sweep()
+	}
+	for _, m := range set.members {
+		m.health.sweep()
 	}
 }

@@ -7,45 +7,54 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"sync/atomic"
+	"time"
 
 	"github.com/cutwater/cutwater/protocols/http1"
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/protocols/tls"
-	"github.com/cutwater/cutwater/userspace/internal/config"
+	"github.com/cutwater/cutwater/userspace/internal/proxyproto"
 )
 
-// A server is one place to send requests to. It lasts for as long as configurations name it.
+// A server is one place to connect to, with the connections to it. Upstreams may share one.
 type server struct {
-	pools   *Pools
-	url     string
-	address config.Address
-	tls     *cryptotls.Config // nil for plain HTTP
-	idle    idlePool
-	log     failureLog
+	identity
+	pools *Pools
+	named bool              // its address holds a DNS name
+	tls   *cryptotls.Config // nil for plain HTTP
+	log   failureLog
+
+	retired atomic.Bool
+	sweeps  atomic.Int64
+	idle    perWorker[idleStack]
 }
 
 // roundTrip tries a pooled connection, then at most one new one: a request that makes the server
-// hang up must not use up the whole pool. unsent says that another server may have the request.
-func (s *server) roundTrip(r *message.Request, call Call) (reply message.Reply, unsent bool, err error) {
-	home := s.idle.of(call.Worker)
-	if c := home.take(); c != nil {
-		consumed, err := c.send(r, call.CallOptions)
-		if err == nil {
-			return c, false, nil
+// hang up must not use up the whole pool.
+func (s *server) roundTrip(r *message.Request, call *Call) (*exchange, failure) {
+	if len(r.Host) == 0 {
+		r.Host = s.authority()
+	}
+	x := s.pooled(call.Worker)
+	for {
+		reused := x != nil
+		var err error
+		if !reused {
+			if x, err = s.connect(r, call); err != nil {
+				return nil, failure{err: err, unsent: true}
+			}
 		}
-		if consumed || r.Err() != nil || !mayRepeat(r, err) {
-			return nil, false, err
+		if err = x.send(r, call.CallOptions); err == nil {
+			return x, failure{}
 		}
+		if x.upload.touched.Load() {
+			return nil, failure{err: err, midUpload: !x.upload.ended.Load()}
+		}
+		if !reused || r.Err() != nil || !mayRepeat(r, err) {
+			return nil, failure{err: err, unsent: errors.Is(err, message.ErrNotSent)}
+		}
+		x = nil
 	}
-	conn, err := s.connect(r.Context(), call)
-	if err != nil {
-		return nil, true, err
-	}
-	c := &connection{client: http1.NewClientConn(conn), server: s, home: home}
-	if consumed, err := c.send(r, call.CallOptions); err != nil {
-		return nil, !consumed && errors.Is(err, message.ErrNotSent), err
-	}
-	return c, false, nil
 }
 
 // mayRepeat reports whether a request that failed on a pooled connection can do no harm if sent again.
@@ -59,19 +68,57 @@ func mayRepeat(r *message.Request, err error) bool {
 	}
 }
 
-func (s *server) connect(ctx context.Context, call Call) (net.Conn, error) {
+func (s *server) pooled(worker int) *exchange {
+	if c := s.idle.of(worker).take(); c != nil {
+		return c.begin()
+	}
+	return nil
+}
+
+// connect finds r a connection within the call's time for that.
+func (s *server) connect(r *message.Request, call *Call) (*exchange, error) {
+	if call.Tried != nil {
+		defer func(start time.Time) { call.Tried.Connect = time.Since(start) }(time.Now())
+	}
+	ctx := r.Context()
 	if call.ConnectTimeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, call.ConnectTimeout)
 		defer cancel()
 	}
+	// A PROXY header speaks for one client, so its connection can serve no other.
+	return s.open(ctx, call, s.proxyProtocol == 0)
+}
+
+// open makes a new connection, which joins the worker's pool if keep is set.
+func (s *server) open(ctx context.Context, call *Call, keep bool) (*exchange, error) {
+	conn, err := s.dial(ctx, call)
+	if err != nil {
+		return nil, err
+	}
+	c := &connection{ClientConn: http1.NewClientConn(conn), server: s, age: s.newAge()}
+	if keep {
+		c.home = s.idle.of(call.Worker)
+	}
+	return c.begin(), nil
+}
+
+func (s *server) dial(ctx context.Context, call *Call) (net.Conn, error) {
 	conn, err := s.pools.dial(ctx, s.address.Network, s.address.Address)
-	if err != nil || s.tls == nil {
-		return conn, err
+	if err != nil {
+		return nil, err
+	}
+	if s.proxyProtocol != 0 {
+		if _, err := conn.Write(proxyproto.Append(nil, s.proxyProtocol, call.Client, call.Local)); err != nil {
+			conn.Close()
+			return nil, fmt.Errorf("send the PROXY header: %w", err)
+		}
+	}
+	if s.tls == nil {
+		return conn, nil
 	}
 	secure, err := tls.Client(ctx, conn, s.tls)
 	if err != nil {
-		conn.Close()
 		return nil, fmt.Errorf("TLS handshake: %w", err)
 	}
 	return secure, nil

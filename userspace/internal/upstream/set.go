@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
+	"net/netip"
 
 	"github.com/cutwater/cutwater/userspace/internal/config"
 )
@@ -12,8 +13,10 @@ import (
 // sessionsKept bounds a server's TLS session cache, which has one name to remember.
 const sessionsKept = 4
 
-// A Set is the servers of one configuration. Building it changes nothing that serves.
+// A Set is the upstreams of one configuration. Building it changes nothing that serves.
 type Set struct {
+	groups  map[string]*Group
+	members map[Name]*member
 	servers map[identity]*server
 }
 
@@ -21,56 +24,77 @@ type Set struct {
 // of TLS files, so a connection verified under an old CA does not outlive it.
 type identity struct {
 	address              config.Address
+	protocol             string
+	proxyProtocol        int
 	secure, skipVerify   bool
 	serverName           string
 	ca, certificate, key string
 }
 
 // Build returns a group for each upstream, and the set to activate once they serve. A server that
-// the active set has too keeps its connections and TLS sessions.
+// the active set has too keeps its connections, TLS sessions, health and counters.
 func (p *Pools) Build(upstreams map[string]config.Upstream, secrets config.Secrets) (map[string]*Group, *Set, error) {
-	b := builder{pools: p, secrets: secrets, previous: p.activeServers(), servers: map[identity]*server{}}
-	groups := make(map[string]*Group, len(upstreams))
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	set := &Set{groups: map[string]*Group{}, members: map[Name]*member{}, servers: map[identity]*server{}}
+	b := builder{pools: p, secrets: secrets, previous: p.active.Load(), next: set}
 	for name, upstream := range upstreams {
-		group := &Group{}
-		for _, member := range upstream.Servers {
-			server, err := b.server(member, upstream.TLS)
+		group := &Group{balance: upstream.Balance}
+		for _, source := range upstream.Servers {
+			server, err := b.server(source, upstream)
 			if err != nil {
 				return nil, nil, fmt.Errorf("%s: upstream %s: %w", upstream.Position, name, err)
 			}
-			group.servers = append(group.servers, server)
+			record := b.record(Name{name, source.URL})
+			m := &member{record: record, server: server, checks: upstream.Health, weight: source.Weight, seed: hashSeed(source.URL)}
+			group.members, set.members[m.name] = append(group.members, m), m
 		}
-		groups[name] = group
+		set.groups[name] = group
 	}
-	return groups, &Set{servers: b.servers}, nil
+	return set.groups, set, nil
 }
 
 type builder struct {
-	pools             *Pools
-	secrets           config.Secrets
-	previous, servers map[identity]*server
+	pools          *Pools
+	secrets        config.Secrets
+	previous, next *Set
 }
 
-func (b *builder) server(member config.Server, settings config.UpstreamTLS) (*server, error) {
-	id := identity{address: member.Address}
-	if member.TLS {
-		id.secure, id.skipVerify, id.serverName = true, settings.SkipVerify, member.ServerName
+func (b *builder) record(name Name) *record {
+	if known := b.previous.members[name]; known != nil {
+		return known.record
+	}
+	r := &record{name: name, health: health{logger: b.pools.logger.With("upstream", name.Upstream, "server", name.Server)}}
+	r.drained.Store(b.pools.drained[name])
+	return r
+}
+
+func (b *builder) server(source config.Server, upstream config.Upstream) (*server, error) {
+	id := identity{address: source.Address, protocol: source.Protocol, proxyProtocol: upstream.ProxyProtocol}
+	settings := upstream.TLS
+	if source.TLS {
+		id.secure, id.skipVerify, id.serverName = true, settings.SkipVerify, source.ServerName
 		id.ca = string(b.secrets[settings.CA.Path])
 		id.certificate = string(b.secrets[settings.Certificate.Cert.Path])
 		id.key = string(b.secrets[settings.Certificate.Key.Path])
 	}
-	s := cmp.Or(b.servers[id], b.previous[id])
+	s := cmp.Or(b.next.servers[id], b.previous.servers[id])
 	if s == nil {
-		s = &server{pools: b.pools, url: member.URL, address: member.Address}
-		if member.TLS {
+		s = &server{identity: id, pools: b.pools, named: isNamed(source.Address)}
+		if source.TLS {
 			var err error
-			if s.tls, err = b.clientTLS(member.ServerName, settings); err != nil {
+			if s.tls, err = b.clientTLS(source.ServerName, settings); err != nil {
 				return nil, err
 			}
 		}
 	}
-	b.servers[id] = s
+	b.next.servers[id] = s
 	return s, nil
+}
+
+func isNamed(address config.Address) bool {
+	_, err := netip.ParseAddrPort(address.Address)
+	return address.Network != "unix" && err != nil
 }
 
 func (b *builder) clientTLS(serverName string, settings config.UpstreamTLS) (*tls.Config, error) {

@@ -1,0 +1,88 @@
+package supervisor
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/cutwater/cutwater/userspace/internal/config"
+	"github.com/cutwater/cutwater/userspace/internal/ipc"
+	"github.com/cutwater/cutwater/userspace/internal/report"
+)
+
+// maxNamesShown bounds the list in an error about an unknown name.
+const maxNamesShown = 20
+
+// A drainSet is the servers that operators have taken out. The supervisor's changing lock guards it.
+type drainSet []ipc.Drain
+
+func (d *drainSet) command() *ipc.Drains { return &ipc.Drains{Servers: slices.Clone(*d)} }
+
+func (d *drainSet) set(server ipc.Drain, drained bool) {
+	*d = slices.DeleteFunc(*d, func(other ipc.Drain) bool { return other == server })
+	if drained {
+		*d = append(*d, server)
+	}
+}
+
+// follow forgets the servers that have left the configuration, so that one that returns is in use.
+func (d *drainSet) follow(current *config.Config) {
+	*d = slices.DeleteFunc(*d, func(server ipc.Drain) bool { return findServer(current, server) != nil })
+}
+
+// Upstreams describes the health and load of every server.
+func (s *supervisor) Upstreams() (report.Upstreams, error) {
+	event, err := s.engine.Load().call(ipc.Command{Upstreams: true}, reportTimeout)
+	if err != nil {
+		return report.Upstreams{}, fmt.Errorf("%w; try again once `cutwater status` is ready", err)
+	}
+	if event.Upstreams == nil {
+		return report.Upstreams{}, errors.New("the engine's answer is empty")
+	}
+	return *event.Upstreams, nil
+}
+
+// SetDrained takes a server out or back in, and returns once the engine obeys.
+func (s *supervisor) SetDrained(request report.DrainRequest) error {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	server := ipc.Drain{Upstream: request.Name, Server: request.Server}
+	if err := findServer(s.current.Load().config, server); err != nil {
+		return err
+	}
+	s.drains.set(server, request.Drained)
+	s.logger.Info("an operator changed a server", "upstream", server.Upstream, "server", server.Server, "drained", request.Drained)
+	if _, err := s.engine.Load().call(ipc.Command{Drained: s.drains.command()}, changeTimeout); err != nil {
+		return fmt.Errorf("%w; the change is recorded, and holds once an engine serves", err)
+	}
+	return nil
+}
+
+// findServer returns an error that lists the choices, unless the configuration has the server.
+func findServer(current *config.Config, wanted ipc.Drain) error {
+	upstream, known := current.Upstreams[wanted.Upstream]
+	if !known {
+		names := slices.Sorted(maps.Keys(current.Upstreams))
+		return fmt.Errorf("no upstream is named %q; the configuration has %s", wanted.Upstream, listNames(names))
+	}
+	var urls []string
+	for _, server := range upstream.Servers {
+		urls = append(urls, server.URL)
+	}
+	if !slices.Contains(urls, wanted.Server) {
+		return fmt.Errorf("upstream %s has no server %q; it has %s", wanted.Upstream, wanted.Server, listNames(urls))
+	}
+	return nil
+}
+
+func listNames(names []string) string {
+	switch {
+	case len(names) == 0:
+		return "none"
+	case len(names) > maxNamesShown:
+		return strings.Join(names[:maxNamesShown], ", ") + " and more, which `cutwater upstreams` lists"
+	}
+	return strings.Join(names, ", ")
+}

@@ -1,0 +1,42 @@
+package upstream
+
+import "time"
+
+// Time is counted in sweeps, so that a request need not read the clock.
+const (
+	sweepInterval = 5 * time.Second
+	maxIdleSweeps = int64(time.Minute / sweepInterval)
+	// maxNamedSweeps ends even a busy connection to a DNS name, so that a changed record is followed.
+	maxNamedSweeps = int64(30 * time.Second / sweepInterval)
+)
+
+// An age holds the server's count of sweeps when a connection was opened, and last used.
+type age struct{ opened, used int64 }
+
+func (s *server) newAge() age {
+	now := s.sweeps.Load()
+	return age{now, now}
+}
+
+// outlived reports whether a connection should get no more requests.
+func (s *server) outlived(a age) bool {
+	now := s.sweeps.Load()
+	return s.retired.Load() || now-a.used >= maxIdleSweeps || s.named && now-a.opened >= maxNamedSweeps
+}
+
+func (s *server) sweep() {
+	s.sweeps.Add(1)
+	s.prune()
+}
+
+// retire closes every idle connection, and the others as they become idle.
+func (s *server) retire() {
+	s.retired.Store(true)
+	s.prune()
+}
+
+func (s *server) prune() {
+	for _, stack := range s.idle.all() {
+		stack.prune()
+	}
+}

@@ -1,0 +1,99 @@
+package upstream
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/binary"
+	"math"
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+
+	"github.com/cutwater/cutwater/userspace/internal/config"
+)
+
+// usualMembers is the most servers that are chosen among without allocating.
+const usualMembers = 64
+
+// choose returns an undrained server that is not among those tried, or nil. One that is down comes last.
+func (g *Group) choose(client netip.Addr, tried []*member) *member {
+	if len(g.members) == 1 && len(tried) == 0 {
+		return g.members[0] // admit sees a drain
+	}
+	candidates := g.candidates(make([]*member, 0, usualMembers), tried)
+	switch {
+	case len(candidates) == 0:
+		return nil
+	case g.balance == config.Hash && client.IsValid():
+		return highestScore(candidates, client)
+	case g.balance == config.LeastRequests:
+		candidates = leastLoaded(candidates)
+	}
+	return g.nextTurn(candidates)
+}
+
+func (g *Group) candidates(found, tried []*member) []*member {
+	for _, lastResort := range [...]bool{false, true} {
+		for _, m := range g.members {
+			if !m.drained.Load() && (lastResort || !m.health.down.Load()) && !slices.Contains(tried, m) {
+				found = append(found, m)
+			}
+		}
+		if len(found) > 0 {
+			break
+		}
+	}
+	return found
+}
+
+// nextTurn is smooth weighted round robin: each candidate earns its weight, and the richest pays for
+// all. A heavy server's turns are thus spread among the others'.
+func (g *Group) nextTurn(candidates []*member) *member {
+	g.turns.Lock()
+	defer g.turns.Unlock()
+	richest, earned := candidates[0], 0
+	for _, m := range candidates {
+		m.credit += m.weight
+		earned += m.weight
+		if m.credit > richest.credit {
+			richest = m
+		}
+	}
+	richest.credit -= earned
+	return richest
+}
+
+// leastLoaded keeps the candidates that have the fewest requests in flight for their weight.
+func leastLoaded(candidates []*member) []*member {
+	least, lowest := candidates[:0], math.Inf(1)
+	for _, m := range candidates {
+		active, _ := m.requests()
+		switch share := float64(active) / float64(m.weight); {
+		case share < lowest:
+			least, lowest = append(least[:0], m), share
+		case share == lowest:
+			least = append(least, m)
+		}
+	}
+	return least
+}
+
+// highestScore is weighted rendezvous hashing. A score depends on one client and one server alone, so
+// a server that comes or goes moves only its own clients, and every engine agrees.
+func highestScore(candidates []*member, client netip.Addr) *member {
+	address := client.As16()
+	high, low := binary.BigEndian.Uint64(address[:8]), binary.BigEndian.Uint64(address[8:])
+	score := func(m *member) float64 {
+		hash := mix(mix(m.seed, high), low)
+		uniform := (float64(hash>>12) + 0.5) / (1 << 52)
+		return -float64(m.weight) / math.Log(uniform)
+	}
+	return slices.MaxFunc(candidates, func(a, b *member) int { return cmp.Compare(score(a), score(b)) })
+}
+
+func mix(a, b uint64) uint64 { return rand.NewPCG(a, b).Uint64() }
+
+func hashSeed(url string) uint64 {
+	sum := sha256.Sum256([]byte(url))
+	return binary.BigEndian.Uint64(sum[:])
+}

@@ -1,0 +1,92 @@
+package upstream
+
+import (
+	"io"
+	"net"
+	"sync/atomic"
+
+	"github.com/cutwater/cutwater/protocols/message"
+)
+
+// A carrier is a connection that has been set aside for one round trip.
+type carrier interface {
+	message.RoundTripper
+	// release gives it back. clean says that the exchange neither failed nor took the connection over.
+	release(clean bool)
+}
+
+// An exchange stands in for a reply, so that closing the reply frees its connection and its place in
+// the server's load.
+type exchange struct {
+	message.Reply
+	carrier   carrier
+	request   *message.Request
+	upload    watchedBody
+	takenOver bool
+
+	member *member
+	load   *load
+}
+
+// send waits for the reply's head. After an error the carrier has been released.
+func (x *exchange) send(r *message.Request, options message.CallOptions) (err error) {
+	x.request, x.upload = r, watchedBody{Body: r.Body}
+	if r.Body != nil {
+		r.Body = &x.upload
+	}
+	if x.Reply, err = x.carrier.RoundTrip(r, options); err != nil {
+		r.Body = x.upload.Body
+		x.carrier.release(false)
+	}
+	return err
+}
+
+// Next passes a piece of the reply on, and reports a server that breaks it off.
+func (x *exchange) Next() ([]byte, error) {
+	piece, err := x.Reply.Next()
+	if err != nil && err != io.EOF && !clientsFault(x.request, err) { //nolint:errorlint // an error that wraps io.EOF is no clean end
+		x.member.countFailure(err)
+	}
+	return piece, err
+}
+
+// Takeover hands the byte stream over. Such a connection is never pooled again.
+func (x *exchange) Takeover() (net.Conn, error) {
+	x.takenOver = true
+	return x.Reply.Takeover()
+}
+
+// Close ends the exchange. It must be called exactly once: x may be another request's after it.
+func (x *exchange) Close() error {
+	err := x.Reply.Close()
+	x.load.ended.Add(1)
+	x.request.Body = x.upload.Body
+	x.Reply, x.request, x.upload.Body, x.member, x.load = nil, nil, nil, nil, nil
+	x.carrier.release(!x.takenOver)
+	return err
+}
+
+// A watchedBody notes how far a request's body has been read.
+type watchedBody struct {
+	message.Body
+	touched, ended atomic.Bool
+}
+
+func (b *watchedBody) Read(p []byte) (int, error) {
+	b.touched.Store(true)
+	n, err := b.Body.Read(p)
+	b.ended.Store(err == io.EOF) //nolint:errorlint // an error that wraps io.EOF is no clean end
+	return n, err
+}
+
+func (b *watchedBody) Next() ([]byte, error) {
+	b.touched.Store(true)
+	piece, err := b.Body.Next()
+	b.ended.Store(err == io.EOF) //nolint:errorlint // an error that wraps io.EOF is no clean end
+	return piece, err
+}
+
+func (b *watchedBody) Interrupt() {
+	b.touched.Store(true)
+	b.Body.Interrupt()
+}

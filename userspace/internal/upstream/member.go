@@ -1,0 +1,98 @@
+package upstream
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/cutwater/cutwater/protocols/message"
+	"github.com/cutwater/cutwater/userspace/internal/config"
+	"github.com/cutwater/cutwater/userspace/internal/report"
+)
+
+// A Name is one server of one upstream, as the configuration spells both.
+type Name struct{ Upstream, Server string }
+
+// A member is a server's place in a group.
+type member struct {
+	*record
+	server *server
+	checks *config.Health // nil if there are no probes
+	weight int
+	seed   uint64
+	credit int // guarded by the group's turns
+}
+
+// A record is what is known of a member. It lasts for as long as configurations hold its name.
+type record struct {
+	name     Name
+	drained  atomic.Bool
+	loads    perWorker[load]
+	failures atomic.Uint64
+	health   health
+}
+
+// A load counts one worker's requests to one member.
+type load struct {
+	begun, ended atomic.Int64
+	_            [48]byte // fills the cache line
+}
+
+// admit counts a request in, or returns nil if the member is drained. It counts before it looks, so
+// whoever drains and then reads no load knows that no request is on its way.
+func (r *record) admit(worker int) *load {
+	load := r.loads.of(worker)
+	load.begun.Add(1)
+	if r.drained.Load() {
+		load.begun.Add(-1)
+		return nil
+	}
+	return load
+}
+
+func (r *record) requests() (active, total int64) {
+	for _, load := range r.loads.all() {
+		ended := load.ended.Load() // first, so that it never exceeds begun
+		begun := load.begun.Load()
+		active, total = active+begun-ended, total+begun
+	}
+	return active, total
+}
+
+// roundTrip returns an exchange or a failure, and draws from it what it says of the server's health.
+func (m *member) roundTrip(r *message.Request, call *Call) (*exchange, failure) {
+	var start time.Time
+	if call.Tried != nil {
+		*call.Tried, start = Attempt{Server: m.name.Server}, time.Now()
+	}
+	x, failed := m.server.roundTrip(r, call)
+	switch {
+	case x != nil:
+		m.health.answered()
+		if call.Tried != nil {
+			call.Tried.Head, call.Tried.Status = time.Since(start), x.Head().Status
+		}
+	case !clientsFault(r, failed.err):
+		m.countFailure(failed.err)
+		if !failed.midUpload {
+			m.health.failed(failed.err)
+		}
+	}
+	return x, failed
+}
+
+func (m *member) describe() report.UpstreamServer {
+	active, total := m.requests()
+	described := report.UpstreamServer{
+		Server:   m.name.Server,
+		Weight:   m.weight,
+		Healthy:  true,
+		Drained:  m.drained.Load(),
+		Active:   active,
+		Requests: uint64(total),
+		Failures: m.failures.Load(),
+	}
+	if cause := m.health.whyDown(); cause != nil {
+		described.Healthy, described.Error = false, cause.Error()
+	}
+	return described
+}

@@ -1,0 +1,71 @@
+package upstream
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/cutwater/cutwater/protocols/message"
+	"github.com/cutwater/cutwater/userspace/internal/config"
+)
+
+// maxProbeBody is how much of an answer is read, so that a short one ends without a reset.
+const maxProbeBody = 64 << 10
+
+// A prober checks one member. It runs on across a reload that leaves it equal.
+type prober struct {
+	health *health
+	server *server
+	checks config.Health
+}
+
+// run probes at once and then at every interval, until ctx ends.
+func (p prober) run(ctx context.Context) {
+	ticker := time.NewTicker(p.checks.Every)
+	defer ticker.Stop()
+	for {
+		err := p.probe(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		if err != nil {
+			err = fmt.Errorf("health check: %w", err)
+		}
+		p.health.noteProbe(err, p.checks)
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+	}
+}
+
+// probe uses a connection of its own: a pooled one would hide a server that accepts no more.
+func (p prober) probe(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, p.checks.Timeout)
+	defer cancel()
+	x, err := p.server.open(ctx, &Call{}, false)
+	if err != nil {
+		return err
+	}
+	defer x.carrier.release(false)
+	if p.checks.Path == "" {
+		return nil
+	}
+
+	r := &message.Request{Method: http.MethodGet, Target: []byte(p.checks.Path), Host: p.server.authority()}
+	r.Header.Add("User-Agent", "cutwater-health")
+	defer context.AfterFunc(ctx, func() { r.Cancel(fmt.Errorf("no answer within %s", p.checks.Timeout)) })()
+	reply, err := x.carrier.RoundTrip(r, message.CallOptions{})
+	if err != nil {
+		return err
+	}
+	defer reply.Close()
+	_, _ = io.CopyN(io.Discard, reply, maxProbeBody) // the status alone decides
+	if status := reply.Head().Status; status >= http.StatusBadRequest {
+		return fmt.Errorf("status %d", status)
+	}
+	return nil
+}

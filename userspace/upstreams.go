@@ -1,0 +1,64 @@
+package userspace
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/cutwater/cutwater/userspace/internal/control"
+	"github.com/cutwater/cutwater/userspace/internal/report"
+)
+
+// Upstreams describes every upstream, and UpstreamServer one server of one.
+type (
+	Upstreams      = report.Upstreams
+	UpstreamServer = report.UpstreamServer
+)
+
+// Upstreams asks the daemon for the health and load of every server.
+func (a Appliance) Upstreams(ctx context.Context) (Upstreams, error) {
+	return askDaemon(ctx, a, control.Daemon.Upstreams)
+}
+
+// Drain keeps new requests from a server, and waits for up to wait until none is in flight.
+// Requests that remain are no error: the answer's Active counts them.
+func (a Appliance) Drain(ctx context.Context, name, server string, wait time.Duration) (UpstreamServer, error) {
+	return a.setDrained(ctx, report.DrainRequest{Name: name, Server: server, Drained: true}, wait)
+}
+
+// Enable undoes Drain.
+func (a Appliance) Enable(ctx context.Context, name, server string) (UpstreamServer, error) {
+	return a.setDrained(ctx, report.DrainRequest{Name: name, Server: server}, 0)
+}
+
+func (a Appliance) setDrained(ctx context.Context, request report.DrainRequest, wait time.Duration) (UpstreamServer, error) {
+	const pause = 5 * pollInterval // each answer describes every upstream
+	deadline := time.Now().Add(wait)
+	return askDaemon(ctx, a, func(daemon control.Daemon) (UpstreamServer, error) {
+		if err := daemon.SetDrained(request); err != nil {
+			return UpstreamServer{}, err
+		}
+		for ; ; time.Sleep(pause) {
+			server, err := describeChanged(daemon, request)
+			if err != nil || server.Active == 0 || !time.Now().Before(deadline) {
+				return server, err
+			}
+		}
+	})
+}
+
+// describeChanged fails if the server is no longer as the request left it.
+func describeChanged(daemon control.Daemon, request report.DrainRequest) (UpstreamServer, error) {
+	all, err := daemon.Upstreams()
+	if err != nil {
+		return UpstreamServer{}, err
+	}
+	for _, upstream := range all.Upstreams {
+		for _, server := range upstream.Servers {
+			if upstream.Name == request.Name && server.Server == request.Server && server.Drained == request.Drained {
+				return server, nil
+			}
+		}
+	}
+	return UpstreamServer{}, fmt.Errorf("another command or a reload changed %s meanwhile; see `cutwater upstreams`", request.Server)
+}
