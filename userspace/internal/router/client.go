@@ -22,6 +22,14 @@ func (x *exchange) identifyClient() {
 
 func (x *exchange) peerAddress() netip.Addr { return x.request.Peer.Remote.Addr().WithZone("") }
 
+// clientEndpoint has port 0 for a client behind a proxy, whose port nobody has told us.
+func (x *exchange) clientEndpoint() netip.AddrPort {
+	if x.trustedPeer && x.client != x.peerAddress() {
+		return netip.AddrPortFrom(x.client, 0)
+	}
+	return netip.AddrPortFrom(x.client, x.request.Peer.Remote.Port())
+}
+
 // admitClient keeps out a client that the packet filter cannot see, because a proxy stands before it.
 func (x *exchange) admitClient() bool {
 	if !x.trustedPeer || x.client == x.peerAddress() || !x.router.host.Sources.Denied(x.client) {

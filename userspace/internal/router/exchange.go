@@ -11,12 +11,19 @@ import (
 // A listener serves the routes of one config.Listener.
 type listener struct {
 	router *Router
+	name   string
 	root   *route // a group that matches everything and sets nothing
 }
 
 // An exchange is one request on its way through the router. Serve owns it. Exchanges are pooled with
 // their memory, so that a request allocates nothing and an idle connection holds none.
 type exchange struct {
+	progress
+	memory
+}
+
+// progress is the part of an exchange that starts from zero each time.
+type progress struct {
 	router   *Router
 	writer   message.ResponseWriter
 	request  *message.Request
@@ -36,8 +43,7 @@ type exchange struct {
 	coding      string // for a reply that suits compression; "": none
 	encoded     encodedContent
 	meter       meteredWriter
-
-	memory
+	logged      bool
 }
 
 // memory is what an exchange keeps between requests. The limits on a request's head bound it.
@@ -46,6 +52,7 @@ type memory struct {
 	path    []byte           // as routes match it
 	scratch []byte           // free for any stage to use until it returns
 	head    message.Response // for our own reply
+	record  record           // here, so that only a logged request pays to clear it
 }
 
 var exchanges = sync.Pool{New: func() any { return new(exchange) }}
@@ -54,15 +61,17 @@ var exchanges = sync.Pool{New: func() any { return new(exchange) }}
 func (l *listener) Serve(w message.ResponseWriter, r *message.Request) {
 	x := exchanges.Get().(*exchange)
 	x.router, x.route, x.writer, x.request, x.target = l.router, l.root, w, r, r.Target
-	if r.Peer.Context != nil {
-		x.worker = l.router.host.Worker(r.Peer.Context)
-	}
+	x.worker = l.router.worker(r.Peer)
 	x.counters = &l.router.counters[x.worker%counterShards]
 	x.counters.requests.Add(1)
 
-	x.serve()
+	if l.router.host.Log.Enabled() {
+		x.serveLogged(l.name)
+	} else {
+		x.serve()
+	}
 
-	*x = exchange{memory: x.memory}
+	x.progress = progress{}
 	exchanges.Put(x)
 }
 
@@ -74,7 +83,7 @@ func (x *exchange) serve() {
 	}
 	x.request.SetStallTimeout(x.route.Timeouts.Stall)
 	x.chooseCoding()
-	if x.admitClient() && x.chargeLimits() && x.admitLength() {
+	if x.admitClient() && x.chargeLimits() && x.admitLength() && x.authenticate() {
 		x.route.action.serve(x)
 	}
 }

@@ -42,3 +42,21 @@ func (x *exchange) meterWriter() {
 		x.meter.ResponseWriter, x.writer = x.writer, &x.meter
 	}
 }
+
+// A countedBody notes how much of an upload was read.
+type countedBody struct {
+	message.Body
+	received int64
+}
+
+func (b *countedBody) Read(p []byte) (int, error) {
+	n, err := b.Body.Read(p)
+	b.received += int64(n)
+	return n, err
+}
+
+func (b *countedBody) Next() ([]byte, error) {
+	piece, err := b.Body.Next()
+	b.received += int64(len(piece))
+	return piece, err
+}

@@ -10,7 +10,12 @@ import (
 )
 
 // proxy is the action that passes the request to an upstream, and its reply back.
-type proxy struct{ upstream *upstream.Group }
+type proxy struct {
+	name     string
+	upstream *upstream.Group
+}
+
+func (c *compiler) proxy(name string) proxy { return proxy{name, c.upstreams[name]} }
 
 func (a proxy) serve(x *exchange) {
 	x.editPrefix()
@@ -36,6 +41,9 @@ func (a proxy) forward(x *exchange) {
 		CallOptions:    message.CallOptions{ResponseTimeout: timeouts.Response, Inform: x.writer},
 		Worker:         x.worker,
 		ConnectTimeout: timeouts.Connect,
+		Client:         x.clientEndpoint(),
+		Local:          r.Peer.Local,
+		Tried:          x.noteUpstream(a.name),
 	})
 	if err != nil {
 		x.failRoundTrip(err)

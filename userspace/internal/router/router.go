@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/cutwater/cutwater/protocols/message"
+	"github.com/cutwater/cutwater/userspace/internal/accesslog"
 	"github.com/cutwater/cutwater/userspace/internal/limit"
 	"github.com/cutwater/cutwater/userspace/internal/upstream"
 )
@@ -20,7 +21,7 @@ import (
 // maxBuckets bounds the buckets of all limits together.
 const maxBuckets = 1 << 17
 
-// A Host is what a router needs of the process that it runs in. Logger and Challenge may be nil.
+// A Host is what a router needs of the process that it runs in. Logger, Challenge and Log may be nil.
 type Host struct {
 	// Dial connects to an upstream, on the worker that ctx carries.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
@@ -33,6 +34,8 @@ type Host struct {
 	// Challenge is offered each request under /.well-known/acme-challenge/ ahead of any route, and
 	// reports whether it has answered.
 	Challenge func(w message.ResponseWriter, r *message.Request) bool
+	// Log gets an entry for each request.
+	Log *accesslog.Log
 }
 
 // Sources says what is known about an address. It is asked during requests, from any goroutine.
@@ -75,6 +78,13 @@ func New(host Host) *Router {
 // Activate says that table is the one that serves from now on. Connections to upstreams that it does
 // not name are closed, once the requests in flight on them have finished.
 func (r *Router) Activate(table *Table) { r.pools.Activate(table.servers) }
+
+func (r *Router) worker(peer *message.Peer) int {
+	if peer.Context == nil {
+		return 0
+	}
+	return r.host.Worker(peer.Context)
+}
 
 // Pools returns the upstreams' connections and state.
 func (r *Router) Pools() *upstream.Pools { return r.pools }

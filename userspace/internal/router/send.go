@@ -34,6 +34,9 @@ func (x *exchange) send(head *message.Response, body io.Reader) {
 }
 
 func (x *exchange) sendBytes(head *message.Response, body []byte) {
+	if x.request.Method == http.MethodHead {
+		body = nil
+	}
 	x.stored = storedContent{bytes: body}
 	x.sendContent(head, &x.stored)
 }

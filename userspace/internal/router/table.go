@@ -49,7 +49,7 @@ func (r *Router) Compile(cfg *config.Config, secrets config.Secrets) (*Table, er
 		if err != nil {
 			return nil, err
 		}
-		table.listeners = append(table.listeners, &listener{router: r, root: root})
+		table.listeners = append(table.listeners, &listener{router: r, name: l.Name, root: root})
 	}
 	return table, nil
 }
@@ -65,6 +65,9 @@ func (c *compiler) route(source *config.Route) (compiled *route, err error) {
 	compiled = &route{Route: source, paths: compilePaths(source.Match), limits: c.limits(source.Limits)}
 	compiled.errorPages = c.errorPages(source.Errors)
 	if compiled.regexps, err = compileRegexps(source); err != nil {
+		return nil, err
+	}
+	if compiled.guards, err = c.guards(source.Auth); err != nil {
 		return nil, err
 	}
 	if compiled.action, err = c.action(source); err != nil {
@@ -83,11 +86,13 @@ func (c *compiler) route(source *config.Route) (compiled *route, err error) {
 func (c *compiler) action(source *config.Route) (action, error) {
 	switch {
 	case source.Proxy != "":
-		return proxy{c.upstreams[source.Proxy]}, nil
+		return c.proxy(source.Proxy), nil
 	case source.Respond != nil:
 		return respond{source.Respond.Status, []byte(source.Respond.Body)}, nil
 	case source.Redirect != nil:
 		return redirect{source.Redirect}, nil
+	case source.Files != nil:
+		return c.files(source)
 	default:
 		return notFound{}, nil
 	}

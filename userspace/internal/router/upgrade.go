@@ -36,5 +36,5 @@ func (x *exchange) switchProtocols(reply message.Reply) {
 		x.writer.Abort()
 		return
 	}
-	relay(stream.From(client), stream.From(server), x.route.Timeouts.StreamStall)
+	x.noteRelayed(relay(stream.From(client), stream.From(server), x.route.Timeouts.StreamStall))
 }
