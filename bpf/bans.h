@@ -46,10 +46,22 @@ struct {
 	__type(value, struct ban);
 } ban_ranges SEC(".maps");
 
-// The number of bans of each kind, so that a kind with none costs no look-up.
+#define BAN_GROUP_BITS 8
+
+// The number of bans of each kind, and in each group of the hash table's keys.
+// One with none costs no look-up, which in a table this sparse is a cache miss.
 struct ban_counts {
 	__u32 of[BAN_KINDS];
+	__u32 in_group[1 << BAN_GROUP_BITS];
 };
+
+// The loader computes the same.
+INLINE __u32 ban_group(const struct address *address)
+{
+	const __u32 *words = address->words;
+
+	return (words[0] ^ words[1] ^ words[2] ^ words[3]) * 0x9e3779b1U >> (32 - BAN_GROUP_BITS);
+}
 
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
@@ -74,8 +86,11 @@ INLINE void gather(struct ban_search *search, const struct ban *ban)
 		search->service_until = ban->service_until;
 }
 
-INLINE void gather_exact(struct ban_search *search, enum ban_kind kind, __u32 bits, struct address address)
+INLINE void gather_exact(struct ban_search *search, const struct ban_counts *counts, enum ban_kind kind, __u32 bits,
+			 struct address address)
 {
+	if (!counts->of[kind] || !counts->in_group[ban_group(&address)])
+		return;
 	search->key = (struct ban_key){BAN_KIND_BITS + bits, kind, address};
 
 	const struct ban *ban = bpf_map_lookup_elem(&bans, &search->key);
@@ -110,16 +125,13 @@ INLINE void gather_bans(struct ban_search *search, const struct address *source)
 	if (!counts)
 		return;
 	if (is_ipv4(source)) {
-		if (counts->of[BAN_IPV4_ADDRESS])
-			gather_exact(search, BAN_IPV4_ADDRESS, 128, *source);
+		gather_exact(search, counts, BAN_IPV4_ADDRESS, 128, *source);
 		if (counts->of[BAN_IPV4_RANGE])
 			gather_ranges(search, BAN_IPV4_RANGE, *source);
 		return;
 	}
-	if (counts->of[BAN_IPV6_ADDRESS])
-		gather_exact(search, BAN_IPV6_ADDRESS, 128, *source);
-	if (counts->of[BAN_IPV6_SUBNET])
-		gather_exact(search, BAN_IPV6_SUBNET, 64, (struct address){{source->words[0], source->words[1]}});
+	gather_exact(search, counts, BAN_IPV6_ADDRESS, 128, *source);
+	gather_exact(search, counts, BAN_IPV6_SUBNET, 64, (struct address){{source->words[0], source->words[1]}});
 	if (counts->of[BAN_IPV6_RANGE])
 		gather_ranges(search, BAN_IPV6_RANGE, *source);
 }

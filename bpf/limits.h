@@ -19,6 +19,15 @@ struct {
 	__type(value, __u64);
 } marks SEC(".maps");
 
+// When the last mark expires. After that, a SYN costs no look-up among them.
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_RDONLY_PROG);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, __u64);
+} last_mark SEC(".maps");
+
 // An IPv4 address keeps its ffff, which puts it among the /64s that nobody has.
 INLINE __u64 source_of(const struct packet *packet)
 {
@@ -29,8 +38,10 @@ INLINE __u64 source_of(const struct packet *packet)
 
 INLINE bool is_marked(__u64 limit, __u64 source, __u64 now)
 {
-	const __u64 *until = bpf_map_lookup_elem(&marks, &(struct mark_key){limit, source});
+	const __u64 *until = bpf_map_lookup_elem(&last_mark, &(__u32){0});
 
+	if (until && *until > now)
+		until = bpf_map_lookup_elem(&marks, &(struct mark_key){limit, source});
 	return until && *until > now;
 }
 

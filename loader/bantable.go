@@ -11,12 +11,26 @@ import (
 )
 
 // banTable keeps the two ban maps and their counts in step. The program skips a
-// kind whose count is 0, so a count rises before its entry is added and falls
+// kind or group whose count is 0, so a count rises before its entry is added and falls
 // after it is removed: a crash can only leave one too high, which replace mends.
 type banTable struct {
 	exact, ranges *ebpf.Map // owned by the generation
 	memory        []byte    // mapped until close
 	counts        *[xdpBanKindBAN_KINDS]atomic.Int32
+	groups        *[banGroups]atomic.Int32
+}
+
+const banGroups = len(xdpBanCounts{}.InGroup)
+
+// group is the program's ban_group. Ranges are counted too, which costs at most a look-up.
+func (k xdpBanKey) group() uint32 {
+	words := k.Address.Words
+	return (words[0] ^ words[1] ^ words[2] ^ words[3]) * 0x9e3779b1 / uint32(1<<32/banGroups)
+}
+
+func (t *banTable) count(key xdpBanKey, change int32) {
+	t.counts[key.Kind].Add(change)
+	t.groups[key.group()].Add(change)
 }
 
 func openBanTable(maps map[string]*ebpf.Map) (*banTable, error) {
@@ -25,7 +39,8 @@ func openBanTable(maps map[string]*ebpf.Map) (*banTable, error) {
 		return nil, fmt.Errorf("map the ban counts: %w", err)
 	}
 	counts := (*[xdpBanKindBAN_KINDS]atomic.Int32)(unsafe.Pointer(&memory[0]))
-	return &banTable{exact: maps[xdpMapBans], ranges: maps[xdpMapBanRanges], memory: memory, counts: counts}, nil
+	groups := (*[banGroups]atomic.Int32)(unsafe.Pointer(&memory[unsafe.Offsetof(xdpBanCounts{}.InGroup)]))
+	return &banTable{exact: maps[xdpMapBans], ranges: maps[xdpMapBanRanges], memory: memory, counts: counts, groups: groups}, nil
 }
 
 func (t *banTable) close() { _ = unix.Munmap(t.memory) }
@@ -81,13 +96,13 @@ func (t *banTable) remove(key xdpBanKey) error {
 		return nil
 	}
 	if err == nil {
-		t.counts[key.Kind].Add(-1)
+		t.count(key, -1)
 	}
 	return err
 }
 
 func (t *banTable) put(entry banEntry) error {
-	target, count := t.mapFor(entry.key.Kind), &t.counts[entry.key.Kind]
+	target := t.mapFor(entry.key.Kind)
 	// The tries of older kernels ignore BPF_NOEXIST, so ask first.
 	var found xdpBan
 	if err := target.Lookup(&entry.key, &found); err != nil && !errors.Is(err, ebpf.ErrKeyNotExist) {
@@ -99,10 +114,10 @@ func (t *banTable) put(entry banEntry) error {
 	if t.size(t.exact)+t.size(t.ranges) >= t.capacity() {
 		return ErrBansFull
 	}
-	count.Add(1)
+	t.count(entry.key, 1)
 	err := target.Put(&entry.key, &entry.value)
 	if err != nil {
-		count.Add(-1)
+		t.count(entry.key, -1)
 	}
 	return err
 }
@@ -117,14 +132,19 @@ func (t *banTable) replace(entries []banEntry) error {
 		wanted[entry.key] = true
 	}
 	var counts [xdpBanKindBAN_KINDS]int32
+	var groups [banGroups]int32
 	for _, entry := range present {
 		counts[entry.key.Kind]++
+		groups[entry.key.group()]++
 		if !wanted[entry.key] {
 			entries = append(entries, banEntry{key: entry.key})
 		}
 	}
 	for kind, count := range counts {
 		t.counts[kind].Store(count)
+	}
+	for group, count := range groups {
+		t.groups[group].Store(count)
 	}
 	return t.set(entries)
 }

@@ -13,7 +13,7 @@ var (
 	// allMaps are pinned beside the program, and reported by Stats in this order.
 	allMaps = []string{
 		xdpMapBans, xdpMapBanRanges, xdpMapBanCounts, xdpMapLists, xdpMapServices,
-		xdpMapSpans, xdpMapRuleInterfaces, xdpMapSketch, xdpMapMarks,
+		xdpMapSpans, xdpMapRuleInterfaces, xdpMapSketch, xdpMapMarks, xdpMapLastMark,
 		xdpMapReasons, xdpMapObserved, xdpMapHits, xdpMapLowInterfaces, xdpMapInterfaces, manifestMap,
 		xdpMapSampling, xdpMapSamples,
 		xdpMapCookieExpiry, xdpMapSynPressure, xdpMapOwnAddresses,
@@ -79,6 +79,7 @@ func inherit(policy Policy, previous *generation, staged []Ban) (inherited inher
 	}
 	share(counterMaps...)
 	share(cookieMaps...)
+	share(xdpMapLastMark)
 	share(xdpMapSampling, xdpMapSamples) // so that a capture carries on
 	// A map cannot change its size.
 	if previous.maps[xdpMapMarks].MaxEntries() == policy.markCapacity() {

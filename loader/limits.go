@@ -104,7 +104,11 @@ func (g *generation) mark(source netip.Addr, name string, until time.Time) error
 	}
 	key := xdpMarkKey{Limit: limit.Id, Source: sourceKey(source)}
 	if expiry := clock.at(until); expiry != 0 {
-		return g.maps[xdpMapMarks].Put(key, expiry)
+		var last uint64
+		if err := g.maps[xdpMapLastMark].Lookup(uint32(0), &last); err != nil {
+			return err
+		}
+		return errors.Join(g.maps[xdpMapLastMark].Put(uint32(0), max(last, expiry)), g.maps[xdpMapMarks].Put(key, expiry))
 	}
 	if err := g.maps[xdpMapMarks].Delete(key); !errors.Is(err, ebpf.ErrKeyNotExist) {
 		return err

@@ -34,8 +34,9 @@ type xdpBan struct {
 }
 
 type xdpBanCounts struct {
-	_  structs.HostLayout
-	Of [5]uint32
+	_       structs.HostLayout
+	Of      [5]uint32
+	InGroup [256]uint32
 }
 
 type xdpBanKey struct {
@@ -274,6 +275,7 @@ const (
 	xdpMapCookieExpiry   = "cookie_expiry"
 	xdpMapHits           = "hits"
 	xdpMapInterfaces     = "interfaces"
+	xdpMapLastMark       = "last_mark"
 	xdpMapLists          = "lists"
 	xdpMapLowInterfaces  = "low_interfaces"
 	xdpMapMarks          = "marks"
@@ -351,6 +353,7 @@ type xdpMapSpecs struct {
 	CookieExpiry   *ebpf.MapSpec `ebpf:"cookie_expiry"`
 	Hits           *ebpf.MapSpec `ebpf:"hits"`
 	Interfaces     *ebpf.MapSpec `ebpf:"interfaces"`
+	LastMark       *ebpf.MapSpec `ebpf:"last_mark"`
 	Lists          *ebpf.MapSpec `ebpf:"lists"`
 	LowInterfaces  *ebpf.MapSpec `ebpf:"low_interfaces"`
 	Marks          *ebpf.MapSpec `ebpf:"marks"`
@@ -404,6 +407,7 @@ type xdpMaps struct {
 	CookieExpiry   *ebpf.Map `ebpf:"cookie_expiry"`
 	Hits           *ebpf.Map `ebpf:"hits"`
 	Interfaces     *ebpf.Map `ebpf:"interfaces"`
+	LastMark       *ebpf.Map `ebpf:"last_mark"`
 	Lists          *ebpf.Map `ebpf:"lists"`
 	LowInterfaces  *ebpf.Map `ebpf:"low_interfaces"`
 	Marks          *ebpf.Map `ebpf:"marks"`
@@ -427,6 +431,7 @@ func (m *xdpMaps) Close() error {
 		m.CookieExpiry,
 		m.Hits,
 		m.Interfaces,
+		m.LastMark,
 		m.Lists,
 		m.LowInterfaces,
 		m.Marks,

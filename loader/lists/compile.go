@@ -11,6 +11,8 @@ const (
 	// runsPerRoot trades memory for roots that hold their answer themselves.
 	// Rounding to a power of two can double it.
 	runsPerRoot = 3
+	// Up to fewRuns, each run gets a root: that takes a few MiB, and spares most a second cache miss.
+	fewRuns = 1 << 16
 	// One run in outlierShare, at each end, is left out when the roots are spread,
 	// so that a few far-off prefixes do not crowd the rest under one root.
 	outlierShare = 1024
@@ -139,7 +141,7 @@ func spreadOver(runs []run) roots {
 	outliers := len(edges) / outlierShare
 	spread := roots{Base: edges[outliers].last.high}
 	width := edges[len(edges)-1-outliers].last.high - spread.Base
-	for width>>spread.Shift > uint64(len(runs)/runsPerRoot+1) {
+	for wanted := max(len(runs)/runsPerRoot, min(len(runs), fewRuns)) + 1; width>>spread.Shift > uint64(wanted); {
 		spread.Shift++
 	}
 	spread.Last = uint32(width >> spread.Shift)
