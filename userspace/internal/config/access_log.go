@@ -12,8 +12,11 @@ func decodeAccessLog(n *node) AccessLog {
 	log.Position = n.position
 	s := n.sectionOr("path")
 	path := s.require("path")
-	switch text, ok := parse(path, parseFilePath); {
-	case !ok || text == "none" || text == "off" || text == "false":
+	text, ok := parse(path, parseFilePath)
+	switch on, _ := parseBool(text); {
+	case !ok || path.isOff():
+	case on:
+		path.fail(`takes the log's path, or "-" for standard output`)
 	case text == standardOutput:
 		log.Path = text
 	default:

@@ -8,7 +8,7 @@ import (
 func (d *decoder) decodeFiles(n *node) *Files {
 	s := n.sectionOr("root")
 	files := Files{Root: decodeFile(s.require("root")).Path, Index: []string{"index.html"}}
-	if index := s.get("index"); index.is(scalar) && index.text == "none" {
+	if index := s.get("index"); index.isOff() {
 		files.Index = nil
 	} else if index != nil {
 		files.Index = parseList(index, parseIndexName)

@@ -48,6 +48,15 @@ const (
 
 func (n *node) is(k kind) bool { return n != nil && n.kind == k }
 
+// isOff reports whether n is "none", or a switch that is off.
+func (n *node) isOff() bool {
+	if !n.is(scalar) {
+		return false
+	}
+	on, err := parseBool(n.text)
+	return n.text == "none" || err == nil && !on
+}
+
 // fail reports an error at n's line, under the name of its key.
 func (n *node) fail(format string, args ...any) {
 	if n.kind == broken {

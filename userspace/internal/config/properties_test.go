@@ -29,6 +29,7 @@ func FuzzParse(f *testing.F) {
 	f.Add(fullExample(f))
 	f.Add("x-a: &a {workers: 1}\nengine:\n  <<: *a\n  user: |-\n    u\n? k\n: !t v\n---\n")
 	f.Add(withRoutes("{redirect: '/{{{uri}', limit: 1/s}"))
+	f.Add(withRoutes("include: '*/a'", "{host: a, path_regex: b, files: c, basic_auth: d, forward_auth: 'h2c://e/f?g', errors: h}") + "    tls: {acme: {}}\naccess_log: i")
 	f.Fuzz(func(t *testing.T, text string) { checkAnyText(t, text) })
 }
 

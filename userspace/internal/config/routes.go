@@ -93,6 +93,14 @@ func (d *decoder) decodeSettings(s *section, own *scope) {
 		}
 		return n
 	}
+	addsUpOrFails := func(key string) *node {
+		n := addsUp(key)
+		if n.isOff() {
+			n.fail("adds to what the route's groups set, which cannot be lifted; remove this key, and move the route out of any group that has it")
+			return nil
+		}
+		return n
+	}
 	includedBefore := d.included
 	settings := &own.settings
 	read(s.get("max_body"), &settings.MaxBody, orNone(parseSize))
@@ -100,8 +108,8 @@ func (d *decoder) decodeSettings(s *section, own *scope) {
 	settings.RequestHeaders = extend(settings.RequestHeaders, decodeHeaderEdits(addsUp("request_headers"), requestSide))
 	settings.ResponseHeaders = extend(settings.ResponseHeaders, decodeHeaderEdits(addsUp("response_headers"), responseSide))
 	settings.Limits = d.decodeLimits(addsUp("limit"), settings.Limits, own.lineage)
-	settings.Auth = extend(settings.Auth, d.decodeAuth(addsUp("basic_auth"), addsUp("forward_auth")))
-	if pages := decodeErrorPages(addsUp("errors")); len(pages) > 0 {
+	settings.Auth = extend(settings.Auth, d.decodeAuth(addsUpOrFails("basic_auth"), addsUpOrFails("forward_auth")))
+	if pages := decodeErrorPages(addsUpOrFails("errors")); len(pages) > 0 {
 		settings.Errors = append(pages, settings.Errors...)
 	}
 	read(s.get("compress"), &settings.Compress, parseBool)

@@ -72,7 +72,7 @@ func parseProxyVersion(text string) (int, error) {
 }
 
 func decodeHealth(n *node) *Health {
-	if n == nil || n.is(scalar) && n.text == "none" {
+	if n == nil || n.isOff() {
 		return nil
 	}
 	health := Health{Every: 2 * time.Second, Timeout: 2 * time.Second, Fails: 3, Passes: 2}
