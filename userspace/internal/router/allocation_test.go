@@ -4,7 +4,11 @@ package router
 
 import (
 	"bytes"
+	"net/http"
+	"os"
 	"testing"
+
+	"github.com/cutwater/cutwater/userspace/internal/config"
 )
 
 // readUntil reads up to the end of a message, and allocates nothing.
@@ -42,4 +46,17 @@ func TestAProxiedRequestAllocatesNothing(t *testing.T) {
 		}
 	})
 	expect(t, "allocations for each request", allocations, 0)
+}
+
+func TestCompressingAndLoggingAllocateNothing(t *testing.T) {
+	e := startEdge(t, `[{path_regex: '^/a.*z$', compress: true, respond: {body: %q}}]`, longText)
+	sink := must(os.OpenFile(os.DevNull, os.O_WRONLY, 0))
+	defer sink.Close()
+	expect(t, "configuring the log", e.log.Configure(config.AccessLog{Path: os.DevNull, Format: "json"}, sink), nil)
+	for _, coding := range []string{"gzip", "zstd"} {
+		handler, w, r := e.table.Load().Handler(0), new(recorder), streamTo("example.com", "/abcz")
+		r.Header.Add("Accept-Encoding", "br, "+coding+";q=0.9")
+		expect(t, "allocations with "+coding, testing.AllocsPerRun(500, func() { handler.Serve(w, r) }), 0)
+		expect(t, "compressed", w.status == http.StatusOK && len(w.body) < len(longText), true)
+	}
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/cutwater/cutwater/protocols/http1"
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/engine"
+	"github.com/cutwater/cutwater/userspace/internal/accesslog"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 )
 
@@ -77,6 +78,7 @@ type edge struct {
 	table    atomic.Pointer[Table]
 	address  net.Addr
 	offences chan Offence
+	log      *accesslog.Log // off until a test configures it
 }
 
 // startEdge serves routes, which is a YAML list. Top-level keys may follow it.
@@ -86,9 +88,11 @@ func startEdge(t *testing.T, routes string, args ...any) *edge {
 
 func startEdgeOn(t *testing.T, workers int, routes string, args ...any) *edge {
 	e := &edge{t: t, engine: must(engine.New(engine.Options{Workers: workers})), offences: make(chan Offence, 100)}
+	e.log = accesslog.New(slog.New(slog.DiscardHandler))
+	t.Cleanup(e.log.Close)
 	e.router = New(Host{
 		Dial: e.engine.DialContext, Worker: engine.WorkerIndex, Logger: slog.New(slog.DiscardHandler),
-		Sources: e, Offend: func(offence Offence) { e.offences <- offence },
+		Sources: e, Log: e.log, Offend: func(offence Offence) { e.offences <- offence },
 	})
 	t.Cleanup(func() {
 		e.router.Close()
@@ -121,8 +125,14 @@ func writeFile(t *testing.T, name string, content []byte) string {
 }
 
 func (e *edge) listen(network, address string) {
+	e.listenWith(network, address, func(*message.Request) {})
+}
+
+// listenWith shows each request to watch before the router gets it.
+func (e *edge) listenWith(network, address string, watch func(*message.Request)) {
 	listener := must(e.engine.Listen(network, address))
 	server := &http1.Server{Handler: message.HandlerFunc(func(w message.ResponseWriter, r *message.Request) {
+		watch(r)
 		e.table.Load().Handler(0).Serve(w, r)
 	})}
 	e.address = listener.Addr()
