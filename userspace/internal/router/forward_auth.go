@@ -3,7 +3,6 @@ package router
 import (
 	"bytes"
 	"net/http"
-	"net/netip"
 	"slices"
 	"strings"
 
@@ -27,16 +26,6 @@ func (c *compiler) forwardAuth(source *config.ForwardAuth) guard {
 	return g
 }
 
-// fold gives one spelling to the names that some server takes for the same.
-func fold(name []byte) string { return strings.ReplaceAll(strings.ToLower(string(name)), "_", "-") }
-
-// A grant is what the servers that allowed a request have said.
-type grant struct {
-	reserved []string       // folded names that the client has no say in
-	identity message.Header // for the upstream
-	cookies  message.Header // for the client
-}
-
 func (g *forwardAuth) admit(x *exchange) bool {
 	if x.grant == nil {
 		x.grant = new(grant)
@@ -51,7 +40,7 @@ func (g *forwardAuth) admit(x *exchange) bool {
 		CallOptions:    message.CallOptions{ResponseTimeout: x.route.Timeouts.Response},
 		Worker:         x.worker,
 		ConnectTimeout: x.route.Timeouts.Connect,
-		Client:         netip.AddrPortFrom(x.client, x.request.Peer.Remote.Port()),
+		Client:         x.clientEndpoint(),
 		Local:          x.request.Peer.Local,
 	})
 	if err != nil {
@@ -146,12 +135,6 @@ func (g *forwardAuth) accept(x *exchange, answer *message.Header) {
 	}
 }
 
-func removeFolded(header *message.Header, names []string) {
-	header.Fields = slices.DeleteFunc(header.Fields, func(field message.Field) bool {
-		return slices.Contains(names, fold(field.Name))
-	})
-}
-
 // discardArrived lets the connection be used again, if that takes no waiting.
 func discardArrived(body message.Body) {
 	const maxPieces = 4
@@ -162,23 +145,5 @@ func discardArrived(body message.Body) {
 		if _, err := body.Next(); err != nil {
 			return
 		}
-	}
-}
-
-// addIdentity replaces the client's claims with the copied fields. It follows addForwarding, which
-// would take a copied X-Forwarded-User for the client's.
-func (x *exchange) addIdentity() {
-	if x.grant != nil {
-		header := &x.request.Header
-		removeFolded(header, x.grant.reserved)
-		header.Fields = append(header.Fields, x.grant.identity.Fields...)
-	}
-}
-
-// addGrantedCookies passes on the cookies with which a session was renewed. They come first, so that
-// the reply's own have the last word.
-func (x *exchange) addGrantedCookies(head *message.Response) {
-	if x.grant != nil {
-		head.Header.Fields = slices.Insert(head.Header.Fields, 0, x.grant.cookies.Fields...)
 	}
 }

@@ -34,7 +34,7 @@ func (a proxy) forward(x *exchange) {
 	x.screenUpgrade()
 
 	received := r.Body
-	r.Body = x.boundedUpload()
+	r.Body = x.screenTrailer(x.boundedUpload())
 	defer func() { r.Body = received }()
 
 	reply, err := a.upstream.RoundTrip(r, upstream.Call{

@@ -1,0 +1,63 @@
+package router
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/cutwater/cutwater/protocols/message"
+)
+
+// A grant is what the servers that allowed a request have said.
+type grant struct {
+	reserved []string       // folded names that the client has no say in
+	identity message.Header // for the upstream
+	cookies  message.Header // for the client
+}
+
+// fold gives one spelling to the names that some server takes for the same.
+func fold(name []byte) string { return strings.ReplaceAll(strings.ToLower(string(name)), "_", "-") }
+
+func removeFolded(header *message.Header, names []string) {
+	header.Fields = slices.DeleteFunc(header.Fields, func(field message.Field) bool {
+		return slices.Contains(names, fold(field.Name))
+	})
+}
+
+// addIdentity replaces the client's claims with the copied fields. It follows addForwarding, which
+// would take a copied X-Forwarded-User for the client's.
+func (x *exchange) addIdentity() {
+	if x.grant != nil {
+		header := &x.request.Header
+		removeFolded(header, x.grant.reserved)
+		header.Fields = append(header.Fields, x.grant.identity.Fields...)
+	}
+}
+
+// addGrantedCookies passes on the cookies with which a session was renewed. They come first, so that
+// the reply's own have the last word.
+func (x *exchange) addGrantedCookies(head *message.Response) {
+	if x.grant != nil {
+		head.Header.Fields = slices.Insert(head.Header.Fields, 0, x.grant.cookies.Fields...)
+	}
+}
+
+// screenTrailer keeps the client's claims out of the trailer too, which some servers merge with the header.
+func (x *exchange) screenTrailer(body message.Body) message.Body {
+	if x.grant == nil || body == nil {
+		return body
+	}
+	return screenedBody{body, x.grant.reserved}
+}
+
+type screenedBody struct {
+	message.Body
+	reserved []string
+}
+
+func (b screenedBody) Trailer() *message.Header {
+	trailer := b.Body.Trailer()
+	if trailer != nil {
+		removeFolded(trailer, b.reserved)
+	}
+	return trailer
+}
