@@ -83,7 +83,7 @@ func parsePathRegexp(text string) (string, error) {
 		return "", fmt.Errorf("takes a regular expression of 1 to %d bytes", maxPathLength)
 	}
 	if _, err := regexp.Compile(text); err != nil {
-		return "", fmt.Errorf("%.200v; the syntax is Go's, which has no look-around or back-references", err)
+		return "", fmt.Errorf("%.200s; the syntax is Go's, which has no look-around or back-references", err.Error())
 	}
 	return text, nil
 }
