@@ -3,6 +3,7 @@ package main
 import (
 	"crypto/tls"
 	"fmt"
+	"net/netip"
 
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
@@ -11,6 +12,7 @@ import (
 type site struct {
 	origin      string
 	certificate *rig.Certificate // nil for plain HTTP
+	http2       bool             // whether the peers offer it, as Cutwater always does
 }
 
 func newSite(l *lab, origin string, secure bool) site {
@@ -71,10 +73,14 @@ listeners:
 }
 
 func startNginx(l *lab, address string, s site) *rig.Process {
-	settings := "listen " + address + " backlog=4096;"
+	listen := "listen " + address + " backlog=4096"
+	if s.http2 {
+		listen += " http2"
+	}
+	settings := listen + ";"
 	if c := s.certificate; c != nil {
-		settings = fmt.Sprintf(`listen %s backlog=4096 ssl; ssl_certificate %s; ssl_certificate_key %s;
-			ssl_protocols TLSv1.3; ssl_conf_command Ciphersuites TLS_AES_128_GCM_SHA256;`, address, c.CertFile, c.KeyFile)
+		settings = fmt.Sprintf(`%s ssl; ssl_certificate %s; ssl_certificate_key %s;
+			ssl_protocols TLSv1.3; ssl_conf_command Ciphersuites TLS_AES_128_GCM_SHA256;`, listen, c.CertFile, c.KeyFile)
 	}
 	return l.pinned(rig.Loopback(l)).Nginx(address, fmt.Sprintf(`
 	upstream origin { server %s; keepalive 1024; keepalive_requests 1000000000; }
@@ -89,6 +95,9 @@ func startHAProxy(l *lab, address string, s site) *rig.Process {
 	bind := address
 	if s.certificate != nil {
 		bind += " ssl crt " + s.certificate.CertFile + " ciphersuites TLS_AES_128_GCM_SHA256"
+	}
+	if s.http2 {
+		bind += " alpn h2"
 	}
 	// It wants two descriptors for each connection, though an idle one takes only one.
 	file := rig.WriteFile(l, rig.TempDir(l), "haproxy.cfg", fmt.Sprintf(`
@@ -107,4 +116,22 @@ listen proxy
 	server origin %s
 `, bind, s.origin))
 	return l.pinned(rig.Loopback(l)).StartServer(address, rig.Program(l, "haproxy"), "-db", "-f", file)
+}
+
+// startH2O serves only sites with a certificate.
+func startH2O(l *lab, address string, s site) *rig.Process {
+	listen := netip.MustParseAddrPort(address)
+	file := rig.WriteFile(l, rig.TempDir(l), "h2o.conf", fmt.Sprintf(`
+num-threads: 1
+max-connections: 16000
+listen:
+  host: %s
+  port: %d
+  ssl: {certificate-file: %s, key-file: %s, ocsp-update-interval: 0}
+hosts:
+  default:
+    paths:
+      /: {proxy.reverse.url: "http://%s/", proxy.timeout.keepalive: 60000}
+`, listen.Addr(), listen.Port(), s.certificate.CertFile, s.certificate.KeyFile, s.origin))
+	return l.pinned(rig.Loopback(l)).StartServer(address, rig.Program(l, "h2o"), "--conf", file)
 }

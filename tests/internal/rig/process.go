@@ -125,9 +125,15 @@ func (p *Process) Stop(signal syscall.Signal) Result {
 // Wait waits for the program's end.
 func (p *Process) Wait() Result {
 	p.t.Helper()
+	return p.WaitFor(2 * Patience)
+}
+
+// WaitFor is Wait for a program that takes long.
+func (p *Process) WaitFor(limit time.Duration) Result {
+	p.t.Helper()
 	select {
 	case <-p.ended:
-	case <-time.After(2 * Patience):
+	case <-time.After(limit):
 		p.t.Fatalf("still running: %v", p.Result())
 	}
 	return p.Result()

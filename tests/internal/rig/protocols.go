@@ -1,9 +1,12 @@
 package rig
 
 import (
+	"context"
 	"crypto/tls"
+	"errors"
 	"io"
 	"log"
+	"net"
 	"net/http"
 )
 
@@ -54,18 +57,32 @@ func (c Certificate) Upstream(address string) string {
 
 // Client is one connection on loopback, in one protocol. Unlike http.Client it
 // never retries or reconnects. It ends with the test.
-func (p Protocol) Client(t T, address string, c Certificate) *http.ClientConn {
+type Client struct {
+	*http.ClientConn
+	socket *net.TCPConn
+}
+
+// Connect opens a Client.
+func (p Protocol) Connect(t T, address string, c Certificate) Client {
 	t.Helper()
 	scheme, settings := "http", (*tls.Config)(nil)
 	if p.Secure {
 		scheme, settings = "https", c.Client()
 	}
-	transport := &http.Transport{Protocols: p.alone(), TLSClientConfig: settings, DisableCompression: true, ExpectContinueTimeout: 2 * Patience}
+	socket, err := Loopback(t).Dial(address, Patience)
+	Must(t, err)
+	t.Cleanup(func() { socket.Close() })
+	transport := &http.Transport{
+		DialContext: func(context.Context, string, string) (net.Conn, error) { return socket, nil },
+		Protocols:   p.alone(), TLSClientConfig: settings, DisableCompression: true, ExpectContinueTimeout: 2 * Patience,
+	}
 	conn, err := transport.NewClientConn(t.Context(), scheme, address)
 	Must(t, err)
-	t.Cleanup(func() { conn.Close() })
-	return conn
+	return Client{conn, socket.(*net.TCPConn)}
 }
+
+// Reset ends the connection so that the server cannot take it for a half-close.
+func (c Client) Reset() error { return errors.Join(c.socket.SetLinger(0), c.socket.Close()) }
 
 // URL is what a client of this protocol asks for.
 func (p Protocol) URL(host, path string) string {
