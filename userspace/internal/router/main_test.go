@@ -124,17 +124,15 @@ func writeFile(t *testing.T, name string, content []byte) string {
 	return path
 }
 
-func (e *edge) listen(network, address string) {
-	e.listenWith(network, address, func(*message.Request) {})
+func (e *edge) Serve(w message.ResponseWriter, r *message.Request) {
+	e.table.Load().Handler(0).Serve(w, r)
 }
 
-// listenWith shows each request to watch before the router gets it.
-func (e *edge) listenWith(network, address string, watch func(*message.Request)) {
+func (e *edge) listen(network, address string) { e.listenWith(network, address, e) }
+
+func (e *edge) listenWith(network, address string, handler message.Handler) {
 	listener := must(e.engine.Listen(network, address))
-	server := &http1.Server{Handler: message.HandlerFunc(func(w message.ResponseWriter, r *message.Request) {
-		watch(r)
-		e.table.Load().Handler(0).Serve(w, r)
-	})}
+	server := &http1.Server{Handler: handler}
 	e.address = listener.Addr()
 	go func() { _ = listener.Serve(func(c *engine.Conn) { _ = server.ServeConn(c) }) }()
 }

@@ -30,7 +30,11 @@ func TestGRPCMayBeSilentForLongInEitherDirection(t *testing.T) {
 	}))
 	defer close(done)
 	requests := make(chan *message.Request, 1)
-	e.listenWith("tcp", "127.0.0.1:0", func(r *message.Request) { requests <- r })
+	e.listenWith("tcp", "127.0.0.1:0", message.HandlerFunc(func(w message.ResponseWriter, r *message.Request) {
+		requests <- r
+		e.Serve(w, r)
+		<-done // the request is reused once this returns
+	}))
 	for contentType, long := range map[string]bool{"application/grpc+proto": true, "application/json": false} {
 		upload := "POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\nContent-Type: " + contentType + "\r\n\r\n1\r\na\r\n"
 		stall := nextStall(e, requests, upload, func(*wire) { await(t, "the upload", reached) })
