@@ -1,102 +1,62 @@
 package upstream
 
 import (
-	"bytes"
-	"io"
-	"log/slog"
+	"bufio"
+	"context"
+	"fmt"
 	"net"
 	"net/http"
-	"net/http/httptest"
-	"strings"
+	"net/netip"
 	"testing"
 	"time"
 
-	"go.uber.org/goleak"
-
-	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/internal/config"
+	"github.com/cutwater/cutwater/userspace/internal/proxyproto"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-// A fixture is a group of one server, which answers with its peer's address.
-type fixture struct {
-	*testing.T
-	origin *httptest.Server
-	pools  *Pools
-	group  *Group
-	server *server
-	log    bytes.Buffer
-}
-
-func newFixture(t *testing.T) *fixture {
-	f := &fixture{T: t}
-	f.origin = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		_, _ = io.WriteString(w, r.RemoteAddr)
-	}))
-	t.Cleanup(f.origin.Close)
-	f.pools = NewPools(new(net.Dialer).DialContext, slog.New(slog.NewTextHandler(&f.log, nil)))
-	t.Cleanup(f.pools.Close)
-	member := config.Server{URL: f.origin.URL, Address: config.Address{Network: "tcp", Address: f.origin.Listener.Addr().String()}}
-	groups, set, err := f.pools.Build(map[string]config.Upstream{"app": {Servers: []config.Server{member}}}, nil)
-	if err != nil {
-		t.Fatal(err)
-	}
-	f.pools.Activate(set)
-	f.group, f.server = groups["app"], groups["app"].members[0].server
-	return f
-}
-
-// post is never repeated, so it fails if the pool hands out a dead connection.
-func (f *fixture) post(worker int) (message.Reply, error) {
-	return f.group.RoundTrip(&message.Request{Method: http.MethodPost, Target: []byte("/")}, Call{Worker: worker})
-}
-
-func (f *fixture) begin(worker int) message.Reply {
-	reply, err := f.post(worker)
-	if err != nil {
-		f.Fatal(err)
-	}
-	return reply
-}
-
-// finish returns the name of the connection that the reply came on.
-func (f *fixture) finish(reply message.Reply) string {
-	defer reply.Close()
-	name, err := io.ReadAll(reply)
-	if err != nil {
-		f.Fatal(err)
-	}
-	return string(name)
-}
-
 func TestEachWorkerReusesItsLatestConnection(t *testing.T) {
-	f := newFixture(t)
-	first, second := f.begin(0), f.begin(0)
+	_, server := serve(t, tellPeer)
+	f := newFarm(t, of(server))
+	first, second := f.begin(Call{}), f.begin(Call{})
 	earlier, latest := f.finish(first), f.finish(second)
-	if got := f.finish(f.begin(3)); got == earlier || got == latest {
+	if got := f.finish(f.begin(Call{Worker: 3})); got == earlier || got == latest {
 		t.Error("a worker used another's connection")
 	}
-	if got := f.finish(f.begin(0)); got != latest {
+	if got := f.ask(1); got != latest {
 		t.Errorf("used %s, want %s", got, latest)
 	}
 }
 
 func TestIdleConnectionsExpire(t *testing.T) {
-	f := newFixture(t)
-	name := f.finish(f.begin(0))
+	_, server := serve(t, tellPeer)
+	f := newFarm(t, of(server))
+	name := f.ask(1)
 	for _, sweeps := range []int64{maxIdleSweeps / 2, maxIdleSweeps / 2, maxIdleSweeps} {
-		for range sweeps {
-			f.pools.sweep()
-		}
-		if kept := f.finish(f.begin(0)) == name; kept != (sweeps < maxIdleSweeps) {
+		f.sweep(sweeps)
+		if kept := f.ask(1) == name; kept != (sweeps < maxIdleSweeps) {
 			t.Errorf("after %d sweeps, kept is %v", sweeps, kept)
 		}
 	}
 }
 
+func TestAChangedRecordIsFollowedUnderSteadyTraffic(t *testing.T) {
+	record, moved := naming(t, "old", 1), naming(t, "new", 1)
+	f := newFarm(t, of(at("app.test:80")))
+	f.beforeDial = func(context.Context, string) (string, error) { return record.Address.Address, nil }
+	f.ask(1)
+	record = moved
+	for range maxNamedSweeps {
+		busy := f.begin(Call{})
+		f.sweep(1)
+		f.finish(busy)
+	}
+	if got := f.ask(1); got != "new" || f.dials.Load() != 2 {
+		t.Errorf("%s answered after %d dials", got, f.dials.Load())
+	}
+}
+
 func TestAFullStackTakesNoMore(t *testing.T) {
-	stack := new(idleStack)
+	var stack idleStack
 	for i := range maxIdle + 1 {
 		if stack.put(&connection{server: new(server)}) != (i < maxIdle) {
 			t.Fatalf("wrong answer to connection %d", i)
@@ -105,36 +65,88 @@ func TestAFullStackTakesNoMore(t *testing.T) {
 }
 
 func TestAClosedConnectionIsNotReused(t *testing.T) {
-	f := newFixture(t)
-	reply := f.begin(0)
+	origin, server := serve(t, tellPeer)
+	f := newFarm(t, of(server))
+	reply := f.begin(Call{})
+	used := reply.(*exchange).carrier.(*connection)
 	f.finish(reply)
-	f.origin.CloseClientConnections()
-	for deadline := time.Now().Add(30 * time.Second); reply.(*exchange).carrier.(*connection).Reusable(); time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("the close never arrived")
-		}
-	}
-	f.finish(f.begin(0))
+	origin.CloseClientConnections()
+	eventually(t, "the close", func() bool { return !used.Reusable() })
+	f.ask(1)
 }
 
 func TestARetiredServerFinishesItsExchangesAndKeepsNothing(t *testing.T) {
-	f := newFixture(t)
-	reply := f.begin(0)
+	_, server := serve(t, tellPeer)
+	f := newFarm(t, of(server))
+	reply := f.begin(Call{})
 	f.pools.Activate(&Set{})
-	if f.finish(reply) == "" || f.server.idle.of(0).pop() != nil {
+	if f.finish(reply) == "" || f.group.members[0].server.idle.of(0).pop() != nil {
 		t.Error("want a whole reply and an empty pool")
 	}
 }
 
 func TestFailuresAreAllCountedButSeldomLogged(t *testing.T) {
-	f := newFixture(t)
-	f.origin.Close()
+	origin, server := serve(t, tellPeer)
+	f := newFarm(t, of(server))
+	origin.Close()
 	for range 20 {
-		if _, err := f.post(0); err == nil {
-			t.Fatal("a closed server answered")
+		_ = f.fail(post("/"))
+	}
+	if lines := f.logged("upstream failed"); f.pools.Failures() != 20 || lines == 0 || lines > 5 {
+		t.Errorf("%d failures in %d lines", f.pools.Failures(), lines)
+	}
+}
+
+func TestTheLastAttemptIsDescribed(t *testing.T) {
+	gone, first := serve(t, tellPeer)
+	second := naming(t, "b", 1)
+	gone.Close()
+	f := newFarm(t, of(first, second))
+	var tried Attempt
+	f.finish(f.begin(Call{Tried: &tried}))
+	if tried.Server != second.URL || tried.Status != http.StatusOK || tried.Connect <= 0 || tried.Head < tried.Connect {
+		t.Errorf("got %+v", tried)
+	}
+}
+
+// expectProxyHeaders answers each request with its connection's PROXY addresses, and keeps alive.
+func expectProxyHeaders(t *testing.T) config.Server {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { listener.Close() })
+	answer := func(conn net.Conn) {
+		defer conn.Close()
+		source, destination, err := proxyproto.Read(conn)
+		requests := bufio.NewReader(conn)
+		for text := fmt.Sprint(source, destination); err == nil; {
+			if _, err = http.ReadRequest(requests); err == nil {
+				status := map[bool]int{true: http.StatusTeapot, false: http.StatusOK}[source.IsValid()]
+				_, err = fmt.Fprintf(conn, "HTTP/1.1 %d \r\nContent-Length: %d\r\n\r\n%s", status, len(text), text)
+			}
 		}
 	}
-	if lines := strings.Count(f.log.String(), "server="+f.origin.URL); f.pools.Failures() != 20 || lines == 0 || lines > 5 {
-		t.Errorf("%d failures, and this log:\n%s", f.pools.Failures(), &f.log)
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			go answer(conn)
+		}
+	}()
+	return at(listener.Addr().String())
+}
+
+func TestAProxyHeaderSpeaksForOneClientAndAProbesForNone(t *testing.T) {
+	for _, version := range []int{1, 2} {
+		f := newFarm(t, config.Upstream{Servers: []config.Server{expectProxyHeaders(t)}, ProxyProtocol: version})
+		for _, client := range []string{"198.18.0.1:1000", "198.18.0.2:2000"} {
+			call := Call{Client: netip.MustParseAddrPort(client), Local: netip.MustParseAddrPort("198.19.0.1:443")}
+			if got := f.finish(f.begin(call)); got != client+" 198.19.0.1:443" {
+				t.Errorf("version %d told the server %s for %s", version, got, client)
+			}
+		}
+		p := prober{server: f.group.members[0].server, checks: config.Health{Path: "/", Timeout: time.Minute}}
+		if err := p.probe(t.Context()); err != nil {
+			t.Errorf("version %d: %v", version, err)
+		}
 	}
 }
