@@ -37,7 +37,7 @@ func (f *File) ReadAt(p []byte, offset int64) (int, error) {
 	}
 	defer f.disk.leave()
 	n, err := f.file.ReadAt(p, offset)
-	if err == io.EOF { //nolint:errorlint // io.ReaderAt returns it bare
+	if err == io.EOF {
 		err = io.ErrUnexpectedEOF
 	}
 	return n, err
