@@ -32,7 +32,8 @@ func (x *exchange) clientEndpoint() netip.AddrPort {
 
 // admitClient keeps out a client that the packet filter cannot see, because a proxy stands before it.
 func (x *exchange) admitClient() bool {
-	if !x.trustedPeer || x.client == x.peerAddress() || !x.router.host.Sources.Denied(x.client) {
+	behindProxy := x.relayed || x.trustedPeer && x.client != x.peerAddress()
+	if !behindProxy || !x.router.host.Sources.Denied(x.client) {
 		return true
 	}
 	x.counters.denied.Add(1)

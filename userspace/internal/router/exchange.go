@@ -10,9 +10,10 @@ import (
 
 // A listener serves the routes of one config.Listener.
 type listener struct {
-	router *Router
-	name   string
-	root   *route // a group that matches everything and sets nothing
+	relayed bool // a PROXY header names each peer
+	router  *Router
+	name    string
+	root    *route // a group that matches everything and sets nothing
 }
 
 // An exchange is one request on its way through the router. Serve owns it. Exchanges are pooled with
@@ -33,6 +34,7 @@ type progress struct {
 	target      []byte     // as received
 	client      netip.Addr // not valid on a Unix socket
 	trustedPeer bool
+	relayed     bool // as the listener
 	route       *route
 	pattern     *pathPattern // the route's own that matched, if it has any
 	requestID   [16]byte     // zero until something asks for it
@@ -62,6 +64,7 @@ func (l *listener) Serve(w message.ResponseWriter, r *message.Request) {
 	x := exchanges.Get().(*exchange)
 	x.router, x.route, x.writer, x.request, x.target = l.router, l.root, w, r, r.Target
 	x.worker = l.router.worker(r.Peer)
+	x.relayed = l.relayed
 	x.counters = &l.router.counters[x.worker%counterShards]
 	x.counters.requests.Add(1)
 

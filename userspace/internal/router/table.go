@@ -49,7 +49,7 @@ func (r *Router) Compile(cfg *config.Config, secrets config.Secrets) (*Table, er
 		if err != nil {
 			return nil, err
 		}
-		table.listeners = append(table.listeners, &listener{router: r, name: l.Name, root: root})
+		table.listeners = append(table.listeners, &listener{router: r, relayed: l.ProxyProtocol, name: l.Name, root: root})
 	}
 	return table, nil
 }
