@@ -30,3 +30,15 @@ func (c *Config) CompleteSecrets(known Secrets) (Secrets, error) {
 	}
 	return r.secrets, nil
 }
+
+// CheckPairs checks these pairs alone. It reads into s the files that s lacks.
+func (s Secrets) CheckPairs(pairs []Certificate) error {
+	r := secretReader{secrets: s}
+	for _, pair := range pairs {
+		r.readPair(pair)
+	}
+	if len(r.problems) > 0 {
+		return Errors(inOrder(r.problems))
+	}
+	return nil
+}
