@@ -9,7 +9,7 @@ VM_KERNELS ?= linux-image-amd64 linux-image-6.12-amd64
 export RAPID_SEED ?= 1
 
 # Debian packages.
-TEST_PACKAGES  := curl ethtool nginx nftables tcpdump
+TEST_PACKAGES  := curl ethtool haproxy nginx nftables tcpdump
 SLOW_PACKAGES  := fail2ban testssl.sh
 CHECK_PACKAGES := $(TEST_PACKAGES) gcc libc6-dev clang-19 llvm-19 libbpf-dev
 VM_PACKAGES    := qemu-system-x86 busybox-static cpio iproute2 xz-utils zstd
