@@ -39,4 +39,7 @@ func (s *server) prune() {
 	for _, stack := range s.idle.all() {
 		stack.prune()
 	}
+	for _, pool := range s.shared.all() {
+		pool.prune()
+	}
 }

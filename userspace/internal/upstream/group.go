@@ -56,7 +56,7 @@ func (g *Group) RoundTrip(r *message.Request, call Call) (message.Reply, error) 
 		if load == nil {
 			continue
 		}
-		x, failed := m.roundTrip(r, &call)
+		x, failed := m.roundTrip(r, call)
 		if x != nil {
 			x.member, x.load = m, load
 			return x, nil

@@ -46,7 +46,7 @@ func (p prober) run(ctx context.Context) {
 func (p prober) probe(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, p.checks.Timeout)
 	defer cancel()
-	x, err := p.server.open(ctx, &Call{}, false)
+	x, err := p.server.open(ctx, Call{}, purpose{})
 	if err != nil {
 		return err
 	}

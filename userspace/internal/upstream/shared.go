@@ -1,0 +1,139 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/cutwater/cutwater/protocols/http2"
+)
+
+// A sharedConn speaks HTTP/2. It is closed by whoever finds it unwanted while it has no users.
+type sharedConn struct {
+	*http2.ClientConn
+	server *server
+	home   *sharedPool // nil if it serves one request only
+	// doubted is set by a request that timed out: the path may be dead, with nobody to say so.
+	doubted atomic.Bool
+
+	// home.mu guards these.
+	users int
+	age   age
+}
+
+func (c *sharedConn) release(bool) {
+	if c.home == nil {
+		c.Close()
+		return
+	}
+	c.home.mu.Lock()
+	c.users--
+	c.age.used = c.server.sweeps.Load()
+	unwanted := c.unwanted()
+	c.home.mu.Unlock()
+	if unwanted {
+		c.home.prune()
+	}
+}
+
+// spent reports whether the connection should get no more requests.
+func (c *sharedConn) spent() bool { return c.doubted.Load() || c.server.outlived(c.age) }
+
+func (c *sharedConn) unwanted() bool { return c.users == 0 && (c.spent() || !c.Alive()) }
+
+// A sharedPool is one worker's HTTP/2 connections to one server. The oldest is filled first, so the
+// surplus expires.
+type sharedPool struct {
+	mu          sync.Mutex
+	connections []*sharedConn
+	opening     *opening // nil unless a request is opening one more
+}
+
+// An opening is an attempt to connect that other requests wait for.
+type opening struct {
+	done chan struct{}
+	err  error // set before done closes, if the server is to blame
+}
+
+// take reserves a stream, or returns nil if no connection has room.
+func (p *sharedPool) take() *exchange {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.reserve()
+}
+
+func (p *sharedPool) reserve() *exchange {
+	for _, c := range p.connections {
+		if !c.spent() && c.Reserve() {
+			c.users++
+			c.age.used = c.server.sweeps.Load()
+			return &exchange{carrier: c}
+		}
+	}
+	return nil
+}
+
+func (p *sharedPool) add(c *sharedConn) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	c.home = p
+	p.connections = append(p.connections, c)
+}
+
+// takeOrOpen calls open unless another request is at it. It then waits for that one, and returns
+// neither an exchange nor an error if the caller should look again.
+func (p *sharedPool) takeOrOpen(ctx context.Context, open func() (*exchange, error)) (*exchange, error) {
+	p.mu.Lock()
+	x, theirs := p.reserve(), p.opening
+	if x == nil && theirs == nil {
+		ours := &opening{done: make(chan struct{})}
+		p.opening = ours
+		p.mu.Unlock()
+		defer p.conclude(ours)
+		x, err := open()
+		if !errors.Is(ctx.Err(), context.Canceled) { // one client's leaving must not fail the others
+			ours.err = err
+		}
+		return x, err
+	}
+	p.mu.Unlock()
+	if x != nil {
+		return x, nil
+	}
+	select {
+	case <-theirs.done:
+		return nil, theirs.err
+	case <-ctx.Done():
+		return nil, fmt.Errorf("waiting for a connection: %w", ctx.Err())
+	}
+}
+
+func (p *sharedPool) conclude(ours *opening) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.opening = nil
+	close(ours.done)
+}
+
+// prune closes the unused connections that have had their time, or that the server has ended.
+func (p *sharedPool) prune() {
+	var unwanted []*sharedConn
+	p.mu.Lock()
+	p.connections = slices.DeleteFunc(p.connections, func(c *sharedConn) bool {
+		if c.users > 0 {
+			c.age.used = c.server.sweeps.Load()
+		}
+		if !c.unwanted() {
+			return false
+		}
+		unwanted = append(unwanted, c)
+		return true
+	})
+	p.mu.Unlock()
+	for _, c := range unwanted {
+		c.Close()
+	}
+}

@@ -1,0 +1,236 @@
+package upstream
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	xhttp2 "golang.org/x/net/http2"
+
+	"github.com/cutwater/cutwater/protocols/message"
+	"github.com/cutwater/cutwater/userspace/internal/config"
+)
+
+// serveH2C returns a server whose replies start at once, and end when finish is closed.
+func serveH2C(t *testing.T, maxStreams int, finish <-chan struct{}) config.Server {
+	origin := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		tellPeer(w, r)
+		w.(http.Flusher).Flush()
+		select {
+		case <-finish:
+		case <-r.Context().Done():
+		}
+	}))
+	origin.Config.Protocols = new(http.Protocols)
+	origin.Config.Protocols.SetUnencryptedHTTP2(true)
+	origin.Config.HTTP2 = &http.HTTP2Config{MaxConcurrentStreams: maxStreams}
+	origin.Start()
+	t.Cleanup(origin.Close)
+	server := at(origin.Listener.Addr().String())
+	server.Protocol = config.H2C
+	return server
+}
+
+func atOnce() <-chan struct{} {
+	finish := make(chan struct{})
+	close(finish)
+	return finish
+}
+
+func TestABurstOpensOnlyTheConnectionsThatItFills(t *testing.T) {
+	finish := make(chan struct{})
+	f := newFarm(t, of(serveH2C(t, 10, finish)))
+	replies := make(chan message.Reply, 30)
+	var burst sync.WaitGroup
+	for range cap(replies) {
+		burst.Go(func() {
+			if reply, err := f.group.RoundTrip(post("/"), Call{}); err != nil {
+				t.Error(err)
+			} else {
+				replies <- reply
+			}
+		})
+	}
+	burst.Wait()
+	close(finish)
+	close(replies)
+	for reply := range replies {
+		f.finish(reply)
+	}
+	if f.dials.Load() != 3 {
+		t.Errorf("%d dials", f.dials.Load())
+	}
+}
+
+func TestTheDiallingClientsDepartureFailsNoOtherRequest(t *testing.T) {
+	f := newFarm(t, of(serveH2C(t, 10, atOnce())))
+	f.beforeDial = func(ctx context.Context, address string) (string, error) {
+		if f.dials.Load() == 1 {
+			<-ctx.Done()
+		}
+		return address, ctx.Err()
+	}
+	leaver := post("/")
+	var others sync.WaitGroup
+	defer others.Wait()
+	others.Go(func() { _, _ = f.group.RoundTrip(leaver, Call{}) })
+	eventually(t, "the first dial", func() bool { return f.dials.Load() == 1 })
+	others.Go(func() {
+		eventually(t, "the second request", func() bool { return f.server(0).Active == 2 })
+		leaver.Cancel(message.ErrClientGone)
+	})
+	f.ask(1)
+}
+
+func TestASharedConnectionEndsOnlyAfterItsLastStream(t *testing.T) {
+	finish := make(chan struct{})
+	f := newFarm(t, of(serveH2C(t, 10, finish)))
+	long := f.begin(Call{})
+	f.sweep(2 * maxIdleSweeps)
+	second := f.begin(Call{})
+	conn := long.(*exchange).carrier.(*sharedConn)
+	f.pools.Activate(&Set{})
+	close(finish)
+	if f.finish(long) != f.finish(second) || conn.Alive() {
+		t.Error("want both replies on one connection, and then its end")
+	}
+}
+
+func TestIdleSharedConnectionsExpire(t *testing.T) {
+	f := newFarm(t, of(serveH2C(t, 10, atOnce())))
+	reply := f.begin(Call{})
+	conn := reply.(*exchange).carrier.(*sharedConn)
+	f.finish(reply)
+	if f.sweep(maxIdleSweeps); conn.Alive() {
+		t.Error("the connection is still open")
+	}
+}
+
+func TestHTTPSTakesWhatTheServerOffersButUpgradesOverHTTP1(t *testing.T) {
+	for best, offers := range map[string]bool{"HTTP/2.0": true, "HTTP/1.1": false} {
+		origin := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, r.Proto) }))
+		if origin.EnableHTTP2 = offers; offers {
+			origin.TLS = &tls.Config{NextProtos: []string{"h2", "http/1.1"}}
+		}
+		origin.StartTLS()
+		t.Cleanup(origin.Close)
+		server := at(origin.Listener.Addr().String())
+		server.TLS, server.Protocol = true, config.Negotiate
+		f := newFarm(t, config.Upstream{Servers: []config.Server{server}, TLS: config.UpstreamTLS{SkipVerify: true}})
+		f.ask(1)
+		reply, err := f.group.RoundTrip(&message.Request{Method: http.MethodGet, Target: []byte("/"), Upgrade: []byte("websocket")}, Call{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if upgrade, plain := f.finish(reply), f.ask(2); upgrade != "HTTP/1.1" || plain != best+best || f.dials.Load() > 2 {
+			t.Errorf("the upgrade used %s and the others %s, with %d dials", upgrade, plain, f.dials.Load())
+		}
+		p := prober{server: f.group.members[0].server, checks: config.Health{Path: "/", Timeout: time.Minute}}
+		if err := p.probe(t.Context()); err != nil {
+			t.Errorf("probing over %s: %v", best, err)
+		}
+	}
+}
+
+// A rebuff is how a server ends a stream without an answer.
+type rebuff func(frames *xhttp2.Framer, stream uint32) error
+
+func refuse(frames *xhttp2.Framer, stream uint32) error {
+	return frames.WriteRSTStream(stream, xhttp2.ErrCodeRefusedStream)
+}
+
+func goAway(frames *xhttp2.Framer, _ uint32) error {
+	return frames.WriteGoAway(0, xhttp2.ErrCodeNo, nil)
+}
+
+func breakOff(frames *xhttp2.Framer, stream uint32) error {
+	return frames.WriteRSTStream(stream, xhttp2.ErrCodeInternal)
+}
+
+// serveRebuffs returns a server that rebuffs so many whole requests, and then echoes their bodies.
+func serveRebuffs(t *testing.T, times int64, how rebuff) config.Server {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { listener.Close() })
+	var requests atomic.Int64
+	answer := func(conn net.Conn) {
+		defer conn.Close()
+		_, _ = io.CopyN(io.Discard, conn, int64(len(xhttp2.ClientPreface)))
+		frames := xhttp2.NewFramer(conn, conn)
+		_ = frames.WriteSettings()
+		var received []byte
+		for frame, err := frames.ReadFrame(); err == nil; frame, err = frames.ReadFrame() {
+			if data, ok := frame.(*xhttp2.DataFrame); ok {
+				received = append(received, data.Data()...)
+			}
+			if part, ok := frame.(interface{ StreamEnded() bool }); !ok || !part.StreamEnded() {
+				continue
+			}
+			if stream := frame.Header().StreamID; requests.Add(1) <= times {
+				_ = how(frames, stream)
+			} else {
+				const status200 = 0x88 // entry 8 of HPACK's static table
+				_ = frames.WriteHeaders(xhttp2.HeadersFrameParam{StreamID: stream, BlockFragment: []byte{status200}, EndHeaders: true})
+				_ = frames.WriteData(stream, true, received)
+			}
+			received = nil
+		}
+	}
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			go answer(conn)
+		}
+	}()
+	server := at(listener.Addr().String())
+	server.Protocol = config.H2C
+	return server
+}
+
+func TestARequestThatWasTurnedAwayIsSentAgain(t *testing.T) {
+	for _, how := range []rebuff{refuse, goAway} {
+		newFarm(t, of(serveRebuffs(t, maxSends-1, how))).ask(1)
+		if got := newFarm(t, of(serveRebuffs(t, maxSends, how), naming(t, "next", 1))).ask(1); got != "next" {
+			t.Errorf("got %q", got)
+		}
+	}
+}
+
+func TestARequestThatMayHaveBeenActedOnIsNotSentAgain(t *testing.T) {
+	f := newFarm(t, of(serveRebuffs(t, 1, breakOff), naming(t, "next", 1)))
+	if err := f.fail(post("/")); errors.Is(err, message.ErrNotSent) {
+		t.Error(err)
+	}
+}
+
+func TestASilentConnectionIsLeftForANewOne(t *testing.T) {
+	ignored := make(chan struct{})
+	f := newFarm(t, of(serveRebuffs(t, 1, func(*xhttp2.Framer, uint32) error {
+		close(ignored)
+		return nil
+	})))
+	if _, err := f.group.RoundTrip(post("/"), Call{CallOptions: message.CallOptions{ResponseTimeout: time.Millisecond}}); err == nil {
+		t.Fatal("silence was taken for an answer")
+	}
+	<-ignored
+	if f.ask(1); f.dials.Load() != 2 {
+		t.Errorf("%d dials", f.dials.Load())
+	}
+}
+
+func TestABodyThatWasReadIsNeverSentInPart(t *testing.T) {
+	f := newFarm(t, of(serveRebuffs(t, 1, refuse), naming(t, "next", 1)))
+	r := post("/")
+	r.Length, r.Body = message.UnknownLength, &body{text: strings.Repeat("x", 100), err: io.EOF}
+	_ = f.fail(r)
+}
