@@ -1,0 +1,112 @@
+package e2e_test
+
+import (
+	"io"
+	"net/http"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	"github.com/cutwater/cutwater/tests/internal/rig"
+)
+
+// pooling takes a listener's address and two servers'.
+const pooling = `
+listeners: [{address: "%s", routes: [{proxy: app}]}]
+upstreams:
+  app:
+    servers: ["http://%s", "http://%s"]
+    health: {path: /healthz, every: 100ms, timeout: 20s}
+`
+
+type upstreamServer struct {
+	Server, Error    string
+	Healthy, Drained bool
+	Active, Requests int
+}
+
+func firstServer(appliance *rig.Appliance) upstreamServer {
+	type answer struct {
+		Upstreams []struct{ Servers []upstreamServer }
+	}
+	return rig.Read[answer](appliance, "upstreams").Upstreams[0].Servers[0]
+}
+
+func TestADrainWaitsForRequestsAndOutlastsReloadAndTheEngine(t *testing.T) {
+	t.Parallel()
+	host, address := rig.Loopback(t), rig.FreeAddress()
+	finish := make(chan struct{})
+	first, second := host.Serve(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/slow" {
+			select {
+			case <-finish:
+			case <-r.Context().Done():
+			}
+		}
+		_, _ = io.WriteString(w, "first")
+	}), host.Serve(hello)
+	appliance := host.Cutwater(pooling, address, first, second)
+	wantOnlySecond := func() {
+		t.Helper()
+		for range 4 {
+			wantBody(t, host, address, "hello")
+		}
+	}
+
+	slow := host.Connect(address, nil)
+	rig.Must(t, slow.Send(rig.Request("/slow")))
+	rig.Eventually(t, "the request to be in flight", func() bool { return firstServer(appliance).Active == 1 })
+	wantFailure(t, appliance.Try("drain", "app", "http://"+first, "--wait", "200ms"), 1, "still busy")
+	wantText(t, appliance.Do("upstreams").Stdout, "draining")
+	wantOnlySecond()
+	close(finish)
+	if got := rig.Read[upstreamServer](appliance, "drain", "app", "http://"+first, "--wait", "60s"); !got.Drained || got.Active != 0 || got.Requests != 1 {
+		t.Errorf("got %+v", got)
+	}
+	rig.Must(t, check("first")(slow.Receive()))
+
+	appliance.Do("reload")
+	wantOnlySecond()
+	rig.Must(t, syscall.Kill(appliance.Status().Engine.PID, syscall.SIGKILL))
+	rig.Eventually(t, "a new engine", func() bool { _, err := host.Get(address, "/"); return err == nil && appliance.Try("status").Status == 0 })
+	wantOnlySecond()
+
+	appliance.Do("drain", "app", "http://"+second)
+	if reply, err := host.Get(address, "/"); err != nil || reply.Status != http.StatusServiceUnavailable {
+		t.Errorf("with every server drained, got %+v, %v", reply, err)
+	}
+	appliance.Do("enable", "app", "http://"+first)
+	wantBody(t, host, address, "first")
+	wantFailure(t, appliance.Try("drain", "ap", first), 1, "has app")
+	wantFailure(t, appliance.Try("enable", "app", first), 1, "http://"+first+", http://"+second)
+
+	// A server that leaves the file and returns is in use again.
+	for _, other := range []string{rig.FreeAddress(), second} {
+		appliance.Configure(pooling, address, other, first)
+		appliance.Do("reload")
+	}
+	if got := firstServer(appliance); got.Drained {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestHealthChecksSteerRequests(t *testing.T) {
+	eachDriver(t, func(t *testing.T, driver string) {
+		host, address := rig.Loopback(t), rig.FreeAddress()
+		var recovered atomic.Bool
+		sick := host.Serve(func(w http.ResponseWriter, _ *http.Request) {
+			if !recovered.Load() {
+				w.WriteHeader(http.StatusInternalServerError)
+			}
+		})
+		appliance := host.Cutwater("engine: {driver: "+driver+"}"+pooling, address, sick, host.Serve(hello))
+		rig.Eventually(t, "the server to go down", func() bool { return !firstServer(appliance).Healthy })
+		appliance.Do("reload")
+		for range 4 {
+			wantBody(t, host, address, "hello")
+		}
+		wantText(t, appliance.Do("upstreams").Stdout, "is down: health check: status 500")
+		recovered.Store(true)
+		rig.Eventually(t, "the server to come back", func() bool { return firstServer(appliance).Healthy })
+	})
+}
