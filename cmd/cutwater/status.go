@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
@@ -65,6 +66,16 @@ func describeStatus(p *page, status userspace.Status) {
 	for _, listener := range status.Listeners {
 		p.row(listener.Name, listener.Address)
 	}
+	if len(status.Certificates) > 0 {
+		p.table("CERTIFICATE", "SOURCE", "EXPIRES")
+	}
+	for _, certificate := range status.Certificates {
+		expires := "not issued yet"
+		if certificate.Expires != nil {
+			expires = certificate.Expires.Local().Format(time.RFC3339)
+		}
+		p.row(strings.Join(certificate.Names, ","), certificate.Source+" "+certificate.Location, expires)
+	}
 	if len(status.Warnings) > 0 {
 		p.table("WARNING", "DETAIL")
 	}
@@ -90,7 +101,7 @@ func describeTotals(p *page, stats userspace.Stats) {
 	p.row("packets", tally{{packets.Received, "received"}, {packets.Passed, "passed"}, {packets.Dropped, "dropped"},
 		{packets.Forwarded, "forwarded"}, {packets.Answered, "answered"}})
 	if n := stats.Connections; n != nil {
-		p.row("connections", tally{{n.Accepted, "accepted"}, {n.Open, "open"}, {n.Denied, "denied"}, {n.Panics, "panicked"}})
+		p.row("connections", tally{{n.Accepted, "accepted"}, {n.Open, "open"}, {n.Denied, "denied"}, {n.Limited, "limited"}, {n.Panics, "panicked"}})
 	}
 	n := stats.HTTP
 	if n == nil {
@@ -104,6 +115,18 @@ func describeTotals(p *page, stats userspace.Stats) {
 		classes = append(classes, count{n.Responses[class], "× " + class})
 	}
 	p.row("responses", classes)
+	var abuse tally
+	for _, kind := range slices.Sorted(maps.Keys(stats.Abuse)) {
+		if stats.Abuse[kind] > 0 {
+			abuse = append(abuse, count{stats.Abuse[kind], "× " + kind})
+		}
+	}
+	if len(abuse) > 0 {
+		p.row("abuse", abuse)
+	}
+	if n.LogLinesLost > 0 {
+		p.row("access log", tally{{n.LogLinesLost, "lines lost"}})
+	}
 }
 
 // describeDrops lists the reasons, and the lists, rules and limits, that met a packet.

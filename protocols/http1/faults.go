@@ -23,16 +23,20 @@ var (
 	errFraming         = refusal(http.StatusBadRequest, "the end of the body is ambiguous")
 	errCoding          = refusal(http.StatusNotImplemented, "only the chunked transfer coding is supported")
 	errExpectation     = refusal(http.StatusExpectationFailed, "only 100-continue can be expected")
-	errChunk           = refusal(http.StatusBadRequest, "a chunk is malformed")
-	errChunkExtensions = refusal(http.StatusBadRequest, "the chunk extensions are too long")
+	errChunk           = bodyRefusal(http.StatusBadRequest, "a chunk is malformed")
+	errChunkExtensions = bodyRefusal(http.StatusBadRequest, "the chunk extensions are too long")
 	errHeadCut         = refusal(http.StatusBadRequest, "the head is cut short")
-	errBodyCut         = refusal(http.StatusBadRequest, "the body is cut short")
+	errBodyCut         = bodyRefusal(http.StatusBadRequest, "the body is cut short")
 	errHeadTooSlow     = refusal(http.StatusRequestTimeout, "the head took too long")
-	errBodyTooSlow     = refusal(http.StatusRequestTimeout, "the body has stalled")
+	errBodyTooSlow     = bodyRefusal(http.StatusRequestTimeout, "the body has stalled")
 )
 
 func refusal(status int, reason string) *message.Refusal {
 	return &message.Refusal{Status: status, Reason: reason}
+}
+
+func bodyRefusal(status int, reason string) *message.Refusal {
+	return &message.Refusal{Status: status, Reason: reason, InBody: true}
 }
 
 // Faults in how this package is used, and the ends that its user asked for.

@@ -37,6 +37,9 @@ type Server struct {
 	// Refused, if set, is told of each request whose head or body was malformed, too large or too
 	// slow. It runs on the connection's goroutine, and must not keep or change its arguments.
 	Refused func(*message.Peer, *message.Refusal)
+	// PriorKnowledge, if set, serves each connection that opens with HTTP/2's preface, which it
+	// gets unread.
+	PriorKnowledge func(net.Conn) error
 
 	timeouts    atomic.Pointer[Timeouts]
 	draining    atomic.Bool

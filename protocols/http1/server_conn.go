@@ -1,6 +1,7 @@
 package http1
 
 import (
+	"bytes"
 	"crypto/tls"
 	"math"
 	"net"
@@ -54,6 +55,9 @@ func newServerConn(server *Server, conn net.Conn) *serverConn {
 func (c *serverConn) serve() error {
 	defer c.close()
 	for c.awaitRequest() {
+		if c.firstDeadline != nil && c.server.PriorKnowledge != nil && c.opensHTTP2() {
+			return c.handOver()
+		}
 		x := c.begin()
 		again, err := x.run()
 		c.end(x)
@@ -79,6 +83,26 @@ func (c *serverConn) awaitRequest() bool {
 		return false
 	}
 	return c.in.fill(requestReadSize) == nil
+}
+
+// opensHTTP2 looks for the method that is reserved for HTTP/2's preface, under the header deadline.
+func (c *serverConn) opensHTTP2() bool {
+	const method = "PRI "
+	for len(c.in.unread) < len(method) && string(c.in.unread) == method[:len(c.in.unread)] {
+		if c.in.fill(requestReadSize) != nil {
+			return false
+		}
+	}
+	return bytes.HasPrefix(c.in.unread, []byte(method))
+}
+
+func (c *serverConn) handOver() error {
+	c.server.remove(c) // or CloseIdle would take it for idle
+	conn, err := c.in.takeover()
+	if err != nil {
+		return err
+	}
+	return c.server.PriorKnowledge(conn)
 }
 
 func (c *serverConn) wakeIfIdle() {

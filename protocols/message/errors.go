@@ -20,6 +20,8 @@ type Refusal struct {
 	Status int
 	// Reason is fixed text: it never quotes the client.
 	Reason string
+	// InBody says that the head was good, and reached a handler.
+	InBody bool
 }
 
 func (r *Refusal) Error() string { return r.Reason }

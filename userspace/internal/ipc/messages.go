@@ -21,7 +21,11 @@ type Command struct {
 	Lists *Lists
 	// Snapshot is applied whole or not at all.
 	Snapshot *Snapshot
-	Report   bool
+	// AccessLog is the log, opened again.
+	AccessLog *Descriptor
+	Drained   *Drains
+	Report    bool
+	Upstreams bool
 	// Stop makes the engine finish its requests and exit, as SIGTERM does.
 	Stop bool
 }
@@ -35,7 +39,17 @@ type Snapshot struct {
 	TicketKeys [][32]byte
 	// Sockets holds every socket of every address. An address's list only ever grows at its end.
 	Sockets map[config.Address][]*Descriptor
+	// ACMEFolder is nil unless the configuration names an issuer.
+	ACMEFolder *Descriptor
+	// AccessLog is nil if the configuration has none.
+	AccessLog *Descriptor
 }
+
+// Drains is every server that an operator has taken out.
+type Drains struct{ Servers []Drain }
+
+// A Drain names one server of an upstream, as the configuration spells both.
+type Drain struct{ Upstream, Server string }
 
 // Lists is the compiled address lists, in a sealed memfd, and what each list means.
 type Lists struct {
@@ -45,11 +59,12 @@ type Lists struct {
 
 // An Event is the answer to a command or, if its ID is zero, news.
 type Event struct {
-	ID      uint64   `json:"id,omitempty"`
-	Error   string   `json:"error,omitempty"`
-	Report  *Report  `json:"report,omitempty"`
-	Offence *Offence `json:"offence,omitempty"`
-	Mark    *Mark    `json:"mark,omitempty"`
+	ID        uint64            `json:"id,omitempty"`
+	Error     string            `json:"error,omitempty"`
+	Report    *Report           `json:"report,omitempty"`
+	Upstreams *report.Upstreams `json:"upstreams,omitempty"`
+	Offence   *Offence          `json:"offence,omitempty"`
+	Mark      *Mark             `json:"mark,omitempty"`
 }
 
 // A Report is the engine's part of `status` and `stats`.
@@ -59,6 +74,9 @@ type Report struct {
 	Warnings    []report.Warning       `json:"warnings"`
 	HTTP        report.HTTPStats       `json:"http"`
 	Connections report.ConnectionStats `json:"connections"`
+	Abuse       map[string]uint64      `json:"abuse"`
+	// Certificates are those that ACME keeps.
+	Certificates []report.Certificate `json:"certificates"`
 }
 
 // An Offence asks for a ban. It names no prefix and no duration: the supervisor decides those.
@@ -67,6 +85,8 @@ type Offence struct {
 	Limit  string     `json:"limit"`
 	// Firewall says that the limit is one of firewall.limits, and not a route's.
 	Firewall bool `json:"firewall,omitempty"`
+	// Abuse is set in place of a limit, to the kind that earned the ban.
+	Abuse string `json:"abuse,omitempty"`
 }
 
 // MarkLifetime is how long XDP honours a mark. It is short, because only the connections that then get
@@ -87,11 +107,19 @@ type Descriptor struct {
 	file *os.File
 }
 
-// Pass wraps a file for sending.
-func Pass(file *os.File) *Descriptor { return &Descriptor{Name: file.Name(), file: file} }
+// Pass wraps a file for sending. No file is no descriptor.
+func Pass(file *os.File) *Descriptor {
+	if file == nil {
+		return nil
+	}
+	return &Descriptor{Name: file.Name(), file: file}
+}
 
 // File returns the file, which is open until its command is closed.
 func (d *Descriptor) File() (*os.File, error) {
+	if d == nil {
+		return nil, nil
+	}
 	if d.file == nil {
 		return nil, errors.New("the engine has no descriptor left for " + d.Name + "; raise its limit on open files")
 	}
@@ -104,7 +132,16 @@ func (c *Command) descriptors() []*Descriptor {
 	if c.Lists != nil {
 		all = append(all, c.Lists.Table)
 	}
+	if c.AccessLog != nil {
+		all = append(all, c.AccessLog)
+	}
 	if c.Snapshot != nil {
+		if c.Snapshot.ACMEFolder != nil {
+			all = append(all, c.Snapshot.ACMEFolder)
+		}
+		if c.Snapshot.AccessLog != nil {
+			all = append(all, c.Snapshot.AccessLog)
+		}
 		for _, listener := range c.Snapshot.Config.Listeners {
 			for _, address := range listener.Addresses {
 				all = append(all, c.Snapshot.Sockets[address]...)

@@ -84,9 +84,18 @@ func (l *Limit) Take(client netip.Addr, now time.Duration) Verdict {
 	return Verdict{Wait: debt - l.credit, Tight: true, Offence: l.banAfter > 0 && b.refusals.add(now, l.banAfter)}
 }
 
-// Strike counts this second against the client, once however often it is called, and reports whether
-// that makes threshold seconds within a minute. A limit of this name must have no BanAfter.
+// Strike counts one event against the client, and reports whether that makes threshold within a
+// minute. A limit of this name must have no BanAfter.
 func (t *Table) Strike(name string, client netip.Addr, now time.Duration, threshold int) bool {
+	return t.strike(name, client, now, threshold, 0)
+}
+
+// StrikeSecond is Strike that counts each second once, however often it is called.
+func (t *Table) StrikeSecond(name string, client netip.Addr, now time.Duration, threshold int) bool {
+	return t.strike(name, client, now, threshold, now.Truncate(time.Second)+time.Second)
+}
+
+func (t *Table) strike(name string, client netip.Addr, now time.Duration, threshold int, ignoreUntil time.Duration) bool {
 	id := key{limit: maphash.String(t.seed, name), source: sourceOf(client)}
 	shard := t.shardOf(id)
 	shard.mu.Lock()
@@ -95,7 +104,7 @@ func (t *Table) Strike(name string, client netip.Addr, now time.Duration, thresh
 	b := shard.find(id, now)
 	b.requests++
 	reached := b.refusals.add(now, threshold)
-	b.refusals.resumeAt = max(b.refusals.resumeAt, now.Truncate(time.Second)+time.Second)
+	b.refusals.resumeAt = max(b.refusals.resumeAt, ignoreUntil)
 	return reached
 }
 

@@ -20,6 +20,8 @@ type Stats struct {
 	Hits       []Hit             `json:"hits"`
 	Interfaces []InterfaceStats  `json:"interfaces"`
 	Maps       []Map             `json:"maps"`
+	// Abuse counts the clients' breaches of protocol by kind. It is empty when no engine runs.
+	Abuse map[string]uint64 `json:"abuse"`
 	// HTTP and Connections are nil when no engine runs.
 	HTTP        *HTTPStats       `json:"http"`
 	Connections *ConnectionStats `json:"connections"`
@@ -34,7 +36,7 @@ func NewStats() Stats {
 		}
 	}
 	return Stats{
-		Drops: reasons(), Observed: reasons(),
+		Drops: reasons(), Observed: reasons(), Abuse: map[string]uint64{},
 		Hits: []Hit{}, Interfaces: []InterfaceStats{}, Maps: []Map{},
 	}
 }
@@ -80,12 +82,14 @@ type HTTPStats struct {
 	Denied         uint64            `json:"denied"`  // from a banned client behind a trusted proxy
 	Refused        uint64            `json:"refused"` // malformed or too large
 	UpstreamErrors uint64            `json:"upstream_errors"`
+	LogLinesLost   uint64            `json:"log_lines_lost"`
 }
 
 // ConnectionStats counts the engine's client connections.
 type ConnectionStats struct {
 	Open     uint64 `json:"open"`
 	Accepted uint64 `json:"accepted"`
-	Denied   uint64 `json:"denied"` // closed because the source is banned
+	Denied   uint64 `json:"denied"`  // closed because the source is banned
+	Limited  uint64 `json:"limited"` // closed because the source is over a firewall limit
 	Panics   uint64 `json:"panics"`
 }

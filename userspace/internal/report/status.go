@@ -8,11 +8,12 @@ type Status struct {
 	Version string `json:"version"`
 	PID     int    `json:"pid"`
 	// Ready means that every listener accepts and every interface is attached.
-	Ready      bool        `json:"ready"`
-	Engine     Engine      `json:"engine"`
-	Interfaces []Interface `json:"interfaces"`
-	Listeners  []Listener  `json:"listeners"`
-	Warnings   []Warning   `json:"warnings"`
+	Ready        bool          `json:"ready"`
+	Engine       Engine        `json:"engine"`
+	Interfaces   []Interface   `json:"interfaces"`
+	Listeners    []Listener    `json:"listeners"`
+	Certificates []Certificate `json:"certificates"`
+	Warnings     []Warning     `json:"warnings"`
 }
 
 // Engine describes the process that serves connections.

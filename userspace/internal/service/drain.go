@@ -13,14 +13,13 @@ func (s *service) drain(stopping context.Context) {
 		return
 	}
 	for _, l := range s.listeners {
-		l.sockets.Close()
-		l.server.Drain()
+		l.drain()
 	}
 	patience, giveUp := context.WithCancel(context.Background())
 	defer giveUp()
 	hurried := context.AfterFunc(stopping, func() {
 		for _, l := range s.listeners {
-			l.server.CloseIdle()
+			l.close()
 		}
 		callAfter(patience, s.settings.StopTimeout, giveUp)
 	})

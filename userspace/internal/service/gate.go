@@ -92,7 +92,27 @@ func (g *gate) Denied(address netip.Addr) bool {
 
 // admit resets the connection of a source that is denied or over a quota. Any other must later leave.
 func (g *gate) admit(conn *engine.Conn) bool {
+	// It is listed before it is checked, so that a ban in between is found by the sweep.
 	source := conn.RemoteAddrPort().Addr()
+	if !g.list(conn, source) {
+		return false
+	}
+	if g.Denied(source) {
+		g.evict(conn)
+		return false
+	}
+	return true
+}
+
+// admitRelayed holds the client that a trusted proxy names to the quotas. The proxy itself has none.
+// A denied client stays, since the router answers each of its requests with 403.
+func (g *gate) admitRelayed(conn *engine.Conn, client netip.Addr) bool {
+	g.leave(conn)
+	return g.list(conn, client)
+}
+
+// list records a connection, or resets it if its source is over a quota.
+func (g *gate) list(conn *engine.Conn, source netip.Addr) bool {
 	var claimed *claim
 	if g.quotas.exist() && source.IsValid() && !g.Exempt(source) && !g.Denied(source) {
 		var admitted bool
@@ -101,15 +121,10 @@ func (g *gate) admit(conn *engine.Conn) bool {
 			return false
 		}
 	}
-	// It is listed before it is checked, so that a ban in between is found by the sweep.
 	shard := g.shardOf(conn)
 	shard.mu.Lock()
+	defer shard.mu.Unlock()
 	shard.open[conn] = claimed
-	shard.mu.Unlock()
-	if g.Denied(source) {
-		g.evict(conn)
-		return false
-	}
 	return true
 }
 

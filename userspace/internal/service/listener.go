@@ -1,15 +1,15 @@
 package service
 
 import (
-	"context"
 	"net"
 	"os"
+	"runtime/debug"
 	"sync/atomic"
 	"time"
 
 	"github.com/cutwater/cutwater/protocols/http1"
+	"github.com/cutwater/cutwater/protocols/http2"
 	"github.com/cutwater/cutwater/protocols/message"
-	"github.com/cutwater/cutwater/protocols/tls"
 	"github.com/cutwater/cutwater/userspace/engine"
 )
 
@@ -19,10 +19,11 @@ const unroutedStall = time.Minute
 // A listener serves one address for as long as the configuration has it. Its connections outlive a
 // reload: each request goes to the site that is current when it arrives.
 type listener struct {
+	service *service
 	sockets *engine.Listener
 	adopted int // how many of the address's sockets it has
-	gate    *gate
-	server  *http1.Server
+	http1   *http1.Server
+	http2   *http2.Server
 	site    atomic.Pointer[site]
 }
 
@@ -31,8 +32,9 @@ func (s *service) newListener(files []*os.File) (*listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &listener{sockets: sockets, adopted: len(files), gate: s.gate}
-	l.server = &http1.Server{Handler: l, Refused: func(*message.Peer, *message.Refusal) { s.refused.Add(1) }}
+	l := &listener{service: s, sockets: sockets, adopted: len(files)}
+	l.http2 = &http2.Server{Handler: l, Refused: l.refused, Abused: l.abused, Panicked: l.panicked}
+	l.http1 = &http1.Server{Handler: l, Refused: l.refused, PriorKnowledge: l.http2.ServeConn}
 	return l, nil
 }
 
@@ -50,25 +52,48 @@ func (l *listener) adopt(files []*os.File) error {
 
 // serve switches to a site, and starts accepting if it is the first.
 func (l *listener) serve(next *site) {
-	l.server.SetTimeouts(http1.Timeouts{Header: next.timeouts.Header, Idle: next.timeouts.Idle, Stall: unroutedStall})
+	timeouts := http1.Timeouts{Header: next.timeouts.Header, Idle: next.timeouts.Idle, Stall: unroutedStall}
+	l.http1.SetTimeouts(timeouts)
+	l.http2.SetTimeouts(http2.Timeouts(timeouts))
 	if l.site.Swap(next) == nil {
 		go l.sockets.Serve(l.serveConnection) //nolint:errcheck // it ends only because the listener is closed
 	}
 }
 
-// close gives the address up. Requests in progress finish.
+// drain stops accepting, and asks clients to take their next requests elsewhere.
+func (l *listener) drain() {
+	l.sockets.Close()
+	l.http1.Drain()
+	l.http2.Drain()
+}
+
+// close is drain that waits for no idle connection. Requests in progress finish.
 func (l *listener) close() {
 	l.sockets.Close()
-	l.server.CloseIdle()
+	l.http1.CloseIdle()
+	l.http2.CloseIdle()
 }
 
 func (l *listener) serveConnection(conn *engine.Conn) {
-	if !l.gate.admit(conn) {
+	if !l.service.gate.admit(conn) {
 		return
 	}
-	defer l.gate.leave(conn)
-	if secured, err := l.site.Load().secure(conn); err == nil {
-		_ = l.server.ServeConn(secured) // how a client's connection ends is no fault of ours
+	defer l.service.gate.leave(conn)
+	opened, protocol := l.open(conn)
+	if serve := l.serverFor(protocol); opened != nil && serve != nil {
+		_ = serve(opened) // how a client's connection ends is no fault of ours
+	}
+}
+
+// serverFor returns nil for ACME's protocol, whose handshake is all that it has to say.
+func (l *listener) serverFor(protocol string) func(net.Conn) error {
+	switch protocol {
+	case "h2":
+		return l.http2.ServeConn
+	case "acme-tls/1":
+		return nil
+	default:
+		return l.http1.ServeConn
 	}
 }
 
@@ -77,16 +102,19 @@ func (l *listener) Serve(w message.ResponseWriter, r *message.Request) {
 	l.site.Load().handler.Serve(w, r)
 }
 
-// secure runs the TLS handshake, if the site has one.
-func (s *site) secure(conn *engine.Conn) (net.Conn, error) {
-	if s.tls == nil {
-		return conn, nil
+func (l *listener) refused(peer *message.Peer, refusal *message.Refusal) {
+	l.service.refused.Add(1)
+	l.service.abuse.noteRefusal(peer.Remote.Addr(), refusal)
+	if !refusal.InBody { // the router logs the requests that reach it
+		l.site.Load().logRefusal(peer, refusal.Status)
 	}
-	ctx := conn.Context()
-	if s.timeouts.Header > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, s.timeouts.Header)
-		defer cancel()
-	}
-	return tls.Server(ctx, conn, s.tls)
+}
+
+func (l *listener) abused(peer *message.Peer, kind string) {
+	l.service.abuse.note(peer.Remote.Addr(), kind)
+}
+
+func (l *listener) panicked(value any) {
+	l.service.streamPanics.Add(1)
+	l.service.logger.Error("an HTTP/2 handler panicked", "panic", value, "stack", string(debug.Stack()))
 }

@@ -133,7 +133,7 @@ func (q *quotas) charge(one *quota, claimed *claim, now time.Time) bool {
 	if one.Observe {
 		return true
 	}
-	if reached && one.Ban > 0 && q.buckets().Strike(one.Name, claimed.source, elapsed, one.BanAfter) {
+	if reached && one.Ban > 0 && q.buckets().StrikeSecond(one.Name, claimed.source, elapsed, one.BanAfter) {
 		q.tell(ipc.Event{Offence: &ipc.Offence{Client: claimed.source, Limit: one.Name, Firewall: true}})
 	}
 	return !over

@@ -19,13 +19,16 @@ func (s *service) report() *ipc.Report {
 			Denied:         requests.Denied,
 			Refused:        s.refused.Load(),
 			UpstreamErrors: requests.UpstreamErrors,
+			LogLinesLost:   s.log.Lost(),
 		},
 		Connections: report.ConnectionStats{
 			Open:     s.gate.openConnections(),
 			Accepted: workers.Accepted,
 			Denied:   s.gate.denied.Load(),
-			Panics:   workers.Panics,
+			Limited:  s.gate.quotas.refused.Load(),
+			Panics:   workers.Panics + s.streamPanics.Load(),
 		},
+		Abuse: s.abuse.report(),
 	}
 	for class := 1; class < len(requests.Responses); class++ {
 		r.HTTP.Responses[fmt.Sprintf("%dxx", class)] = requests.Responses[class]
@@ -33,5 +36,9 @@ func (s *service) report() *ipc.Report {
 	if workers.Fallback != "" {
 		r.Warnings = append(r.Warnings, report.Warning{Code: "driver_fallback", Message: "the epoll driver serves: " + workers.Fallback})
 	}
+	if problem := s.log.Warning(); problem != "" {
+		r.Warnings = append(r.Warnings, report.Warning{Code: "access_log", Message: problem})
+	}
+	issuance.describe(r)
 	return r
 }

@@ -16,9 +16,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cutwater/cutwater/userspace/engine"
+	"github.com/cutwater/cutwater/userspace/internal/accesslog"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/ipc"
 	"github.com/cutwater/cutwater/userspace/internal/router"
+	"github.com/cutwater/cutwater/userspace/internal/upstream"
 )
 
 // newsBacklog bounds the bans and marks that wait to be asked for. A client whose ban is lost earns
@@ -30,16 +32,22 @@ const newsBacklog = 4096
 const garbagePercent = 33
 
 type service struct {
-	link    *ipc.EngineEnd
-	logger  *slog.Logger
-	gate    *gate
-	news    chan ipc.Event
-	refused atomic.Uint64
+	link         *ipc.EngineEnd
+	logger       *slog.Logger
+	gate         *gate
+	news         chan ipc.Event
+	abuse        *abuseMonitor
+	log          *accesslog.Log
+	streamPanics atomic.Uint64
+	refused      atomic.Uint64
+
+	drained []upstream.Name // only the goroutine that runs commands uses it
 
 	// The first snapshot makes these. Only the goroutine that runs commands changes them.
 	engine    *engine.Engine
 	router    *router.Router
 	settings  config.Engine
+	logging   config.AccessLog
 	listeners map[config.Address]*listener
 }
 
@@ -71,10 +79,12 @@ func newService(link *ipc.EngineEnd, logger *slog.Logger) *service {
 	s := &service{
 		link:      link,
 		logger:    logger,
+		log:       accesslog.New(logger),
 		news:      make(chan ipc.Event, newsBacklog),
 		listeners: map[config.Address]*listener{},
 	}
 	s.gate = newGate(newQuotas(s.tell))
+	s.abuse = newAbuseMonitor(s.gate)
 	return s
 }
 
@@ -92,6 +102,7 @@ func (s *service) run(terminated context.Context) {
 
 	s.obey(stop)
 	s.drain(stopping)
+	s.log.Close()
 }
 
 // obey runs the supervisor's commands until the link ends.
@@ -127,18 +138,40 @@ func (s *service) execute(command ipc.Command, answer *ipc.Event) error {
 			return err
 		}
 	}
+	if command.Drained != nil {
+		s.applyDrains(command.Drained)
+	}
 	if command.Snapshot != nil {
 		if err := s.apply(command.Snapshot); err != nil {
 			return err
 		}
 	}
-	if command.Report {
-		if s.engine == nil {
-			return errors.New("the engine has no configuration yet")
+	if command.AccessLog != nil {
+		if err := s.logTo(s.logging, command.AccessLog); err != nil {
+			return err
 		}
+	}
+	if s.engine == nil && (command.Report || command.Upstreams) {
+		return errors.New("the engine has no configuration yet")
+	}
+	if command.Report {
 		answer.Report = s.report()
 	}
+	if command.Upstreams {
+		answer.Upstreams = s.reportUpstreams()
+	}
 	return nil
+}
+
+func (s *service) logTo(settings config.AccessLog, passed *ipc.Descriptor) error {
+	file, err := passed.File()
+	if err == nil {
+		err = s.log.Configure(settings, file)
+	}
+	if err == nil {
+		s.logging = settings
+	}
+	return err
 }
 
 func (s *service) offend(offence router.Offence) {

@@ -21,7 +21,11 @@ func (s *service) apply(snapshot *ipc.Snapshot) error {
 	if err != nil {
 		return err
 	}
-	sites, err := buildSites(snapshot, table)
+	manager, err := issuance.prepare(snapshot.ACMEFolder, s.logger)
+	if err != nil {
+		return err
+	}
+	sites, err := buildSites(snapshot, table, manager)
 	if err != nil {
 		return err
 	}
@@ -29,12 +33,17 @@ func (s *service) apply(snapshot *ipc.Snapshot) error {
 	if err == nil {
 		err = s.engine.Resize(snapshot.Workers)
 	}
+	if err == nil {
+		err = s.logTo(snapshot.Config.AccessLog, snapshot.AccessLog)
+	}
 	if err != nil {
 		closeListenersExcept(listeners, s.listeners)
 		return err
 	}
 
 	s.gate.configure(snapshot.Config.Firewall)
+	s.abuse.configure(snapshot.Config.Firewall.Abuse)
+	issuance.follow(manager, sites)
 	for address, l := range listeners {
 		l.serve(sites[address])
 	}
@@ -56,12 +65,15 @@ func (s *service) startEngine(snapshot *ipc.Snapshot) (err error) {
 		return err
 	}
 	s.router = router.New(router.Host{
-		Dial:    s.engine.DialContext,
-		Worker:  engine.WorkerIndex,
-		Logger:  s.logger,
-		Sources: s.gate,
-		Offend:  s.offend,
+		Dial:      s.engine.DialContext,
+		Worker:    engine.WorkerIndex,
+		Logger:    s.logger,
+		Sources:   s.gate,
+		Offend:    s.offend,
+		Challenge: issuance.answer,
+		Log:       s.log,
 	})
+	s.router.Pools().Drain(s.drained)
 	return nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"runtime"
 	"slices"
 
@@ -19,6 +20,7 @@ type deployment struct {
 	secrets config.Secrets
 	workers int
 	sockets socketSet
+	log     *os.File // the access log, if there is one
 }
 
 func load(options Options) (*deployment, error) {
@@ -63,8 +65,12 @@ func (s *supervisor) deploy(next *deployment) (err error) {
 	defer func() {
 		if err != nil {
 			next.sockets.closeExcept(previous.sockets)
+			next.log.Close()
 		}
 	}()
+	if next.log, err = openAccessLog(next.config.AccessLog); err != nil {
+		return err
+	}
 
 	serving := s.engine.Load()
 	engine := serving
@@ -84,7 +90,7 @@ func (s *supervisor) deploy(next *deployment) (err error) {
 	}
 	if err := s.configure(engine, next); err != nil {
 		if previous.config != nil {
-			err = errors.Join(err, s.Apply(previous.config))
+			err = errors.Join(err, s.Apply(previous.config), s.acme.giveTo(serving))
 			s.shareLists()
 		}
 		return err
@@ -92,11 +98,29 @@ func (s *supervisor) deploy(next *deployment) (err error) {
 
 	s.current.Store(next)
 	s.judge.follow(next.config)
+	s.secrets.follow(next.config.Files())
+	s.drains.follow(next.config)
 	if serving != nil && serving != engine {
 		serving.retire()
 	}
 	previous.sockets.closeExcept(next.sockets)
+	previous.log.Close()
 	return nil
+}
+
+// reopenLog follows a log that has been rotated. If that fails, the old file stays in use.
+func (s *supervisor) reopenLog() (err error) {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	previous := s.current.Load()
+	next := *previous
+	if next.log, err = openAccessLog(next.config.AccessLog); next.log == nil {
+		return err
+	}
+	s.current.Store(&next)
+	previous.log.Close()
+	_, err = s.engine.Load().call(ipc.Command{AccessLog: ipc.Pass(next.log)}, changeTimeout)
+	return err
 }
 
 // restartEngine replaces an engine that died or hung up.
@@ -142,11 +166,17 @@ func (s *supervisor) startEngine(settings config.Engine) (*engineProcess, error)
 
 // configure makes an engine the one that serves a deployment, and returns once it accepts on every socket.
 func (s *supervisor) configure(engine *engineProcess, d *deployment) error {
+	folder, err := s.acme.lend(engine, d.config, s.options)
+	if err != nil {
+		return err
+	}
 	snapshot := &ipc.Snapshot{
 		Config:     d.config,
 		Secrets:    d.secrets,
 		Workers:    d.workers,
 		TicketKeys: s.tickets,
+		ACMEFolder: folder,
+		AccessLog:  ipc.Pass(d.log),
 		Sockets:    map[config.Address][]*ipc.Descriptor{},
 	}
 	for address, sockets := range d.sockets {
@@ -156,7 +186,7 @@ func (s *supervisor) configure(engine *engineProcess, d *deployment) error {
 	}
 	s.sharing.Lock()
 	defer s.sharing.Unlock()
-	if err := s.sendWithLists(engine, ipc.Command{Snapshot: snapshot}); err != nil {
+	if err := s.sendWithLists(engine, ipc.Command{Snapshot: snapshot, Drained: s.drains.command()}); err != nil {
 		return err
 	}
 	s.engine.Store(engine)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/netip"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -67,23 +68,37 @@ func (j *judge) hear(news ipc.Event) {
 }
 
 func (j *judge) ban(offence ipc.Offence) error {
-	duration := j.config.Load().Limits[offence.Limit].Ban
-	if offence.Firewall {
-		duration = j.firewallLimit(offence.Limit).Ban
-	}
+	duration, origin, reason := j.sentence(offence)
 	switch {
 	case duration <= 0:
-		return fmt.Errorf("no limit named %.64q bans", offence.Limit)
+		return fmt.Errorf("the configuration has no ban for %.80q", reason)
 	case !isPlain(offence.Client):
 		return errNoPlainAddress
 	case !j.bans.Allow():
 		return fmt.Errorf("more than %d bans a second were asked for", automaticBansPerSecond)
 	}
-	if err := j.enforcer.AutoBan(offence.Client, duration, report.OriginLimit, "kept exceeding the limit "+offence.Limit); err != nil {
+	if err := j.enforcer.AutoBan(offence.Client, duration, origin, reason); err != nil {
 		return fmt.Errorf("ban %s: %w", offence.Client, err)
 	}
-	j.logger.Info("banned", "client", offence.Client, "limit", offence.Limit, "for", duration)
+	j.logger.Info("banned", "client", offence.Client, "reason", reason, "for", duration)
 	return nil
+}
+
+// sentence returns no duration for an offence that the configuration does not punish.
+func (j *judge) sentence(offence ipc.Offence) (duration time.Duration, origin, reason string) {
+	current := j.config.Load()
+	switch {
+	case offence.Abuse != "":
+		if slices.Contains(report.AbuseKinds, offence.Abuse) {
+			duration = current.Firewall.Abuse.Ban
+		}
+		return duration, report.OriginAbuse, "abused the protocol: " + offence.Abuse
+	case offence.Firewall:
+		duration = j.firewallLimit(offence.Limit).Ban
+	default:
+		duration = current.Limits[offence.Limit].Ban
+	}
+	return duration, report.OriginLimit, "kept exceeding the limit " + offence.Limit
 }
 
 func (j *judge) mark(mark ipc.Mark) error {

@@ -32,7 +32,7 @@ func testJudge() (*judge, *sentences) {
 	j := newJudge(made, slog.New(slog.DiscardHandler))
 	j.follow(&config.Config{
 		Limits:   map[string]config.Limit{"strict": {Ban: time.Hour}, "mild": {}},
-		Firewall: config.Firewall{Limits: []config.SourceLimit{{Name: "web", Connections: 5, Ban: time.Minute}, {Name: "dns"}}},
+		Firewall: config.Firewall{Limits: []config.SourceLimit{{Name: "web", Connections: 5, Ban: time.Minute}, {Name: "dns"}}, Abuse: config.Abuse{Ban: time.Second}},
 	})
 	return j, made
 }
@@ -49,10 +49,12 @@ func TestTheEngineGetsOnlyTheBansThatAreConfigured(t *testing.T) {
 		{Limit: "strict"},
 		{Client: client, Limit: "strict"},
 		{Client: client, Limit: "web", Firewall: true},
+		{Client: client, Abuse: "invented"},
+		{Client: client, Abuse: "slow_headers"},
 	} {
 		j.hear(ipc.Event{Offence: &offence})
 	}
-	if !slices.Equal(made.bans, []time.Duration{time.Hour, time.Minute}) {
+	if !slices.Equal(made.bans, []time.Duration{time.Hour, time.Minute, time.Second}) {
 		t.Errorf("bans made: %v", made.bans)
 	}
 }

@@ -4,7 +4,9 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"time"
 
+	"github.com/cutwater/cutwater/userspace/internal/certs"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/ipc"
 	"github.com/cutwater/cutwater/userspace/internal/report"
@@ -14,12 +16,15 @@ import (
 func (s *supervisor) Status() (report.Status, error) {
 	current, engine := s.current.Load(), s.engine.Load()
 	status := report.Status{
-		Version:    s.options.Version,
-		PID:        os.Getpid(),
-		Interfaces: s.Interfaces(),
-		Listeners:  describeListeners(current.config.Listeners),
-		Warnings:   append([]report.Warning{}, s.Warnings()...),
+		Version:      s.options.Version,
+		PID:          os.Getpid(),
+		Interfaces:   s.Interfaces(),
+		Listeners:    describeListeners(current.config.Listeners),
+		Certificates: certs.Describe(current.config, current.secrets),
+		Warnings:     append([]report.Warning{}, s.Warnings()...),
 	}
+	status.Warnings = append(status.Warnings, *s.secrets.warnings.Load()...)
+	status.Warnings = append(status.Warnings, certs.ExpiryWarnings(status.Certificates, time.Now())...)
 	warn := func(code, message string) {
 		status.Warnings = append(status.Warnings, report.Warning{Code: code, Message: message})
 	}
@@ -36,6 +41,8 @@ func (s *supervisor) Status() (report.Status, error) {
 	}
 	status.Engine = report.Engine{PID: engine.pid(), Driver: answer.Driver, Workers: answer.Workers}
 	status.Warnings = append(status.Warnings, answer.Warnings...)
+	status.Certificates = append(status.Certificates, answer.Certificates...)
+	status.Warnings = append(status.Warnings, certs.ExpiryWarnings(answer.Certificates, time.Now())...)
 	status.Ready = allAttached(current.config.Interfaces, status.Interfaces)
 	return status, nil
 }
@@ -47,7 +54,7 @@ func (s *supervisor) Stats() (report.Stats, error) {
 		return stats, err
 	}
 	if answer, err := s.engine.Load().report(); err == nil {
-		stats.HTTP, stats.Connections = &answer.HTTP, &answer.Connections
+		stats.HTTP, stats.Connections, stats.Abuse = &answer.HTTP, &answer.Connections, answer.Abuse
 	}
 	return stats, nil
 }

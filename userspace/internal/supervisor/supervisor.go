@@ -34,6 +34,7 @@ type supervisor struct {
 	options Options
 	logger  *slog.Logger
 	judge   *judge
+	drains  drainSet
 
 	// current is replaced, never edited, so that status need not wait for a change in progress.
 	current atomic.Pointer[deployment]
@@ -48,11 +49,13 @@ type supervisor struct {
 	changing sync.Mutex // one change at a time; guards what follows
 	stopping bool
 	tickets  ticketKeys
+	secrets  *secretsWatch
+	acme     acmeFolder
 	// engines holds every process that may still run: the serving one and those that drain.
 	engines []*engineProcess
 }
 
-// Run serves until ctx ends, then drains. SIGHUP reloads.
+// Run serves until ctx ends, then drains. SIGHUP reloads, and SIGUSR1 reopens the access log.
 func Run(ctx context.Context, options Options) error {
 	signals := make(chan os.Signal, 4)
 	signal.Notify(signals, syscall.SIGHUP, syscall.SIGUSR1)
@@ -107,6 +110,7 @@ func open(options Options) (*supervisor, error) {
 		options:    options,
 		logger:     options.Logger,
 		judge:      newJudge(wall, options.Logger),
+		secrets:    newSecretsWatch(),
 		engineLost: make(chan struct{}, 1),
 	}
 	s.tickets.rotate()
@@ -126,7 +130,11 @@ func (s *supervisor) supervise(ctx context.Context, signals <-chan os.Signal) {
 		case received := <-signals:
 			if received == syscall.SIGHUP {
 				_, _ = s.Reload() // Reload logs its outcome
+			} else if err := s.reopenLog(); err != nil {
+				s.logger.Error("cannot reopen the access log", "error", err)
 			}
+		case <-s.secrets.changed:
+			s.refreshSecrets()
 		case <-rotation.C:
 			s.rotateTicketKeys()
 		case <-s.engineLost:
@@ -147,6 +155,7 @@ func (s *supervisor) supervise(ctx context.Context, signals <-chan os.Signal) {
 func (s *supervisor) stop() {
 	s.changing.Lock()
 	s.stopping = true
+	s.secrets.close()
 	s.changing.Unlock()
 
 	var timeout time.Duration
@@ -159,6 +168,7 @@ func (s *supervisor) stop() {
 		stopped.Go(func() { engine.stop(timeout) })
 	}
 	stopped.Wait()
+	s.acme.close()
 }
 
 func (s *supervisor) logStart() {

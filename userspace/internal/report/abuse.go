@@ -1,0 +1,17 @@
+package report
+
+import "slices"
+
+// The kinds of abuse that an honest client commits now and then.
+const (
+	AbuseSlowHeaders       = "slow_headers"
+	AbuseFailedHandshakes  = "failed_handshakes"
+	AbuseMalformedRequests = "malformed_requests"
+	AbuseHTTP2Protocol     = "http2_protocol"
+)
+
+// AbuseFloods are the kinds that are counted only once a connection is far past honest use.
+var AbuseFloods = []string{"http2_resets", "http2_pings", "http2_settings", "http2_empty_frames", "http2_continuations"}
+
+// AbuseKinds are the keys of Stats.Abuse.
+var AbuseKinds = slices.Concat([]string{AbuseSlowHeaders, AbuseFailedHandshakes, AbuseMalformedRequests, AbuseHTTP2Protocol}, AbuseFloods)
