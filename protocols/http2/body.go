@@ -1,0 +1,165 @@
+package http2
+
+import (
+	"io"
+	"math"
+	"slices"
+
+	"golang.org/x/net/http2"
+
+	"github.com/cutwater/cutwater/internal/buffer"
+	"github.com/cutwater/cutwater/protocols/message"
+)
+
+// chunkSize is the room that data gets when it has to queue, however small its frames are.
+const chunkSize = 32 << 10
+
+// admit checks a DATA frame, whose size includes its padding, and counts it.
+func (f *flow) admit(size, length int, last bool) (http2.ErrCode, *message.Refusal) {
+	switch {
+	case f.received:
+		return http2.ErrCodeStreamClosed, errFrameOrder
+	case !f.headed:
+		return http2.ErrCodeProtocol, errFrameOrder
+	case !f.inflow.take(size):
+		return http2.ErrCodeFlowControl, errWindow
+	case f.expected == message.UnknownLength:
+	case int64(length) > f.expected, last && int64(length) < f.expected:
+		return http2.ErrCodeProtocol, errWrongLength
+	default:
+		f.expected -= int64(length)
+	}
+	return http2.ErrCodeNo, nil
+}
+
+func (f *flow) store(data []byte) {
+	for len(data) > 0 {
+		if len(f.chunks) == 0 {
+			f.chunks = append(f.chunks, buffer.Get(len(data)))
+		}
+		tail := f.chunks[len(f.chunks)-1]
+		n := min(len(data), cap(tail.B)-len(tail.B))
+		if tail.B, data = append(tail.B, data[:n]...), data[n:]; len(data) > 0 {
+			f.chunks = append(f.chunks, buffer.Get(chunkSize))
+		}
+	}
+	f.readable.open()
+}
+
+// consumed lets the peer send n more bytes.
+func (f *flow) consumed(n int) {
+	c := f.conn
+	c.credit(&c.inflow, 0, n)
+	if !f.received && f.err == nil {
+		c.credit(&f.inflow, f.id, n)
+	}
+}
+
+func (f *flow) endReceiving() {
+	if f.received = true; f.sent {
+		delete(f.conn.streams, f.id)
+	}
+	f.readable.open()
+}
+
+// stopReading fails the body, and drops what has arrived and whatever follows.
+func (f *flow) stopReading(cause error) {
+	for _, chunk := range f.chunks {
+		f.conn.credit(&f.conn.inflow, 0, len(chunk.B))
+		chunk.Release()
+	}
+	clear(f.chunks)
+	f.chunks, f.unread = f.chunks[:0], nil
+	if f.readErr == nil {
+		f.readErr = cause
+	}
+	f.readable.open()
+}
+
+func (f *flow) returnLent() {
+	if f.lent != nil {
+		f.lent.Release()
+		f.lent = nil
+	}
+}
+
+// hasPiece reports whether there is data that may be handed over.
+func (f *flow) hasPiece() bool {
+	held := f.holdsLast && f.expected == 0 && !f.received && len(f.chunks) == 1
+	return len(f.unread) > 0 || len(f.chunks) > 0 && !held
+}
+
+func (f *flow) ready() bool { return f.hasPiece() || f.received || f.readErr != nil }
+
+func (f *flow) readToEnd() bool { return f.received && f.readErr == nil && !f.hasPiece() }
+
+func (f *flow) take(limit int) ([]byte, error) {
+	if len(f.unread) == 0 {
+		f.returnLent()
+	}
+	f.request.NoteProgress()
+	for !f.ready() {
+		f.owner.beforeWait()
+		if !f.readable.wait(&f.conn.mu, f.request.StallDeadline()) {
+			f.stopReading(errBodyTooSlow)
+		}
+	}
+	if !f.hasPiece() && f.readErr != nil {
+		return nil, f.readErr
+	}
+	if len(f.unread) == 0 && len(f.chunks) > 0 {
+		f.lent, f.unread = f.chunks[0], f.chunks[0].B
+		f.chunks = slices.Delete(f.chunks, 0, 1)
+		f.consumed(len(f.unread))
+	}
+	n := min(limit, len(f.unread))
+	piece := f.unread[:n:n]
+	if f.unread = f.unread[n:]; f.readToEnd() {
+		return piece, io.EOF
+	}
+	return piece, nil
+}
+
+// next takes the lock.
+func (f *flow) next(limit int) ([]byte, error) {
+	f.conn.mu.Lock()
+	piece, err := f.take(limit)
+	f.conn.mu.Unlock()
+	if err != nil && err != io.EOF { //nolint:errorlint // an error that wraps io.EOF is no clean end
+		err = f.owner.explain(err)
+	}
+	return piece, err
+}
+
+func (f *flow) Next() ([]byte, error) { return f.next(math.MaxInt) }
+
+func (f *flow) Read(p []byte) (int, error) {
+	if len(p) == 0 {
+		return 0, nil
+	}
+	piece, err := f.next(len(p))
+	return copy(p, piece), err
+}
+
+func (f *flow) Ready() bool {
+	f.conn.mu.Lock()
+	defer f.conn.mu.Unlock()
+	return f.ready()
+}
+
+func (f *flow) Trailer() *message.Header {
+	f.conn.mu.Lock()
+	defer f.conn.mu.Unlock()
+	if !f.readToEnd() || len(f.trailer.Fields) == 0 {
+		return nil
+	}
+	return &f.trailer
+}
+
+func (f *flow) Interrupt() {
+	f.conn.mu.Lock()
+	defer f.conn.mu.Unlock()
+	if !f.readToEnd() {
+		f.stopReading(errInterrupted)
+	}
+}

@@ -1,0 +1,189 @@
+package http2
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+
+	"golang.org/x/net/http2"
+
+	"github.com/cutwater/cutwater/protocols/message"
+)
+
+// clientWindow covers every stream's window, so replies that nobody reads cannot hold up the others.
+const clientWindow = (maxStreams + 1) * streamWindow
+
+var (
+	errUnusable   = fmt.Errorf("%w: the connection is full, going away or closed", message.ErrNotSent)
+	errUnsendable = errors.New("the request's method, target or host cannot be written in HTTP/2")
+	errUnserved   = errors.New("the server refused the stream or went away before it")
+)
+
+// A ClientConn sends requests over one connection, many at a time. Any goroutine may use it.
+type ClientConn struct {
+	conn
+	scheme string
+
+	limit     int // on streams
+	reserved  int // slots taken by Reserve that no RoundTrip has claimed
+	calls     int // from RoundTrip until its failure, or the reply's Close
+	goingAway bool
+}
+
+var _ message.RoundTripper = (*ClientConn)(nil)
+
+// NewClientConn takes ownership of conn, and waits under ctx for the server's settings. Its requests
+// name the scheme, "http" or "https".
+func NewClientConn(ctx context.Context, conn net.Conn, scheme string) (*ClientConn, error) {
+	c := &ClientConn{scheme: scheme, limit: maxStreams}
+	c.init(conn, c, http2.ClientPreface, clientWindow, http2.Setting{ID: http2.SettingEnablePush})
+	failed := make(chan error, 1)
+	go c.read(failed)
+	var err error
+	select {
+	case <-c.greeted:
+		return c, nil
+	case err = <-failed:
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	c.Close()
+	return nil, fmt.Errorf("waiting for the server's HTTP/2 settings: %w", err)
+}
+
+// read is the reading goroutine.
+func (c *ClientConn) read(failed chan<- error) {
+	err := c.readFrames()
+	if errors.Is(err, io.EOF) {
+		err = io.ErrUnexpectedEOF
+	}
+	c.mu.Lock()
+	c.end(err)
+	c.mu.Unlock()
+	failed <- err
+	c.shutDown()
+}
+
+// Reserve takes a stream's slot for the RoundTrip that must follow. It returns false if the connection
+// is full, going away or dead.
+func (c *ClientConn) Reserve() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.hasSlot() {
+		return false
+	}
+	c.reserved++
+	return true
+}
+
+// Alive reports whether the connection takes new requests, now or once it has a free slot. One that
+// does not closes by itself after its last reply.
+func (c *ClientConn) Alive() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.alive()
+}
+
+// Idle reports whether no slot is reserved or in use.
+func (c *ClientConn) Idle() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.reserved+c.calls == 0
+}
+
+// Close closes the connection without waiting. Exchanges in progress fail, and their replies must
+// still be closed.
+func (c *ClientConn) Close() error {
+	c.mu.Lock()
+	busy := len(c.streams) > 0 || c.out.writing
+	c.end(net.ErrClosed)
+	c.mu.Unlock()
+	if busy {
+		return c.socket.Abort()
+	}
+	return c.socket.Close()
+}
+
+func (c *ClientConn) alive() bool { return c.err == nil && !c.goingAway }
+
+func (c *ClientConn) hasSlot() bool { return c.alive() && c.reserved+c.calls < c.limit }
+
+// claim turns a reservation, or else a free slot, into a call.
+func (c *ClientConn) claim() bool {
+	if c.reserved > 0 {
+		c.reserved--
+	} else if !c.hasSlot() {
+		return false
+	}
+	c.calls++
+	return true
+}
+
+func (c *ClientConn) callEnded() {
+	c.calls--
+	c.endIfSpent()
+}
+
+func (c *ClientConn) endIfSpent() {
+	if c.goingAway && c.calls == 0 {
+		c.end(errFinished)
+	}
+}
+
+// nextStream returns the number for a new stream, and retires a connection that has no other left.
+func (c *ClientConn) nextStream() uint32 {
+	id := (c.lastStream + 1) | 1
+	c.goingAway = id == maxStreamID
+	return id
+}
+
+func (*ClientConn) timeouts() *Timeouts { return &defaultTimeouts }
+
+func (c *ClientConn) onHead(id uint32, block *section) error {
+	if f := c.streams[id]; f != nil {
+		if fault := f.owner.(*call).receiveHead(block); fault != nil {
+			return c.reject(f, http2.ErrCodeProtocol, fault)
+		}
+	} else if c.neverOpened(id) {
+		return errIdleStream
+	}
+	return nil
+}
+
+// onStrayData ignores the data: any number of our resets may be on their way.
+func (*ClientConn) onStrayData(uint32) error { return nil }
+
+func (c *ClientConn) onSetting(setting http2.Setting) error {
+	switch {
+	case setting.ID == http2.SettingMaxConcurrentStreams:
+		c.limit = int(min(setting.Val, maxStreams))
+	case setting.ID == http2.SettingEnablePush && setting.Val != 0:
+		return errPush
+	}
+	return nil
+}
+
+func (*ClientConn) onPingAck([8]byte) {}
+
+func (c *ClientConn) onGoAway(last uint32) {
+	c.goingAway = true
+	for id, f := range c.streams {
+		if id > last {
+			f.fail(errUnserved)
+		}
+	}
+	c.endIfSpent()
+}
+
+func (c *ClientConn) onFailure(f *flow, cause error) error {
+	switch {
+	case f.owner.(*call).heads > 0:
+	case cause == peerReset(http2.ErrCodeRefusedStream): //nolint:errorlint // a wrapped one is not this stream's
+		return errUnserved
+	case c.err != nil:
+		return fmt.Errorf("%w: %w", message.ErrNoReply, cause)
+	}
+	return cause
+}

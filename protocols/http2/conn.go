@@ -1,0 +1,214 @@
+package http2
+
+import (
+	"errors"
+	"math"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/net/http2"
+	"golang.org/x/net/http2/hpack"
+
+	"github.com/cutwater/cutwater/internal/stream"
+)
+
+// What the protocol fixes, or starts with.
+const (
+	frameHeaderSize = 9
+	maxFrameSize    = 16 << 10
+	tableSize       = 4 << 10
+	initialWindow   = 1<<16 - 1
+	maxWindow       = math.MaxInt32
+	maxStreamID     = math.MaxInt32
+)
+
+const (
+	maxStreams   = 100
+	streamWindow = 256 << 10
+	// windowStep is how much must have been read to be worth a WINDOW_UPDATE.
+	windowStep = streamWindow / 4
+	// lingerTime and lingerSize bound the input that is discarded so that a reset does not destroy the
+	// last frames. lingerTime also bounds sending them after a failure.
+	lingerTime = 2 * time.Second
+	lingerSize = 1 << 20
+)
+
+// after returns the deadline for a timeout that starts now. Zero means none.
+func after(timeout time.Duration) time.Time {
+	if timeout == 0 {
+		return time.Time{}
+	}
+	return time.Now().Add(timeout)
+}
+
+// A side is what tells a server's connection from a client's. It is called with the lock held.
+type side interface {
+	timeouts() *Timeouts
+	// onHead takes a header block for a stream that is not open, or has had no final head yet.
+	onHead(id uint32, block *section) error
+	// onStrayData takes DATA for a stream that has closed.
+	onStrayData(id uint32) error
+	onSetting(setting http2.Setting) error
+	onPingAck(data [8]byte)
+	onGoAway(last uint32)
+	// onFailure is told that a stream has failed. It returns what the stream's user is to be told.
+	onFailure(f *flow, cause error) error
+}
+
+// A conn is what both sides of HTTP/2 have in common: frames, windows and open streams.
+//
+// Its lock is taken before a request's on a server, and after it on a client. Methods of the types in
+// this package that are not exported need the lock, unless they say otherwise.
+type conn struct {
+	socket  stream.Conn
+	side    side
+	crew    crew
+	greeted chan struct{} // closed by the peer's first SETTINGS
+
+	// These belong to the goroutine that reads, as does the Framer's reading half.
+	in      input
+	decoder *hpack.Decoder
+	section *section // the block being decoded
+	timed   bool     // the header timeout is running
+
+	mu         sync.Mutex
+	framer     *http2.Framer
+	out        output
+	streams    map[uint32]*flow // open or half-closed
+	lastStream uint32           // the highest that was opened
+	lastServed uint32           // the highest that a GOAWAY of ours may name
+	blocked    []*flow          // waiting for sendWindow or for room in out
+	sendWindow int64
+	peerWindow int64 // what a new stream may send
+	inflow     inflow
+	allowances allowances
+	err        error // why the connection is over
+}
+
+// init queues the preface, in which the Framer has no part, and our settings. It takes the lock.
+func (c *conn) init(socket net.Conn, owner side, preface string, window int, setting http2.Setting) {
+	c.socket, c.side = stream.From(socket), owner
+	c.crew.init()
+	c.greeted, c.streams = make(chan struct{}), map[uint32]*flow{}
+	c.in.conn, c.out = c.socket, output{conn: c, closed: make(chan struct{})}
+	c.sendWindow, c.peerWindow, c.inflow.left = initialWindow, initialWindow, window
+	c.decoder = hpack.NewDecoder(tableSize, func(field hpack.HeaderField) { c.section.add(field) })
+	c.framer = http2.NewFramer(&c.out, &c.in)
+	c.framer.SetMaxReadFrameSize(maxFrameSize)
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	// Here and elsewhere the Framer's error is dropped: it is given valid frames, and only queues them.
+	_, _ = c.out.Write([]byte(preface))
+	_ = c.framer.WriteSettings(setting,
+		http2.Setting{ID: http2.SettingInitialWindowSize, Val: streamWindow},
+		http2.Setting{ID: http2.SettingMaxHeaderListSize, Val: advertisedHeaderSize})
+	_ = c.framer.WriteWindowUpdate(0, uint32(window-initialWindow))
+}
+
+// neverOpened reports whether a stream is idle. Without push, all even ones are.
+func (c *conn) neverOpened(id uint32) bool { return id > c.lastStream || id%2 == 0 }
+
+// end fails every stream, and has what is queued sent as the last. The first cause stays.
+func (c *conn) end(cause error) {
+	if c.err != nil {
+		return
+	}
+	if fault, ok := errors.AsType[*breach](cause); ok {
+		_ = c.framer.WriteGoAway(min(c.lastStream, c.lastServed), fault.code, []byte(fault.reason))
+	}
+	patience := lingerTime
+	if errors.Is(cause, errFinished) {
+		patience = c.side.timeouts().Stall
+	}
+	_ = c.socket.SetWriteDeadline(after(patience)) // the write reports a dead connection
+	c.err = cause
+	for _, f := range c.streams {
+		f.fail(cause)
+	}
+	c.out.schedule()
+}
+
+// shutDown is the reading goroutine's last act, after end and without the lock. It returns once the
+// socket is closed and every task has ended.
+func (c *conn) shutDown() {
+	<-c.out.closed
+	c.in.discard(lingerSize)
+	c.in.release()
+	c.socket.Close()
+	c.crew.stop()
+}
+
+func (c *conn) block(f *flow) {
+	if !slices.Contains(c.blocked, f) {
+		c.blocked = append(c.blocked, f)
+	}
+}
+
+func (c *conn) wakeBlocked() {
+	for _, f := range c.blocked {
+		f.sendable.open()
+	}
+	clear(c.blocked)
+	c.blocked = c.blocked[:0]
+}
+
+// An inflow is a window that we have given the peer.
+type inflow struct {
+	left int // what the peer may still send
+	owed int // what has been read, and not yet given back
+}
+
+func (w *inflow) take(n int) bool {
+	w.left -= n
+	return w.left >= 0
+}
+
+// credit gives n bytes back to the window of a stream, or of the connection if id is zero.
+func (c *conn) credit(w *inflow, id uint32, n int) {
+	if w.owed += n; w.owed >= windowStep || w.owed > max(w.left, 0) {
+		_ = c.framer.WriteWindowUpdate(id, uint32(w.owed))
+		w.left, w.owed = w.left+w.owed, 0
+	}
+}
+
+// A gate is where one goroutine waits for a change that the connection's lock guards.
+type gate struct {
+	opened chan struct{} // holds one
+	timer  *time.Timer
+}
+
+func newGate() gate {
+	g := gate{make(chan struct{}, 1), time.NewTimer(math.MaxInt64)}
+	g.timer.Stop()
+	return g
+}
+
+func (g *gate) open() {
+	select {
+	case g.opened <- struct{}{}:
+	default:
+	}
+}
+
+// wait lets go of mu meanwhile, and may return for no reason. It returns false at once if the deadline
+// has passed. Zero means none.
+func (g *gate) wait(mu *sync.Mutex, deadline time.Time) bool {
+	if !deadline.IsZero() {
+		left := time.Until(deadline)
+		if left <= 0 {
+			return false
+		}
+		g.timer.Reset(left)
+		defer g.timer.Stop()
+	}
+	mu.Unlock()
+	defer mu.Lock()
+	select {
+	case <-g.opened:
+	case <-g.timer.C:
+	}
+	return true
+}

@@ -1,0 +1,168 @@
+package http2
+
+import (
+	"errors"
+	"net/http"
+	"sync"
+	"time"
+
+	"golang.org/x/net/http2"
+
+	"github.com/cutwater/cutwater/internal/buffer"
+	"github.com/cutwater/cutwater/protocols/message"
+)
+
+// uploadGrace is how long a client may go on sending after a complete response before it is told to
+// stop. Some clients take that reset for a failure, and most uploads are about to end anyway.
+const uploadGrace = 250 * time.Millisecond
+
+var exchanges = sync.Pool{New: func() any { return &exchange{flow: newFlow()} }}
+
+// An exchange is one request to a server and its response. It is the task that runs the handler, and
+// the handler's ResponseWriter.
+type exchange struct {
+	flow    flow
+	request message.Request
+	exchangeState
+}
+
+// exchangeState is the part of an exchange that starts from zero each time.
+type exchangeState struct {
+	conn         *serverConn
+	fault        *message.Refusal // in the request's head
+	isHead       bool             // the method as it came, since the handler may edit the request
+	expects      bool             // the same for its expectation
+	owesContinue bool
+
+	// These belong to the goroutine that writes the response.
+	phase    phase
+	head     *buffer.Buffer // the final head until it leaves
+	bodiless bool
+	err      error
+}
+
+func newExchange(c *serverConn, id uint32, block *section) *exchange {
+	x := exchanges.Get().(*exchange)
+	f, r := &x.flow, &x.request
+	x.conn, x.fault = c, block.parseRequest(r)
+	x.isHead, x.expects, x.owesContinue = r.Method == http.MethodHead, r.ExpectsContinue, r.ExpectsContinue
+	r.Peer = &c.peer
+	r.SetStallTimeout(c.timeouts().Stall)
+	f.conn, f.request, f.owner = &c.conn, r, x
+	f.headed, f.received, f.holdsLast, f.expected = true, block.last, true, r.Length
+	f.open(id)
+	if x.fault != nil {
+		f.expected, f.readErr = message.UnknownLength, x.fault
+	} else if r.Length != 0 {
+		r.Body = f
+	}
+	return x
+}
+
+// run and the functions that it calls take the lock where they need it.
+func (x *exchange) run() {
+	returned := false
+	defer func() {
+		if !returned {
+			x.abandon(recover())
+		}
+	}()
+	// A request that was reset before its turn came costs nothing more.
+	if x.fault == nil && x.request.Err() == nil {
+		x.conn.server.Handler.Serve(x, &x.request)
+	}
+	x.answerFault()
+	x.finish()
+	returned = true
+	x.release()
+}
+
+// abandon ends an exchange whose handler did not return. Its memory may still be in use, so it is not
+// recycled.
+func (x *exchange) abandon(panicked any) {
+	c := x.conn
+	x.Abort()
+	if panicked != nil {
+		c.server.reportPanic(&c.peer, panicked)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	x.flow.stopReading(errAborted)
+	c.handlerReturned()
+}
+
+// answerFault reports a fault in the request, and answers it if the handler has not.
+func (x *exchange) answerFault() {
+	c := x.conn
+	c.mu.Lock()
+	err := x.flow.readErr
+	c.mu.Unlock()
+	fault, ok := errors.AsType[*message.Refusal](err)
+	if !ok {
+		return
+	}
+	if c.server.Refused != nil {
+		c.server.Refused(&c.peer, fault)
+	}
+	if x.phase != beforeHead {
+		return
+	}
+	head := &message.Response{Status: fault.Status, Length: int64(len(fault.Reason) + 1)}
+	head.Header.Add("Content-Type", "text/plain; charset=utf-8")
+	if x.WriteHead(head) == nil {
+		_, _ = x.Write([]byte(fault.Reason + "\n")) // kept in x.err
+	}
+}
+
+// finish completes the response once the handler has returned.
+func (x *exchange) finish() {
+	if x.phase == beforeHead || x.phase == inBody && x.flow.unsent == message.UnknownLength {
+		// A handler that was cancelled has given up, so what it left is not a whole answer.
+		if cause := x.request.Err(); cause != nil {
+			_ = x.abort(cause) // kept in x.err
+		}
+	}
+	if x.phase == beforeHead {
+		_ = x.WriteHead(&emptyOK) // kept in x.err
+	}
+	if x.phase == inBody {
+		_ = x.WriteTrailer(nil) // kept in x.err
+	}
+}
+
+func (x *exchange) release() {
+	c, f := x.conn, &x.flow
+	c.mu.Lock()
+	f.stopReading(errEnded)
+	if !f.closed() {
+		for deadline := after(uploadGrace); !f.closed() && f.readable.wait(&c.mu, deadline); {
+			continue
+		}
+		f.reset(http2.ErrCodeNo, errEnded)
+	}
+	f.release()
+	c.handlerReturned()
+	c.mu.Unlock()
+	x.dropHead()
+	x.request.Reset()
+	f.flowState, x.exchangeState = flowState{}, exchangeState{}
+	exchanges.Put(x)
+}
+
+// beforeWait asks for the body, unless the final head has answered the expectation.
+func (x *exchange) beforeWait() {
+	if x.owesContinue {
+		x.owesContinue = false
+		x.flow.queueBlock(continueBlock, false)
+	}
+}
+
+func (*exchange) explain(err error) error { return err }
+
+var continueBlock = appendNumber([]byte(emptyTable), ":status", http.StatusContinue)
+
+// Heads for handlers that write none.
+var (
+	emptyOK    = message.Response{Status: http.StatusOK}
+	streamedOK = message.Response{Status: http.StatusOK, Length: message.UnknownLength}
+)
