@@ -41,6 +41,7 @@ type progress struct {
 	user        []byte       // who authentication says the client is; it must last until Serve returns
 	grant       *grant       // nil unless forward_auth has run
 	upload      boundedBody
+	screened    screenedBody
 	stored      storedContent
 	coding      string // for a reply that suits compression; "": none
 	encoded     encodedContent

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -211,5 +212,24 @@ func TestAFileThatShrinksAbortsItsReply(t *testing.T) {
 		if _, err := io.Copy(io.Discard, head.Body); err == nil || errors.Is(err, os.ErrDeadlineExceeded) {
 			t.Errorf("%s: the body ended with %v", accepted, err)
 		}
+	}
+}
+
+func TestAnUnreadableFileIsForbiddenAndNotLeftToTheUpstream(t *testing.T) {
+	root := site(t, "open", "closed")
+	expect(t, "setting modes", errors.Join(os.Chmod(filepath.Dir(root), 0o755), os.Chmod(root, 0o755),
+		os.Chmod(root+"/open", 0o644), os.Chmod(root+"/closed", 0)), nil)
+	handler := startEdge(t, "[{files: {root: %q, otherwise: %q}}]", root, deadOrigin(t)).table.Load().Handler(0)
+
+	// Root may read anything, so this thread opens files as nobody. For other users nothing changes.
+	const nobody = 65534
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	_ = syscall.Setfsuid(nobody)
+	defer func() { _ = syscall.Setfsuid(os.Geteuid()) }()
+	for target, want := range map[string]int{"/open": http.StatusOK, "/closed": http.StatusForbidden} {
+		w := new(recorder)
+		handler.Serve(w, streamTo("a", target))
+		expect(t, target, w.status, want)
 	}
 }

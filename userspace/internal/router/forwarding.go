@@ -67,17 +67,24 @@ func isUnbelieved(field message.Field, trustedPeer bool) bool {
 }
 
 // isSpelling ignores case, and takes "_" for "-" as the servers in CGI's tradition do.
-func isSpelling(name []byte, lowerCase string) bool {
-	if len(name) != len(lowerCase) {
+func isSpelling(spelling []byte, name string) bool {
+	if len(spelling) != len(name) {
 		return false
 	}
-	for i, c := range name {
+	for i, c := range spelling {
 		if c == '_' {
 			c = '-'
 		}
-		if c|0x20 != lowerCase[i] {
+		if lower(c) != lower(name[i]) {
 			return false
 		}
 	}
 	return true
+}
+
+func lower(c byte) byte {
+	if 'A' <= c && c <= 'Z' {
+		return c + 'a' - 'A'
+	}
+	return c
 }

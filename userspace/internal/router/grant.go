@@ -40,24 +40,3 @@ func (x *exchange) addGrantedCookies(head *message.Response) {
 		head.Header.Fields = slices.Insert(head.Header.Fields, 0, x.grant.cookies.Fields...)
 	}
 }
-
-// screenTrailer keeps the client's claims out of the trailer too, which some servers merge with the header.
-func (x *exchange) screenTrailer(body message.Body) message.Body {
-	if x.grant == nil || body == nil {
-		return body
-	}
-	return screenedBody{body, x.grant.reserved}
-}
-
-type screenedBody struct {
-	message.Body
-	reserved []string
-}
-
-func (b screenedBody) Trailer() *message.Header {
-	trailer := b.Body.Trailer()
-	if trailer != nil {
-		removeFolded(trailer, b.reserved)
-	}
-	return trailer
-}

@@ -1,6 +1,7 @@
 package router
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/cutwater/cutwater/protocols/message"
@@ -10,6 +11,12 @@ import (
 // editRequest applies request_headers. Host is no field of the header, but it may be set.
 func (x *exchange) editRequest() {
 	r := x.request
+	if len(x.route.RequestHeaders) == 0 {
+		return
+	}
+	r.Header.Fields = slices.DeleteFunc(r.Header.Fields, func(field message.Field) bool {
+		return slices.Contains(field.Name, '_') && x.route.overrides(field)
+	})
 	for i := range x.route.RequestHeaders {
 		edit := &x.route.RequestHeaders[i]
 		if len(edit.Name) == len("Host") && strings.EqualFold(edit.Name, "Host") {
@@ -18,6 +25,13 @@ func (x *exchange) editRequest() {
 			x.applyEdit(&r.Header, edit)
 		}
 	}
+}
+
+// overrides reports whether request_headers sets or removes this field, or one that it imitates.
+func (r *route) overrides(field message.Field) bool {
+	return slices.ContainsFunc(r.RequestHeaders, func(edit config.HeaderEdit) bool {
+		return edit.Operation != config.Add && (field.Is(edit.Name) || isSpelling(field.Name, edit.Name))
+	})
 }
 
 // finishHead applies response_headers to a final head, an upstream's or our own, and counts it.

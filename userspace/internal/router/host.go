@@ -16,10 +16,7 @@ func appendHostName(name, authority []byte) []byte {
 		authority = authority[:i]
 	}
 	for _, c := range bytes.TrimSuffix(authority, []byte(".")) {
-		if 'A' <= c && c <= 'Z' {
-			c += 'a' - 'A'
-		}
-		name = append(name, c)
+		name = append(name, lower(c))
 	}
 	return name
 }

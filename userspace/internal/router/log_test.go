@@ -115,3 +115,20 @@ func TestAnUpgradedConnectionIsLoggedWhenItEnds(t *testing.T) {
 	expect(t, "the answer", must(c.rest()), "abcabc")
 	next(line{"status": 101, "bytes_sent": 6, "bytes_received": 3})
 }
+
+func TestTheLoggedUserIsTheOneThatTheAuthenticationServerNames(t *testing.T) {
+	judge := origin(t, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set(r.Header.Get("Answer-With"), "ann")
+		if r.Header.Get("Cookie") == "" {
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+	})
+	e := startEdge(t, "[{forward_auth: {url: %q}, respond: {status: 200}}]", judge)
+	next, c := e.watchLog(), e.dial()
+	for name, user := range map[string]any{"Remote-User": "ann", "X-Auth-Request-User": "ann", "Other": nil} {
+		c.get("/", "Cookie: s=1", "Answer-With: "+name, "Remote-User: root", basic("root:x"))
+		next(line{"status": 200, "user": user})
+	}
+	c.get("/", "Answer-With: Remote-User")
+	next(line{"status": 401, "user": nil})
+}

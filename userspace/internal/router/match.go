@@ -15,25 +15,29 @@ import (
 
 // chooseRoute refuses a path whose route depends on whether ";" starts parameters. To a servlet
 // container "/admin;x/y" is "/admin/y", and to other servers it is not.
+// Parameters may be cut before or after decoding, which decides whether "%2F" ends them.
 func (x *exchange) chooseRoute() bool {
 	root := x.route
+	x.findRoute()
 	if bytes.IndexByte(x.path, ';') < 0 {
-		x.findRoute()
 		return true
 	}
-	literal := x.path
-	x.scratch = appendWithoutParameters(x.scratch[:0], literal)
-	x.path = x.scratch
-	x.findRoute()
-	servletRoute := x.route
-	x.path, x.route, x.pattern = literal, root, nil
-	x.findRoute()
-	if x.route != servletRoute {
-		x.route = root
-		x.fail(http.StatusBadRequest, "the path's route depends on the meaning of its semicolon")
-		return false
+	received, _ := splitTarget(x.target)
+	cutFirst, err := appendNormalPath(nil, appendWithoutParameters(nil, received))
+	if err == nil && x.routeOf(root, cutFirst) == x.route && x.routeOf(root, appendWithoutParameters(nil, x.path)) == x.route {
+		return true
 	}
-	return true
+	x.route = root
+	x.fail(http.StatusBadRequest, "the path's route depends on the meaning of its semicolon")
+	return false
+}
+
+// routeOf returns the route that the request would take with another path.
+func (x *exchange) routeOf(root *route, path []byte) *route {
+	defer func(r *route, p *pathPattern, path []byte) { x.route, x.pattern, x.path = r, p, path }(x.route, x.pattern, x.path)
+	x.route, x.path = root, path
+	x.findRoute()
+	return x.route
 }
 
 // findRoute descends to the deepest route that matches. A group never falls through: if none of its

@@ -55,10 +55,10 @@ func appendNormalPath(normal, path []byte) ([]byte, error) {
 	return normal, nil
 }
 
-// appendWithoutParameters appends a normal path with each segment cut at its first ";".
-func appendWithoutParameters(bare, normal []byte) []byte {
+// appendWithoutParameters appends a path with each segment cut at its first ";".
+func appendWithoutParameters(bare, path []byte) []byte {
 	inParameters := false
-	for _, c := range normal {
+	for _, c := range path {
 		inParameters = c == ';' || inParameters && c != '/'
 		repeatedSlash := c == '/' && bytes.HasSuffix(bare, []byte("/"))
 		if !inParameters && !repeatedSlash {

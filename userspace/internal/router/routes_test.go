@@ -3,9 +3,12 @@ package router
 import (
 	"fmt"
 	"net"
+	"net/netip"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/cutwater/cutwater/protocols/message"
 )
 
 func TestTheFirstMatchingRouteWins(t *testing.T) {
@@ -47,6 +50,7 @@ func TestTheFirstMatchingRouteWins(t *testing.T) {
 func TestParametersDoNotSlipPastARoute(t *testing.T) {
 	c := startEdge(t, `[{path: /admin, respond: {status: 403}}, {respond: {status: 200}}]`).dial()
 	for target, want := range map[string]int{
+		"/;%2Fx/admin": 400, `/;\x/admin`: 400, "/page;a=%2Fb": 200,
 		"/admin;x/y": 400, "/;x/admin": 400, "/admin%3Bx": 400, "/admin/y;x": 403, "/page;jsessionid=1": 200,
 	} {
 		expect(t, target, c.get(target).StatusCode, want)
@@ -169,4 +173,15 @@ func TestLimitsAndDenialsMeetTheDerivedClient(t *testing.T) {
 		expect(t, "the proxy itself", c.get("/a").StatusCode, 200)
 	}
 	expect(t, "stats", e.router.Stats(), Stats{Requests: 11, Responses: [6]uint64{2: 6, 4: 5}, Limited: 4, Denied: 1})
+}
+
+func TestADeniedClientNamedByAProxyHeaderIsForbidden(t *testing.T) {
+	e := startEdge(t, "[{respond: {status: 200}}]\n  proxy_protocol: true\ntrusted_proxies: [127.0.0.1]")
+	for client, want := range map[netip.Addr]int{deniedClient: 403, deniedClient.Next(): 200} {
+		w, r := new(recorder), streamTo("a", "/")
+		r.Peer = &message.Peer{Remote: netip.AddrPortFrom(client, 1234)}
+		r.Header.Add("X-Forwarded-For", "198.18.0.1")
+		e.table.Load().Handler(0).Serve(w, r)
+		expect(t, client.String(), w.status, want)
+	}
 }

@@ -1,0 +1,36 @@
+package router
+
+import (
+	"slices"
+
+	"github.com/cutwater/cutwater/protocols/message"
+)
+
+// screenTrailer keeps the client's claims out of the trailer too, which some servers merge with the header.
+func (x *exchange) screenTrailer(body message.Body) message.Body {
+	if body == nil {
+		return nil
+	}
+	x.screened = screenedBody{body, x.route, x.grant}
+	return &x.screened
+}
+
+type screenedBody struct {
+	message.Body
+	route *route
+	grant *grant
+}
+
+func (b *screenedBody) Trailer() *message.Header {
+	trailer := b.Body.Trailer()
+	if trailer == nil {
+		return nil
+	}
+	trailer.Fields = slices.DeleteFunc(trailer.Fields, func(field message.Field) bool {
+		return isUnbelieved(field, false) || field.Is("Authorization") || b.route.overrides(field)
+	})
+	if b.grant != nil {
+		removeFolded(trailer, b.grant.reserved)
+	}
+	return trailer
+}
