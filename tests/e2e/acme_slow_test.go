@@ -3,6 +3,7 @@
 package e2e_test
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
@@ -81,7 +82,7 @@ func startPebble(t *testing.T, validitySeconds int) *pebble {
 	}
 	admin := http.Client{Transport: &http.Transport{
 		TLSClientConfig: trusting, DisableKeepAlives: true,
-		Dial: func(_, address string) (net.Conn, error) { return host.Dial(address, rig.Patience) },
+		DialContext: func(_ context.Context, _, address string) (net.Conn, error) { return host.Dial(address, rig.Patience) },
 	}}
 	rig.Eventually(t, "Pebble's root", func() bool {
 		reply, err := admin.Get("https://" + pebbleAdmin + "/roots/0")
