@@ -6,6 +6,7 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -89,11 +90,16 @@ func (f *File) conditions(r *message.Request) *http.Request {
 	return &http.Request{Method: r.Method, Header: header}
 }
 
-// honours ignores other units, as RFC 9110, section 14.2, demands, and several ranges of a sibling,
-// whose Content-Encoding would seem to describe the multipart body.
+// emptySuffix finds a range of the last zero bytes.
+var emptySuffix = regexp.MustCompile(`[=,]\s*-\s*0+\s*(,|$)`)
+
+// honours ignores other units, as RFC 9110, section 14.2, demands; several ranges of a sibling, whose
+// Content-Encoding would seem to describe the multipart body; and ranges of no bytes, to which
+// http.ServeContent gives a Content-Range that ends before it starts.
 func (f *File) honours(ranges string) bool {
 	count := strings.Count(ranges, ",") + 1
-	return strings.HasPrefix(ranges, "bytes=") && count <= maxRanges && (count == 1 || f.coding == "")
+	return strings.HasPrefix(ranges, "bytes=") && count <= maxRanges && (count == 1 || f.coding == "") &&
+		f.info.Size() > 0 && !emptySuffix.MatchString(ranges)
 }
 
 // An answer is the http.ResponseWriter that learns what http.ServeContent has decided.

@@ -124,6 +124,8 @@ func TestFileConditionsAndRanges(t *testing.T) {
 		"Range: bytes=2-4":                                   "206 bytes 2-4/20 234",
 		"Range: bytes=-2":                                    "206 bytes 18-19/20 ij",
 		"Range: bytes=20-":                                   "416 bytes */20 416 Requested Range Not Satisfiable",
+		"Range: bytes=-0":                                    "200 " + name,
+		"Range: bytes=0-0":                                   "206 bytes 0-0/20 0",
 		"Range: pages=1-2":                                   "200 " + name,
 		"Range: bytes=1-1" + strings.Repeat(",1-1", 16):      "200 " + name,
 		"Range: bytes=19-\r\nIf-Range: " + tag:               "206 bytes 19-19/20 j",
@@ -146,6 +148,8 @@ func TestFileConditionsAndRanges(t *testing.T) {
 	expect(t, "HEAD's length", must(http.ReadResponse(c.in, &http.Request{Method: http.MethodHead})).ContentLength, 20)
 	touch(5e8)
 	expect(t, "after a change within the second", c.get("/"+name, "If-None-Match: "+tag).gist(), name)
+	expect(t, "emptying", os.Truncate(filepath.Join(root, name), 0), nil)
+	expect(t, "the end of an empty file", c.get("/"+name, "Range: bytes=-2").StatusCode, 200)
 }
 
 func TestPrecompressedSiblings(t *testing.T) {
