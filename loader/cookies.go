@@ -131,7 +131,10 @@ func (c *cookies) load(expiry *ebpf.Map) error {
 		return errNoCookies
 	}
 	var programs acceptPrograms
-	err := loadAcceptObjects(&programs, &ebpf.CollectionOptions{MapReplacements: map[string]*ebpf.Map{acceptMapCookieExpiry: expiry}})
+	err := loadAcceptObjects(&programs, &ebpf.CollectionOptions{
+		MapReplacements: map[string]*ebpf.Map{acceptMapCookieExpiry: expiry},
+		Cache:           kernelTypes(),
+	})
 	if c.tooOld = errors.Is(err, ebpf.ErrNotSupported); c.tooOld {
 		return errNoCookies
 	} else if err != nil {

@@ -123,7 +123,7 @@ func (g *generation) load(policy Policy, matcher *matcher, inherited inheritance
 	// Older kernels refuse even to overwrite an entry of a full trie.
 	spec.Maps[xdpMapBanRanges].MaxEntries = maxBans + 1
 
-	collection, untracked, err := loadCollection(spec, ebpf.CollectionOptions{MapReplacements: inherited.shared})
+	collection, untracked, err := loadCollection(spec, ebpf.CollectionOptions{MapReplacements: inherited.shared, Cache: kernelTypes()})
 	if err != nil {
 		return explainLoadFailure(err)
 	}

@@ -7,6 +7,7 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"strings"
 
@@ -17,7 +18,18 @@ import (
 // for the engine, which cannot open them. Each file is read once, so what is
 // checked is what is returned.
 func (c *Config) ReadSecrets() (Secrets, error) {
+	secrets, err := c.CompleteSecrets(nil)
+	if err != nil {
+		return nil, err
+	}
+	return secrets, nil
+}
+
+// CompleteSecrets is ReadSecrets for files that change while c is in force: it takes what known holds
+// as read, reads the rest, and checks them together. With an error it returns all that it could read.
+func (c *Config) CompleteSecrets(known Secrets) (Secrets, error) {
 	r := secretReader{secrets: Secrets{}}
+	maps.Copy(r.secrets, known)
 	named := c.namedFiles()
 	for _, pair := range named.pairs {
 		r.readPair(pair)
@@ -37,9 +49,21 @@ func (c *Config) ReadSecrets() (Secrets, error) {
 		}
 	}
 	if len(r.problems) > 0 {
-		return nil, Errors(inOrder(r.problems))
+		return r.secrets, Errors(inOrder(r.problems))
 	}
 	return r.secrets, nil
+}
+
+// CheckPairs checks these pairs alone. It reads into s the files that s lacks.
+func (s Secrets) CheckPairs(pairs []Certificate) error {
+	r := secretReader{secrets: s}
+	for _, pair := range pairs {
+		r.readPair(pair)
+	}
+	if len(r.problems) > 0 {
+		return Errors(inOrder(r.problems))
+	}
+	return nil
 }
 
 type secretReader struct {

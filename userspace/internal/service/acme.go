@@ -21,9 +21,6 @@ type issuing struct {
 	folder  int // the manager's own descriptor
 }
 
-// issuance is this process's.
-var issuance issuing
-
 // prepare returns a manager that stores in the folder, or nil if there is no folder. It orders nothing.
 func (i *issuing) prepare(folder *ipc.Descriptor, logger *slog.Logger) (*acme.Manager, error) {
 	if folder == nil {

@@ -39,6 +39,6 @@ func (s *service) report() *ipc.Report {
 	if problem := s.log.Warning(); problem != "" {
 		r.Warnings = append(r.Warnings, report.Warning{Code: "access_log", Message: problem})
 	}
-	issuance.describe(r)
+	s.issuance.describe(r)
 	return r
 }

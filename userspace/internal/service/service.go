@@ -46,6 +46,7 @@ type service struct {
 	// The first snapshot makes these. Only the goroutine that runs commands changes them.
 	engine    *engine.Engine
 	router    *router.Router
+	issuance  issuing
 	settings  config.Engine
 	logging   config.AccessLog
 	listeners map[config.Address]*listener
@@ -101,6 +102,7 @@ func (s *service) run(terminated context.Context) {
 	background.Go(func() { s.gate.patrol(running) })
 
 	s.obey(stop)
+	s.issuance.close()
 	s.drain(stopping)
 	s.log.Close()
 }

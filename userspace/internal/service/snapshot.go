@@ -21,7 +21,7 @@ func (s *service) apply(snapshot *ipc.Snapshot) error {
 	if err != nil {
 		return err
 	}
-	manager, err := issuance.prepare(snapshot.ACMEFolder, s.logger)
+	manager, err := s.issuance.prepare(snapshot.ACMEFolder, s.logger)
 	if err != nil {
 		return err
 	}
@@ -43,7 +43,7 @@ func (s *service) apply(snapshot *ipc.Snapshot) error {
 
 	s.gate.configure(snapshot.Config.Firewall)
 	s.abuse.configure(snapshot.Config.Firewall.Abuse)
-	issuance.follow(manager, sites)
+	s.issuance.follow(manager, sites)
 	for address, l := range listeners {
 		l.serve(sites[address])
 	}
@@ -70,7 +70,7 @@ func (s *service) startEngine(snapshot *ipc.Snapshot) (err error) {
 		Logger:    s.logger,
 		Sources:   s.gate,
 		Offend:    s.offend,
-		Challenge: issuance.answer,
+		Challenge: s.issuance.answer,
 		Log:       s.log,
 	})
 	s.router.Pools().Drain(s.drained)
