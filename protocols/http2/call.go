@@ -53,8 +53,8 @@ type callState struct {
 //
 // An error is the request's cause if it was cancelled, and the body's own error if that failed. A
 // timeout wraps os.ErrDeadlineExceeded. message.ErrNotSent implies that the body is untouched: a stream
-// that the server turns down after that gives message.ErrNoReply. Only a request's body can make it
-// fail with a *message.Refusal.
+// that the server turns down after that gives message.ErrTurnedAway. Only a request's body can make
+// it fail with a *message.Refusal.
 func (c *ClientConn) RoundTrip(r *message.Request, options message.CallOptions) (message.Reply, error) {
 	c.mu.Lock()
 	claimed := c.claim()
@@ -236,7 +236,7 @@ func (k *call) explain(err error) error {
 	case !errors.Is(err, errUnserved) || k.heads > 0:
 		return err
 	case k.touched:
-		return fmt.Errorf("%w: %w", message.ErrNoReply, err)
+		return fmt.Errorf("%w: %w", message.ErrTurnedAway, err)
 	}
 	return fmt.Errorf("%w: %w", message.ErrNotSent, err)
 }

@@ -6,6 +6,9 @@ import "errors"
 var (
 	// ErrNotSent says that the server has not acted on the request, so another may be tried.
 	ErrNotSent = errors.New("the request was not sent")
+	// ErrTurnedAway is ErrNotSent for a request whose body has been read from. Only a caller that can
+	// give the whole body again may send it again.
+	ErrTurnedAway = errors.New("the request was turned away")
 	// ErrNoReply says that the connection ended before the first byte of an answer. The server may
 	// have acted on the request.
 	ErrNoReply = errors.New("the connection ended without a reply")

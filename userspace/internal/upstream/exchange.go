@@ -37,6 +37,8 @@ func (x *exchange) send(r *message.Request, options message.CallOptions) (err er
 	if x.Reply, err = x.carrier.RoundTrip(r, options); err != nil {
 		r.Body = x.upload.Body
 		x.carrier.release(false)
+	} else if p, added := x.upload.Body.(*replay); added {
+		p.final.Store(true)
 	}
 	return err
 }
@@ -61,6 +63,7 @@ func (x *exchange) Close() error {
 	err := x.Reply.Close()
 	x.load.ended.Add(1)
 	x.request.Body = x.upload.Body
+	dropReplay(x.request)
 	x.Reply, x.request, x.upload.Body, x.member, x.load = nil, nil, nil, nil, nil
 	x.carrier.release(!x.takenOver)
 	return err

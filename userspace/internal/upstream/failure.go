@@ -16,8 +16,8 @@ type failure struct {
 	err error
 	// unsent says that another server may have the request.
 	unsent bool
-	// midUpload says that the client still owed some of the body, and so may be the cause.
-	midUpload bool
+	// excused says that the client may be the cause: it still owed some of the body, or its head was outsized.
+	excused bool
 }
 
 func clientsFault(r *message.Request, err error) bool {

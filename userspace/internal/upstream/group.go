@@ -44,8 +44,16 @@ type Attempt struct {
 // it goes on to the next, trying each once. The error is that of the last one, or a *message.Refusal
 // if all are drained.
 func (g *Group) RoundTrip(r *message.Request, call Call) (message.Reply, error) {
+	reply, err := g.tryEach(r, call)
+	if err != nil {
+		dropReplay(r)
+	}
+	return reply, err
+}
+
+func (g *Group) tryEach(r *message.Request, call Call) (message.Reply, error) {
 	var err error = errAllDrained
-	tried := make([]*member, 0, 4)
+	tried, host := make([]*member, 0, 4), r.Host
 	for {
 		m := g.choose(call.Client.Addr(), tried)
 		if m == nil {
@@ -62,6 +70,7 @@ func (g *Group) RoundTrip(r *message.Request, call Call) (message.Reply, error) 
 			return x, nil
 		}
 		load.ended.Add(1)
+		r.Host = host // a request without one was given that server's
 		if err = failed.err; !failed.unsent || r.Err() != nil {
 			return nil, err
 		}

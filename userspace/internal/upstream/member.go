@@ -73,7 +73,7 @@ func (m *member) roundTrip(r *message.Request, call Call) (*exchange, failure) {
 		}
 	case !clientsFault(r, failed.err):
 		m.countFailure(failed.err)
-		if !failed.midUpload {
+		if !failed.excused {
 			m.health.failed(failed.err)
 		}
 	}

@@ -43,20 +43,24 @@ func (s *server) roundTrip(r *message.Request, call Call) (*exchange, failure) {
 				return nil, failure{err: err, unsent: true}
 			}
 		}
+		conn, shared := x.carrier.(*sharedConn)
+		if shared {
+			addReplay(r)
+		}
 		if err = x.send(r, call.CallOptions); err == nil {
 			return x, failure{}
 		}
-		conn, shared := x.carrier.(*sharedConn)
 		if shared && errors.Is(err, os.ErrDeadlineExceeded) {
 			conn.doubted.Store(true)
 		}
-		if x.upload.touched.Load() {
-			return nil, failure{err: err, midUpload: !x.upload.ended.Load()}
+		rewound := errors.Is(err, message.ErrTurnedAway) && rewindReplay(r)
+		if x.upload.touched.Load() && !rewound {
+			return nil, failure{err: err, excused: !x.upload.ended.Load() || shared && isOutsized(r)}
 		}
-		unsent := errors.Is(err, message.ErrNotSent)
+		unsent := rewound || errors.Is(err, message.ErrNotSent)
 		again := reused && mayRepeat(r, err) || shared && unsent && sends < maxSends
 		if !again || r.Err() != nil {
-			return nil, failure{err: err, unsent: unsent}
+			return nil, failure{err: err, unsent: unsent, excused: shared && isOutsized(r)}
 		}
 		x = nil
 	}

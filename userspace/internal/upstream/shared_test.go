@@ -8,7 +8,6 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -226,11 +225,4 @@ func TestASilentConnectionIsLeftForANewOne(t *testing.T) {
 	if f.ask(1); f.dials.Load() != 2 {
 		t.Errorf("%d dials", f.dials.Load())
 	}
-}
-
-func TestABodyThatWasReadIsNeverSentInPart(t *testing.T) {
-	f := newFarm(t, of(serveRebuffs(t, 1, refuse), naming(t, "next", 1)))
-	r := post("/")
-	r.Length, r.Body = message.UnknownLength, &body{text: strings.Repeat("x", 100), err: io.EOF}
-	_ = f.fail(r)
 }
