@@ -15,8 +15,7 @@ import (
 	"github.com/cutwater/cutwater/userspace/internal/proxyproto"
 )
 
-// maxSharedHead is the largest head that shares an HTTP/2 connection. nginx answers a field over
-// 8 KiB by ending the connection, and with it every other client's stream.
+// maxSharedHead is the largest head that shares an HTTP/2 connection.
 const maxSharedHead = 8 << 10
 
 var errNoStreams = errors.New("the server allows no streams on a new connection")
@@ -34,18 +33,22 @@ func (s *server) expectsHTTP2(r *message.Request) bool {
 	return s.protocol == config.H2C || s.protocol == config.Negotiate && len(r.Upgrade) == 0 && !s.choseHTTP1.Load()
 }
 
-func isOutsized(r *message.Request) bool {
+// travelsAlone reports whether r needs an HTTP/2 connection of its own. nginx answers a field over
+// 8 KiB, or any trailer, by ending the connection, and with it every other client's stream.
+func travelsAlone(r *message.Request) bool {
 	size := len(r.Method) + len(r.Target) + len(r.Host)
 	for _, field := range r.Header.Fields {
 		size += len(field.Name) + len(field.Value)
 	}
-	return size > maxSharedHead
+	return size > maxSharedHead || announcesTrailer(r)
 }
+
+func announcesTrailer(r *message.Request) bool { return r.Body != nil && r.Header.Has("Trailer") }
 
 // pooled returns an exchange on a connection that is already open, or nil.
 func (s *server) pooled(r *message.Request, worker int) *exchange {
 	if s.expectsHTTP2(r) {
-		if isOutsized(r) {
+		if travelsAlone(r) {
 			return nil
 		}
 		return s.shared.of(worker).take()
@@ -69,7 +72,7 @@ func (s *server) connect(r *message.Request, call Call) (*exchange, error) {
 	}
 	// A PROXY header speaks for one client, so its connection can serve no other.
 	use := purpose{pooled: s.proxyProtocol == 0, upgrade: len(r.Upgrade) > 0}
-	if s.expectsHTTP2(r) && isOutsized(r) {
+	if s.expectsHTTP2(r) && travelsAlone(r) {
 		use.pooled = false
 	}
 	open := func() (*exchange, error) { return s.open(ctx, call, use) }

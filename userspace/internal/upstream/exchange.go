@@ -32,6 +32,8 @@ type exchange struct {
 func (x *exchange) send(r *message.Request, options message.CallOptions) (err error) {
 	x.request, x.upload = r, watchedBody{Body: r.Body}
 	if r.Body != nil {
+		_, shared := x.carrier.(*sharedConn)
+		x.upload.dropsTrailer = shared && !announcesTrailer(r)
 		r.Body = &x.upload
 	}
 	if x.Reply, err = x.carrier.RoundTrip(r, options); err != nil {
@@ -73,6 +75,15 @@ func (x *exchange) Close() error {
 type watchedBody struct {
 	message.Body
 	touched, ended atomic.Bool
+	// dropsTrailer keeps a trailer off a shared connection if it comes too late to travel alone.
+	dropsTrailer bool
+}
+
+func (b *watchedBody) Trailer() *message.Header {
+	if b.dropsTrailer {
+		return nil
+	}
+	return b.Body.Trailer()
 }
 
 func (b *watchedBody) Read(p []byte) (int, error) {

@@ -16,7 +16,7 @@ type failure struct {
 	err error
 	// unsent says that another server may have the request.
 	unsent bool
-	// excused says that the client may be the cause: it still owed some of the body, or its head was outsized.
+	// excused says that the client may be the cause: it still owed some of the body, or it travelled alone.
 	excused bool
 }
 

@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/cutwater/cutwater/internal/testhost"
+	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 )
 
@@ -78,7 +79,15 @@ func TestRecyclingLosesAndRepeatsNoPost(t *testing.T) {
 	}
 }
 
-func TestAHugeFieldHarmsNoOtherClient(t *testing.T) {
+type trailedBody struct{ message.Body }
+
+func (trailedBody) Trailer() *message.Header {
+	trailer := new(message.Header)
+	trailer.Add("Checksum", "1234")
+	return trailer
+}
+
+func TestAHugeFieldOrATrailerHarmsNoOtherClient(t *testing.T) {
 	finish := make(chan struct{})
 	f := newFarm(t, of(behindNginx(t, func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("X-Accel-Buffering", "no")
@@ -89,11 +98,14 @@ func TestAHugeFieldHarmsNoOtherClient(t *testing.T) {
 		}
 	})))
 	bystander := f.begin(Call{})
-	for range maxFailures {
-		r := post("/")
-		r.Header.Add("Cookie", strings.Repeat("x", 9<<10))
-		if reply, err := f.group.RoundTrip(r, Call{}); err == nil {
-			reply.Close()
+	for _, field := range [][2]string{{"Accept", "*/*"}, {"Cookie", strings.Repeat("x", 9<<10)}, {"Trailer", "Checksum"}} {
+		for range maxFailures {
+			r := postOf("one")
+			r.Body = trailedBody{r.Body}
+			r.Header.Add(field[0], field[1])
+			if reply, err := f.group.RoundTrip(r, Call{}); err == nil {
+				reply.Close()
+			}
 		}
 	}
 	close(finish)

@@ -55,12 +55,12 @@ func (s *server) roundTrip(r *message.Request, call Call) (*exchange, failure) {
 		}
 		rewound := errors.Is(err, message.ErrTurnedAway) && rewindReplay(r)
 		if x.upload.touched.Load() && !rewound {
-			return nil, failure{err: err, excused: !x.upload.ended.Load() || shared && isOutsized(r)}
+			return nil, failure{err: err, excused: !x.upload.ended.Load() || shared && travelsAlone(r)}
 		}
 		unsent := rewound || errors.Is(err, message.ErrNotSent)
 		again := reused && mayRepeat(r, err) || shared && unsent && sends < maxSends
 		if !again || r.Err() != nil {
-			return nil, failure{err: err, unsent: unsent, excused: shared && isOutsized(r)}
+			return nil, failure{err: err, unsent: unsent, excused: shared && travelsAlone(r)}
 		}
 		x = nil
 	}
