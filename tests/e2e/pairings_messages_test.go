@@ -42,7 +42,7 @@ func (p pairing) bodiesCross() {
 }
 
 func (p pairing) largeBodiesCross() {
-	const size = 5<<20 + 1 // more than any window on the way
+	const size = 5<<20 + 1 // more than any stream's window on the way
 	noise := func() io.Reader { return io.LimitReader(rand.NewChaCha8([32]byte{}), size) }
 	digest := func(body io.Reader) string {
 		hash := sha256.New()
