@@ -68,10 +68,11 @@ func (x *exchange) run() {
 		}
 	}()
 	// A request that was reset before its turn came costs nothing more.
-	if x.fault == nil && x.request.Err() == nil {
+	served := x.fault == nil && x.request.Err() == nil
+	if served {
 		x.conn.server.Handler.Serve(x, &x.request)
 	}
-	x.answerFault()
+	x.answerFault(served)
 	x.finish()
 	returned = true
 	x.release()
@@ -92,11 +93,14 @@ func (x *exchange) abandon(panicked any) {
 }
 
 // answerFault reports a fault in the request, and answers it if the handler has not.
-func (x *exchange) answerFault() {
+func (x *exchange) answerFault(served bool) {
 	c := x.conn
 	c.mu.Lock()
 	err := x.flow.readErr
 	c.mu.Unlock()
+	if served {
+		err = markInBody(err)
+	}
 	fault, ok := errors.AsType[*message.Refusal](err)
 	if !ok {
 		return
@@ -157,7 +161,16 @@ func (x *exchange) beforeWait() {
 	}
 }
 
-func (*exchange) explain(err error) error { return err }
+func (*exchange) explain(err error) error { return markInBody(err) }
+
+// markInBody returns a refusal as one of a request that has reached its handler. It makes a copy, since
+// heads and trailers share their faults.
+func markInBody(err error) error {
+	if fault, ok := errors.AsType[*message.Refusal](err); ok {
+		return &message.Refusal{Status: fault.Status, Reason: fault.Reason, InBody: true}
+	}
+	return err
+}
 
 var continueBlock = appendNumber([]byte(emptyTable), ":status", http.StatusContinue)
 

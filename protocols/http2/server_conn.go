@@ -167,7 +167,7 @@ func (c *serverConn) onFailure(f *flow, cause error) error {
 		c.silence(f.id)
 	}
 	if !errors.Is(cause, errEnded) {
-		f.request.Cancel(cause)
+		f.request.Cancel(markInBody(cause))
 	}
 	return cause
 }
