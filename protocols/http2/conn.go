@@ -87,7 +87,7 @@ type conn struct {
 	err        error // why the connection is over
 }
 
-// init queues the preface, in which the Framer has no part, and our settings. It takes the lock.
+// init queues the preface and our settings. It takes the lock.
 func (c *conn) init(socket net.Conn, owner side, preface string, window int, setting http2.Setting) {
 	c.socket, c.side = stream.From(socket), owner
 	c.crew.init()

@@ -1,0 +1,103 @@
+package http2
+
+import (
+	"bytes"
+	"flag"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/net/http2"
+	"golang.org/x/net/http2/hpack"
+	"pgregory.net/rapid"
+
+	"github.com/cutwater/cutwater/protocols/message"
+)
+
+func seeded(t *testing.T, property func(*rapid.T)) {
+	if seed := os.Getenv("RAPID_SEED"); seed != "" {
+		_ = flag.Set("rapid.seed", seed)
+	}
+	rapid.Check(t, property)
+}
+
+func TestAnEncodedRequestParsesToItself(t *testing.T) {
+	seeded(t, func(t *rapid.T) {
+		sent := newGet(rapid.StringMatching(`/[a-z/?%=]{0,300}`).Draw(t, "target"))
+		for range rapid.IntRange(0, 20).Draw(t, "fields") {
+			sent.Header.Add(rapid.StringMatching(`Accept|ETag|Via|X-[A-Za-z]{1,200}`).Draw(t, "name"),
+				strings.Repeat(rapid.StringMatching(`[!-~]{0,9}`).Draw(t, "value"), rapid.IntRange(0, 300).Draw(t, "repeats")))
+		}
+		block := newSection(true)
+		defer block.release()
+		must(hpack.NewDecoder(tableSize, block.add).Write(encodeRequest(sent, "https").B))
+		var got message.Request
+		if fault := block.parseRequest(&got); fault != nil {
+			t.Fatal(fault)
+		}
+		same := func(a, b message.Field) bool { return a.Is(string(b.Name)) && bytes.Equal(a.Value, b.Value) }
+		if !bytes.Equal(got.Target, sent.Target) || !slices.EqualFunc(got.Header.Fields, sent.Header.Fields, same) {
+			t.Fatalf("got %q with %q", got.Target, got.Header.Fields)
+		}
+	})
+}
+
+// A recording is a connection that plays its input and then ends.
+type recording struct {
+	net.Conn
+	input io.Reader
+}
+
+func (r recording) Read(p []byte) (int, error)     { return r.input.Read(p) }
+func (recording) Write(p []byte) (int, error)      { return len(p), nil }
+func (recording) SetReadDeadline(time.Time) error  { return nil }
+func (recording) SetWriteDeadline(time.Time) error { return nil }
+
+// FuzzServer checks that any frames leave the server able to finish, and that no request which reaches a
+// handler could split an HTTP/1.1 head.
+func FuzzServer(f *testing.F) {
+	var seed bytes.Buffer
+	client := &raw{Framer: http2.NewFramer(&seed, nil)}
+	_ = client.WriteSettings(http2.Setting{ID: http2.SettingInitialWindowSize, Val: 1})
+	client.head(1, false, get("content-length", "2", "cookie", "a=b")...)
+	_ = client.WriteDataPadded(1, false, []byte("ab"), []byte{0})
+	client.head(1, true, "sum", "1")
+	_ = client.WriteWindowUpdate(1, 1)
+	_ = client.WriteHeaders(http2.HeadersFrameParam{StreamID: 3, PadLength: 1, Priority: http2.PriorityParam{StreamDep: 1}})
+	_ = client.WriteContinuation(3, true, encode(get()...))
+	_ = client.WriteRSTStream(3, http2.ErrCodeCancel)
+	f.Add(seed.Bytes())
+	f.Fuzz(func(t *testing.T, frames []byte) {
+		handled := make(chan struct{}, len(frames))
+		server := &Server{Panicked: func(value any) { t.Error(value) }}
+		server.Handler = message.HandlerFunc(func(w message.ResponseWriter, r *message.Request) {
+			handled <- struct{}{}
+			for _, field := range append(r.Header.Fields, message.Field{Name: slices.Concat([]byte(r.Method), r.Target, r.Host)}) {
+				if bytes.ContainsAny(field.Name, " \r\n\x00") || bytes.ContainsAny(field.Value, "\r\n\x00") || field.Is("transfer-encoding") {
+					t.Errorf("the handler got %q", field)
+				}
+			}
+			if _ = w.WriteHead(&message.Response{Status: http.StatusOK, Length: r.Length}); r.Body != nil {
+				pass(w, r.Body)
+			}
+		})
+		conn, _ := net.Pipe()
+		_ = server.ServeConn(recording{conn, io.MultiReader(strings.NewReader(http2.ClientPreface), bytes.NewReader(frames), briefWait(handled))})
+	})
+}
+
+// A briefWait puts off the end of input, which would cancel requests before their handlers start.
+type briefWait <-chan struct{}
+
+func (handled briefWait) Read([]byte) (int, error) {
+	select {
+	case <-handled:
+	case <-time.After(time.Millisecond):
+	}
+	return 0, io.EOF
+}
