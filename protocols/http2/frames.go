@@ -144,6 +144,10 @@ func (r peerReset) Error() string {
 	return fmt.Sprintf("the peer reset the stream with %v", http2.ErrCode(r))
 }
 
+func (r peerReset) Is(target error) bool {
+	return target == message.ErrCancelled && http2.ErrCode(r) == http2.ErrCodeCancel
+}
+
 func (c *conn) onReset(id uint32, code http2.ErrCode) error {
 	if c.neverOpened(id) {
 		return errIdleStream

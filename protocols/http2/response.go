@@ -2,6 +2,7 @@ package http2
 
 import (
 	"cmp"
+	"errors"
 	"net"
 	"net/http"
 	"time"
@@ -173,9 +174,13 @@ func (x *exchange) abort(cause error) error {
 	if x.phase == aborted {
 		return x.err
 	}
+	code := http2.ErrCodeInternal
+	if errors.Is(x.request.Err(), message.ErrCancelled) {
+		code = http2.ErrCodeCancel
+	}
 	x.conn.mu.Lock()
 	defer x.conn.mu.Unlock()
-	x.flow.reset(http2.ErrCodeInternal, cause)
+	x.flow.reset(code, cause)
 	return x.check(cause)
 }
 

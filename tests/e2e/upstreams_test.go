@@ -68,7 +68,10 @@ func TestADrainWaitsForRequestsAndOutlastsReloadAndTheEngine(t *testing.T) {
 	appliance.Do("reload")
 	wantOnlySecond()
 	rig.Must(t, syscall.Kill(appliance.Status().Engine.PID, syscall.SIGKILL))
-	rig.Eventually(t, "a new engine", func() bool { _, err := host.Get(address, "/"); return err == nil && appliance.Try("status").Status == 0 })
+	rig.Eventually(t, "a new engine", func() bool {
+		_, err := host.Get(address, "/")
+		return err == nil && appliance.Try("status").Status == 0
+	})
 	wantOnlySecond()
 
 	appliance.Do("drain", "app", "http://"+second)

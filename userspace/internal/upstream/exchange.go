@@ -38,6 +38,7 @@ func (x *exchange) send(r *message.Request, options message.CallOptions) (err er
 	}
 	if x.Reply, err = x.carrier.RoundTrip(r, options); err != nil {
 		r.Body = x.upload.Body
+		passOnExpiry(r, err)
 		x.carrier.release(false)
 	} else if p, added := x.upload.Body.(*replay); added {
 		p.final.Store(true)
@@ -48,8 +49,10 @@ func (x *exchange) send(r *message.Request, options message.CallOptions) (err er
 // Next passes a piece of the reply on, and reports a server that breaks it off.
 func (x *exchange) Next() ([]byte, error) {
 	piece, err := x.Reply.Next()
-	if err != nil && err != io.EOF && !clientsFault(x.request, err) { //nolint:errorlint // an error that wraps io.EOF is no clean end
-		x.member.countFailure(err)
+	if err != nil && err != io.EOF { //nolint:errorlint // an error that wraps io.EOF is no clean end
+		if passOnExpiry(x.request, err); !clientsFault(x.request, err) {
+			x.member.countFailure(err)
+		}
 	}
 	return piece, err
 }

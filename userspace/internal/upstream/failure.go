@@ -25,6 +25,14 @@ func clientsFault(r *message.Request, err error) bool {
 	return refused || r.Err() != nil
 }
 
+// passOnExpiry cancels a gRPC call that the server has cancelled at the client's own deadline. The
+// client must not take that for an outage, nor be able to mark a server down with it.
+func passOnExpiry(r *message.Request, err error) {
+	if errors.Is(err, message.ErrCancelled) && len(r.Header.Get("Grpc-Timeout")) > 0 {
+		r.Cancel(err)
+	}
+}
+
 // countFailure counts and logs an error that the client is not known to have caused.
 func (m *member) countFailure(err error) {
 	m.failures.Add(1)
