@@ -3,6 +3,7 @@ package http1
 import (
 	"bufio"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"testing"
@@ -73,5 +74,24 @@ func TestTheAdapterHijacksOnlyAfterASwitchingHead(t *testing.T) {
 	crossTunnel(t, address, get+"Connection: upgrade\r\nUpgrade: x\r\n\r\n", "101")
 	if _, body := readResponse(dial(t, address, get+"\r\n")); body != "refused" {
 		t.Errorf("a plain GET got %q", body)
+	}
+}
+
+func TestAPrefaceInPiecesIsHandedOverWhole(t *testing.T) {
+	const preface = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
+	var got []byte
+	server := &Server{PriorKnowledge: func(conn net.Conn) (err error) {
+		got, err = io.ReadAll(conn)
+		return err
+	}}
+	near, far := net.Pipe()
+	go func() {
+		defer far.Close()
+		for i := range len(preface) {
+			_, _ = io.WriteString(far, preface[i:i+1])
+		}
+	}()
+	if err := server.ServeConn(near); err != nil || string(got) != preface {
+		t.Errorf("got %q and %v", got, err)
 	}
 }

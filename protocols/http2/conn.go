@@ -85,6 +85,9 @@ type conn struct {
 	inflow     inflow
 	allowances allowances
 	err        error // why the connection is over
+	// replyInFlight says that a reply was the last thing sent. Its reader may be slow, and the window
+	// updates that it still sends would make a closed socket reset the rest.
+	replyInFlight bool
 }
 
 // init queues the preface and our settings. It takes the lock.

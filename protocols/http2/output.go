@@ -111,12 +111,15 @@ func (o *output) run() {
 		}
 		o.writeBatch()
 	}
-	over := c.err != nil
+	over, linger := c.err != nil, lingerTime
+	if c.replyInFlight {
+		linger = c.side.timeouts().Stall
+	}
 	o.writing = over // the last run stays the last
 	c.mu.Unlock()
 	if over {
 		_ = c.socket.CloseWrite() // the connection is closed next either way
-		_ = c.socket.SetReadDeadline(after(lingerTime))
+		_ = c.socket.SetReadDeadline(after(linger))
 		close(o.closed)
 	}
 }

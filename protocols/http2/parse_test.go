@@ -91,6 +91,50 @@ func FuzzServer(f *testing.F) {
 	})
 }
 
+// FuzzClient checks that any frames end a call, and that no reply which reaches the caller could split
+// an HTTP/1.1 head.
+func FuzzClient(f *testing.F) {
+	var seed bytes.Buffer
+	server := &raw{Framer: http2.NewFramer(&seed, nil)}
+	server.head(1, false, ":status", "103", "link", "</a>")
+	server.head(1, false, ":status", "200", "content-length", "2")
+	_ = server.WriteDataPadded(1, false, []byte("ab"), []byte{0})
+	server.head(1, true, "sum", "1")
+	_ = server.WriteGoAway(1, http2.ErrCodeNo, nil)
+	f.Add(seed.Bytes())
+	f.Fuzz(func(t *testing.T, frames []byte) {
+		near, far := net.Pipe()
+		server := newRaw(t, far)
+		go func() {
+			defer far.Close()
+			_ = server.WriteSettings()
+			_, err := io.ReadFull(far, make([]byte, len(http2.ClientPreface)))
+			for asked := false; err == nil && !asked; {
+				var frame http2.Frame
+				frame, err = server.ReadFrame()
+				_, asked = frame.(*headFrame)
+			}
+			go io.Copy(io.Discard, far) //nolint:errcheck // it ends with the pipe
+			_, _ = far.Write(frames)
+		}()
+		client := must(NewClientConn(t.Context(), near, "http"))
+		defer client.Close()
+		reply, err := client.RoundTrip(newGet("/"), message.CallOptions{})
+		if err != nil {
+			return
+		}
+		defer reply.Close()
+		for _, field := range reply.Head().Header.Fields {
+			if bytes.ContainsAny(field.Name, " \r\n\x00") || bytes.ContainsAny(field.Value, "\r\n\x00") {
+				t.Errorf("the caller got %q", field)
+			}
+		}
+		if size, err := io.Copy(io.Discard, reply); err == nil && size > 0 && reply.Head().Length >= 0 && size != reply.Head().Length {
+			t.Errorf("%d bytes passed for a length of %d", size, reply.Head().Length)
+		}
+	})
+}
+
 // A briefWait puts off the end of input, which would cancel requests before their handlers start.
 type briefWait <-chan struct{}
 

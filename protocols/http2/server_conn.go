@@ -133,6 +133,7 @@ func (c *serverConn) handlerReturned() {
 	if c.handlers--; c.handlers == 0 {
 		c.idleSince = time.Now()
 		if c.stage != staying {
+			c.replyInFlight = c.err == nil
 			c.review()
 		}
 	}

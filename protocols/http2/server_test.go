@@ -217,6 +217,29 @@ func TestDrainServesWhatWasOnItsWay(t *testing.T) {
 	}
 }
 
+func TestDrainWaitsForASlowReaderOfTheLastReply(t *testing.T) {
+	t.Parallel()
+	started, finish := make(chan struct{}), make(chan struct{})
+	server := &Server{Handler: message.HandlerFunc(func(message.ResponseWriter, *message.Request) {
+		close(started)
+		<-finish
+	})}
+	client := dialRaw(t, serve(t, server))
+	client.head(1, true, get()...)
+	await(t, started)
+	server.Drain()
+	_ = client.WritePing(true, next[*http2.PingFrame](client).Data)
+	next[*http2.GoAwayFrame](client)
+	close(finish)
+	must(io.ReadAll(client.conn))
+	// A closed socket answers one write with a reset, which fails the next.
+	for start := time.Now(); time.Since(start) < lingerTime+time.Second; time.Sleep(lingerTime / 20) {
+		if err := client.WriteWindowUpdate(0, 1); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
 func TestCloseIdleNeedsNoAnswer(t *testing.T) {
 	server := &Server{Handler: message.HandlerFunc(untilCancelled)}
 	client := dialRaw(t, serve(t, server))
