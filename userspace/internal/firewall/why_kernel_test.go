@@ -146,7 +146,7 @@ func TestWhyForetellsTheProgramsCounters(t *testing.T) {
 		must(t, l.Server.Netlink.LinkAdd(&netlink.Veth{LinkAttrs: netlink.LinkAttrs{Name: "lab1"}, PeerName: "lab2"}))
 		f, seen := l.start(filtered), map[string]bool{}
 		f.kernel.stopWatching() // its goroutine is outside the lab's namespace, and would find other interfaces
-		const verdicts = 7 // a pass, and each reason for dropping a well-formed packet
+		const verdicts = 7      // a pass, and each reason for dropping a well-formed packet
 		for round := 0; round < 6 || len(seen) < verdicts; round++ {
 			if round == 60 {
 				t.Fatalf("the flows met only the reasons %v", seen)
