@@ -40,7 +40,7 @@ test-all: test-packages test-vm
 	scripts/install-packages $(SLOW_PACKAGES)
 	go run ./scripts/runtests -tags slow -run ^TestSlow $(MODULES)
 	go run ./scripts/runtests -race tests
-	scripts/fuzz 2s
+	scripts/fuzz 3000x
 
 test-vm: test-packages
 	scripts/install-packages $(VM_PACKAGES)
