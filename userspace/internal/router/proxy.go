@@ -15,15 +15,15 @@ type proxy struct {
 	upstream *upstream.Group
 }
 
-func (c *compiler) proxy(name string) proxy { return proxy{name, c.upstreams[name]} }
+func (c *compiler) proxy(name string) *proxy { return &proxy{name, c.upstreams[name]} }
 
-func (a proxy) serve(x *exchange) {
+func (a *proxy) serve(x *exchange) {
 	x.editPrefix()
 	a.forward(x)
 }
 
 // forward leaves the target as it is.
-func (a proxy) forward(x *exchange) {
+func (a *proxy) forward(x *exchange) {
 	r, timeouts := x.request, &x.route.Timeouts
 	if isGRPC(r) {
 		r.SetStallTimeout(timeouts.StreamStall)

@@ -60,7 +60,7 @@ func (s *server) pooled(r *message.Request, worker int) *exchange {
 }
 
 // connect finds r a connection within the call's time for that.
-func (s *server) connect(r *message.Request, call Call) (*exchange, error) {
+func (s *server) connect(r *message.Request, call *Call) (*exchange, error) {
 	if call.Tried != nil {
 		defer func(start time.Time) { call.Tried.Connect = time.Since(start) }(time.Now())
 	}
@@ -75,7 +75,7 @@ func (s *server) connect(r *message.Request, call Call) (*exchange, error) {
 	if s.expectsHTTP2(r) && travelsAlone(r) {
 		use.pooled = false
 	}
-	open := func() (*exchange, error) { return s.open(ctx, call, use) }
+	open := func() (*exchange, error) { return s.open(ctx, *call, use) }
 	for use.pooled && s.expectsHTTP2(r) {
 		if x, err := s.shared.of(call.Worker).takeOrOpen(ctx, open); x != nil || err != nil {
 			return x, err

@@ -44,14 +44,16 @@ type Attempt struct {
 // it goes on to the next, trying each once. The error is that of the last one, or a *message.Refusal
 // if all are drained.
 func (g *Group) RoundTrip(r *message.Request, call Call) (message.Reply, error) {
-	reply, err := g.tryEach(r, call)
+	reply, err := g.tryEach(r, &call)
 	if err != nil {
 		dropReplay(r)
 	}
 	return reply, err
 }
 
-func (g *Group) tryEach(r *message.Request, call Call) (message.Reply, error) {
+// tryEach and what it calls share one Call: copies would push a request past a 4 KiB stack, which its
+// connection keeps while it idles.
+func (g *Group) tryEach(r *message.Request, call *Call) (message.Reply, error) {
 	var err error = errAllDrained
 	tried, host := make([]*member, 0, 4), r.Host
 	for {

@@ -59,7 +59,7 @@ func (r *record) requests() (active, total int64) {
 }
 
 // roundTrip returns an exchange or a failure, and draws from it what it says of the server's health.
-func (m *member) roundTrip(r *message.Request, call Call) (*exchange, failure) {
+func (m *member) roundTrip(r *message.Request, call *Call) (*exchange, failure) {
 	var start time.Time
 	if call.Tried != nil {
 		*call.Tried, start = Attempt{Server: m.name.Server}, time.Now()

@@ -30,7 +30,7 @@ type server struct {
 
 // roundTrip takes an idle connection for its first try only: a request that makes the server hang up
 // must not use up the whole pool.
-func (s *server) roundTrip(r *message.Request, call Call) (*exchange, failure) {
+func (s *server) roundTrip(r *message.Request, call *Call) (*exchange, failure) {
 	if len(r.Host) == 0 {
 		r.Host = s.authority()
 	}
