@@ -8,10 +8,23 @@ const (
 	AbuseFailedHandshakes  = "failed_handshakes"
 	AbuseMalformedRequests = "malformed_requests"
 	AbuseHTTP2Protocol     = "http2_protocol"
+	AbuseWebSocketProtocol = "websocket_protocol"
+	AbuseRPCProtocol       = "rpc_protocol"
+)
+
+// The floods of long-lived streams.
+const (
+	AbuseWebSocketMessages = "websocket_messages"
+	AbuseRPCMessages       = "rpc_messages"
 )
 
 // AbuseFloods are the kinds that are counted only once a connection is far past honest use.
-var AbuseFloods = []string{"http2_resets", "http2_pings", "http2_settings", "http2_empty_frames", "http2_continuations"}
+var AbuseFloods = []string{
+	"http2_resets", "http2_pings", "http2_settings", "http2_empty_frames", "http2_continuations",
+	AbuseWebSocketMessages, AbuseRPCMessages,
+}
 
 // AbuseKinds are the keys of Stats.Abuse.
-var AbuseKinds = slices.Concat([]string{AbuseSlowHeaders, AbuseFailedHandshakes, AbuseMalformedRequests, AbuseHTTP2Protocol}, AbuseFloods)
+var AbuseKinds = slices.Concat([]string{
+	AbuseSlowHeaders, AbuseFailedHandshakes, AbuseMalformedRequests, AbuseHTTP2Protocol, AbuseWebSocketProtocol, AbuseRPCProtocol,
+}, AbuseFloods)

@@ -31,6 +31,8 @@ type Host struct {
 	Sources Sources
 	// Offend asks for a ban. It must not block.
 	Offend func(Offence)
+	// Abused counts one of report.AbuseKinds against a client. It must not block.
+	Abused func(client netip.Addr, kind string)
 	// Challenge is offered each request under /.well-known/acme-challenge/ ahead of any route, and
 	// reports whether it has answered.
 	Challenge func(w message.ResponseWriter, r *message.Request) bool

@@ -70,6 +70,7 @@ func (s *service) startEngine(snapshot *ipc.Snapshot) (err error) {
 		Logger:    s.logger,
 		Sources:   s.gate,
 		Offend:    s.offend,
+		Abused:    s.abuse.note,
 		Challenge: s.issuance.answer,
 		Log:       s.log,
 	})
