@@ -6,6 +6,7 @@ import (
 
 	"github.com/cutwater/cutwater/internal/stream"
 	"github.com/cutwater/cutwater/protocols/message"
+	"github.com/cutwater/cutwater/userspace/internal/relay"
 )
 
 // screenUpgrade forgets an offer to switch to a protocol that carries HTTP requests: those would
@@ -36,5 +37,5 @@ func (x *exchange) switchProtocols(reply message.Reply) {
 		x.writer.Abort()
 		return
 	}
-	x.noteRelayed(relay(stream.From(client), stream.From(server), x.route.Timeouts.StreamStall))
+	x.noteRelayed(relay.Run(stream.From(client), stream.From(server), relay.Options{Stall: x.route.Timeouts.StreamStall}))
 }
