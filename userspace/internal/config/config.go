@@ -6,6 +6,7 @@
 package config
 
 import (
+	"bytes"
 	"net/netip"
 	"time"
 )
@@ -76,13 +77,20 @@ type Listener struct {
 	Position  Position
 	Name      string    // unique; by default the first address
 	Addresses []Address // at least one
-	Protocol  string    // "http"
+	Protocol  string    // ProtocolHTTP, ProtocolTCP or ProtocolRPC
 	// ProxyProtocol makes every connection start with a PROXY header.
 	ProxyProtocol bool
 	TLS           *ListenerTLS
 	Timeouts      ListenerTimeouts
 	Routes        []Route
 }
+
+// What a listener speaks. The last two are also values of Server.Protocol.
+const (
+	ProtocolHTTP = "http"
+	ProtocolTCP  = "tcp"
+	ProtocolRPC  = "rpc"
+)
 
 // Address is a place to listen on or to dial. Network and Address are the
 // arguments of net.Listen or net.Dial, in one canonical spelling.
@@ -130,7 +138,7 @@ type ACME struct {
 	Email     string // may be empty
 	Directory string // the issuer's URL; Let's Encrypt's by default
 	CA        File   // verifies the issuer's own server; not named: the system's roots
-	// Hosts are the names in the routes' host matchers, sorted, without wildcards or addresses.
+	// Hosts are the names in the routes' host and sni matchers, sorted, without wildcards or addresses.
 	// Those that a listed certificate covers are among them.
 	Hosts []string
 }
@@ -156,7 +164,8 @@ type ListenerTimeouts struct {
 }
 
 // Route is a set of matchers and either one action or a group of routes:
-// exactly one of Proxy, Respond, Redirect, Files and Routes is set.
+// exactly one of Proxy, Respond, Redirect, Files, Hub, Connect and Routes is
+// set. On a tcp or rpc listener it is Proxy or Routes.
 type Route struct {
 	Position Position
 	Name     string // may be empty
@@ -169,6 +178,8 @@ type Route struct {
 	Respond  *Respond
 	Redirect *Redirect
 	Files    *Files
+	Hub      *Hub
+	Connect  *Connect
 	Routes   []Route
 
 	// Settings already includes all that the enclosing groups set, so only the
@@ -191,6 +202,10 @@ type Match struct {
 	PathRegexps []string
 	Methods     []string // upper case
 	From        []netip.Prefix
+	// SNI holds TLS server names, written as Hosts are. Only on tcp listeners.
+	SNI []string
+	// RPCMethods holds method numbers. Only on rpc listeners.
+	RPCMethods []Range
 }
 
 // Settings is what a route inherits from its groups.
@@ -204,6 +219,41 @@ type Settings struct {
 	Errors          []ErrorPage // the child's first; the first that holds the status is sent
 	Compress        bool
 	NoAccessLog     bool
+	WebSocket       WebSocket
+	MaxMessage      int64 // bytes in an RPC payload: 1 to 16 MiB
+}
+
+// WebSocket bounds what a client sends on one WebSocket connection.
+type WebSocket struct {
+	MaxMessage int64 // bytes; 0: no limit
+	Messages   Rate  // the zero Rate: no limit
+}
+
+// Hub holds subscribers, and passes on to them what an application publishes.
+type Hub struct {
+	PublishToken File // always named; see Token
+	History      int  // messages that a topic keeps
+	// Origins are those whose pages may subscribe, as a browser's Origin header spells
+	// them: lower case, with no default port. Empty: only the request's own host; "*": any.
+	Origins []string
+}
+
+// Token returns what a publisher must present: the file's content without a
+// byte order mark or the white space around it.
+func (h *Hub) Token(secrets Secrets) []byte {
+	return bytes.TrimSpace(bytes.TrimPrefix(secrets[h.PublishToken.Path], []byte("\uFEFF")))
+}
+
+// Connect opens tunnels for CONNECT requests.
+type Connect struct {
+	Allow []ConnectTarget // at least one
+}
+
+// ConnectTarget is where a tunnel may lead: exactly one of Host and Prefix is set.
+type ConnectTarget struct {
+	Host   string       // a name or "*.name", as in Match.Hosts, or "*"; never an address
+	Prefix netip.Prefix // masked, and never IPv4-mapped
+	Ports  Range
 }
 
 // Auth is one check of who sends a request: exactly one of its fields is set.
@@ -326,7 +376,7 @@ type Health struct {
 	Fails, Passes  int // probes in a row that take a server out, and bring it back
 }
 
-// What a server speaks.
+// What an HTTP server speaks.
 const (
 	HTTP1     = "http1"
 	H2C       = "h2c"
@@ -338,15 +388,15 @@ type Server struct {
 	Position Position
 	URL      string  // as the file spells it
 	Weight   int     // at least 1
-	Protocol string  // HTTP1, H2C or, for https, Negotiate
-	TLS      bool    // https or https+unix
+	Protocol string  // HTTP1, H2C, Negotiate (https), ProtocolTCP or ProtocolRPC
+	TLS      bool    // https, tcp+tls or rpc+tls, each also with +unix
 	Address  Address // "tcp" with "host:port", or "unix"
 	// ServerName is the name to send and verify when TLS is set: the upstream's
 	// server_name, or else the URL's host.
 	ServerName string
 }
 
-// UpstreamTLS says how to talk to an upstream's https servers.
+// UpstreamTLS says how to talk to an upstream's TLS servers.
 type UpstreamTLS struct {
 	CA          File        // not named: the system's roots
 	Certificate Certificate // ours, if named
