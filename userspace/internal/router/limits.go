@@ -2,6 +2,7 @@ package router
 
 import (
 	"net/http"
+	"net/netip"
 	"strconv"
 	"time"
 
@@ -9,36 +10,52 @@ import (
 	"github.com/cutwater/cutwater/userspace/internal/limit"
 )
 
-func (c *compiler) limits(sources []config.Limit) (limits []*limit.Limit) {
+// Limits are the rate limits of one route, on a listener of any protocol. Routes that name the same
+// limit share its buckets. The zero value refuses nobody.
+type Limits struct {
+	router *Router
+	list   []*limit.Limit
+}
+
+// Limits resolves a route's limits.
+func (r *Router) Limits(sources []config.Limit) Limits {
+	limits := Limits{router: r}
 	for _, source := range sources {
 		rate := source.Requests
 		rule := limit.Rule{Name: source.Name, Requests: int64(rate.Count), Period: rate.Period, Burst: int64(rate.Burst)}
 		if source.Ban > 0 {
 			rule.BanAfter = source.BanAfter
 		}
-		limits = append(limits, c.router.buckets().Limit(rule))
+		limits.list = append(limits.list, r.buckets().Limit(rule))
 	}
 	return limits
 }
 
-// chargeLimits charges the route's limits, parent first, up to the first that refuses.
-func (x *exchange) chargeLimits() bool {
-	host := &x.router.host
-	if len(x.route.limits) == 0 || !x.client.IsValid() || host.Sources.Exempt(x.client) {
-		return true
+// Charge charges the limits, parent first, up to the first that refuses, and asks for a ban when one
+// is due. It returns how long the client must wait, or zero if it may go on.
+func (l Limits) Charge(client netip.Addr) (wait time.Duration) {
+	if len(l.list) == 0 || !client.IsValid() || l.router.host.Sources.Exempt(client) {
+		return 0
 	}
-	now := time.Since(x.router.started)
-	for _, l := range x.route.limits {
-		verdict := l.Take(x.client, now)
+	now := time.Since(l.router.started)
+	for _, each := range l.list {
+		verdict := each.Take(client, now)
 		if verdict.Offence {
-			host.Offend(Offence{Client: x.client, Limit: l.Name()})
+			l.router.host.Offend(Offence{Client: client, Limit: each.Name()})
 		}
 		if verdict.Wait > 0 {
-			x.refuseFor(verdict.Wait)
-			return false
+			return verdict.Wait
 		}
 	}
-	return true
+	return 0
+}
+
+func (x *exchange) chargeLimits() bool {
+	wait := x.route.limits.Charge(x.client)
+	if wait > 0 {
+		x.refuseFor(wait)
+	}
+	return wait == 0
 }
 
 func (x *exchange) refuseFor(wait time.Duration) {

@@ -6,24 +6,27 @@ import (
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/internal/auth"
 	"github.com/cutwater/cutwater/userspace/internal/config"
-	"github.com/cutwater/cutwater/userspace/internal/limit"
 	"github.com/cutwater/cutwater/userspace/internal/upstream"
 )
 
 // A Table is the routes of one configuration, ready to serve. It never changes.
 type Table struct {
 	listeners []*listener
+	upstreams map[string]*upstream.Group
 	servers   *upstream.Set
 }
 
 // Handler returns the handler for an index into the configuration's listeners.
 func (t *Table) Handler(listenerIndex int) message.Handler { return t.listeners[listenerIndex] }
 
+// Upstream returns the group for a key of the configuration's upstreams.
+func (t *Table) Upstream(name string) *upstream.Group { return t.upstreams[name] }
+
 // A route is a config.Route with its names resolved.
 type route struct {
 	*config.Route
 	paths      []pathPattern
-	limits     []*limit.Limit
+	limits     Limits
 	regexps    []*regexp.Regexp
 	errorPages []errorPage
 	guards     []guard
@@ -43,7 +46,7 @@ func (r *Router) Compile(cfg *config.Config, secrets config.Secrets) (*Table, er
 		return nil, err
 	}
 	c := compiler{router: r, upstreams: upstreams, secrets: secrets}
-	table := &Table{servers: servers}
+	table := &Table{upstreams: upstreams, servers: servers}
 	for _, l := range cfg.Listeners {
 		root, err := c.route(&config.Route{Routes: l.Routes})
 		if err != nil {
@@ -62,7 +65,7 @@ type compiler struct {
 }
 
 func (c *compiler) route(source *config.Route) (compiled *route, err error) {
-	compiled = &route{Route: source, paths: compilePaths(source.Match), limits: c.limits(source.Limits)}
+	compiled = &route{Route: source, paths: compilePaths(source.Match), limits: c.router.Limits(source.Limits)}
 	compiled.errorPages = c.errorPages(source.Errors)
 	if compiled.regexps, err = compileRegexps(source); err != nil {
 		return nil, err

@@ -1,7 +1,6 @@
 package service
 
 import (
-	"net"
 	"os"
 	"runtime/debug"
 	"sync/atomic"
@@ -79,21 +78,16 @@ func (l *listener) serveConnection(conn *engine.Conn) {
 		return
 	}
 	defer l.service.gate.leave(conn)
-	opened, protocol := l.open(conn)
-	if serve := l.serverFor(protocol); opened != nil && serve != nil {
-		_ = serve(opened) // how a client's connection ends is no fault of ours
-	}
-}
-
-// serverFor returns nil for ACME's protocol, whose handshake is all that it has to say.
-func (l *listener) serverFor(protocol string) func(net.Conn) error {
-	switch protocol {
-	case "h2":
-		return l.http2.ServeConn
-	case "acme-tls/1":
-		return nil
+	current := l.site.Load()
+	// How a client's connection ends is no fault of ours.
+	switch opened, protocol := l.open(conn, current); {
+	case opened == nil, protocol == "acme-tls/1": // ACME's handshake is all that it has to say
+	case current.streams != nil:
+		current.streams(opened)
+	case protocol == "h2":
+		_ = l.http2.ServeConn(opened)
 	default:
-		return l.http1.ServeConn
+		_ = l.http1.ServeConn(opened)
 	}
 }
 

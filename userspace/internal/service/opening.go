@@ -15,10 +15,9 @@ import (
 	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
-// open runs what comes before HTTP, under one header timeout: the PROXY protocol, then TLS. It
+// open runs what comes before the site's protocol, under one header timeout: the PROXY protocol, then TLS. It
 // returns the protocol that TLS chose, or no connection if the client got no further.
-func (l *listener) open(conn *engine.Conn) (opened net.Conn, protocol string) {
-	current := l.site.Load()
+func (l *listener) open(conn *engine.Conn, current *site) (opened net.Conn, protocol string) {
 	if !current.proxyProtocol && current.tls == nil {
 		return conn, ""
 	}

@@ -3,6 +3,7 @@ package service
 import (
 	"crypto/tls"
 	"fmt"
+	"net"
 
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/internal/certs/acme"
@@ -13,7 +14,9 @@ import (
 
 // A site is what one configured listener does with its connections. It never changes.
 type site struct {
-	handler    message.Handler
+	handler message.Handler
+	// streams, if set, takes each opened connection in place of HTTP. It returns when it has closed it.
+	streams    func(conn net.Conn)
 	tls        *tls.Config // nil: plain
 	subjects   []acme.Subject
 	timeouts   config.ListenerTimeouts
@@ -22,7 +25,7 @@ type site struct {
 	proxyProtocol bool
 }
 
-func buildSites(snapshot *ipc.Snapshot, table *router.Table, manager *acme.Manager) (map[config.Address]*site, error) {
+func (s *service) buildSites(snapshot *ipc.Snapshot, table *router.Table, manager *acme.Manager) (map[config.Address]*site, error) {
 	sites := map[config.Address]*site{}
 	for i, settings := range snapshot.Config.Listeners {
 		built := &site{handler: table.Handler(i), timeouts: settings.Timeouts, proxyProtocol: settings.ProxyProtocol}
@@ -31,6 +34,9 @@ func buildSites(snapshot *ipc.Snapshot, table *router.Table, manager *acme.Manag
 			var err error
 			if built.tls, built.subjects, err = buildTLS(settings.TLS, snapshot, manager); err != nil {
 				return nil, fmt.Errorf("%s: %w", settings.Position, err)
+			}
+			if built.streams != nil {
+				built.tls.NextProtos = nil
 			}
 		}
 		for _, address := range settings.Addresses {

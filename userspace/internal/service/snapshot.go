@@ -25,7 +25,7 @@ func (s *service) apply(snapshot *ipc.Snapshot) error {
 	if err != nil {
 		return err
 	}
-	sites, err := buildSites(snapshot, table, manager)
+	sites, err := s.buildSites(snapshot, table, manager)
 	if err != nil {
 		return err
 	}

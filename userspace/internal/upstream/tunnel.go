@@ -1,0 +1,104 @@
+package upstream
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/cutwater/cutwater/internal/stream"
+	"github.com/cutwater/cutwater/protocols/tls"
+)
+
+// A Tunnel is a connection of the caller's own to one member. It counts as one request in flight
+// until it is closed or aborted.
+type Tunnel struct {
+	// Conn is the bare connection, which a relay can splice. The tunnel must be closed all the same.
+	stream.Conn
+	load  *load
+	ended atomic.Bool
+}
+
+// Connect opens a tunnel to the server that the balance chooses, on the worker that ctx carries. It
+// goes on to the next if one cannot be reached, trying each once. Its errors are those of RoundTrip.
+func (g *Group) Connect(ctx context.Context, call Call) (*Tunnel, error) {
+	var err error = errAllDrained
+	tried := make([]*member, 0, 4)
+	for {
+		m := g.choose(call.Client.Addr(), tried)
+		if m == nil {
+			return nil, err
+		}
+		tried = append(tried, m)
+		load := m.admit(call.Worker)
+		if load == nil {
+			continue
+		}
+		var conn stream.Conn
+		if conn, err = m.connect(ctx, &call); err == nil {
+			return &Tunnel{Conn: conn, load: load}, nil
+		}
+		load.ended.Add(1)
+		if ctx.Err() != nil {
+			return nil, err
+		}
+	}
+}
+
+// Close implements net.Conn.
+func (t *Tunnel) Close() error {
+	defer t.end()
+	return t.Conn.Close()
+}
+
+// Abort implements stream.Aborter.
+func (t *Tunnel) Abort() error {
+	defer t.end()
+	return t.Conn.Abort()
+}
+
+func (t *Tunnel) end() {
+	if !t.ended.Swap(true) {
+		t.load.ended.Add(1)
+	}
+}
+
+// connect opens a stream, and draws from the outcome what it says of the server's health.
+func (m *member) connect(ctx context.Context, call *Call) (stream.Conn, error) {
+	start := time.Now()
+	conn, err := m.server.openStream(ctx, call)
+	if call.Tried != nil {
+		*call.Tried = Attempt{Server: m.name.Server, Connect: time.Since(start)}
+	}
+	switch {
+	case err == nil:
+		m.health.answered()
+	case ctx.Err() == nil:
+		m.countFailure(err)
+		m.health.failed(err)
+	}
+	return conn, err
+}
+
+// openStream makes a connection that carries no HTTP of ours, so its TLS offers no protocol.
+func (s *server) openStream(ctx context.Context, call *Call) (stream.Conn, error) {
+	if call.ConnectTimeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, call.ConnectTimeout)
+		defer cancel()
+	}
+	conn, err := s.dial(ctx, *call)
+	if err != nil {
+		return nil, err
+	}
+	if !s.secure {
+		return stream.From(conn), nil
+	}
+	settings := s.tls.Clone()
+	settings.NextProtos = nil
+	secure, err := tls.Client(ctx, conn, settings)
+	if err != nil {
+		return nil, fmt.Errorf("TLS handshake: %w", err)
+	}
+	return secure, nil
+}
