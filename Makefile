@@ -10,10 +10,10 @@ export RAPID_SEED ?= 1
 
 # Debian packages.
 TEST_PACKAGES  := curl ethtool haproxy nginx nftables tcpdump
-SLOW_PACKAGES  := fail2ban testssl.sh
+SLOW_PACKAGES  := chromium fail2ban testssl.sh
 CHECK_PACKAGES := $(TEST_PACKAGES) gcc libc6-dev clang-19 llvm-19 libbpf-dev
 VM_PACKAGES    := qemu-system-x86 busybox-static cpio iproute2 xz-utils zstd
-BENCH_PACKAGES := nginx haproxy h2o nghttp2-client nftables xdp-tools ethtool bpftool iproute2
+BENCH_PACKAGES := nginx libnginx-mod-stream haproxy h2o nghttp2-client nftables xdp-tools ethtool bpftool iproute2
 
 .PHONY: build demo test check test-all test-vm fuzz bench generate clean test-packages
 .NOTPARALLEL:

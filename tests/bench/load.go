@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"fmt"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -40,26 +41,44 @@ func connect(l *lab, address string, s site, count int) (conns []*rig.Conn) {
 // drive keeps one request in flight on every connection for that long, and
 // returns the number of replies. Any reply but the expected one fails the lab.
 func drive(l *lab, conns []*rig.Conn, length time.Duration) int64 {
-	var replies atomic.Int64
-	var failure atomic.Pointer[error]
-	var clients sync.WaitGroup
-	end := time.Now().Add(length)
 	for _, conn := range conns {
-		clients.Go(func() {
-			err := conn.SetDeadline(end.Add(rig.Patience))
-			for ; err == nil && time.Now().Before(end); replies.Add(1) {
-				err = exchange(conn)
+		rig.Must(l, conn.SetDeadline(time.Now().Add(length+rig.Patience)))
+	}
+	return repeat(l, conns, length, exchange)
+}
+
+// repeat has all the clients do a step again and again for that long, and
+// returns the number of steps. An error fails the lab.
+func repeat[Client any](l *lab, clients []Client, length time.Duration, step func(Client) error) int64 {
+	var steps atomic.Int64
+	var failure atomic.Pointer[error]
+	var running sync.WaitGroup
+	end := time.Now().Add(length)
+	for _, client := range clients {
+		running.Go(func() {
+			var err error
+			for ; err == nil && time.Now().Before(end); steps.Add(1) {
+				err = step(client)
 			}
 			if err != nil {
 				failure.Store(&err)
 			}
 		})
 	}
-	clients.Wait()
+	running.Wait()
 	if err := failure.Load(); err != nil {
 		l.Fatalf("under load: %v", *err)
 	}
-	return replies.Load()
+	return steps.Load()
+}
+
+// stamps tells each message from all others, so that one that is repeated or goes astray shows.
+var stamps atomic.Uint64
+
+// stamp rewrites the start of a copy of smallBody, which stays ASCII.
+func stamp(message []byte) []byte {
+	strconv.AppendUint(message[:0], stamps.Add(1), 10)
+	return message
 }
 
 // exchange is far cheaper than net/http, which would leave the contender mostly idle.

@@ -17,29 +17,34 @@ import (
 )
 
 // rows is the table, top to bottom. Each group has a file.
-var rows = slices.Concat(proxyRows, http2Rows, idleRows, bulkRows, banRows, packetRows, listRows)
+var rows = slices.Concat(proxyRows, http2Rows, idleRows, bulkRows, webSocketRows, relayRows, hubRows, banRows, packetRows, listRows)
 
 // settings are the flags.
 type settings struct {
-	rounds    int
-	slice     time.Duration
-	idle      int
-	bulk      uint64
-	driver    string
-	profile   string
-	prefixes  int
-	serverCPU int
-	kept      *kept
+	rounds      int
+	slice       time.Duration
+	idle        int
+	subscribers int
+	bulk        uint64
+	driver      string
+	profile     string
+	prefixes    int
+	serverCPU   int
+	kept        *kept
 }
 
 func main() {
 	log.SetFlags(0)
+	if len(os.Args) == 5 && os.Args[1] == serveCommand {
+		log.Fatal(servers[os.Args[2]](os.Args[3], os.Args[4]))
+	}
 	s := settings{bulk: 10 << 30}
 	chosen := regexp.MustCompile("")
 	flag.TextVar(chosen, "rows", chosen, "run only the rows whose names match this `regexp`")
 	flag.IntVar(&s.rounds, "slices", 0, "slices for each contender (default: the row's own number)")
 	flag.DurationVar(&s.slice, "length", 200*time.Millisecond, "length of a timed slice")
-	flag.IntVar(&s.idle, "idle", 10_000, "connections in the idle rows")
+	flag.IntVar(&s.idle, "idle", 10_000, "connections in the idle rows; half as many WebSockets")
+	flag.IntVar(&s.subscribers, "subscribers", 5000, "subscribers in the hub's row")
 	flag.Func("bulk", "`size` of a bulk transfer (default 10GiB)", func(text string) (err error) {
 		s.bulk, err = humanize.ParseBytes(text)
 		return err

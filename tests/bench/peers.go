@@ -13,6 +13,7 @@ type site struct {
 	origin      string
 	certificate *rig.Certificate // nil for plain HTTP
 	http2       bool             // whether the peers offer it, as Cutwater always does
+	upgrades    bool             // whether nginx passes them on, as the others always do
 }
 
 func newSite(l *lab, origin string, secure bool) site {
@@ -61,13 +62,11 @@ func startCutwater(l *lab, address string, s site) *rig.Process {
 	if s.certificate != nil {
 		secure = "tls: " + s.certificate.YAML()
 	}
-	daemon := l.pinned(rig.Loopback(l)).Cutwater(`
-engine: {driver: %s}
-listeners:
-  - address: "%s"
-    routes: [{proxy: "http://%s"}]
-    %s
-`, l.driver, address, s.origin, secure).Daemon
+	return runCutwater(l, fmt.Sprintf(`{address: "%s", routes: [{proxy: "http://%s"}], %s}`, address, s.origin, secure))
+}
+
+func runCutwater(l *lab, listener string) *rig.Process {
+	daemon := l.pinned(rig.Loopback(l)).Cutwater("engine: {driver: %s}\nlisteners: [%s]\n", l.driver, listener).Daemon
 	record(l, daemon)
 	return daemon
 }
@@ -82,13 +81,17 @@ func startNginx(l *lab, address string, s site) *rig.Process {
 		settings = fmt.Sprintf(`%s ssl; ssl_certificate %s; ssl_certificate_key %s;
 			ssl_protocols TLSv1.3; ssl_conf_command Ciphersuites TLS_AES_128_GCM_SHA256;`, listen, c.CertFile, c.KeyFile)
 	}
+	headers := `proxy_set_header Connection "";`
+	if s.upgrades {
+		headers = `proxy_set_header Connection upgrade; proxy_set_header Upgrade $http_upgrade; proxy_read_timeout 1h;`
+	}
 	return l.pinned(rig.Loopback(l)).Nginx(address, fmt.Sprintf(`
 	upstream origin { server %s; keepalive 1024; keepalive_requests 1000000000; }
 	server {
 		%s
 		keepalive_requests 1000000000;
-		location / { proxy_pass http://origin; proxy_http_version 1.1; proxy_set_header Connection ""; }
-	}`, s.origin, settings))
+		location / { proxy_pass http://origin; proxy_http_version 1.1; %s }
+	}`, s.origin, settings, headers))
 }
 
 func startHAProxy(l *lab, address string, s site) *rig.Process {
@@ -100,7 +103,7 @@ func startHAProxy(l *lab, address string, s site) *rig.Process {
 		bind += " alpn h2"
 	}
 	// It wants two descriptors for each connection, though an idle one takes only one.
-	file := rig.WriteFile(l, rig.TempDir(l), "haproxy.cfg", fmt.Sprintf(`
+	return runHAProxy(l, address, fmt.Sprintf(`
 global
 	nbthread 1
 	maxconn 16000
@@ -113,8 +116,13 @@ listen proxy
 	timeout connect 5s
 	timeout client 75s
 	timeout server 60s
+	timeout tunnel 1h
 	server origin %s
 `, bind, s.origin))
+}
+
+func runHAProxy(l *lab, address, configuration string) *rig.Process {
+	file := rig.WriteFile(l, rig.TempDir(l), "haproxy.cfg", configuration)
 	return l.pinned(rig.Loopback(l)).StartServer(address, rig.Program(l, "haproxy"), "-db", "-f", file)
 }
 

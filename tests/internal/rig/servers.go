@@ -36,18 +36,26 @@ func (h Host) StartServer(address string, commandLine ...string) *Process {
 // and waits until it accepts at the address.
 func (h Host) Nginx(address, directives string) *Process {
 	h.t.Helper()
-	dir := TempDir(h.t)
-	file := WriteFile(h.t, dir, "nginx.conf", fmt.Sprintf(`
-daemon off;
-pid nginx.pid;
-worker_processes 1;
-worker_rlimit_nofile 16384;
-events { worker_connections 16000; }
+	return h.NginxWith(address, fmt.Sprintf(`
 http {
 	access_log off;
 	client_body_temp_path body; proxy_temp_path proxy;
 	fastcgi_temp_path fastcgi; scgi_temp_path scgi; uwsgi_temp_path uwsgi;
 	%s
 }`, directives))
+}
+
+// NginxWith is Nginx for directives of the top level.
+func (h Host) NginxWith(address, directives string) *Process {
+	h.t.Helper()
+	dir := TempDir(h.t)
+	// The directives come first, since load_module must.
+	file := WriteFile(h.t, dir, "nginx.conf", directives+`
+daemon off;
+pid nginx.pid;
+worker_processes 1;
+worker_rlimit_nofile 16384;
+events { worker_connections 16000; }
+`)
 	return h.StartServer(address, Program(h.t, "nginx"), "-p", dir, "-c", file, "-e", "stderr")
 }

@@ -1,0 +1,23 @@
+package main
+
+import (
+	"os"
+
+	"github.com/cutwater/cutwater/tests/internal/rig"
+)
+
+// serveCommand is the first argument with which the benchmark runs itself as a server.
+const serveCommand = "serve"
+
+// servers are the contenders that are Go libraries. Each needs a process of its own, to be pinned and metered.
+var servers = map[string]func(address, driver string) error{
+	"gorilla loop":   func(address, _ string) error { return serveBroadcast(address, false) },
+	"gorilla queues": func(address, _ string) error { return serveBroadcast(address, true) },
+}
+
+// startServer starts one of servers on the contenders' CPU.
+func startServer(l *lab, name, address string) *rig.Process {
+	self, err := os.Executable()
+	rig.Must(l, err)
+	return l.pinned(rig.Loopback(l)).StartServer(address, self, serveCommand, name, address, l.driver)
+}
