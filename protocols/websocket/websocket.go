@@ -1,0 +1,96 @@
+// Package websocket is a WebSocket server and client (RFC 6455) over HTTP/1.1 and any net.Conn.
+//
+// A server calls [Accept] in a handler, and a client calls [Dial]. Pings, pongs and the peer's close
+// are handled inside [Conn.Read], so one goroutine must keep reading even if it wants no messages.
+// No extension is negotiated. A connection that waits for a message holds no buffer.
+package websocket
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/gobwas/ws"
+)
+
+const (
+	defaultMaxMessage   = 16 << 20
+	defaultPingInterval = 30 * time.Second
+	defaultPongTimeout  = 10 * time.Second
+)
+
+// Options tune one connection. The zero value is ready for use.
+type Options struct {
+	// Subprotocols are those that this side speaks, the best first. The server's order decides.
+	Subprotocols []string
+	// Header is added to this side's half of the handshake.
+	Header http.Header
+	// MaxMessage bounds a received message, in bytes. Zero means 16 MiB, and a negative value no bound.
+	MaxMessage int64
+	// Messages may be received in each Period, and that many at once. Zero means any number.
+	Messages int64
+	// Period defaults to a second.
+	Period time.Duration
+	// PingInterval runs from a pong to the next ping. Zero means 30 seconds, and a negative value no
+	// pings: nothing then ends a wait for a peer that has stopped reading or writing.
+	PingInterval time.Duration
+	// PongTimeout is how long a ping may go unanswered before the connection is reset. Zero means 10 seconds.
+	PongTimeout time.Duration
+
+	// Origins are the sites, besides the request's own host, whose pages Accept lets in: each is
+	// "https://app.example", a host with any scheme such as "app.example:8443", or "*" for all.
+	Origins []string
+
+	// Dial connects for the function Dial. The default is that of package net.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+	// TLS configures the function Dial for wss URLs.
+	TLS *tls.Config
+}
+
+// A Type is the kind of a message.
+type Type byte
+
+// A Text message is UTF-8; a Binary one is any bytes.
+const (
+	Text   = Type(ws.OpText)
+	Binary = Type(ws.OpBinary)
+)
+
+// A Code says why a connection was closed. Applications may also use 3000 to 4999.
+type Code uint16
+
+// The registered codes.
+const (
+	NormalClosure    Code = 1000
+	GoingAway        Code = 1001
+	ProtocolError    Code = 1002
+	UnsupportedData  Code = 1003
+	NoStatus         Code = 1005 // a close frame without a code
+	InvalidData      Code = 1007
+	PolicyViolation  Code = 1008
+	MessageTooBig    Code = 1009
+	MissingExtension Code = 1010
+	InternalError    Code = 1011
+	ServiceRestart   Code = 1012
+	TryAgainLater    Code = 1013
+	BadGateway       Code = 1014
+)
+
+// A CloseError is how Read reports a connection that ended with a close frame.
+type CloseError struct {
+	Code   Code
+	Reason string
+	// Breach says that the frame was ours, sent because the peer broke the protocol or a limit. The
+	// code is PolicyViolation if it sent too fast.
+	Breach bool
+}
+
+func (e *CloseError) Error() string {
+	if e.Breach {
+		return fmt.Sprintf("websocket: the peer was refused with code %d: %s", e.Code, e.Reason)
+	}
+	return fmt.Sprintf("websocket: the peer closed with code %d %q", e.Code, e.Reason)
+}
