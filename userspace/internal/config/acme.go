@@ -11,20 +11,32 @@ import (
 
 const letsEncrypt = "https://acme-v02.api.letsencrypt.org/directory"
 
-func decodeACME(n *node, routes []Route) *ACME {
+func decodeACME(n *node, listener Listener) *ACME {
 	if n == nil {
 		return nil
 	}
-	acme := ACME{Position: n.position, Directory: letsEncrypt, Hosts: issuableHosts(routes)}
+	acme := ACME{Position: n.position, Directory: letsEncrypt, Hosts: issuableHosts(listener.Routes)}
 	s := n.section()
 	read(s.get("email"), &acme.Email, parseEmail)
 	read(s.get("directory"), &acme.Directory, parseDirectory)
 	acme.CA = decodeFile(s.get("ca"))
 	s.finish()
-	if len(acme.Hosts) == 0 {
-		n.fail(`has no name to get a certificate for; give a route of this listener a "host" that is not a wildcard or an IP address`)
+	switch {
+	case len(acme.Hosts) > 0:
+	case listener.Protocol == ProtocolRPC:
+		n.fail(`has no name to get a certificate for, because rpc routes match none; use "certificates"`)
+	default:
+		n.fail(`has no name to get a certificate for; give a route of this listener a %q that is not a wildcard or an IP address`, nameKey(listener))
 	}
 	return &acme
+}
+
+// nameKey returns the matcher that holds host names on this listener.
+func nameKey(listener Listener) string {
+	if listener.Protocol == ProtocolTCP {
+		return "sni"
+	}
+	return "host"
 }
 
 func isWildcardHost(host string) bool { return strings.HasPrefix(host, "*.") }
@@ -32,7 +44,7 @@ func isWildcardHost(host string) bool { return strings.HasPrefix(host, "*.") }
 func issuableHosts(routes []Route) []string {
 	var hosts []string
 	walkRoutes(routes, func(route *Route) {
-		for _, host := range route.Match.Hosts {
+		for _, host := range route.Match.names() {
 			if _, notAddress := netip.ParseAddr(host); notAddress != nil && !isWildcardHost(host) {
 				hosts = append(hosts, host)
 			}

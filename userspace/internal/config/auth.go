@@ -45,7 +45,7 @@ func (d *decoder) decodeForwardAuth(n *node) *ForwardAuth {
 	if ok {
 		server := *location
 		server.text = auth.Upstream
-		auth.Upstream = d.decodeProxy(&server)
+		auth.Upstream = d.decodeProxy(&server, ProtocolHTTP)
 	}
 	for _, item := range s.get("copy_headers").list() {
 		if name, ok := parse(item, parseCopiedHeader); ok {

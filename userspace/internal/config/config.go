@@ -6,7 +6,6 @@
 package config
 
 import (
-	"bytes"
 	"net/netip"
 	"time"
 )
@@ -236,12 +235,6 @@ type Hub struct {
 	// Origins are those whose pages may subscribe, as a browser's Origin header spells
 	// them: lower case, with no default port. Empty: only the request's own host; "*": any.
 	Origins []string
-}
-
-// Token returns what a publisher must present: the file's content without a
-// byte order mark or the white space around it.
-func (h *Hub) Token(secrets Secrets) []byte {
-	return bytes.TrimSpace(bytes.TrimPrefix(secrets[h.PublishToken.Path], []byte("\uFEFF")))
 }
 
 // Connect opens tunnels for CONNECT requests.

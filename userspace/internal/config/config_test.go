@@ -121,6 +121,8 @@ func TestEveryKeyReachesItsField(t *testing.T) {
 		RequestHeaders:  []HeaderEdit{{Remove, "Proxy", nil, nil}, {Set, "X-Id", Template{{Text: "id-"}, {Placeholder: RequestID}}, nil}},
 		ResponseHeaders: []HeaderEdit{{Add, "Vary", Template{{Text: "Origin"}}, []Range{{200, 399}, {404, 404}}}},
 		Limits:          []Limit{app},
+		WebSocket:       WebSocket{MaxMessage: 16 << 20},
+		MaxMessage:      4 << 20,
 	}
 	expect(t, "group", web.Routes[0].Settings, group)
 	expect(t, "hosts", web.Routes[0].Match.Hosts, []string{"app.example.com", "*.example.org"})

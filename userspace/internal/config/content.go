@@ -14,7 +14,7 @@ func (d *decoder) decodeFiles(n *node) *Files {
 		files.Index = parseList(index, parseIndexName)
 	}
 	if otherwise := s.get("otherwise"); otherwise != nil {
-		files.Otherwise = d.decodeProxy(otherwise)
+		files.Otherwise = d.decodeProxy(otherwise, ProtocolHTTP)
 	}
 	s.finish()
 	return &files

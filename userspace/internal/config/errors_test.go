@@ -60,7 +60,7 @@ func TestBadKeysAndValuesNameTheirLines(t *testing.T) {
 		{"trusted_proxies:\n- fe80::1%eth0\n- 10.0.0.0/33\n- host", "2: zone", "3: not an IP address", "4: not an IP address"},
 		{"x-a: &a {addrezz: ':80'}\nlisteners: [*a, *a]", `1: did you mean "address"?`},
 		{"listeners:\n- name: a", `2: needs "address"`},
-		{"listeners:\n- {name: a, address: ':1'}\n- {name: a, address: ':2', protocol: tcp}", "3: already used", "3: unknown value"},
+		{"listeners:\n- {name: a, address: ':1'}\n- {name: a, address: ':2', protocol: udp}", "3: already used", "3: unknown value"},
 		{"listeners:\n  address:\n  - 80\n  - localhost:80\n  - :0\n  - 'unix:'\n  - unix:/" + strings.Repeat("a", 107),
 			`3: write ":443"`, "4: not an IP address", "5: the port", "6: does not name a socket", "7: Linux allows 107"},
 		{"listeners:\n- address: :80\n- address: '[::1]:80'\n- address: 0.0.0.0:80", `3: overlaps ":80" at c.yaml:2`, "4: overlaps"},
@@ -77,7 +77,7 @@ func TestBadKeysAndValuesNameTheirLines(t *testing.T) {
 func TestBadRoutes(t *testing.T) {
 	var cases [][]string
 	for route, want := range map[string]string{
-		"{path: /a}":                                       "needs one of proxy, respond, redirect, files, routes",
+		"{path: /a}":                                       "needs one of proxy, respond, redirect, files, hub, connect, routes",
 		"{proxi: a}":                                       `did you mean "proxy"?`,
 		"{proxy: 'http://a', respond: {}}":                 "a route does one thing",
 		"{routes: []}":                                     "at least one",

@@ -16,7 +16,7 @@ func (d *decoder) decodeListeners(n *node) []Listener {
 }
 
 func (d *decoder) decodeListener(n *node, taken names) Listener {
-	listener := Listener{Position: n.position, Protocol: "http"}
+	listener := Listener{Position: n.position, Protocol: ProtocolHTTP}
 	s := n.section()
 	listener.Addresses = d.decodeListenAddresses(s.require("address"))
 	if len(listener.Addresses) > 0 {
@@ -24,16 +24,25 @@ func (d *decoder) decodeListener(n *node, taken names) Listener {
 	}
 	read(s.get("name"), &listener.Name, parseName)
 	taken.claim(n, "the name", listener.Name)
-	read(s.get("protocol"), &listener.Protocol, oneOf("http"))
+	if protocol := s.get("protocol"); protocol != nil {
+		listener.Protocol = anyProtocol
+		read(protocol, &listener.Protocol, oneOf(ProtocolHTTP, ProtocolTCP, ProtocolRPC))
+	}
 	read(s.get("proxy_protocol"), &listener.ProxyProtocol, parseBool)
-	listener.Timeouts = decodeListenerTimeouts(s.get("timeouts"))
-	listener.Routes = d.decodeRoutes(s.get("routes").list(), listenerScope(listener.Name))
-	listener.TLS = decodeListenerTLS(s.get("tls"), listener.Routes)
+	listener.Timeouts = decodeListenerTimeouts(s.get("timeouts"), listener.Protocol)
+	listener.Routes = d.decodeRoutes(s.get("routes").list(), listenerScope(listener.Name, listener.Protocol))
+	listener.TLS = decodeListenerTLS(s.get("tls"), listener)
 	s.finish()
 	if len(listener.Routes) == 0 {
-		d.warn(n.position, "this listener has no routes, so it answers every request with 404")
+		d.warn(n.position, "this listener has no routes, so it %s", withNoRoute[listener.Protocol])
 	}
 	return listener
+}
+
+var withNoRoute = map[string]string{
+	ProtocolHTTP: "answers every request with 404",
+	ProtocolTCP:  "closes every connection",
+	ProtocolRPC:  "refuses every call",
 }
 
 // checkProxyProtocolIsTrusted refuses a listener that would believe nobody's
@@ -51,23 +60,23 @@ func (d *decoder) checkProxyProtocolIsTrusted() {
 	}
 }
 
-func decodeListenerTimeouts(n *node) ListenerTimeouts {
+func decodeListenerTimeouts(n *node, protocol string) ListenerTimeouts {
 	timeouts := ListenerTimeouts{Header: 10 * time.Second, Idle: 75 * time.Second}
-	s := n.section()
+	s := n.sectionFor(protocol, listenerTimeoutKeys)
 	read(s.get("header"), &timeouts.Header, parseTimeout)
 	read(s.get("idle"), &timeouts.Idle, parseTimeout)
 	s.finish()
 	return timeouts
 }
 
-func decodeListenerTLS(n *node, routes []Route) *ListenerTLS {
+func decodeListenerTLS(n *node, listener Listener) *ListenerTLS {
 	if n == nil {
 		return nil
 	}
 	var tls ListenerTLS
 	s := n.section()
 	certificates := s.get("certificates")
-	if tls.ACME = decodeACME(s.get("acme"), routes); tls.ACME == nil && certificates == nil {
+	if tls.ACME = decodeACME(s.get("acme"), listener); tls.ACME == nil && certificates == nil {
 		s.lacks(`"certificates" or "acme"`)
 	}
 	list := certificates.filledList

@@ -60,7 +60,8 @@ func build(sources Sources, files fileTree) (*Config, error) {
 }
 
 // Quick builds the configuration of `run --listen --to --interface`: one
-// listener with one proxy route. nic may be empty. Its positions name the flags.
+// listener, of the server's protocol, with one proxy route. nic may be empty.
+// Its positions name the flags.
 func Quick(listen, to, nic string) (*Config, error) {
 	dir, err := os.Getwd()
 	if err != nil {
@@ -77,11 +78,13 @@ func Quick(listen, to, nic string) (*Config, error) {
 	pair := func(key string, value *node) entry { return entry{flag(value.position.File, key), value} }
 
 	target := flag("--to", to)
-	if _, ok := parse(target, parseServerURL); !ok {
+	server, ok := parse(target, parseServerURL)
+	if !ok {
 		return nil, Errors(d.errors)
 	}
 	root := object(pair("listeners", object(
 		pair("address", flag("--listen", listen)),
+		pair("protocol", flag("--to", server.kind())),
 		pair("routes", object(pair("proxy", target))))))
 	if nic != "" {
 		root.entries = append(root.entries, pair("interfaces", flag("--interface", nic)))

@@ -2,10 +2,12 @@ package config
 
 import (
 	"fmt"
+	"math"
 	"net"
 	"net/netip"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -20,7 +22,21 @@ func decodeMatch(s *section) Match {
 		PathRegexps: parseList(s.get("path_regex"), parsePathRegexp),
 		Methods:     parseList(s.get("methods"), parseMethod),
 		From:        parseList(s.get("from"), ParsePrefix),
+		SNI:         parseList(s.get("sni"), parseNamePattern),
+		RPCMethods:  parseList(s.get("rpc_methods"), rangeWithin(0, min(math.MaxUint32, math.MaxInt))),
 	}
+}
+
+// names returns the host names that m asks for. No route has both kinds.
+func (m Match) names() []string { return slices.Concat(m.Hosts, m.SNI) }
+
+// parseNamePattern reads a DNS name or "*.name", with no port.
+func parseNamePattern(text string) (string, error) {
+	name, err := parseHostPattern(text)
+	if _, notAddress := netip.ParseAddr(name); err == nil && (notAddress == nil || strings.ContainsAny(text, ":[")) {
+		return "", fmt.Errorf(`%s is not a name such as db.example.com or "*.example.com"; addresses and ports do not belong in one`, quote(text))
+	}
+	return name, err
 }
 
 func parseHostPattern(text string) (string, error) {
@@ -41,7 +57,7 @@ func parseHostPattern(text string) (string, error) {
 	_, notAddress := netip.ParseAddr(name)
 	switch {
 	case strings.Contains(host, "*") || isWildcard && notAddress == nil:
-		return "", fmt.Errorf(`%s: a * stands only for a name's whole first label, as in "*.example.com"; leave out "host" to match every host`, quote(text))
+		return "", fmt.Errorf(`%s: a * stands only for a name's whole first label, as in "*.example.com"; leave out the matcher to match every host`, quote(text))
 	case isWildcard:
 		return "*." + name, err
 	}

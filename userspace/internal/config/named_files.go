@@ -8,14 +8,14 @@ import (
 
 // namedFiles is the files that a configuration names, by what they must hold.
 type namedFiles struct {
-	pairs                         []Certificate
-	authorities, passwords, pages []File
+	pairs                                 []Certificate
+	authorities, passwords, tokens, pages []File
 }
 
 // Files lists the files that ReadSecrets reads, sorted, each path once.
 func (c *Config) Files() []File {
 	named := c.namedFiles()
-	files := slices.Concat(named.authorities, named.passwords, named.pages)
+	files := slices.Concat(named.authorities, named.passwords, named.tokens, named.pages)
 	for _, pair := range named.pairs {
 		files = append(files, pair.Cert, pair.Key)
 	}
@@ -47,7 +47,7 @@ func (c *Config) namedFiles() namedFiles {
 	for _, feed := range c.Firewall.Feeds {
 		named.authorities = append(named.authorities, feed.CA)
 	}
-	named.passwords, named.pages = distinct(named.passwords), distinct(named.pages)
+	named.passwords, named.tokens, named.pages = distinct(named.passwords), distinct(named.tokens), distinct(named.pages)
 	return named
 }
 
@@ -56,6 +56,9 @@ func (named *namedFiles) addRoute(route *Route) {
 		if auth.Basic != nil {
 			named.passwords = append(named.passwords, auth.Basic.File)
 		}
+	}
+	if route.Hub != nil {
+		named.tokens = append(named.tokens, route.Hub.PublishToken)
 	}
 	for _, page := range route.Errors {
 		named.pages = append(named.pages, page.File)

@@ -149,6 +149,7 @@ type section struct {
 	known   []string
 	ignored map[string]bool
 	missing []string
+	lacked  func(key string) bool // see sectionFor; may be nil
 }
 
 func (n *node) section() *section {
@@ -173,8 +174,14 @@ func (n *node) sectionOr(key string) *section {
 	return &section{node: n, entries: []entry{{&node{text: key}, n}}}
 }
 
+// offers reports whether key may stand in this section.
+func (s *section) offers(key string) bool { return s.lacked == nil || !s.lacked(key) }
+
 // get returns key's value, or nil.
 func (s *section) get(key string) *node {
+	if !s.offers(key) {
+		return nil
+	}
 	s.known = append(s.known, key)
 	return s.peek(key)
 }
@@ -217,9 +224,13 @@ func (s *section) finish() {
 	}
 	allKnown := true
 	for _, entry := range s.entries {
-		if key := entry.key.text; !slices.Contains(s.known, key) && !s.ignored[key] {
+		key := entry.key.text
+		if slices.Contains(s.known, key) || s.ignored[key] {
+			continue
+		}
+		allKnown = false
+		if s.offers(key) {
 			entry.key.fail("unknown key %s; %s", quote(key), suggest(key, s.known))
-			allKnown = false
 		}
 	}
 	if allKnown && len(s.missing) > 0 {

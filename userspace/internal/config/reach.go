@@ -46,7 +46,7 @@ func (d *decoder) warnOfShadowedRoutes(routes []Route) {
 	byHosts := map[string]pathOwners{}
 	for _, route := range routes {
 		match := route.Match
-		hosts := strings.Join(slices.Sorted(slices.Values(match.Hosts)), " ")
+		hosts := strings.Join(slices.Sorted(slices.Values(match.names())), " ")
 		owner, shadowed := byHosts[""].ownerOfAll(match.reach())
 		if !shadowed {
 			owner, shadowed = byHosts[hosts].ownerOfAll(match.reach())
@@ -55,7 +55,7 @@ func (d *decoder) warnOfShadowedRoutes(routes []Route) {
 			d.warn(route.Position, "no request reaches this route, because the one at %s matches first; move this one above it", owner)
 			continue
 		}
-		if len(match.ExactPaths)+len(match.PathRegexps)+len(match.Methods)+len(match.From) > 0 {
+		if len(match.ExactPaths)+len(match.PathRegexps)+len(match.Methods)+len(match.From)+len(match.RPCMethods) > 0 {
 			continue
 		}
 		if byHosts[hosts] == nil {

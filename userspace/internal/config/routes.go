@@ -18,20 +18,26 @@ const maxInherited = 64 << 20
 
 // scope is what a listener or a group hands down to its routes.
 type scope struct {
+	protocol string // the listener's
 	settings Settings
 	size     int // of the settings that add up, in the units of node.size
 	lineage  lineage
 }
 
-func listenerScope(name string) scope {
+func listenerScope(name, protocol string) scope {
 	return scope{
-		lineage: lineage{listener: name},
-		settings: Settings{Timeouts: RouteTimeouts{
-			Connect:     5 * time.Second,
-			Response:    time.Minute,
-			Stall:       time.Minute,
-			StreamStall: time.Hour,
-		}},
+		protocol: protocol,
+		lineage:  lineage{listener: name},
+		settings: Settings{
+			Timeouts: RouteTimeouts{
+				Connect:     5 * time.Second,
+				Response:    time.Minute,
+				Stall:       time.Minute,
+				StreamStall: time.Hour,
+			},
+			WebSocket:  WebSocket{MaxMessage: 16 << 20},
+			MaxMessage: 4 << 20,
+		},
 	}
 }
 
@@ -45,10 +51,12 @@ type action struct {
 
 func (d *decoder) actions() []action {
 	return []action{
-		{"proxy", func(n *node, r *Route, _ scope) { r.Proxy = d.decodeProxy(n) }, true},
+		{"proxy", func(n *node, r *Route, own scope) { r.Proxy = d.decodeProxy(n, own.protocol) }, true},
 		{"respond", func(n *node, r *Route, _ scope) { r.Respond = decodeRespond(n) }, false},
 		{"redirect", func(n *node, r *Route, _ scope) { r.Redirect = decodeRedirect(n) }, false},
 		{"files", func(n *node, r *Route, _ scope) { r.Files = d.decodeFiles(n) }, true},
+		{"hub", func(n *node, r *Route, _ scope) { r.Hub = decodeHub(n) }, false},
+		{"connect", func(n *node, r *Route, _ scope) { r.Connect = decodeConnect(n) }, false},
 		{"routes", func(n *node, r *Route, own scope) { r.Routes = d.decodeRoutes(n.filledList(), own) }, false},
 	}
 }
@@ -70,7 +78,7 @@ func (d *decoder) decodeRoutes(items []*node, parent scope) []Route {
 
 func (d *decoder) decodeRoute(n *node, parent scope) Route {
 	route := Route{Position: n.position}
-	s := n.section()
+	s := n.sectionFor(parent.protocol, routeKeys)
 	read(s.get("name"), &route.Name, parseName)
 	route.Match = decodeMatch(s)
 	own := parent
@@ -104,7 +112,9 @@ func (d *decoder) decodeSettings(s *section, own *scope) {
 	includedBefore := d.included
 	settings := &own.settings
 	read(s.get("max_body"), &settings.MaxBody, orNone(parseSize))
-	decodeRouteTimeouts(s.get("timeouts"), &settings.Timeouts)
+	decodeRouteTimeouts(s.get("timeouts"), own.protocol, &settings.Timeouts)
+	decodeWebSocket(s.get("websocket"), &settings.WebSocket)
+	read(s.get("max_message"), &settings.MaxMessage, parseRPCSize)
 	settings.RequestHeaders = extend(settings.RequestHeaders, decodeHeaderEdits(addsUp("request_headers"), requestSide))
 	settings.ResponseHeaders = extend(settings.ResponseHeaders, decodeHeaderEdits(addsUp("response_headers"), responseSide))
 	settings.Limits = d.decodeLimits(addsUp("limit"), settings.Limits, own.lineage)
@@ -122,8 +132,8 @@ func extend[T any](inherited, own []T) []T {
 	return append(slices.Clip(inherited), own...)
 }
 
-func decodeRouteTimeouts(n *node, timeouts *RouteTimeouts) {
-	s := n.section()
+func decodeRouteTimeouts(n *node, protocol string, timeouts *RouteTimeouts) {
+	s := n.sectionFor(protocol, routeTimeoutKeys)
 	read(s.get("connect"), &timeouts.Connect, parseTimeout)
 	read(s.get("response"), &timeouts.Response, parseTimeout)
 	if stall, ok := parse(s.get("stall"), parseTimeout); ok {
@@ -132,11 +142,31 @@ func decodeRouteTimeouts(n *node, timeouts *RouteTimeouts) {
 	s.finish()
 }
 
+func decodeWebSocket(n *node, limits *WebSocket) {
+	s := n.section()
+	read(s.get("max_message"), &limits.MaxMessage, orNone(parseSize))
+	if messages := s.get("messages"); messages != nil {
+		limits.Messages = decodeRate(messages)
+	}
+	s.finish()
+}
+
+func parseRPCSize(text string) (int64, error) {
+	const ceiling = 16 << 20
+	size, err := parseSize(text)
+	if text == "none" || err == nil && (size < 1 || size > ceiling) {
+		return 0, fmt.Errorf("%s is not from 1 byte to 16MiB, the most that an RPC frame holds", quote(text))
+	}
+	return size, err
+}
+
 // decodeAction returns the route's one action, or nil if it has none.
 func (d *decoder) decodeAction(s *section, route *Route, own scope) (chosen *action) {
 	var keys []string
 	for _, action := range d.actions() {
-		keys = append(keys, action.key)
+		if s.offers(action.key) {
+			keys = append(keys, action.key)
+		}
 		n := s.get(action.key)
 		if n == nil {
 			continue

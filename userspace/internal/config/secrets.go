@@ -40,6 +40,9 @@ func (c *Config) CompleteSecrets(known Secrets) (Secrets, error) {
 	for _, file := range named.passwords {
 		r.readPasswords(file)
 	}
+	for _, file := range named.tokens {
+		r.readToken(file)
+	}
 	for _, file := range named.pages {
 		r.read(file)
 	}
@@ -131,6 +134,14 @@ func (r *secretReader) readPasswords(file File) {
 	}
 }
 
+func (r *secretReader) readToken(file File) {
+	if content, ok := r.read(file); ok {
+		if err := checkToken(trimToken(content)); err != nil {
+			r.fail(file, "%s: %v", file.Path, err)
+		}
+	}
+}
+
 // checkWildcardsAreCovered refuses the hosts that ACME is left to serve and
 // cannot: issuers grant a wildcard only by a DNS challenge.
 func (r *secretReader) checkWildcardsAreCovered(listener Listener) {
@@ -146,10 +157,10 @@ func (r *secretReader) checkWildcardsAreCovered(listener Listener) {
 		}
 	}
 	walkRoutes(listener.Routes, func(route *Route) {
-		for _, host := range route.Match.Hosts {
+		for _, host := range route.Match.names() {
 			if isWildcardHost(host) && !covered[host] {
 				r.problems = append(r.problems, newProblem(route.Position,
-					`host: ACME cannot get a certificate for the wildcard %s; list one under "certificates", or name each host`, quote(host)))
+					`%s: ACME cannot get a certificate for the wildcard %s; list one under "certificates", or name each host`, nameKey(listener), quote(host)))
 			}
 		}
 	})

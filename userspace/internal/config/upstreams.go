@@ -13,7 +13,28 @@ import (
 	"time"
 )
 
-var serverSchemes = []string{"http", "https", "h2c", "http+unix", "https+unix", "h2c+unix"}
+// serverSchemes holds each scheme without the "+unix" that any may end in.
+var serverSchemes = map[string]struct {
+	protocol    string
+	tls         bool
+	defaultPort string
+}{
+	"http":    {HTTP1, false, "80"},
+	"https":   {Negotiate, true, "443"},
+	"h2c":     {H2C, false, "80"},
+	"tcp":     {ProtocolTCP, false, ""},
+	"tcp+tls": {ProtocolTCP, true, ""},
+	"rpc":     {ProtocolRPC, false, ""},
+	"rpc+tls": {ProtocolRPC, true, ""},
+}
+
+// kind returns the protocol of the listeners that can proxy to s.
+func (s Server) kind() string {
+	if s.Protocol == ProtocolTCP || s.Protocol == ProtocolRPC {
+		return s.Protocol
+	}
+	return ProtocolHTTP
+}
 
 const maxWeight = 1000
 
@@ -36,7 +57,7 @@ func decodeUpstream(n *node, name string) Upstream {
 	s := n.section()
 	servers, tls := s.require("servers"), s.get("tls")
 	read(s.get("balance"), &upstream.Balance, oneOf(RoundRobin, LeastRequests, Hash))
-	upstream.Health = decodeHealth(s.get("health"))
+	health := s.get("health")
 	read(s.get("proxy_protocol"), &upstream.ProxyProtocol, parseProxyVersion)
 	s.finish()
 
@@ -48,21 +69,40 @@ func decodeUpstream(n *node, name string) Upstream {
 		server, ok := decodeServer(fields.require("url"), serverName, upstream.TLS)
 		read(fields.get("weight"), &server.Weight, between(1, maxWeight))
 		if upstream.ProxyProtocol != 0 {
-			if server.Protocol == H2C {
-				item.fail("h2c carries many clients on one connection, and proxy_protocol names one client for each; use http, or remove proxy_protocol")
-			}
-			server.Protocol = HTTP1
+			confineToOneClient(item, &server)
 		}
 		if ok {
+			if len(upstream.Servers) > 0 && upstream.Servers[0].kind() != server.kind() {
+				item.fail("%s speaks %s, and the first server %s; give each protocol an upstream of its own", quote(server.URL), server.kind(), upstream.Servers[0].kind())
+			}
 			taken.claim(item, "the server", server.URL)
 			upstream.Servers = append(upstream.Servers, server)
 		}
 		fields.finish()
 	}
+	upstream.Health = decodeHealth(health, upstream.kind())
 	if tls != nil && !slices.ContainsFunc(upstream.Servers, func(server Server) bool { return server.TLS }) {
-		n.decoder.warn(tls.position, "tls has no effect, because no server of this upstream is https")
+		n.decoder.warn(tls.position, "tls has no effect, because no server of this upstream is https, tcp+tls or rpc+tls")
 	}
 	return upstream
+}
+
+// kind is that of every server. An upstream with none has been reported.
+func (u Upstream) kind() string {
+	if len(u.Servers) == 0 {
+		return anyProtocol
+	}
+	return u.Servers[0].kind()
+}
+
+// confineToOneClient suits a server to the PROXY header, which names one client for each connection.
+func confineToOneClient(n *node, server *Server) {
+	switch server.Protocol {
+	case H2C:
+		n.fail("h2c carries many clients on one connection, and proxy_protocol names one client for each; use http, or remove proxy_protocol")
+	case Negotiate:
+		server.Protocol = HTTP1
+	}
 }
 
 func parseProxyVersion(text string) (int, error) {
@@ -71,14 +111,18 @@ func parseProxyVersion(text string) (int, error) {
 	return slices.Index(versions, text), err
 }
 
-func decodeHealth(n *node) *Health {
+func decodeHealth(n *node, kind string) *Health {
 	if n == nil || n.isOff() {
 		return nil
 	}
 	health := Health{Every: 2 * time.Second, Timeout: 2 * time.Second, Fails: 3, Passes: 2}
 	const mostInARow = 100
 	s := n.sectionOr("path")
-	read(s.get("path"), &health.Path, parseTarget)
+	if path := s.get("path"); path != nil && (kind == ProtocolTCP || kind == ProtocolRPC) {
+		path.fail("only HTTP servers can be asked for a path, and these speak %s; to probe them, write health: {every: 2s}", kind)
+	} else {
+		read(path, &health.Path, parseTarget)
+	}
 	read(s.get("every"), &health.Every, parseProbeTime)
 	read(s.get("timeout"), &health.Timeout, parseProbeTime)
 	read(s.get("fails"), &health.Fails, between(1, mostInARow))
@@ -137,17 +181,14 @@ func parseServerURL(text string) (Server, error) {
 		return Server{}, fmt.Errorf("%s is not a URL; write one such as http://127.0.0.1:3000 or http+unix:///run/app.sock", quote(text))
 	}
 	scheme = strings.ToLower(scheme)
-	if !slices.Contains(serverSchemes, scheme) {
-		return Server{}, fmt.Errorf("unknown scheme %s; the choices are %s", quote(scheme), strings.Join(serverSchemes, ", "))
+	base, isUnix := strings.CutSuffix(scheme, "+unix")
+	traits, known := serverSchemes[base]
+	if !known {
+		return Server{}, fmt.Errorf("unknown scheme %s; the choices are %s, each also with +unix at its end",
+			quote(scheme), strings.Join(slices.Sorted(maps.Keys(serverSchemes)), ", "))
 	}
-	server := Server{URL: text, Weight: 1, Protocol: HTTP1}
-	switch strings.TrimSuffix(scheme, "+unix") {
-	case "https":
-		server.TLS, server.Protocol = true, Negotiate
-	case "h2c":
-		server.Protocol = H2C
-	}
-	if strings.HasSuffix(scheme, "+unix") {
+	server := Server{URL: text, Weight: 1, Protocol: traits.protocol, TLS: traits.tls}
+	if isUnix {
 		server.Address = Address{"unix", rest}
 		return server, nil
 	}
@@ -160,16 +201,17 @@ func parseServerURL(text string) (Server, error) {
 		return Server{}, fmt.Errorf("%s must end after the host and port; use add_prefix to change the path", quote(text))
 	case err != nil || strings.Count(rest, ":") > 1 && !strings.HasPrefix(rest, "["):
 		return Server{}, fmt.Errorf("%s has a bad host or port; an IPv6 address goes in brackets, as in http://[::1]:3000", quote(text))
+	case parsed.Port() == "" && traits.defaultPort == "":
+		return Server{}, fmt.Errorf("%s needs a port, because %s has no default", quote(text), scheme)
 	}
 	host, err := parseHostName(parsed.Hostname())
 	if err != nil {
 		return Server{}, err
 	}
-	defaultPort := "80"
 	if server.TLS {
-		defaultPort, server.ServerName = "443", host
+		server.ServerName = host
 	}
-	port, err := parsePort(cmp.Or(parsed.Port(), defaultPort))
+	port, err := parsePort(cmp.Or(parsed.Port(), traits.defaultPort))
 	if strings.HasSuffix(parsed.Hostname(), ".") {
 		host += "." // the resolver must not try its search domains
 	}
@@ -178,7 +220,8 @@ func parseServerURL(text string) (Server, error) {
 }
 
 // decodeProxy returns the name of a route's upstream, and makes one of a URL.
-func (d *decoder) decodeProxy(n *node) string {
+// Its servers must speak protocol.
+func (d *decoder) decodeProxy(n *node, protocol string) string {
 	name, ok := parse(n, parseText)
 	_, defined := d.config.Upstreams[name]
 	switch {
@@ -188,16 +231,23 @@ func (d *decoder) decodeProxy(n *node) string {
 			d.config.Upstreams[name] = Upstream{Position: n.position, Name: name, Servers: []Server{server}, Balance: RoundRobin}
 		}
 	case len(d.errors) < maxProblems: // the advice costs a pass over every upstream
-		n.fail("no upstream is named %s; %s", quote(name), d.upstreamAdvice(name))
+		n.fail("no upstream is named %s; %s", quote(name), d.upstreamAdvice(name, protocol))
+	}
+	if kind := d.config.Upstreams[name].kind(); kind != protocol && kind != anyProtocol && protocol != anyProtocol {
+		n.fail("%s speaks %s, and %s is needed here; use a server such as %s", quote(name), kind, protocol, exampleServer(protocol))
 	}
 	d.usedUpstreams[name] = true
 	return name
 }
 
-func (d *decoder) upstreamAdvice(name string) string {
+func exampleServer(protocol string) string {
+	return cmp.Or(protocol, ProtocolHTTP) + "://127.0.0.1:3000"
+}
+
+func (d *decoder) upstreamAdvice(name, protocol string) string {
 	named := slices.DeleteFunc(slices.Sorted(maps.Keys(d.config.Upstreams)), isURL)
 	if len(named) == 0 || strings.Contains(name, ":") {
-		return `define it under "upstreams", or write a URL such as http://127.0.0.1:3000`
+		return `define it under "upstreams", or write a URL such as ` + exampleServer(protocol)
 	}
 	return suggest(name, named)
 }

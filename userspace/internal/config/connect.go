@@ -1,0 +1,37 @@
+package config
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+	"strings"
+)
+
+func decodeConnect(n *node) *Connect {
+	s := n.sectionOr("allow")
+	connect := Connect{Allow: parseList(s.require("allow"), parseConnectTarget)}
+	s.finish()
+	return &connect
+}
+
+func parseConnectTarget(text string) (target ConnectTarget, err error) {
+	host, ports, err := net.SplitHostPort(text)
+	if err != nil || host == "" || strings.Contains(text, "://") {
+		return target, fmt.Errorf(`%s is not a host with ports; write "example.com:443", "*.example.com:443", "192.0.2.0/24:8000-8999" or "[2001:db8::/32]:22"`, quote(text))
+	}
+	if ports == "*" {
+		ports = "1-65535"
+	}
+	if target.Ports, err = rangeWithin(1, 65535)(ports); err != nil {
+		return target, fmt.Errorf("the port %w", err)
+	}
+	switch _, notAddress := netip.ParseAddr(host); {
+	case host == "*":
+		target.Host = host
+	case notAddress == nil || strings.ContainsAny(host, "/:"):
+		target.Prefix, err = ParsePrefix(host)
+	default:
+		target.Host, err = parseNamePattern(host)
+	}
+	return target, err
+}

@@ -1,0 +1,62 @@
+package config
+
+import (
+	"slices"
+	"strings"
+)
+
+// vocabulary lists the keys of a section that only some protocols have, with those protocols.
+type vocabulary map[string][]string
+
+var (
+	onlyHTTP = []string{ProtocolHTTP}
+	notTCP   = []string{ProtocolHTTP, ProtocolRPC}
+
+	routeKeys = vocabulary{
+		"host": onlyHTTP, "path": onlyHTTP, "exact_path": onlyHTTP, "path_regex": onlyHTTP, "methods": onlyHTTP,
+		"respond": onlyHTTP, "redirect": onlyHTTP, "files": onlyHTTP, "hub": onlyHTTP, "connect": onlyHTTP,
+		"strip_prefix": onlyHTTP, "add_prefix": onlyHTTP, "max_body": onlyHTTP, "websocket": onlyHTTP,
+		"request_headers": onlyHTTP, "response_headers": onlyHTTP, "basic_auth": onlyHTTP, "forward_auth": onlyHTTP,
+		"errors": onlyHTTP, "compress": onlyHTTP,
+		"sni":         {ProtocolTCP},
+		"rpc_methods": {ProtocolRPC}, "max_message": {ProtocolRPC},
+	}
+	routeTimeoutKeys    = vocabulary{"response": notTCP}
+	listenerTimeoutKeys = vocabulary{"idle": notTCP}
+
+	// counterparts says what a user most likely wants, by a key and the protocol that lacks it.
+	counterparts = map[[2]string]string{
+		{"host", ProtocolTCP}:         "sni",
+		{"sni", ProtocolHTTP}:         "host",
+		{"methods", ProtocolRPC}:      "rpc_methods",
+		{"max_body", ProtocolRPC}:     "max_message",
+		{"max_message", ProtocolHTTP}: "websocket: {max_message: SIZE}",
+		{"idle", ProtocolTCP}:         "timeouts: {stall: DURATION} on a route",
+	}
+)
+
+// anyProtocol stands for a protocol that was reported as unknown. Everything
+// fits it, so that one mistake gives one error.
+const anyProtocol = ""
+
+// sectionFor is section without the keys that protocol lacks: they are
+// reported if the file has them, read as absent, and never suggested.
+func (n *node) sectionFor(protocol string, keys vocabulary) *section {
+	s := n.section()
+	s.lacked = func(key string) bool {
+		owners, confined := keys[key]
+		return confined && protocol != anyProtocol && !slices.Contains(owners, protocol)
+	}
+	for _, entry := range s.entries {
+		key := entry.key.text
+		if !s.lacked(key) {
+			continue
+		}
+		advice := "remove it"
+		if counterpart, found := counterparts[[2]string{key, protocol}]; found {
+			advice = "use " + counterpart
+		}
+		entry.key.fail("%q is for %s listeners, and this one's protocol is %s; %s", key, strings.Join(keys[key], " and "), protocol, advice)
+	}
+	return s
+}
