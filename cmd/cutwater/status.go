@@ -103,6 +103,10 @@ func describeTotals(p *page, stats userspace.Stats) {
 	if n := stats.Connections; n != nil {
 		p.row("connections", tally{{n.Accepted, "accepted"}, {n.Open, "open"}, {n.Denied, "denied"}, {n.Limited, "limited"}, {n.Panics, "panicked"}})
 	}
+	if n := stats.TCP; n != nil && n.Connections > 0 {
+		p.row("tcp", tally{{n.Connections, "connections"}, {n.Open, "open"}, {n.Refused, "refused"}, {n.Unrouted, "unrouted"},
+			{n.Limited, "limited"}, {n.Failed, "failed upstream"}, {n.BytesSent, "bytes sent"}, {n.BytesReceived, "bytes received"}})
+	}
 	n := stats.HTTP
 	if n == nil {
 		p.row("requests", "unknown: no engine runs")

@@ -27,6 +27,12 @@ func appendCombined(b []byte, e *Entry, secrets secretNames) []byte {
 }
 
 func appendRequestLine(b []byte, e *Entry, secrets secretNames) []byte {
+	if e.Stream != "" {
+		if b = append(b, e.Stream...); len(e.Host) > 0 {
+			b = appendHexEscaped(append(b, ' '), e.Host)
+		}
+		return b
+	}
 	if e.Method == "" {
 		return append(b, '-')
 	}

@@ -14,6 +14,9 @@ type Entry struct {
 	Client   netip.Addr // not valid on a Unix socket
 	User     []byte
 
+	// Stream names the protocol of what is not HTTP, which has no Method, Target or Version.
+	Stream string
+
 	Method             string // empty if the request could not be read
 	Target, Host       []byte // as received
 	Version            message.Version

@@ -21,6 +21,8 @@ func appendJSON(b []byte, e *Entry, secrets secretNames) []byte {
 	b = appendURL(b, "target", e.Target, secrets)
 	if e.Method != "" {
 		b = appendText(b, "protocol", []byte(e.Version.String()))
+	} else {
+		b = appendText(b, "protocol", []byte(e.Stream))
 	}
 	b = appendNumber(b, "status", int64(e.Status))
 	b = appendNumber(b, "bytes_sent", e.BytesSent)

@@ -73,6 +73,7 @@ type Report struct {
 	Workers     int                    `json:"workers"`
 	Warnings    []report.Warning       `json:"warnings"`
 	HTTP        report.HTTPStats       `json:"http"`
+	TCP         report.TCPStats        `json:"tcp"`
 	Connections report.ConnectionStats `json:"connections"`
 	Abuse       map[string]uint64      `json:"abuse"`
 	// Certificates are those that ACME keeps.

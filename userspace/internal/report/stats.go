@@ -22,9 +22,10 @@ type Stats struct {
 	Maps       []Map             `json:"maps"`
 	// Abuse counts the clients' breaches of protocol by kind. It is empty when no engine runs.
 	Abuse map[string]uint64 `json:"abuse"`
-	// HTTP and Connections are nil when no engine runs.
+	// The rest are nil when no engine runs.
 	HTTP        *HTTPStats       `json:"http"`
 	Connections *ConnectionStats `json:"connections"`
+	TCP         *TCPStats        `json:"tcp"`
 }
 
 // NewStats returns counters at zero, with every fixed reason present.

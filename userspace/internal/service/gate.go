@@ -36,7 +36,9 @@ type gate struct {
 type gateShard struct {
 	mu   sync.Mutex
 	open map[*engine.Conn]*claim // nil for a connection that no quota counts
-	_    [48]byte                // fills the cache line
+	// relayed holds the clients that PROXY headers named on listeners that do not speak HTTP.
+	relayed map[*engine.Conn]netip.Addr
+	_       [40]byte // fills the cache line
 }
 
 func newGate(quotas *quotas) *gate {
@@ -44,6 +46,7 @@ func newGate(quotas *quotas) *gate {
 	g.lists.Store(&sharedLists{})
 	for i := range g.shards {
 		g.shards[i].open = map[*engine.Conn]*claim{}
+		g.shards[i].relayed = map[*engine.Conn]netip.Addr{}
 	}
 	return g
 }
@@ -111,6 +114,19 @@ func (g *gate) admitRelayed(conn *engine.Conn, client netip.Addr) bool {
 	return g.list(conn, client)
 }
 
+// watchRelayed resets the connection if the client that a trusted proxy names is denied, now or later.
+func (g *gate) watchRelayed(conn *engine.Conn, client netip.Addr) bool {
+	shard := g.shardOf(conn)
+	shard.mu.Lock()
+	shard.relayed[conn] = client
+	shard.mu.Unlock()
+	if g.Denied(client) {
+		g.evict(conn)
+		return false
+	}
+	return true
+}
+
 // list records a connection, or resets it if its source is over a quota.
 func (g *gate) list(conn *engine.Conn, source netip.Addr) bool {
 	var claimed *claim
@@ -134,6 +150,7 @@ func (g *gate) leave(conn *engine.Conn) bool {
 	shard.mu.Lock()
 	claimed, listed := shard.open[conn]
 	delete(shard.open, conn)
+	delete(shard.relayed, conn)
 	shard.mu.Unlock()
 	if claimed != nil {
 		g.quotas.release(claimed, time.Now())
@@ -168,10 +185,10 @@ func (g *gate) sweep() {
 	for i := range g.shards {
 		shard := &g.shards[i]
 		shard.mu.Lock()
-		open := slices.Collect(maps.Keys(shard.open))
+		open, relayed := slices.Collect(maps.Keys(shard.open)), maps.Clone(shard.relayed)
 		shard.mu.Unlock()
 		for _, conn := range open {
-			if g.Denied(conn.RemoteAddrPort().Addr()) {
+			if client, named := relayed[conn]; named && g.Denied(client) || g.Denied(conn.RemoteAddrPort().Addr()) {
 				g.evict(conn)
 			}
 		}

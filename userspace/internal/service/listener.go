@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/cutwater/cutwater/protocols/http1"
-	"github.com/cutwater/cutwater/protocols/http2"
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/engine"
 )
@@ -21,8 +20,7 @@ type listener struct {
 	service *service
 	sockets *engine.Listener
 	adopted int // how many of the address's sockets it has
-	http1   *http1.Server
-	http2   *http2.Server
+	web     atomic.Pointer[webServers]
 	site    atomic.Pointer[site]
 }
 
@@ -32,8 +30,7 @@ func (s *service) newListener(files []*os.File) (*listener, error) {
 		return nil, err
 	}
 	l := &listener{service: s, sockets: sockets, adopted: len(files)}
-	l.http2 = &http2.Server{Handler: l, Refused: l.refused, Abused: l.abused, Panicked: l.panicked}
-	l.http1 = &http1.Server{Handler: l, Refused: l.refused, PriorKnowledge: l.http2.ServeConn}
+	l.web.Store(l.newWebServers())
 	return l, nil
 }
 
@@ -49,11 +46,15 @@ func (l *listener) adopt(files []*os.File) error {
 	return nil
 }
 
-// serve switches to a site, and starts accepting if it is the first.
+// serve switches to a site, and starts accepting if it is the first. If the address no longer speaks
+// HTTP, its HTTP connections end as their requests do.
 func (l *listener) serve(next *site) {
-	timeouts := http1.Timeouts{Header: next.timeouts.Header, Idle: next.timeouts.Idle, Stall: unroutedStall}
-	l.http1.SetTimeouts(timeouts)
-	l.http2.SetTimeouts(http2.Timeouts(timeouts))
+	if next.streams != nil {
+		l.web.Load().closeIdle()
+	} else if previous := l.site.Load(); previous != nil && previous.streams != nil {
+		l.web.Store(l.newWebServers())
+	}
+	l.web.Load().setTimeouts(http1.Timeouts{Header: next.timeouts.Header, Idle: next.timeouts.Idle, Stall: unroutedStall})
 	if l.site.Swap(next) == nil {
 		go l.sockets.Serve(l.serveConnection) //nolint:errcheck // it ends only because the listener is closed
 	}
@@ -62,15 +63,13 @@ func (l *listener) serve(next *site) {
 // drain stops accepting, and asks clients to take their next requests elsewhere.
 func (l *listener) drain() {
 	l.sockets.Close()
-	l.http1.Drain()
-	l.http2.Drain()
+	l.web.Load().drain()
 }
 
 // close is drain that waits for no idle connection. Requests in progress finish.
 func (l *listener) close() {
 	l.sockets.Close()
-	l.http1.CloseIdle()
-	l.http2.CloseIdle()
+	l.web.Load().closeIdle()
 }
 
 func (l *listener) serveConnection(conn *engine.Conn) {
@@ -85,9 +84,9 @@ func (l *listener) serveConnection(conn *engine.Conn) {
 	case current.streams != nil:
 		current.streams(opened)
 	case protocol == "h2":
-		_ = l.http2.ServeConn(opened)
+		_ = l.web.Load().http2.ServeConn(opened)
 	default:
-		_ = l.http1.ServeConn(opened)
+		_ = l.web.Load().http1.ServeConn(opened)
 	}
 }
 

@@ -27,7 +27,7 @@ func (l *listener) open(conn *engine.Conn, current *site) (opened net.Conn, prot
 	}
 	var transport stream.Conn = conn
 	if current.proxyProtocol {
-		if transport = l.relay(conn); transport == nil {
+		if transport = l.relay(conn, current); transport == nil {
 			return nil, ""
 		}
 	}
@@ -38,7 +38,7 @@ func (l *listener) open(conn *engine.Conn, current *site) (opened net.Conn, prot
 }
 
 // relay reads the PROXY header of a trusted peer. The directory of a Unix socket says who is trusted.
-func (l *listener) relay(conn *engine.Conn) stream.Conn {
+func (l *listener) relay(conn *engine.Conn, current *site) stream.Conn {
 	gate, peer := l.service.gate, conn.RemoteAddrPort().Addr()
 	if peer.IsValid() && !gate.Trusted(peer) {
 		gate.evict(conn)
@@ -55,6 +55,8 @@ func (l *listener) relay(conn *engine.Conn) stream.Conn {
 	case !client.IsValid():
 		return conn // the proxy speaks for itself
 	case !gate.admitRelayed(conn, client.Addr()):
+		return nil
+	case current.streams != nil && !gate.watchRelayed(conn, client.Addr()):
 		return nil
 	}
 	return &relayedConn{Conn: conn, client: client, local: local}

@@ -28,6 +28,7 @@ func (s *service) report() *ipc.Report {
 			Limited:  s.gate.quotas.refused.Load(),
 			Panics:   workers.Panics + s.streamPanics.Load(),
 		},
+		TCP:   s.tcp.Stats(),
 		Abuse: s.abuse.report(),
 	}
 	for class := 1; class < len(requests.Responses); class++ {

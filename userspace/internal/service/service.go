@@ -20,6 +20,7 @@ import (
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/ipc"
 	"github.com/cutwater/cutwater/userspace/internal/router"
+	"github.com/cutwater/cutwater/userspace/internal/tcpproxy"
 	"github.com/cutwater/cutwater/userspace/internal/upstream"
 )
 
@@ -46,6 +47,7 @@ type service struct {
 	// The first snapshot makes these. Only the goroutine that runs commands changes them.
 	engine    *engine.Engine
 	router    *router.Router
+	tcp       *tcpproxy.Proxy
 	issuance  issuing
 	settings  config.Engine
 	logging   config.AccessLog

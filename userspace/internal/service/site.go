@@ -30,6 +30,12 @@ func (s *service) buildSites(snapshot *ipc.Snapshot, table *router.Table, manage
 	for i, settings := range snapshot.Config.Listeners {
 		built := &site{handler: table.Handler(i), timeouts: settings.Timeouts, proxyProtocol: settings.ProxyProtocol}
 		built.logRefusal = func(peer *message.Peer, status int) { table.LogRefusal(i, peer, status) }
+		if settings.Protocol == config.ProtocolTCP {
+			built.streams = s.tcp.Compile(&snapshot.Config.Listeners[i], table).Serve
+		}
+		if settings.Protocol != config.ProtocolHTTP {
+			built.handler = misdirected{}
+		}
 		if settings.TLS != nil {
 			var err error
 			if built.tls, built.subjects, err = buildTLS(settings.TLS, snapshot, manager); err != nil {

@@ -46,6 +46,13 @@ func (p prober) run(ctx context.Context) {
 func (p prober) probe(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, p.checks.Timeout)
 	defer cancel()
+	if p.server.protocol == config.ProtocolTCP || p.server.protocol == config.ProtocolRPC {
+		conn, err := p.server.openStream(ctx, &Call{})
+		if err == nil {
+			conn.Close()
+		}
+		return err
+	}
 	x, err := p.server.open(ctx, Call{}, purpose{})
 	if err != nil {
 		return err

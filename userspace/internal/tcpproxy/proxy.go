@@ -1,0 +1,59 @@
+// Package tcpproxy relays the connections of tcp listeners to the upstreams that their routes name.
+//
+// session.go holds the path of a connection.
+package tcpproxy
+
+import (
+	"context"
+	"net/netip"
+	"sync/atomic"
+	"time"
+
+	"github.com/cutwater/cutwater/userspace/internal/accesslog"
+	"github.com/cutwater/cutwater/userspace/internal/config"
+	"github.com/cutwater/cutwater/userspace/internal/report"
+	"github.com/cutwater/cutwater/userspace/internal/router"
+)
+
+// A Proxy holds what outlives a configuration. Set its fields before it compiles a listener.
+type Proxy struct {
+	// Router holds the limits' buckets.
+	Router *router.Router
+	// Worker returns the index of the worker that ctx carries.
+	Worker func(ctx context.Context) int
+	// Abused counts one of report.AbuseKinds against a client. It must not block.
+	Abused func(client netip.Addr, kind string)
+	// Log, unless nil, gets an entry for each connection.
+	Log *accesslog.Log
+
+	connections, refused, unrouted, limited, failed atomic.Uint64
+	open, sent, received                            atomic.Int64
+}
+
+// A Listener is the routes of one tcp listener, ready to serve. It never changes.
+type Listener struct {
+	proxy        *Proxy
+	name         string
+	helloTimeout time.Duration
+	root         *route
+}
+
+// Compile changes nothing that serves. The listener keeps references into settings.
+func (p *Proxy) Compile(settings *config.Listener, table *router.Table) *Listener {
+	root := p.compileRoute(&config.Route{Routes: settings.Routes}, table)
+	return &Listener{proxy: p, name: settings.Name, helloTimeout: settings.Timeouts.Header, root: root}
+}
+
+// Stats returns the counters.
+func (p *Proxy) Stats() report.TCPStats {
+	return report.TCPStats{
+		Connections:   p.connections.Load(),
+		Open:          uint64(p.open.Load()),
+		Refused:       p.refused.Load(),
+		Unrouted:      p.unrouted.Load(),
+		Limited:       p.limited.Load(),
+		Failed:        p.failed.Load(),
+		BytesSent:     uint64(p.sent.Load()),
+		BytesReceived: uint64(p.received.Load()),
+	}
+}
