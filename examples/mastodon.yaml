@@ -23,8 +23,9 @@ listeners:
         # Once Mastodon's assets are built, its own page can stand in while Puma is down:
         # errors: {statuses: "500-504", file: /home/mastodon/live/public/500.html}
         routes:
-          - name: streaming
+          - name: streaming # WebSocket and server-sent events
             path: /api/v1/streaming
+            websocket: {max_message: 1MiB, messages: {rate: 20/s, burst: 200}} # clients only subscribe and unsubscribe
             compress: false
             proxy: streaming
 

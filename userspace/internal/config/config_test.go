@@ -80,8 +80,10 @@ func withRoutes(routes ...string) string {
 	return "listeners:\n  - address: :80\n    routes:\n      - " + strings.Join(routes, "\n      - ") + "\n"
 }
 
-func fullExample(t testing.TB) string {
-	text, err := os.ReadFile("testdata/full.yaml")
+func fullExample(t testing.TB) string { return readExample(t, "full.yaml") }
+
+func readExample(t testing.TB, name string) string {
+	text, err := os.ReadFile(filepath.Join("testdata", name))
 	if err != nil {
 		t.Fatal(err)
 	}

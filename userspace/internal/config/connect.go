@@ -3,7 +3,9 @@ package config
 import (
 	"fmt"
 	"net"
+	"net/http"
 	"net/netip"
+	"slices"
 	"strings"
 )
 
@@ -12,6 +14,21 @@ func decodeConnect(n *node) *Connect {
 	connect := Connect{Allow: parseList(s.require("allow"), parseConnectTarget)}
 	s.finish()
 	return &connect
+}
+
+// checkConnectCanMatch refuses matchers that no CONNECT request meets.
+func checkConnectCanMatch(s *section, route Route) {
+	if route.Connect == nil {
+		return
+	}
+	for _, key := range []string{"path", "exact_path", "path_regex"} {
+		if n := s.peek(key); n != nil {
+			n.fail(`a CONNECT request has no path; remove this key, and list the targets under "allow"`)
+		}
+	}
+	if methods := route.Match.Methods; len(methods) > 0 && !slices.Contains(methods, http.MethodConnect) {
+		s.peek("methods").fail(`"connect" serves only CONNECT requests; remove this key`)
+	}
 }
 
 func parseConnectTarget(text string) (target ConnectTarget, err error) {

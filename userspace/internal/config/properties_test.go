@@ -27,6 +27,8 @@ func checkAnyText(t fataler, text string) {
 
 func FuzzParse(f *testing.F) {
 	f.Add(fullExample(f))
+	f.Add(streamsExample(f))
+	f.Add(withRoutesOn("rpc", "{sni: a, hub: b, rpc_methods: 1-2, proxy: 'tcp+tls://c:3'}"))
 	f.Add("x-a: &a {workers: 1}\nengine:\n  <<: *a\n  user: |-\n    u\n? k\n: !t v\n---\n")
 	f.Add(withRoutes("{redirect: '/{{{uri}', limit: 1/s}"))
 	f.Add(withRoutes("include: '*/a'", "{host: a, path_regex: b, files: c, basic_auth: d, forward_auth: 'h2c://e/f?g', errors: h}") + "    tls: {acme: {}}\naccess_log: i")
@@ -34,8 +36,9 @@ func FuzzParse(f *testing.F) {
 }
 
 func TestDamagedFilesAreRefusedOrUsable(t *testing.T) {
-	clean := fullExample(t)
+	examples := []string{fullExample(t), streamsExample(t)}
 	rapid.Check(t, func(t *rapid.T) {
+		clean := rapid.SampledFrom(examples).Draw(t, "example")
 		start := rapid.IntRange(0, len(clean)).Draw(t, "start")
 		end := rapid.IntRange(start, min(start+20, len(clean))).Draw(t, "end")
 		checkAnyText(t, clean[:start]+rapid.StringMatching(`[-\[\]{}:,&*!|>"'#?% \t\na]{0,4}`).Draw(t, "damage")+clean[end:])

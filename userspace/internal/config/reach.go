@@ -45,6 +45,9 @@ func (m Match) reach() []string {
 func (d *decoder) warnOfShadowedRoutes(routes []Route) {
 	byHosts := map[string]pathOwners{}
 	for _, route := range routes {
+		if route.Connect != nil {
+			continue // it competes for no ordinary request
+		}
 		match := route.Match
 		hosts := strings.Join(slices.Sorted(slices.Values(match.names())), " ")
 		owner, shadowed := byHosts[""].ownerOfAll(match.reach())

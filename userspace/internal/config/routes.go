@@ -87,6 +87,7 @@ func (d *decoder) decodeRoute(n *node, parent scope) Route {
 	route.Settings = own.settings
 	chosen := d.decodeAction(s, &route, own)
 	decodePrefixEdits(s, &route, chosen)
+	checkConnectCanMatch(s, route)
 	s.finish()
 	d.warnOfStrayChildren(route)
 	return route

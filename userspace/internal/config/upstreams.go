@@ -100,6 +100,8 @@ func confineToOneClient(n *node, server *Server) {
 	switch server.Protocol {
 	case H2C:
 		n.fail("h2c carries many clients on one connection, and proxy_protocol names one client for each; use http, or remove proxy_protocol")
+	case ProtocolRPC:
+		n.fail("rpc carries many clients on one connection, and proxy_protocol names one client for each; remove proxy_protocol")
 	case Negotiate:
 		server.Protocol = HTTP1
 	}
