@@ -10,11 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
-
-	"github.com/cutwater/cutwater/internal/buffer"
 )
-
-const copySize = 64 << 10
 
 var errReset = os.NewSyscallError("read", syscall.ECONNRESET)
 
@@ -53,13 +49,6 @@ func addrPort(address net.Addr) netip.AddrPort {
 	return netip.AddrPortFrom(both.Addr().Unmap(), both.Port())
 }
 
-// Copy is a ReadFrom for writers that have nothing better than Write. It borrows its buffer.
-func Copy(w io.Writer, r io.Reader) (int64, error) {
-	b := buffer.Get(copySize)
-	defer b.Release()
-	return io.CopyBuffer(struct{ io.Writer }{w}, r, b.B[:copySize])
-}
-
 // A fallback supplies the optional methods for any net.Conn.
 type fallback struct {
 	net.Conn
@@ -77,8 +66,10 @@ func (c *fallback) Read(p []byte) (int, error) { return c.input.Read(p) }
 func (c *fallback) WaitReadable() error        { return c.input.WaitReadable() }
 func (c *fallback) Readable() bool             { return c.input.Readable() }
 
+// ReadFrom keeps a source that can idle from the connection's own, which would hold a buffer meanwhile.
 func (c *fallback) ReadFrom(r io.Reader) (int64, error) {
-	if own, ok := c.Conn.(io.ReaderFrom); ok {
+	_, idles := r.(ReadWaiter)
+	if own, ok := c.Conn.(io.ReaderFrom); ok && !idles {
 		return own.ReadFrom(r)
 	}
 	return Copy(c.Conn, r)

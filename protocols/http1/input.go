@@ -90,34 +90,5 @@ func (in *input) takeover() (net.Conn, error) {
 	if err := in.conn.SetDeadline(time.Time{}); err != nil {
 		return nil, err
 	}
-	if len(in.unread) == 0 {
-		return in.conn, nil
-	}
-	return &tunnel{Conn: in.conn, early: bytes.Clone(in.unread)}, nil
+	return stream.Prepend(in.conn, bytes.Clone(in.unread)), nil
 }
-
-// A tunnel is a connection whose first bytes were read along with a head.
-type tunnel struct {
-	stream.Conn
-	early []byte
-}
-
-func (t *tunnel) Read(p []byte) (int, error) {
-	if len(t.early) == 0 {
-		return t.Conn.Read(p)
-	}
-	n := copy(p, t.early)
-	if t.early = t.early[n:]; len(t.early) == 0 {
-		t.early = nil
-	}
-	return n, nil
-}
-
-func (t *tunnel) WaitReadable() error {
-	if len(t.early) > 0 {
-		return nil
-	}
-	return t.Conn.WaitReadable()
-}
-
-func (t *tunnel) Readable() bool { return len(t.early) > 0 || t.Conn.Readable() }

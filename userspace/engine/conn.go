@@ -34,7 +34,9 @@ type Conn struct {
 	input
 	output
 	ending
-	err        error // the first failure
+	inflow     *splice // writes to this connection
+	outflow    *splice // reads from it, in place of receives
+	err        error   // the first failure
 	onPeerGone func(reset bool)
 	peerDone   bool // the peer sends no more, though the kernel may still hold some
 	connecting bool
@@ -119,6 +121,7 @@ func (c *Conn) observe(events uint32) {
 	if c.canReceive() || c.canSend() {
 		c.worker.schedule(c)
 	}
+	c.scheduleSplices()
 }
 
 // prepare adds to the batch what the connection needs next. It has no operation under way.

@@ -84,6 +84,7 @@ func (c *Conn) checkTime() {
 	for _, g := range [...]*gate{&c.reader, &c.writer} {
 		if deadline := instant(g.deadline.Load()); deadline <= c.checked {
 			g.open()
+			c.scheduleSplices()
 		} else if !c.closed {
 			next = min(next, deadline)
 		}

@@ -85,7 +85,7 @@ func (c *Conn) awaitInput() error {
 
 // canReceive holds after the peer is done because no further event will announce the end.
 func (c *Conn) canReceive() bool {
-	return (c.arrived || c.unfinished || c.peerDone) && c.received == nil && !c.inputEnded
+	return (c.arrived || c.unfinished || c.peerDone) && c.received == nil && !c.inputEnded && c.outflow == nil
 }
 
 func (c *Conn) prepareReceive() {

@@ -27,11 +27,13 @@ type worker struct {
 	mutex       sync.Mutex
 	connections table
 	scheduled   []*Conn
+	splices     []*splice // those that are due a step, longest waiting first
 	sleeping    bool
 	retiring    bool
 
 	// The rest belongs to the loop.
 	driver     driver
+	pipes      pipes
 	operations []uring.Operation
 	transfers  []transfer // one for each operation
 	wakes      []*sync.Cond
@@ -105,6 +107,7 @@ func (w *worker) schedule(c *Conn) {
 		w.scheduled = append(w.scheduled, c)
 		w.rouse()
 	}
+	c.scheduleSplices()
 }
 
 // rouse needs the mutex.
@@ -119,6 +122,7 @@ func (w *worker) rouse() {
 func (w *worker) run() {
 	defer w.poller.close()
 	defer w.driver.close()
+	defer w.pipes.close()
 	work := w.work
 	for !w.stopped {
 		w.poller.drive(work)
@@ -157,8 +161,9 @@ func (w *worker) turn() (again bool) {
 		}
 	}
 	worked = w.runBatch() || worked
-	w.stopped = w.retiring && w.connections.empty()
-	again = !w.stopped && (w.spinning(worked) || w.woke || len(w.scheduled) > 0 || len(events) == maxEvents)
+	worked = w.runSplices() || worked
+	w.stopped = w.retiring && w.connections.empty() && len(w.splices) == 0
+	again = !w.stopped && (w.spinning(worked) || w.woke || len(w.scheduled)+len(w.splices) > 0 || len(events) == maxEvents)
 	w.sleeping = !again
 	w.unlock()
 	return again

@@ -21,7 +21,7 @@ type output struct {
 	sent       int32
 	kernelFull bool // no send until epoll reports room
 	everSent   bool
-	writing    bool // a Write waits with a part accepted, and no other may cut in
+	writing    bool // a Write or a splice is partly done, and no other may cut in
 }
 
 // Write accepts p for sending, and waits only while the connection's buffers are full. Accepted bytes
@@ -30,15 +30,9 @@ func (c *Conn) Write(p []byte) (n int, err error) {
 	c.worker.mutex.Lock()
 	defer c.worker.mutex.Unlock()
 	for {
-		switch {
-		case c.closed:
-			return n, net.ErrClosed
-		case c.err != nil:
-			return n, c.err
-		case c.writeClosed:
-			return n, c.describe("write", unix.EPIPE)
-		case c.expired(&c.writer):
-			return n, os.ErrDeadlineExceeded
+		switch err := c.refusal(); {
+		case err != nil:
+			return n, err
 		case len(p) == 0:
 			return 0, nil
 		case c.writing:
@@ -95,35 +89,35 @@ func (c *Conn) Flush() error {
 }
 
 // ReadFrom writes all that source yields. It holds no buffer while a source that has WaitReadable idles.
-func (c *Conn) ReadFrom(source io.Reader) (total int64, err error) {
-	waiter, _ := source.(stream.ReadWaiter)
-	for err == nil {
-		if waiter != nil {
-			if err = waiter.WaitReadable(); err != nil {
-				break
+// What another Conn of the same worker receives in bulk is spliced, and never leaves the kernel.
+func (c *Conn) ReadFrom(source io.Reader) (int64, error) {
+	origin, progress := source, func() {}
+	if watched, ok := source.(*stream.Watched); ok {
+		origin, progress = watched.Conn, watched.Progress
+	}
+	return stream.Repeat(source, func() (int64, error) {
+		if from, ok := stream.Bare(origin).(*Conn); ok && from.worker == c.worker {
+			if n, err := c.spliceFrom(from, progress); n > 0 || err != nil {
+				return n, err
 			}
 		}
-		var n int
-		n, err = c.copyOnce(source)
-		total += int64(n)
-	}
-	if err == io.EOF { //nolint:errorlint // As in io.Copy, a wrapped EOF is a failure.
-		return total, nil
-	}
-	return total, err
+		return stream.CopyOnce(c, source)
+	})
 }
 
-// copyOnce runs without the mutex.
-func (c *Conn) copyOnce(source io.Reader) (int, error) {
-	space := buffer.Get(maxSend)
-	defer space.Release()
-	n, readErr := source.Read(space.B[:maxSend])
-	if n > 0 {
-		if written, err := c.Write(space.B[:n]); err != nil {
-			return written, err
-		}
+// refusal says why c accepts no output, if that is so.
+func (c *Conn) refusal() error {
+	switch {
+	case c.closed:
+		return net.ErrClosed
+	case c.err != nil:
+		return c.err
+	case c.writeClosed:
+		return c.describe("write", unix.EPIPE)
+	case c.expired(&c.writer):
+		return os.ErrDeadlineExceeded
 	}
-	return n, readErr
+	return nil
 }
 
 func (c *Conn) hasOutput() bool { return c.queued != nil || c.sending != nil }
@@ -154,7 +148,7 @@ func (c *Conn) completeSend(result int32) {
 	case errno != unix.EINTR:
 		c.fail("write", errno)
 	}
-	if c.canSend() || c.writeClosed {
+	if c.canSend() || c.writeClosed || c.inflow != nil {
 		c.worker.schedule(c)
 	}
 }
