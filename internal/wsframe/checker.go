@@ -1,6 +1,7 @@
 package wsframe
 
 import (
+	"bytes"
 	"encoding/binary"
 	"time"
 	"unicode/utf8"
@@ -26,6 +27,21 @@ type Rules struct {
 	// Messages are admitted for each Period, and that many at once. Zero means any number.
 	Messages int64
 	Period   time.Duration
+	// Unmetered lifts every rate.
+	Unmetered bool
+}
+
+// AllowExtensions takes the value of a server's Sec-WebSocket-Extensions. An extension that we do not
+// know may use any reserved bit.
+func (r *Rules) AllowExtensions(agreed []byte) {
+	for extension := range bytes.SplitSeq(agreed, []byte(",")) {
+		name, _, _ := bytes.Cut(extension, []byte(";"))
+		if name = bytes.TrimSpace(name); bytes.EqualFold(name, []byte("permessage-deflate")) {
+			r.Deflate = true
+		} else if len(name) > 0 {
+			r.Reserved = ws.Rsv(true, true, true)
+		}
+	}
 }
 
 // A Breach is a broken rule, with the code that closes the connection. It never quotes the peer.
@@ -86,7 +102,7 @@ func startsMessage(header ws.Header) bool {
 func (c *Checker) checkData(header ws.Header) *Breach {
 	if startsMessage(header) {
 		c.size = 0
-		if c.Messages > 0 && !c.messages.take(c.Messages, c.Period) {
+		if c.Messages > 0 && !c.Unmetered && !c.messages.take(c.Messages, c.Period) {
 			return &Breach{ws.StatusPolicyViolation, "too many messages"}
 		}
 	}
@@ -103,7 +119,7 @@ func (c *Checker) checkData(header ws.Header) *Breach {
 }
 
 func (c *Checker) chargeIdleFrame() *Breach {
-	if c.FromClient && !c.idleFrames.take(idleFrameBurst, idleFramePeriod) {
+	if c.FromClient && !c.Unmetered && !c.idleFrames.take(idleFrameBurst, idleFramePeriod) {
 		return &Breach{ws.StatusPolicyViolation, "too many frames without data"}
 	}
 	return nil

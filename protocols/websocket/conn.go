@@ -17,11 +17,7 @@ import (
 	"github.com/cutwater/cutwater/internal/wsframe"
 )
 
-const (
-	// closeTimeout bounds the closing handshake, whichever side starts it.
-	closeTimeout = 2 * time.Second
-	maxReason    = ws.MaxControlFramePayloadSize - 2
-)
+const maxReason = ws.MaxControlFramePayloadSize - 2
 
 var (
 	errNoPong       = fmt.Errorf("websocket: the peer did not answer a ping: %w", os.ErrDeadlineExceeded)
@@ -115,7 +111,7 @@ func (c *Conn) blame(err error) error {
 }
 
 func (c *Conn) limitClosing() *time.Timer {
-	return time.AfterFunc(closeTimeout, func() { c.abort(errCloseTimeout) })
+	return time.AfterFunc(wsframe.CloseTimeout, func() { c.abort(errCloseTimeout) })
 }
 
 // finish ends the connection for the reason that reading has met. The caller holds reading.

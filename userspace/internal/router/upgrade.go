@@ -37,5 +37,11 @@ func (x *exchange) switchProtocols(reply message.Reply) {
 		x.writer.Abort()
 		return
 	}
-	x.noteRelayed(relay.Run(stream.From(client), stream.From(server), relay.Options{Stall: x.route.Timeouts.StreamStall}))
+	toClient, toServer := stream.From(client), stream.From(server)
+	if hasPrefix(reply.Head().Upgrade, "websocket") {
+		guard := x.guardWebSocket(reply.Head(), toClient, toServer)
+		defer guard.Stop()
+		toClient, toServer = guard.Conns()
+	}
+	x.noteRelayed(relay.Run(toClient, toServer, relay.Options{Stall: x.route.Timeouts.StreamStall}))
 }
