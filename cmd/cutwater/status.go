@@ -107,6 +107,10 @@ func describeTotals(p *page, stats userspace.Stats) {
 		p.row("tcp", tally{{n.Connections, "connections"}, {n.Open, "open"}, {n.Refused, "refused"}, {n.Unrouted, "unrouted"},
 			{n.Limited, "limited"}, {n.Failed, "failed upstream"}, {n.BytesSent, "bytes sent"}, {n.BytesReceived, "bytes received"}})
 	}
+	if n := stats.RPC; n != nil && n.Connections > 0 {
+		p.row("rpc", tally{{n.Connections, "connections"}, {n.Open, "open"}, {n.Calls, "calls"}, {n.Refused, "refused"},
+			{n.Unrouted, "unrouted"}, {n.Limited, "limited"}, {n.Failed, "failed upstream"}})
+	}
 	n := stats.HTTP
 	if n == nil {
 		p.row("requests", "unknown: no engine runs")

@@ -30,6 +30,8 @@ func appendRequestLine(b []byte, e *Entry, secrets secretNames) []byte {
 	if e.Stream != "" {
 		if b = append(b, e.Stream...); len(e.Host) > 0 {
 			b = appendHexEscaped(append(b, ' '), e.Host)
+		} else if e.Method != "" {
+			b = appendHexEscaped(append(b, ' '), []byte(e.Method))
 		}
 		return b
 	}

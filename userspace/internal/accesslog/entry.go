@@ -14,7 +14,7 @@ type Entry struct {
 	Client   netip.Addr // not valid on a Unix socket
 	User     []byte
 
-	// Stream names the protocol of what is not HTTP, which has no Method, Target or Version.
+	// Stream names the protocol of what is not HTTP, which has no Target or Version. Only RPC has a Method.
 	Stream string
 
 	Method             string // empty if the request could not be read

@@ -19,7 +19,7 @@ func appendJSON(b []byte, e *Entry, secrets secretNames) []byte {
 	b = appendText(b, "method", []byte(e.Method))
 	b = appendText(b, "host", e.Host)
 	b = appendURL(b, "target", e.Target, secrets)
-	if e.Method != "" {
+	if e.Method != "" && e.Stream == "" {
 		b = appendText(b, "protocol", []byte(e.Version.String()))
 	} else {
 		b = appendText(b, "protocol", []byte(e.Stream))

@@ -26,6 +26,7 @@ type Stats struct {
 	HTTP        *HTTPStats       `json:"http"`
 	Connections *ConnectionStats `json:"connections"`
 	TCP         *TCPStats        `json:"tcp"`
+	RPC         *RPCStats        `json:"rpc"`
 }
 
 // NewStats returns counters at zero, with every fixed reason present.

@@ -9,6 +9,7 @@ import (
 	"github.com/cutwater/cutwater/protocols/http1"
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/engine"
+	"github.com/cutwater/cutwater/userspace/internal/rpcproxy"
 )
 
 // unroutedStall bounds the silence of an exchange until a route sets its own timeout.
@@ -21,6 +22,7 @@ type listener struct {
 	sockets *engine.Listener
 	adopted int // how many of the address's sockets it has
 	web     atomic.Pointer[webServers]
+	rpc     rpcproxy.Server
 	site    atomic.Pointer[site]
 }
 
@@ -55,6 +57,7 @@ func (l *listener) serve(next *site) {
 		l.web.Store(l.newWebServers())
 	}
 	l.web.Load().setTimeouts(http1.Timeouts{Header: next.timeouts.Header, Idle: next.timeouts.Idle, Stall: unroutedStall})
+	l.rpc.Switch(next.rpc)
 	if l.site.Swap(next) == nil {
 		go l.sockets.Serve(l.serveConnection) //nolint:errcheck // it ends only because the listener is closed
 	}
@@ -70,6 +73,7 @@ func (l *listener) drain() {
 func (l *listener) close() {
 	l.sockets.Close()
 	l.web.Load().closeIdle()
+	l.rpc.Switch(nil)
 }
 
 func (l *listener) serveConnection(conn *engine.Conn) {
@@ -82,7 +86,7 @@ func (l *listener) serveConnection(conn *engine.Conn) {
 	switch opened, protocol := l.open(conn, current); {
 	case opened == nil, protocol == "acme-tls/1": // ACME's handshake is all that it has to say
 	case current.streams != nil:
-		current.streams(opened)
+		current.streams(l, opened)
 	case protocol == "h2":
 		_ = l.web.Load().http2.ServeConn(opened)
 	default:

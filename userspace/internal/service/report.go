@@ -29,6 +29,7 @@ func (s *service) report() *ipc.Report {
 			Panics:   workers.Panics + s.streamPanics.Load(),
 		},
 		TCP:   s.tcp.Stats(),
+		RPC:   s.rpc.Stats(),
 		Abuse: s.abuse.report(),
 	}
 	for class := 1; class < len(requests.Responses); class++ {

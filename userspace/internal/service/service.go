@@ -20,6 +20,7 @@ import (
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/ipc"
 	"github.com/cutwater/cutwater/userspace/internal/router"
+	"github.com/cutwater/cutwater/userspace/internal/rpcproxy"
 	"github.com/cutwater/cutwater/userspace/internal/tcpproxy"
 	"github.com/cutwater/cutwater/userspace/internal/upstream"
 )
@@ -48,6 +49,7 @@ type service struct {
 	engine    *engine.Engine
 	router    *router.Router
 	tcp       *tcpproxy.Proxy
+	rpc       *rpcproxy.Proxy
 	issuance  issuing
 	settings  config.Engine
 	logging   config.AccessLog

@@ -10,14 +10,16 @@ import (
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/ipc"
 	"github.com/cutwater/cutwater/userspace/internal/router"
+	"github.com/cutwater/cutwater/userspace/internal/rpcproxy"
 )
 
 // A site is what one configured listener does with its connections. It never changes.
 type site struct {
 	handler message.Handler
 	// streams, if set, takes each opened connection in place of HTTP. It returns when it has closed it.
-	streams    func(conn net.Conn)
-	tls        *tls.Config // nil: plain
+	streams    func(l *listener, conn net.Conn)
+	rpc        *rpcproxy.Listener // nil for another protocol
+	tls        *tls.Config        // nil: plain
 	subjects   []acme.Subject
 	timeouts   config.ListenerTimeouts
 	logRefusal func(peer *message.Peer, status int)
@@ -31,7 +33,11 @@ func (s *service) buildSites(snapshot *ipc.Snapshot, table *router.Table, manage
 		built := &site{handler: table.Handler(i), timeouts: settings.Timeouts, proxyProtocol: settings.ProxyProtocol}
 		built.logRefusal = func(peer *message.Peer, status int) { table.LogRefusal(i, peer, status) }
 		if settings.Protocol == config.ProtocolTCP {
-			built.streams = s.tcp.Compile(&snapshot.Config.Listeners[i], table).Serve
+			relays := s.tcp.Compile(&snapshot.Config.Listeners[i], table)
+			built.streams = func(_ *listener, conn net.Conn) { relays.Serve(conn) }
+		}
+		if settings.Protocol == config.ProtocolRPC {
+			built.rpc, built.streams = s.rpc.Compile(&snapshot.Config.Listeners[i], table), (*listener).serveRPC
 		}
 		if settings.Protocol != config.ProtocolHTTP {
 			built.handler = misdirected{}

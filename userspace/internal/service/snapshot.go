@@ -76,6 +76,7 @@ func (s *service) startEngine(snapshot *ipc.Snapshot) (err error) {
 		Log:       s.log,
 	})
 	s.tcp = &tcpproxy.Proxy{Router: s.router, Worker: engine.WorkerIndex, Abused: s.abuse.note, Log: s.log}
+	s.rpc = s.newRPCProxy()
 	s.router.Pools().Drain(s.drained)
 	return nil
 }

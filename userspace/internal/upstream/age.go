@@ -39,6 +39,9 @@ func (s *server) prune() {
 	for _, stack := range s.idle.all() {
 		stack.prune()
 	}
+	for _, pool := range s.links.all() {
+		pool.prune()
+	}
 	for _, pool := range s.shared.all() {
 		pool.prune()
 	}

@@ -46,7 +46,10 @@ func (p prober) run(ctx context.Context) {
 func (p prober) probe(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, p.checks.Timeout)
 	defer cancel()
-	if p.server.protocol == config.ProtocolTCP || p.server.protocol == config.ProtocolRPC {
+	if p.server.protocol == config.ProtocolRPC {
+		return p.server.probeRPC(ctx)
+	}
+	if p.server.protocol == config.ProtocolTCP {
 		conn, err := p.server.openStream(ctx, &Call{})
 		if err == nil {
 			conn.Close()

@@ -26,6 +26,7 @@ type server struct {
 	sweeps     atomic.Int64
 	idle       perWorker[idleStack]
 	shared     perWorker[sharedPool]
+	links      perWorker[linkPool]
 }
 
 // roundTrip takes an idle connection for its first try only: a request that makes the server hang up

@@ -1,0 +1,57 @@
+// Package rpcproxy routes each call on an rpc listener by its method, and knows nothing of bodies.
+//
+// session.go holds the path of a frame, and call.go that of a call. Only a client's own reader ever
+// waits for that client; whatever else would have to wait is refused with an Error frame.
+package rpcproxy
+
+import (
+	"context"
+	"net/http"
+	"net/netip"
+	"sync/atomic"
+
+	"github.com/cutwater/cutwater/userspace/internal/accesslog"
+	"github.com/cutwater/cutwater/userspace/internal/report"
+	"github.com/cutwater/cutwater/userspace/internal/router"
+)
+
+// A Proxy holds what outlives a configuration. Set its fields before it compiles a listener.
+type Proxy struct {
+	// Router holds the limits' buckets.
+	Router *router.Router
+	// Worker returns the index of the worker that ctx carries.
+	Worker func(ctx context.Context) int
+	// Abused counts one of report.AbuseKinds against a client. It must not block.
+	Abused func(client netip.Addr, kind string)
+	// Log, unless nil, gets an entry for each call.
+	Log *accesslog.Log
+
+	connections, calls, refused, unrouted, limited, failed atomic.Uint64
+	open                                                   atomic.Int64
+}
+
+// Stats returns the counters.
+func (p *Proxy) Stats() report.RPCStats {
+	return report.RPCStats{
+		Connections: p.connections.Load(),
+		Open:        uint64(p.open.Load()),
+		Calls:       p.calls.Load(),
+		Refused:     p.refused.Load(),
+		Unrouted:    p.unrouted.Load(),
+		Limited:     p.limited.Load(),
+		Failed:      p.failed.Load(),
+	}
+}
+
+func (p *Proxy) count(status int) {
+	switch status {
+	case http.StatusNotFound:
+		p.unrouted.Add(1)
+	case http.StatusTooManyRequests:
+		p.limited.Add(1)
+	case http.StatusRequestEntityTooLarge, http.StatusMisdirectedRequest, http.StatusInsufficientStorage:
+		p.refused.Add(1)
+	case http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+		p.failed.Add(1)
+	}
+}

@@ -1,0 +1,216 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/cutwater/cutwater/internal/rpcwire"
+)
+
+// statusCancelled is logged for a call that its client gave up.
+const statusCancelled = 499
+
+var errNoAnswer = errors.New("a call got no answer within timeouts.response")
+
+// The ways in which a call ends without its server's answer. Their text names no server.
+var (
+	rpcUnreachable = RPCFailure(http.StatusBadGateway, rpcwire.CodeClosed, "No server could be reached")
+	rpcLost        = RPCFailure(http.StatusBadGateway, rpcwire.CodeClosed, "The connection to the server was lost")
+	rpcTooLarge    = RPCFailure(http.StatusBadGateway, rpcwire.CodeExhausted, "The answer is too large")
+	rpcDrained     = RPCFailure(http.StatusServiceUnavailable, rpcwire.CodeClosed, "Every server is drained")
+	rpcBusy        = RPCFailure(http.StatusServiceUnavailable, rpcwire.CodeExhausted, "The server is too far behind")
+	rpcTimedOut    = RPCFailure(http.StatusGatewayTimeout, rpcwire.CodeTimeout, "The call timed out")
+	rpcCancelled   = RPCFailure(statusCancelled, rpcwire.CodeCanceled, "The call was cancelled")
+)
+
+// An RPCOutcome is how a call ended.
+type RPCOutcome struct {
+	// Answer has no meaningful id, and is empty for a one-way call that was sent.
+	Answer rpcwire.Frame
+	// Status says the same in HTTP's terms: 200, 500 for the server's own error, or why there was neither.
+	Status int
+}
+
+// RPCFailure returns the outcome that an Error frame of our own reports.
+func RPCFailure(status int, code uint32, message string) RPCOutcome {
+	return RPCOutcome{Answer: rpcwire.Failure(0, code, message), Status: status}
+}
+
+// An RPC is one call on its way through a shared link. None of its methods waits for a peer.
+// Locks are taken in this order: the call's, its pool's, a writer's.
+type RPC struct {
+	// Call's Tried is not used.
+	Call
+	// Request's body is borrowed until Start returns. Its timeout counts from Arrived.
+	Request rpcwire.Frame
+	Arrived time.Time
+	// ResponseTimeout counts from Start. Zero means none.
+	ResponseTimeout time.Duration
+	// MaxAnswer bounds the answer's payload.
+	MaxAnswer int
+	// Done is called once, on any goroutine, with the last server that was tried. It borrows the
+	// answer's body, and must not block: other clients' answers wait behind it.
+	Done func(outcome RPCOutcome, server string)
+
+	// Start sets these.
+	ctx         context.Context
+	group       *Group
+	deadline    time.Time // zero for none
+	ourDeadline bool      // it is ResponseTimeout's, and not the client's
+
+	mu               sync.Mutex
+	timer            *time.Timer
+	tried            []*member // the last has the call
+	load             *load
+	link             *link
+	id               uint32 // on the link
+	cancelled, ended bool
+}
+
+// Start sends the call to the server that the group's balance chooses, on the worker that ctx carries.
+// While it has reached no server it goes on to the next, trying each once. It is never sent twice.
+func (r *RPC) Start(ctx context.Context, group *Group) {
+	r.ctx, r.group = ctx, group
+	now := time.Now()
+	if r.Request.Flags&rpcwire.HasTimeout != 0 {
+		r.deadline = r.Arrived.Add(r.Request.Timeout)
+	}
+	if ours := now.Add(r.ResponseTimeout); r.ResponseTimeout > 0 && (r.deadline.IsZero() || ours.Before(r.deadline)) {
+		r.deadline, r.ourDeadline = ours, true
+	}
+	r.mu.Lock()
+	if !r.deadline.IsZero() {
+		if !r.deadline.After(now) {
+			r.endAndUnlock(rpcTimedOut)
+			return
+		}
+		r.timer = time.AfterFunc(r.deadline.Sub(now), r.expire)
+	}
+	r.dispatchAndUnlock(rpcDrained)
+}
+
+// Cancel tells the server, and reports whether that was news. The call stays open until the server
+// answers, so that cancelling is no way to start more work than the limits on open calls allow.
+func (r *RPC) Cancel() bool {
+	r.mu.Lock()
+	news := !r.cancelled && !r.ended
+	r.cancelled = true
+	if news && !r.link.cancel(r.id) {
+		r.endAndUnlock(rpcCancelled)
+	} else {
+		r.mu.Unlock()
+	}
+	return news
+}
+
+// Abandon cancels the call and ends it at once.
+func (r *RPC) Abandon() {
+	r.Cancel()
+	r.end(rpcCancelled)
+}
+
+func (r *RPC) oneWay() bool { return r.Request.Flags&rpcwire.OneWay != 0 }
+
+func (r *RPC) expire() {
+	r.mu.Lock()
+	if !r.ended && !r.cancelled && r.link.cancel(r.id) && r.ourDeadline {
+		r.member().blame(errNoAnswer)
+	}
+	r.endAndUnlock(rpcTimedOut)
+}
+
+// redirect is for a call whose link never connected.
+func (r *RPC) redirect() {
+	r.mu.Lock()
+	if r.ended {
+		r.mu.Unlock()
+		return
+	}
+	r.leaveMember()
+	r.dispatchAndUnlock(rpcUnreachable)
+}
+
+// dispatchAndUnlock ends the call with the failure if no server is left to try.
+func (r *RPC) dispatchAndUnlock(failure RPCOutcome) {
+	for {
+		m := r.group.choose(r.Client.Addr(), r.tried)
+		if m == nil {
+			r.endAndUnlock(failure)
+			return
+		}
+		r.tried = append(r.tried, m)
+		if r.load = m.admit(r.Worker); r.load == nil {
+			continue
+		}
+		sent := m.server.links.of(r.Worker).carry(r, m)
+		switch {
+		case r.link == nil:
+			r.leaveMember()
+			failure = rpcBusy
+			continue
+		case sent && r.oneWay():
+			r.endAndUnlock(RPCOutcome{Status: http.StatusOK})
+		default:
+			r.mu.Unlock()
+		}
+		return
+	}
+}
+
+// answer ends the call with its server's Response or Error.
+func (r *RPC) answer(frame rpcwire.Frame) {
+	outcome := RPCOutcome{Answer: frame, Status: http.StatusOK}
+	if frame.Type == rpcwire.Error {
+		outcome.Status = http.StatusInternalServerError
+		if code, message, ok := rpcwire.ParseFailure(frame.Body); ok && code == 0 {
+			outcome.Answer = rpcwire.Failure(0, rpcwire.CodeInternal, message)
+		}
+	}
+	r.mu.Lock()
+	r.member().health.answered()
+	r.endAndUnlock(outcome)
+}
+
+func (r *RPC) end(outcome RPCOutcome) {
+	r.mu.Lock()
+	r.endAndUnlock(outcome)
+}
+
+// endAndUnlock lets the first outcome win.
+func (r *RPC) endAndUnlock(outcome RPCOutcome) {
+	if r.ended {
+		r.mu.Unlock()
+		return
+	}
+	r.ended = true
+	if r.timer != nil {
+		r.timer.Stop()
+	}
+	r.leaveMember()
+	var server string
+	if len(r.tried) > 0 {
+		server = r.member().name.Server
+	}
+	r.mu.Unlock()
+	r.Done(outcome, server)
+}
+
+func (r *RPC) member() *member { return r.tried[len(r.tried)-1] }
+
+func (r *RPC) leaveMember() {
+	if r.link != nil {
+		r.link.forget(r.id)
+	}
+	if r.load != nil {
+		r.load.ended.Add(1)
+	}
+	r.link, r.load = nil, nil
+}
+
+func (m *member) blame(err error) {
+	m.countFailure(err)
+	m.health.failed(err)
+}
