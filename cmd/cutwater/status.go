@@ -111,6 +111,10 @@ func describeTotals(p *page, stats userspace.Stats) {
 		p.row("rpc", tally{{n.Connections, "connections"}, {n.Open, "open"}, {n.Calls, "calls"}, {n.Refused, "refused"},
 			{n.Unrouted, "unrouted"}, {n.Limited, "limited"}, {n.Failed, "failed upstream"}})
 	}
+	if n := stats.Hub; n != nil && n.Subscribers+n.Published > 0 {
+		p.row("hub", tally{{n.Channels, "channels"}, {n.Subscribers, "subscribers"}, {n.Published, "published"},
+			{n.Dropped, "dropped as slow"}, {n.HistoryBytes, "bytes of history"}})
+	}
 	n := stats.HTTP
 	if n == nil {
 		p.row("requests", "unknown: no engine runs")

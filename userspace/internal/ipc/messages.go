@@ -74,6 +74,7 @@ type Report struct {
 	Warnings    []report.Warning       `json:"warnings"`
 	HTTP        report.HTTPStats       `json:"http"`
 	TCP         report.TCPStats        `json:"tcp"`
+	Hub         report.HubStats        `json:"hub"`
 	RPC         report.RPCStats        `json:"rpc"`
 	Connections report.ConnectionStats `json:"connections"`
 	Abuse       map[string]uint64      `json:"abuse"`

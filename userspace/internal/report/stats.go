@@ -26,6 +26,7 @@ type Stats struct {
 	HTTP        *HTTPStats       `json:"http"`
 	Connections *ConnectionStats `json:"connections"`
 	TCP         *TCPStats        `json:"tcp"`
+	Hub         *HubStats        `json:"hub"`
 	RPC         *RPCStats        `json:"rpc"`
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/internal/accesslog"
+	"github.com/cutwater/cutwater/userspace/internal/hub"
 	"github.com/cutwater/cutwater/userspace/internal/limit"
 	"github.com/cutwater/cutwater/userspace/internal/upstream"
 )
@@ -58,11 +59,12 @@ type Offence struct {
 	Limit string
 }
 
-// A Router holds what outlives a configuration: upstream connections, buckets and counters.
+// A Router holds what outlives a configuration: upstream connections, buckets, channels and counters.
 type Router struct {
 	host     Host
 	pools    *upstream.Pools
 	buckets  func() *limit.Table // made when a configuration first has a limit
+	hub      *hub.Hub
 	started  time.Time
 	counters [counterShards]counters
 }
@@ -73,6 +75,7 @@ func New(host Host) *Router {
 		host:    host,
 		pools:   upstream.NewPools(host.Dial, cmp.Or(host.Logger, slog.Default())),
 		buckets: sync.OnceValue(func() *limit.Table { return limit.NewTable(maxBuckets) }),
+		hub:     hub.New(),
 		started: time.Now(),
 	}
 }

@@ -32,6 +32,7 @@ type route struct {
 	guards     []guard
 	children   routeList
 	action     action
+	tunnels    bool // CONNECT requests can match it
 }
 
 // An action answers a request that has passed every stage.
@@ -83,6 +84,7 @@ func (c *compiler) route(source *config.Route) (compiled *route, err error) {
 		}
 		compiled.children.add(child)
 	}
+	compiled.tunnels = compiled.judgesTunnels()
 	return compiled, nil
 }
 
@@ -96,6 +98,10 @@ func (c *compiler) action(source *config.Route) (action, error) {
 		return redirect{source.Redirect}, nil
 	case source.Files != nil:
 		return c.files(source)
+	case source.Connect != nil:
+		return connect{newTunnelPolicy(source.Connect)}, nil
+	case source.Hub != nil:
+		return c.hub(source.Hub), nil
 	default:
 		return notFound{}, nil
 	}

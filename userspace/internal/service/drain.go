@@ -15,6 +15,7 @@ func (s *service) drain(stopping context.Context) {
 	for _, l := range s.listeners {
 		l.drain()
 	}
+	s.router.Hub().Close() // subscribers would never leave, and publishers go to the next engine
 	patience, giveUp := context.WithCancel(context.Background())
 	defer giveUp()
 	hurried := context.AfterFunc(stopping, func() {

@@ -30,6 +30,7 @@ func (s *service) report() *ipc.Report {
 		},
 		TCP:   s.tcp.Stats(),
 		RPC:   s.rpc.Stats(),
+		Hub:   s.router.Hub().Stats(),
 		Abuse: s.abuse.report(),
 	}
 	for class := 1; class < len(requests.Responses); class++ {

@@ -55,6 +55,7 @@ func (s *supervisor) Stats() (report.Stats, error) {
 	}
 	if answer, err := s.engine.Load().report(); err == nil {
 		stats.HTTP, stats.Connections, stats.Abuse = &answer.HTTP, &answer.Connections, answer.Abuse
+		stats.Hub = &answer.Hub
 		stats.TCP = &answer.TCP
 		stats.RPC = &answer.RPC
 	}
