@@ -11,6 +11,7 @@ import (
 	"golang.org/x/net/http2"
 	"golang.org/x/net/http2/hpack"
 
+	"github.com/cutwater/cutwater/internal/crew"
 	"github.com/cutwater/cutwater/internal/stream"
 )
 
@@ -64,7 +65,7 @@ type side interface {
 type conn struct {
 	socket  stream.Conn
 	side    side
-	crew    crew
+	crew    crew.Crew
 	greeted chan struct{} // closed by the peer's first SETTINGS
 
 	// These belong to the goroutine that reads, as does the Framer's reading half.
@@ -93,7 +94,6 @@ type conn struct {
 // init queues the preface and our settings. It takes the lock.
 func (c *conn) init(socket net.Conn, owner side, preface string, window int, setting http2.Setting) {
 	c.socket, c.side = stream.From(socket), owner
-	c.crew.init()
 	c.greeted, c.streams = make(chan struct{}), map[uint32]*flow{}
 	c.in.conn, c.out = c.socket, output{conn: c, closed: make(chan struct{})}
 	c.sendWindow, c.peerWindow, c.inflow.left = initialWindow, initialWindow, window
@@ -141,7 +141,7 @@ func (c *conn) shutDown() {
 	c.in.discard(lingerSize)
 	c.in.release()
 	c.socket.Close()
-	c.crew.stop()
+	c.crew.Stop()
 }
 
 func (c *conn) block(f *flow) {

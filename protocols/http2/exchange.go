@@ -59,8 +59,8 @@ func newExchange(c *serverConn, id uint32, block *section) *exchange {
 	return x
 }
 
-// run and the functions that it calls take the lock where they need it.
-func (x *exchange) run() {
+// Run and the functions that it calls take the lock where they need it.
+func (x *exchange) Run() {
 	returned := false
 	defer func() {
 		if !returned {

@@ -95,12 +95,12 @@ func (o *output) block(id uint32, block []byte, last bool) {
 func (o *output) schedule() {
 	if !o.writing {
 		o.writing = true
-		o.conn.crew.start(o)
+		o.conn.crew.Start(o)
 	}
 }
 
-// run writes until nothing is queued, and ends the sending side if the connection is over.
-func (o *output) run() {
+// Run writes until nothing is queued, and ends the sending side if the connection is over.
+func (o *output) Run() {
 	c := o.conn
 	c.mu.Lock()
 	for o.queued != nil {

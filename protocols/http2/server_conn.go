@@ -119,7 +119,7 @@ func (c *serverConn) accept(id uint32, block *section) error {
 	}
 	x := newExchange(c, id, block)
 	c.handlers++
-	c.crew.start(x)
+	c.crew.Start(x)
 	if c.server.draining.Load() {
 		c.review()
 	}

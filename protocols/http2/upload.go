@@ -22,7 +22,7 @@ type upload struct {
 
 func (k *call) startUpload() {
 	k.uploading.Add(1)
-	k.conn.crew.start(k)
+	k.conn.crew.Start(k)
 }
 
 // permit ends the wait for a 100. The first answer stays.
@@ -33,8 +33,8 @@ func (k *call) permit(wanted bool) {
 	}
 }
 
-// run sends the body. It takes the lock.
-func (k *call) run() {
+// Run sends the body. It takes the lock.
+func (k *call) Run() {
 	defer k.uploading.Done()
 	k.conn.mu.Lock()
 	defer k.conn.mu.Unlock()

@@ -1,4 +1,5 @@
-package http2
+// Package crew runs short tasks on goroutines that it reuses.
+package crew
 
 import (
 	"sync"
@@ -8,25 +9,29 @@ import (
 // shiftLength is the longest that a goroutine waits for another task.
 const shiftLength = time.Second
 
-type task interface{ run() }
+// A Task is work for a Crew.
+type Task interface{ Run() }
 
-// A crew runs each task at once, on a goroutine whose stack has already grown if one is free.
-type crew struct {
+// A Crew runs each task at once, on a goroutine whose stack has already grown if one is free.
+// The zero value is ready for use.
+type Crew struct {
 	members sync.WaitGroup
 
 	mu      sync.Mutex
 	called  sync.Cond
-	tasks   []task
+	tasks   []Task
 	next    int // the first task that nobody has taken
 	waiting int
 	shift   *time.Timer // nil while members leave rather than wait
 }
 
-func (c *crew) init() { c.called.L = &c.mu }
-
-func (c *crew) start(t task) {
+// Start never waits. Its callers bound the number of tasks.
+func (c *Crew) Start(t Task) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.called.L == nil {
+		c.called.L = &c.mu
+	}
 	if c.shift == nil {
 		c.shift = time.AfterFunc(shiftLength, c.dismiss)
 	}
@@ -39,14 +44,14 @@ func (c *crew) start(t task) {
 	c.called.Signal()
 }
 
-func (c *crew) work() {
+func (c *Crew) work() {
 	for t := c.take(); t != nil; t = c.take() {
-		t.run()
+		t.Run()
 	}
 }
 
 // take returns nil when it is time to leave.
-func (c *crew) take() task {
+func (c *Crew) take() Task {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for len(c.tasks) == 0 {
@@ -65,7 +70,7 @@ func (c *crew) take() task {
 	return t
 }
 
-func (c *crew) dismiss() {
+func (c *Crew) dismiss() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.shift != nil {
@@ -75,8 +80,8 @@ func (c *crew) dismiss() {
 	c.called.Broadcast()
 }
 
-// stop waits for every task. None may start from now on.
-func (c *crew) stop() {
+// Stop waits for every task. None may start from now on.
+func (c *Crew) Stop() {
 	c.dismiss()
 	c.members.Wait()
 }
