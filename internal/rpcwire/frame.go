@@ -16,6 +16,8 @@ const (
 	HeaderSize = 19
 	// MaxPayload is the protocol's ceiling on a frame's payload, which includes a timeout prefix.
 	MaxPayload = 16 << 20
+	// MaxTimeout is the longest timeout that a request can carry.
+	MaxTimeout = math.MaxUint32 * time.Millisecond
 
 	magic        = 0x454c494f
 	version      = 1
@@ -59,7 +61,7 @@ type Frame struct {
 	Type   Type
 	Flags  Flags
 	Method uint32
-	// Timeout counts only with HasTimeout. It travels as whole milliseconds, up to 49 days.
+	// Timeout counts only with HasTimeout. It travels as whole milliseconds, up to MaxTimeout.
 	Timeout time.Duration
 	// Body is the payload after any timeout prefix.
 	Body []byte
@@ -83,7 +85,7 @@ func (f Frame) Append(b []byte) []byte {
 	b = binary.LittleEndian.AppendUint32(b, uint32(f.PayloadSize()))
 	b = append(b, version)
 	if f.Flags&HasTimeout != 0 {
-		b = binary.LittleEndian.AppendUint32(b, uint32(min(max(f.Timeout.Milliseconds(), 0), math.MaxUint32)))
+		b = binary.LittleEndian.AppendUint32(b, uint32(min(max(f.Timeout, 0), MaxTimeout).Milliseconds()))
 	}
 	b = append(b, f.Body...)
 	if f.Flags&HasChecksum != 0 {
