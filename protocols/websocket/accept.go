@@ -65,8 +65,6 @@ func checkRequest(r *message.Request, origins []string) *message.Refusal {
 		return &message.Refusal{Status: http.StatusUpgradeRequired, Reason: "expected an upgrade to WebSocket version 13"}
 	case err != nil || len(key) != keySize:
 		return &message.Refusal{Status: http.StatusBadRequest, Reason: "Sec-WebSocket-Key is not 16 bytes in base64"}
-	case r.Body != nil:
-		return &message.Refusal{Status: http.StatusBadRequest, Reason: "a WebSocket request has no body"}
 	case !allowsOrigin(r, origins):
 		return &message.Refusal{Status: http.StatusForbidden, Reason: "the origin is not allowed"}
 	}

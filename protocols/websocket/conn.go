@@ -45,7 +45,8 @@ type Conn struct {
 	mu       sync.Mutex
 	timer    *time.Timer // for the next ping or its pong; nil if there are to be no more
 	wantPong bool
-	aborted  error // why this side reset the connection
+	pongs    []byte // frames that go ahead of the next write
+	aborted  error  // why this side reset the connection
 }
 
 func newConn(conn net.Conn, client bool, subprotocol string, options *Options) *Conn {

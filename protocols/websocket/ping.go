@@ -4,7 +4,12 @@ import (
 	"time"
 
 	"github.com/gobwas/ws"
+
+	"github.com/cutwater/cutwater/internal/wsframe"
 )
+
+// maxPongBytes bounds the pongs that wait for a slow peer. The RFC asks only for the latest.
+const maxPongBytes = 4 << 10
 
 func (c *Conn) startPings() {
 	c.mu.Lock()
@@ -48,4 +53,24 @@ func (c *Conn) stopPings() {
 		c.timer.Stop()
 		c.timer = nil
 	}
+}
+
+// answerPing never waits: two ends that both write in bulk would each stop reading for the other.
+func (c *Conn) answerPing(payload []byte) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.pongs) == 0 {
+		go c.send(nil, false) //nolint:errcheck // what the peer has sent can still be read
+	} else if len(c.pongs) > maxPongBytes {
+		c.pongs = c.pongs[:0]
+	}
+	c.pongs = wsframe.Append(c.pongs, ws.OpPong, payload, c.client)
+}
+
+func (c *Conn) takePongs() []byte {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	pongs := c.pongs
+	c.pongs = nil
+	return pongs
 }

@@ -104,7 +104,7 @@ func (c *Conn) nextDataFrame() (ws.Header, error) {
 		ws.Cipher(payload, header.Mask, 0)
 		switch {
 		case header.OpCode == ws.OpPing:
-			_ = c.sendFrame(ws.OpPong, payload) // what the peer has sent can still be read
+			c.answerPing(payload)
 		case header.OpCode == ws.OpPong:
 			c.notePong()
 		case len(payload) == 0:

@@ -79,9 +79,14 @@ func (c *Conn) send(frame []byte, last bool) error {
 	if c.writeErr != nil {
 		return c.writeErr
 	}
-	if _, err := c.conn.Write(frame); err != nil {
-		c.writeErr = c.blame(err)
-		return c.writeErr
+	for _, frames := range [...][]byte{c.takePongs(), frame} {
+		if len(frames) == 0 {
+			continue
+		}
+		if _, err := c.conn.Write(frames); err != nil {
+			c.writeErr = c.blame(err)
+			return c.writeErr
+		}
 	}
 	if last {
 		c.writeErr = net.ErrClosed
