@@ -62,7 +62,11 @@ type basicAuth struct {
 }
 
 func (g basicAuth) admit(x *exchange) bool {
-	if credentials, ok := auth.ParseBasic(x.authorization()); ok {
+	answerField, challengeField, status := "Authorization", "WWW-Authenticate", http.StatusUnauthorized
+	if x.wantsTunnel() {
+		answerField, challengeField, status = "Proxy-Authorization", "Proxy-Authenticate", http.StatusProxyAuthRequired
+	}
+	if credentials, ok := auth.ParseBasic(x.authorization(answerField)); ok {
 		valid, err := g.users.Verify(x.request.Context(), x.client, credentials)
 		if err != nil {
 			x.head.Header.Add("Retry-After", "1")
@@ -74,17 +78,17 @@ func (g basicAuth) admit(x *exchange) bool {
 			return true
 		}
 	}
-	x.head.Header.Add("WWW-Authenticate", g.challenge)
-	x.fail(http.StatusUnauthorized, "")
+	x.head.Header.Add(challengeField, g.challenge)
+	x.fail(status, "")
 	return false
 }
 
 // authorization returns nil if there are several fields: the upstream might believe another one
 // than we had checked.
-func (x *exchange) authorization() (value []byte) {
+func (x *exchange) authorization(name string) (value []byte) {
 	count := 0
 	for _, field := range x.request.Header.Fields {
-		if field.Is("Authorization") {
+		if field.Is(name) {
 			value = field.Value
 			count++
 		}

@@ -51,4 +51,10 @@ func holdsStatus(ranges []config.Range, status int) bool {
 // notFound is the action of a group, for the requests that none of its children matches.
 type notFound struct{}
 
-func (notFound) serve(x *exchange) { x.fail(http.StatusNotFound, "") }
+func (notFound) serve(x *exchange) {
+	if x.wantsTunnel() {
+		x.fail(http.StatusMethodNotAllowed, "CONNECT is off")
+	} else {
+		x.fail(http.StatusNotFound, "")
+	}
+}

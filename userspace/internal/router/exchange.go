@@ -95,9 +95,9 @@ func (x *exchange) serve() {
 // readTarget fills in the host and the path that routes match.
 func (x *exchange) readTarget() bool {
 	x.host = appendHostName(x.host[:0], x.request.Host)
-	if x.request.Method == http.MethodConnect {
-		x.fail(http.StatusMethodNotAllowed, "CONNECT is off")
-		return false
+	if x.wantsTunnel() {
+		x.path = x.path[:0]
+		return true
 	}
 	path, _ := splitTarget(x.target)
 	var err error

@@ -70,7 +70,7 @@ func (g *forwardAuth) question(x *exchange) *message.Request {
 	header.Fields = slices.DeleteFunc(slices.Clone(r.Header.Fields), x.grant.withholds)
 
 	scheme, host, uri := x.clientScheme(), x.routedAuthority(), string(appendVisible(nil, x.target))
-	if uri == "*" {
+	if uri == "*" || x.wantsTunnel() {
 		uri = "/"
 	}
 	header.Add("X-Forwarded-Method", r.Method)

@@ -81,6 +81,9 @@ func (l *routeList) first(x *exchange) (found *route, pattern *pathPattern) {
 
 // match tests every matcher but the host, which the index has seen to.
 func (r *route) match(x *exchange) (pattern *pathPattern, ok bool) {
+	if tunnel := x.wantsTunnel(); tunnel && !r.tunnels || !tunnel && r.Connect != nil {
+		return nil, false
+	}
 	m := &r.Match
 	if len(m.Paths) > 0 {
 		if pattern = firstMatch(r.paths[:len(m.Paths)], x.path); pattern == nil {
