@@ -96,3 +96,6 @@ func (c *relayedConn) RemoteAddrPort() netip.AddrPort { return c.client }
 func (c *relayedConn) LocalAddrPort() netip.AddrPort  { return c.local }
 func (c *relayedConn) RemoteAddr() net.Addr           { return net.TCPAddrFromAddrPort(c.client) }
 func (c *relayedConn) LocalAddr() net.Addr            { return net.TCPAddrFromAddrPort(c.local) }
+
+// Unwrap lets a relay splice from the socket.
+func (c *relayedConn) Unwrap() stream.Conn { return c.Conn }
