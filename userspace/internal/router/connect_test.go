@@ -120,6 +120,17 @@ func TestTunnelTriesEachAddress(t *testing.T) {
 	expect(t, "tried", strings.Join(tried, " "), "198.18.0.7:1 198.18.0.8:1")
 }
 
+func TestForwardAuthIsAskedAboutTheTunnelsTarget(t *testing.T) {
+	target, asked := untouchedTarget(t), make(chan string, 1)
+	judge := origin(t, func(w http.ResponseWriter, r *http.Request) {
+		asked <- r.Header.Get("X-Original-Method") + " " + r.Header.Get("X-Original-URL")
+		w.WriteHeader(http.StatusForbidden)
+	})
+	e := startEdge(t, "[{connect: {allow: [%q]}, forward_auth: {url: %q}}]", target, judge)
+	expect(t, "status", e.connectStatus(target), 403)
+	expect(t, "question", await(t, "the question", asked), "CONNECT http://"+target+"/")
+}
+
 func TestSilentTunnelIsReset(t *testing.T) {
 	target := echoTarget(t)
 	w := startEdge(t, "[{connect: {allow: [%q]}, timeouts: {stall: 200ms}}]", target).dial()

@@ -1,0 +1,173 @@
+package engine
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"math/rand/v2"
+	"net"
+	"os"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cutwater/cutwater/internal/stream"
+)
+
+// A flow is a ReadFrom under way: sender → from → to → receiver.
+type flow struct {
+	from, to         *Conn
+	sender, receiver *net.TCPConn
+	progress         atomic.Int64
+	copied           int64 // valid once outcome has yielded
+	outcome          <-chan error
+}
+
+func startFlow(t *testing.T, e *Engine, early string) *flow {
+	f := new(flow)
+	f.from, f.sender = connect(t, e)
+	f.to, f.receiver = connect(t, e)
+	source := &stream.Watched{Conn: stream.Prepend(f.from, []byte(early)), Progress: func() { f.progress.Add(1) }}
+	f.outcome = background(func() (err error) {
+		f.copied, err = f.to.ReadFrom(source)
+		return err
+	})
+	return f
+}
+
+func (f *flow) splicing() bool { return holds(f.to, func() bool { return f.to.inflow != nil })() }
+
+func (f *flow) holdsPipe() bool {
+	return holds(f.to, func() bool { return f.to.inflow != nil && f.to.inflow.pipe != nil && f.to.kernelFull })()
+}
+
+func (f *flow) carry(t *testing.T, size int) {
+	t.Helper()
+	sent, got := make([]byte, size), make([]byte, size)
+	must(rand.NewChaCha8([32]byte{byte(size)}).Read(sent))
+	written := background(func() error { _, err := f.sender.Write(sent); return err })
+	must(io.ReadFull(f.receiver, got))
+	if check(receive(t, written)); !bytes.Equal(got, sent) {
+		t.Fatalf("%d bytes arrived changed", size)
+	}
+}
+
+func (f *flow) reachSplice(t *testing.T) {
+	t.Helper()
+	eventually(t, "bulk is spliced", func() bool { f.carry(t, 1<<20); return f.splicing() })
+}
+
+// clog returns how many bytes were sent before the sender was slowed.
+func (f *flow) clog(t *testing.T) (sent int) {
+	t.Helper()
+	eventually(t, "a pipe is held up", func() bool {
+		f.reachSplice(t)
+		if sent = fill(t, f.sender); f.holdsPipe() {
+			return true
+		}
+		must(io.CopyN(io.Discard, f.receiver, int64(sent)))
+		return false
+	})
+	return sent
+}
+
+func TestSpliceKeepsOrderAndCounts(t *testing.T) {
+	eachEngine(t, func(t *testing.T, e *Engine) {
+		f := startFlow(t, e, "early")
+		must(io.CopyN(io.Discard, f.receiver, 5))
+		total := 5
+		for _, size := range []int{1, 4 << 20, 100, bulk, 3<<20 + 7, 1} {
+			f.carry(t, size)
+			total += size
+		}
+		check(f.sender.CloseWrite())
+		if err := receive(t, f.outcome); err != nil || f.copied != int64(total) {
+			t.Errorf("copied %d, %v, want %d", f.copied, err, total)
+		}
+	})
+}
+
+func TestIdleSpliceHoldsNothingAndSmallMessagesEndIt(t *testing.T) {
+	eachEngine(t, func(t *testing.T, e *Engine) {
+		f := startFlow(t, e, "early")
+		must(io.CopyN(io.Discard, f.receiver, 5))
+		f.reachSplice(t)
+		eventually(t, "nothing is held", holds(f.to, func() bool {
+			return f.to.inflow.pipe == nil && f.from.received == nil && !f.to.hasOutput()
+		}))
+		before := f.progress.Load()
+		f.carry(t, 10)
+		eventually(t, "progress is reported", func() bool { return f.progress.Load() > before })
+		eventually(t, "the splice ends", func() bool { f.carry(t, 10); return !f.splicing() })
+		f.reachSplice(t)
+	})
+}
+
+func TestSlowReaderSlowsASpliceAndNobodyElse(t *testing.T) {
+	eachEngine(t, func(t *testing.T, e *Engine) {
+		f := startFlow(t, e, "")
+		sent := f.clog(t)
+		startFlow(t, e, "").reachSplice(t)
+		check(f.sender.CloseWrite())
+		must(io.CopyN(io.Discard, f.receiver, int64(sent)))
+		check(receive(t, f.outcome))
+	})
+}
+
+func TestSpliceEndsWithTheReason(t *testing.T) {
+	past := time.Unix(1, 0)
+	for name, c := range map[string]struct {
+		clogged bool
+		event   func(*flow)
+		want    error
+	}{
+		"source reset":       {false, func(f *flow) { reset(f.sender) }, unix.ECONNRESET},
+		"source closed":      {false, func(f *flow) { check(f.from.Close()) }, net.ErrClosed},
+		"read deadline":      {false, func(f *flow) { check(f.from.SetReadDeadline(past)) }, os.ErrDeadlineExceeded},
+		"destination closed": {false, func(f *flow) { check(f.to.Close()) }, net.ErrClosed},
+		"destination reset":  {true, func(f *flow) { reset(f.receiver) }, unix.ECONNRESET},
+		"write deadline":     {true, func(f *flow) { check(f.to.SetWriteDeadline(past)) }, os.ErrDeadlineExceeded},
+		"both aborted":       {true, func(f *flow) { check(errors.Join(f.from.Abort(), f.to.Abort())) }, net.ErrClosed},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			e := start(t, Options{Workers: 1})
+			f := startFlow(t, e, "")
+			if f.reachSplice(t); c.clogged {
+				f.clog(t)
+			}
+			c.event(f)
+			wantError(t, "ReadFrom", receive(t, f.outcome), c.want)
+			startFlow(t, e, "").reachSplice(t) // It would meet old bytes in a reused pipe.
+		})
+	}
+}
+
+func TestUrgentByteDoesNotStopASplice(t *testing.T) {
+	f := startFlow(t, start(t, Options{Workers: 1}), "")
+	f.reachSplice(t)
+	check(must(f.sender.SyscallConn()).Control(func(fd uintptr) { check(unix.Sendto(int(fd), []byte("!"), unix.MSG_OOB, nil)) }))
+	f.carry(t, 1<<20)
+}
+
+func TestBulkIsCopiedWhereSpliceIsForbidden(t *testing.T) {
+	if !isolated(t) {
+		return
+	}
+	forbid(unix.SYS_SPLICE, unix.EPERM)
+	startFlow(t, start(t, Options{Workers: 1}), "").carry(t, 8<<20)
+}
+
+func TestPipesAreBoundedAndClosed(t *testing.T) {
+	ps := pipes{lent: maxPipes - 1}
+	p := ps.take()
+	if p == nil || ps.take() != nil {
+		t.Fatal("want the last pipe, and no more")
+	}
+	p.held = 1
+	if ps.give(p); len(ps.spare) > 0 {
+		t.Error("a pipe that holds bytes was kept")
+	}
+}
