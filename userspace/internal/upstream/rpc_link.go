@@ -30,7 +30,8 @@ var errSilent = errors.New("the server answers no pings")
 // connects, then hands each answer to its call.
 type link struct {
 	pool   *linkPool
-	opener *member      // answers for the link's failures
+	opener *member // answers for the link's failures
+	bulky  bool
 	silent atomic.Int32 // pings since the last frame
 
 	// pool.mu guards these.
@@ -140,7 +141,11 @@ func (l *link) run(ctx context.Context, connectTimeout time.Duration) {
 		err = errSilent
 	}
 	if len(lost) > 0 {
-		l.opener.blame(fmt.Errorf("connection lost with calls open: %w", err))
+		err = fmt.Errorf("connection lost with calls open: %w", err)
+		l.opener.countFailure(err)
+		if !l.bulky { // or a client could mark the server down with requests over its limit
+			l.opener.health.failed(err)
+		}
 	}
 	for _, r := range lost {
 		r.end(rpcLost)

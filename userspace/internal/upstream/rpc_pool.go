@@ -5,8 +5,13 @@ import (
 	"sync"
 )
 
-// maxLinks is how many links that take calls each worker keeps to each server.
-const maxLinks = 16
+const (
+	// maxLinks is how many links each worker keeps to each server for small requests, and for bulky ones.
+	maxLinks = 16
+	// maxSmall is the largest request that is not bulky. Bulky ones keep to links of their own: they are
+	// slow to send, and a server answers one that is over its limit by ending the connection.
+	maxSmall = 64 << 10
+)
 
 // A burden is what a link carries: its open calls, and the bytes that it has yet to write.
 type burden struct{ calls, bytes int }
@@ -43,9 +48,9 @@ func (p *linkPool) carry(r *RPC, m *member) (sent bool) {
 
 func (p *linkPool) choose(r *RPC, m *member) *link {
 	var spare *link
-	usable := 0
+	usable, bulky := 0, r.Request.PayloadSize() > maxSmall
 	for _, l := range p.links {
-		if l.spent() {
+		if l.bulky != bulky || l.spent() {
 			continue
 		}
 		usable++
@@ -60,7 +65,7 @@ func (p *linkPool) choose(r *RPC, m *member) *link {
 	if usable >= maxLinks {
 		return spare
 	}
-	l := &link{pool: p, opener: m, age: m.server.newAge(), calls: map[uint32]*RPC{}}
+	l := &link{pool: p, opener: m, bulky: bulky, age: m.server.newAge(), calls: map[uint32]*RPC{}}
 	p.links = append(p.links, l)
 	go l.run(r.ctx, r.ConnectTimeout)
 	return l

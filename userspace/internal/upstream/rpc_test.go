@@ -1,0 +1,200 @@
+package upstream
+
+import (
+	"context"
+	"log/slog"
+	"math"
+	"net"
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/cutwater/cutwater/internal/rpcwire"
+	"github.com/cutwater/cutwater/userspace/internal/config"
+)
+
+const rpcPatience = 30 * time.Second
+
+// An rpcRig is a group of one server. Each attempt to connect waits until the test accepts it.
+type rpcRig struct {
+	t        *testing.T
+	group    *Group
+	server   *server
+	listener net.Listener
+	admitted chan struct{}
+}
+
+func newRPCRig(t *testing.T) *rpcRig {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	r := &rpcRig{t: t, listener: listener, admitted: make(chan struct{})}
+	pools := NewPools(func(ctx context.Context, network, address string) (net.Conn, error) {
+		select {
+		case <-r.admitted:
+		case <-ctx.Done():
+		}
+		return new(net.Dialer).DialContext(ctx, network, address)
+	}, slog.New(slog.DiscardHandler))
+	t.Cleanup(func() { pools.Close(); listener.Close() })
+	address := config.Address{Network: "tcp", Address: listener.Addr().String()}
+	groups, set, err := pools.Build(map[string]config.Upstream{
+		"app": {Servers: []config.Server{{URL: "rpc://app", Weight: 1, Protocol: config.ProtocolRPC, Address: address}}},
+	}, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	pools.Activate(set)
+	r.group, r.server = groups["app"], groups["app"].members[0].server
+	return r
+}
+
+type startedRPC struct {
+	*RPC
+	t      *testing.T
+	status chan int
+}
+
+func (r *rpcRig) start(request rpcwire.Frame) startedRPC {
+	status := make(chan int, 1)
+	call := &RPC{Request: request, Arrived: time.Now(), MaxAnswer: 100, Done: func(outcome RPCOutcome, _ string) { status <- outcome.Status }}
+	call.Start(r.t.Context(), r.group)
+	return startedRPC{call, r.t, status}
+}
+
+func (c startedRPC) want(status int) {
+	c.t.Helper()
+	select {
+	case got := <-c.status:
+		if got != status {
+			c.t.Fatalf("the call ended with %d, want %d", got, status)
+		}
+	case <-time.After(rpcPatience):
+		c.t.Fatal("the call did not end")
+	}
+}
+
+// onLink runs f on the oldest link, under the pool's lock.
+func (r *rpcRig) onLink(f func(*link)) *link {
+	pool := r.server.links.of(0)
+	pool.mu.Lock()
+	defer pool.mu.Unlock()
+	f(pool.links[0])
+	return pool.links[0]
+}
+
+type rpcOrigin struct {
+	net.Conn
+	t      *testing.T
+	reader *rpcwire.Reader
+}
+
+func (r *rpcRig) accept() rpcOrigin {
+	r.t.Helper()
+	select {
+	case r.admitted <- struct{}{}:
+	case <-time.After(rpcPatience):
+		r.t.Fatal("nothing connects")
+	}
+	conn, err := r.listener.Accept()
+	if err != nil {
+		r.t.Fatal(err)
+	}
+	r.t.Cleanup(func() { conn.Close() })
+	_ = conn.SetDeadline(time.Now().Add(rpcPatience))
+	return rpcOrigin{conn, r.t, rpcwire.NewReader(conn, rpcwire.MaxPayload)}
+}
+
+func (o rpcOrigin) expect(kind rpcwire.Type) rpcwire.Frame {
+	o.t.Helper()
+	frame, err := o.reader.Next()
+	if err != nil || frame.Type != kind {
+		o.t.Fatalf("got %+v and %v, want a frame of type %d", frame, err, kind)
+	}
+	return frame
+}
+
+func (o rpcOrigin) answer() {
+	o.t.Helper()
+	_, _ = o.Write(rpcwire.Frame{ID: o.expect(rpcwire.Request).ID, Type: rpcwire.Response}.Append(nil))
+}
+
+func (o rpcOrigin) wantClosed() {
+	o.t.Helper()
+	_, err := o.reader.Next()
+	if timeout, ok := err.(net.Error); err == nil || ok && timeout.Timeout() { //nolint:errorlint // the reader returns the connection's own
+		o.t.Fatalf("the link is still open: %v", err)
+	}
+}
+
+func TestCallsThatWaitForALinkKeepTheirBodiesUnlessCancelled(t *testing.T) {
+	r := newRPCRig(t)
+	cancelled, borrowed := r.start(rpcwire.Frame{Body: []byte("cancelled")}), []byte("kept")
+	r.start(rpcwire.Frame{Body: borrowed})
+	clear(borrowed)
+	cancelled.Cancel()
+	cancelled.want(statusCancelled)
+	if got := r.accept().expect(rpcwire.Request); string(got.Body) != "kept" {
+		t.Errorf("the server got %q", got.Body)
+	}
+}
+
+func TestALinkIsPingedAndEndsOnlyIfItsServerStaysSilent(t *testing.T) {
+	r := newRPCRig(t)
+	open := r.start(rpcwire.Frame{})
+	origin := r.accept()
+	origin.expect(rpcwire.Request)
+	l := r.onLink(func(*link) {})
+	pingToTheLimit := func() {
+		for range maxSilentPings {
+			l.ping()
+			origin.expect(rpcwire.Ping)
+		}
+	}
+	pingToTheLimit()
+	_, _ = origin.Write(rpcwire.Frame{Type: rpcwire.Ping}.Append(nil))
+	origin.expect(rpcwire.Pong)
+	pingToTheLimit()
+	l.ping()
+	open.want(http.StatusBadGateway)
+}
+
+func TestALinkIsReplacedBeforeItsIDsWrap(t *testing.T) {
+	r := newRPCRig(t)
+	first := r.start(rpcwire.Frame{})
+	old := r.accept()
+	r.onLink(func(l *link) { l.lastID = math.MaxUint32 })
+	second := r.start(rpcwire.Frame{})
+	r.accept().answer()
+	second.want(http.StatusOK)
+	old.answer()
+	first.want(http.StatusOK)
+	old.wantClosed()
+}
+
+func TestARetiredLinkStaysOpenForAOneWayCallsHandler(t *testing.T) {
+	r := newRPCRig(t)
+	call := r.start(rpcwire.Frame{Flags: rpcwire.OneWay})
+	origin := r.accept()
+	origin.expect(rpcwire.Request)
+	call.want(http.StatusOK)
+	r.server.retire()
+	r.onLink(func(*link) {}).ping()
+	origin.expect(rpcwire.Ping)
+	r.onLink(func(l *link) { l.lastOneWay = l.lastOneWay.Add(-oneWayGrace) }).ping()
+	origin.wantClosed()
+}
+
+func TestCallsSpreadOverLinksAndAreRefusedWhenAllAreFull(t *testing.T) {
+	r := newRPCRig(t)
+	for i := range maxLinks * fullBurden.calls {
+		if call := r.start(rpcwire.Frame{}); len(call.status) > 0 {
+			t.Fatalf("call %d was refused", i)
+		}
+		if got, want := len(r.server.links.of(0).links), min(i/lightBurden.calls+1, maxLinks); got != want {
+			t.Fatalf("%d calls have %d links, want %d", i+1, got, want)
+		}
+	}
+	r.start(rpcwire.Frame{}).want(http.StatusServiceUnavailable)
+}
