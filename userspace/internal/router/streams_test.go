@@ -18,7 +18,7 @@ func nextStall(e *edge, requests <-chan *message.Request, head string, arrived f
 	return time.Until(r.StallDeadline())
 }
 
-func TestGRPCMayBeSilentForLongInEitherDirection(t *testing.T) {
+func TestGRPCAndEventStreamsMayBeSilentForLong(t *testing.T) {
 	reached, done := make(chan bool, 1), make(chan bool)
 	e := startEdge(t, `[{proxy: %q}]`, rawOrigin(t, func(w *wire, _ int) {
 		if r := w.request(); r.Method == http.MethodGet {
@@ -42,4 +42,6 @@ func TestGRPCMayBeSilentForLongInEitherDirection(t *testing.T) {
 		stall = nextStall(e, requests, "GET / HTTP/1.1\r\nHost: a\r\nAccept: "+contentType+"\r\n\r\n", func(c *wire) { c.head() })
 		expect(t, "a long stall for a reply of "+contentType, stall > time.Minute, long)
 	}
+	stall := nextStall(e, requests, "GET / HTTP/1.1\r\nHost: a\r\nAccept: text/event-stream; charset=utf-8\r\n\r\n", func(c *wire) { c.head() })
+	expect(t, "the stall of an event stream", stall.Round(10*time.Minute), time.Hour)
 }
