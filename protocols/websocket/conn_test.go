@@ -38,6 +38,7 @@ type script struct {
 	net.Conn
 	input  []byte
 	piece  int
+	reads  int
 	output bytes.Buffer
 }
 
@@ -47,6 +48,7 @@ func (s *script) Read(p []byte) (int, error) {
 	}
 	n := copy(p[:min(len(p), s.piece)], s.input)
 	s.input = s.input[n:]
+	s.reads++
 	return n, nil
 }
 
@@ -265,5 +267,14 @@ func TestBadArgumentsSendNothing(t *testing.T) {
 	}
 	if err := c.Write(Text, []byte("a")); err != nil || peer.output.String() != "\x81\x01a" {
 		t.Errorf("sent %q, %v", &peer.output, err)
+	}
+}
+
+func TestAPayloadIsReadInLargePiecesFromAnyConnection(t *testing.T) {
+	peer := &script{input: masked(ws.OpBinary, true, strings.Repeat("x", readSize)), piece: readSize}
+	c := newConn(peer, false, "", &Options{})
+	defer c.Abort()
+	if _, _, err := c.Read(); err != nil || peer.reads > 4 {
+		t.Errorf("%d reads, %v", peer.reads, err)
 	}
 }

@@ -11,7 +11,7 @@ import (
 
 const readSize = 16 << 10
 
-// An input is the receiving side of a connection. It borrows a buffer only once bytes have arrived.
+// An input is the receiving side of a connection. It holds no buffer while it waits between frames.
 // What it returns is valid until the next call.
 type input struct {
 	conn   stream.Conn
@@ -21,6 +21,12 @@ type input struct {
 
 // head returns as much of the next frame as the checker needs.
 func (in *input) head() ([]byte, error) {
+	if len(in.unread) == 0 {
+		in.release()
+		if err := in.conn.WaitReadable(); err != nil {
+			return nil, cutShort(err)
+		}
+	}
 	for {
 		if size := wsframe.HeadSize(in.unread); size <= len(in.unread) {
 			return in.take(size), nil
@@ -43,8 +49,8 @@ func (in *input) piece(limit int64) ([]byte, error) {
 
 // drain discards everything until the input ends or fails.
 func (in *input) drain() {
-	for in.release(); in.fill() == nil; {
-		in.release()
+	for in.unread = nil; in.fill() == nil; {
+		in.unread = nil
 	}
 }
 
@@ -54,12 +60,9 @@ func (in *input) take(n int) []byte {
 	return taken
 }
 
+// fill does not call WaitReadable, after which some connections yield a single byte.
 func (in *input) fill() error {
-	if len(in.unread) == 0 {
-		in.release()
-		if err := in.conn.WaitReadable(); err != nil {
-			return cutShort(err)
-		}
+	if in.buffer == nil {
 		in.buffer = buffer.Get(readSize)
 	}
 	room := in.buffer.B[:readSize]
