@@ -372,7 +372,7 @@ func TestRPCFloodEarnsABanThatClosesItsSourcesConnections(t *testing.T) {
 }
 
 func TestRPCLimitCountsCallsAndEndsInABan(t *testing.T) {
-	s := startRPC(t, "", "", "limit: {requests: 1/h, burst: 1, ban: 10m, ban_after: 3}")
+	s := startRPC(t, "", "", "limit: {requests: 1/h, ban: 10m, ban_after: 3}")
 	client := dialFrames(t, s.host.From(netip.MustParseAddr("127.0.0.77")), s.address)
 	client.send(requestFrame(1, 1, ""), requestFrame(2, 1, ""))
 	client.wantError(2, rpcwire.CodeExhausted)
