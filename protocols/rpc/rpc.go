@@ -108,7 +108,7 @@ func copyBody(body []byte) *buffer.Buffer {
 type Limits struct {
 	// MaxMessage is the largest payload in either direction: a body, and 4 bytes for a call's timeout.
 	// Sending more fails that call with CodeExhausted, and receiving more ends the connection. The
-	// default is 1 MiB, and the most is 16 MiB.
+	// default is 4 MiB, and the most is 16 MiB.
 	MaxMessage int
 	// MaxCalls bounds the calls in flight. Beyond it a client waits, and a server answers
 	// CodeExhausted. The default is 256.
@@ -120,7 +120,7 @@ type Limits struct {
 
 func (l Limits) withDefaults() Limits {
 	return Limits{
-		MaxMessage:   min(positiveOr(l.MaxMessage, 1<<20), rpcwire.MaxPayload),
+		MaxMessage:   min(positiveOr(l.MaxMessage, 4<<20), rpcwire.MaxPayload),
 		MaxCalls:     positiveOr(l.MaxCalls, 256),
 		FrameTimeout: positiveOr(l.FrameTimeout, 30*time.Second),
 	}
