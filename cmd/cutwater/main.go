@@ -36,7 +36,7 @@ func newApp() *cli.App {
 		UsageText:       "cutwater COMMAND [ARGUMENT] [flags]",
 		Version:         userspace.Version(),
 		Flags:           append(directoryFlags(), cli.HelpFlag),
-		Commands:        slices.Concat(runCommands(), statusCommands(), banCommands(), feedCommands(), upstreamCommands(), interfaceCommands(), aboutCommands()),
+		Commands:        slices.Concat(runCommands(), statusCommands(), banCommands(), feedCommands(), upstreamCommands(), rpcCommands(), interfaceCommands(), aboutCommands()),
 		Action:          unknownCommand,
 		HideHelpCommand: true, // aboutCommands has one that fails as the others do
 		// Only main prints errors and exits.
