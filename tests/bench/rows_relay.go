@@ -24,7 +24,7 @@ var relays = []proxy{
 	{"nginx", func(l *lab, address string, s site) *rig.Process {
 		return l.pinned(rig.Loopback(l)).NginxWith(address, fmt.Sprintf(`
 load_module /usr/lib/nginx/modules/ngx_stream_module.so;
-stream { server { listen %s; proxy_pass %s; proxy_buffer_size 256k; } }`, address, s.origin))
+stream { server { listen %s; proxy_pass %s; proxy_buffer_size 1m; } }`, address, s.origin))
 	}},
 	{"HAProxy", func(l *lab, address string, s site) *rig.Process {
 		return runHAProxy(l, address, fmt.Sprintf(`

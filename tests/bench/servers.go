@@ -13,6 +13,8 @@ const serveCommand = "serve"
 var servers = map[string]func(address, driver string) error{
 	"gorilla loop":   func(address, _ string) error { return serveBroadcast(address, false) },
 	"gorilla queues": func(address, _ string) error { return serveBroadcast(address, true) },
+	"grpc":           serveGRPC,
+	"rpc":            serveRPC,
 }
 
 // startServer starts one of servers on the contenders' CPU.
