@@ -19,6 +19,7 @@ var conversations = map[string]struct{ arguments, output string }{
 	"http":      {"http://ADDR/a?b=1", "200 OK\nHello, you asked to GET /a?b=1\n"},
 	"websocket": {"ws://ADDR/ hello wörld", "hello\nwörld\n"},
 	"sse":       {"-count 2 http://ADDR/", "1: tick 1\n2: tick 2\n"},
+	"rpc":       {"ADDR Ada", "Hello, Ada\n"},
 }
 
 func TestEveryClientTalksToItsServer(t *testing.T) {
