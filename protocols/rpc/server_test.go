@@ -131,12 +131,13 @@ func TestHandlersErrorsReachTheLogAndOnlyMeantOnesTheClient(t *testing.T) {
 				"plain":   errors.New("secret error"),
 				"meant":   fmt.Errorf("secret: %w", &Error{Code: 404, Message: "no such user"}),
 				"zero":    &Error{},
+				"nil":     (*Error)(nil),
 				"relayed": closed(errors.New("secret address")),
 			}[how]
 		})
 		client := newClient(t, dial(server), Limits{})
 		for how, want := range map[string]string{
-			"panic": "6: internal error", "plain": "6: internal error", "meant": "404: no such user", "zero": "6: ",
+			"panic": "6: internal error", "plain": "6: internal error", "meant": "404: no such user", "zero": "6: ", "nil": "6: internal error",
 			"relayed": "2: the connection has ended", "large": "8: a payload of 101 bytes is over the limit of 100",
 		} {
 			if _, err := fail.Call(t.Context(), client, how); err == nil || err.Error() != "rpc error "+want {

@@ -144,27 +144,31 @@ type servedCall struct {
 
 // Run frees the id before it answers, so that the client may use the slot as soon as it hears.
 func (c *servedCall) Run() {
-	response, err := c.handle()
+	response, failure := c.handle()
 	c.body.Release()
 	c.cancel()
 	c.session.mu.Lock()
 	delete(c.session.active, c.id)
 	c.session.mu.Unlock()
-	if err != nil {
-		c.answer(c.disclose(err).frame(c.id))
+	if failure != nil {
+		c.answer(failure.frame(c.id))
 		return
 	}
 	c.answer(rpcwire.Frame{ID: c.id, Type: rpcwire.Response, Body: response.B})
 	response.Release()
 }
 
-func (c *servedCall) handle() (response *buffer.Buffer, err error) {
+func (c *servedCall) handle() (response *buffer.Buffer, failure *Error) {
 	defer func() {
 		if value := recover(); value != nil {
-			err = fmt.Errorf("panic: %v\n%s", value, debug.Stack())
+			failure = c.disclose(fmt.Errorf("panic: %v\n%s", value, debug.Stack()))
 		}
 	}()
-	return c.handler(c.ctx, c.body.B)
+	response, err := c.handler(c.ctx, c.body.B)
+	if err != nil {
+		return nil, c.disclose(err)
+	}
+	return response, nil
 }
 
 // disclose returns what the client may know of a handler's error, and logs what it may not.
