@@ -80,7 +80,7 @@ func TestRecordedBadFramesAreRefused(t *testing.T) {
 
 func TestEndInsideAFrameIsUnexpected(t *testing.T) {
 	wire := Frame{Flags: HasTimeout | HasChecksum, Body: []byte("body")}.Append(nil)
-	for cut := range len(wire) {
+	for cut := range wire {
 		want := io.ErrUnexpectedEOF
 		if cut == 0 {
 			want = io.EOF
