@@ -474,7 +474,7 @@ func TestRPCCallsAreLogged(t *testing.T) {
 func TestRPCTypedPeersWorkThroughTheProxyAndALargeRequestFailsNoSmallOne(t *testing.T) {
 	s := startRPC(t, "", "", "")
 	const method = rpc.Method[string, string](1)
-	server, started, cancelled := &rpc.Server{}, make(chan struct{}), make(chan error, 1)
+	server, started, cancelled := &rpc.Server{Limits: rpc.Limits{MaxMessage: 1 << 20}}, make(chan struct{}), make(chan error, 1)
 	method.Handle(server, func(ctx context.Context, text string) (string, error) {
 		if text == "wait" {
 			close(started)
