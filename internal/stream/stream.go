@@ -29,6 +29,12 @@ type ReadWaiter interface {
 	Readable() bool
 }
 
+// A ReadNotifier lets its reader idle without a goroutine. It is no part of Conn.
+type ReadNotifier interface {
+	// AfterReadable runs f once, on a new goroutine, when WaitReadable may have stopped waiting.
+	AfterReadable(f func())
+}
+
 // A PeerWatcher tells of the peer's departure while nobody is reading.
 type PeerWatcher interface {
 	// OnPeerGone replaces the function that is called when the peer stops sending (reset is false)

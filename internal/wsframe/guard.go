@@ -94,6 +94,9 @@ func (o *outlet) Write(p []byte) (int, error) {
 // ReadFrom keeps the connection's own from going round the checks.
 func (o *outlet) ReadFrom(source io.Reader) (int64, error) { return stream.Copy(o, source) }
 
+// Unwrap implements stream.Wrapper: only writes are checked.
+func (o *outlet) Unwrap() stream.Conn { return o.Conn }
+
 func (o *outlet) pass(p []byte) (*Breach, error) {
 	switch {
 	case o.broken || o.ended:

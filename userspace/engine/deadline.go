@@ -34,6 +34,7 @@ type gate struct {
 	cond     sync.Cond
 	deadline atomic.Int64
 	occupied bool
+	resume   func() // waits in place of a goroutine
 }
 
 func (g *gate) wait() {
@@ -44,6 +45,14 @@ func (g *gate) wait() {
 func (g *gate) open() {
 	g.occupied = false
 	g.cond.Broadcast()
+	g.startResume()
+}
+
+func (g *gate) startResume() {
+	if g.resume != nil {
+		go g.resume()
+		g.resume = nil
+	}
 }
 
 // SetDeadline sets both deadlines.

@@ -58,6 +58,18 @@ func (c *Conn) WaitReadable() error {
 	return err
 }
 
+// AfterReadable is WaitReadable for a reader that would rather not keep a goroutine. It runs f once, on
+// a new one, when input, its end, a failure, the deadline or Close comes. One f can wait at a time.
+func (c *Conn) AfterReadable(f func()) {
+	c.worker.mutex.Lock()
+	defer c.worker.mutex.Unlock()
+	if c.closed || c.expired(&c.reader) || c.received != nil || c.inputEnded {
+		go f()
+	} else {
+		c.reader.resume, c.reader.occupied = f, true
+	}
+}
+
 // Readable reports whether input, its end or a failure is known to have arrived. It never waits.
 func (c *Conn) Readable() bool {
 	c.worker.mutex.Lock()

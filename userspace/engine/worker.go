@@ -219,6 +219,7 @@ func (w *worker) wake(g *gate) {
 	if g.occupied {
 		g.occupied, w.woke = false, true
 		w.wakes = append(w.wakes, &g.cond)
+		g.startResume()
 	}
 }
 

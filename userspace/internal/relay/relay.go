@@ -2,6 +2,7 @@
 package relay
 
 import (
+	"errors"
 	"sync"
 	"time"
 
@@ -12,6 +13,9 @@ import (
 type Options struct {
 	// Stall is the longest silence in both directions at once; zero means no limit.
 	Stall time.Duration
+	// Sparse says that the connection will mostly idle. It then keeps no goroutine for a silent server,
+	// if it can, at the price of starting one for each burst.
+	Sparse bool
 }
 
 // Run copies both ways, and returns when both have ended. One direction's clean end leaves the other
@@ -22,17 +26,16 @@ func Run(client, server stream.Conn, options Options) (toClient, toServer int64)
 	r := newRelay(client, server, options)
 	defer r.watchdog.stop()
 	r.downstream.Add(1)
-	go func() {
-		defer r.downstream.Done()
-		r.toClient = r.carry(r.client.Conn, &r.server)
-	}()
-	toServer = r.carry(server, &r.client)
-	r.downstream.Wait()
+	go r.carryDown()
+	toServer, err := server.ReadFrom(&r.client)
+	r.finish(server, err)
+	r.awaitDownstream()
 	return r.toClient, toServer
 }
 
 type relay struct {
 	client, server stream.Watched
+	sparse         sparse
 	watchdog       watchdog
 	downstream     sync.WaitGroup
 	toClient       int64
@@ -43,6 +46,10 @@ func newRelay(client, server stream.Conn, options Options) *relay {
 	progress := r.watchdog.feed
 	r.client = stream.Watched{Conn: client, Progress: progress}
 	r.server = stream.Watched{Conn: server, Progress: progress}
+	if options.Sparse {
+		r.sparse = sparse{Conn: server, resume: r.carryDown}
+		r.server.Conn = &r.sparse
+	}
 	if options.Stall > 0 {
 		r.watchdog.start(options.Stall, r.abort)
 	}
@@ -53,12 +60,33 @@ func (r *relay) abort() {
 	_, _ = r.client.Abort(), r.server.Abort()
 }
 
-// carry copies one way until the end of input, and passes that on too.
-func (r *relay) carry(to stream.Conn, from *stream.Watched) int64 {
-	copied, err := to.ReadFrom(from)
+// awaitDownstream watches for the client's reset, which no read is left to notice.
+func (r *relay) awaitDownstream() {
+	r.client.OnPeerGone(func(reset bool) {
+		if reset {
+			r.abort()
+		}
+	})
+	r.downstream.Wait()
+	r.client.OnPeerGone(nil)
+}
+
+// carryDown copies from the server until its input ends or, if sparse, pauses.
+func (r *relay) carryDown() {
+	copied, err := r.client.ReadFrom(&r.server)
+	r.toClient += copied
+	if errors.Is(err, errSilent) {
+		r.sparse.park()
+		return
+	}
+	r.finish(r.client.Conn, err)
+	r.downstream.Done()
+}
+
+// finish passes on the way that one direction's input has ended.
+func (r *relay) finish(to stream.Conn, err error) {
 	if err != nil || to.CloseWrite() != nil {
 		_ = to.Flush() // what came before the failure is still owed
 		r.abort()
 	}
-	return copied
 }

@@ -38,10 +38,18 @@ func (x *exchange) switchProtocols(reply message.Reply) {
 		return
 	}
 	toClient, toServer := stream.From(client), stream.From(server)
-	if hasPrefix(reply.Head().Upgrade, "websocket") {
+	isWebSocket := hasPrefix(reply.Head().Upgrade, "websocket")
+	if isWebSocket {
 		guard := x.guardWebSocket(reply.Head(), toClient, toServer)
 		defer guard.Stop()
 		toClient, toServer = guard.Conns()
 	}
-	x.noteRelayed(relay.Run(toClient, toServer, relay.Options{Stall: x.route.Timeouts.StreamStall}))
+	x.dropHeads(reply.Head())
+	x.noteRelayed(relay.Run(toClient, toServer, relay.Options{Stall: x.route.Timeouts.StreamStall, Sparse: isWebSocket}))
+}
+
+// dropHeads frees what a connection that may last for days no longer needs.
+func (x *exchange) dropHeads(reply *message.Response) {
+	x.request.Header = message.Header{}
+	*reply = message.Response{Status: reply.Status}
 }

@@ -81,7 +81,22 @@ func (s *server) connect(r *message.Request, call *Call) (*exchange, error) {
 			return x, err
 		}
 	}
+	if use.upgrade {
+		return s.openAside(ctx, call, use)
+	}
 	return open()
+}
+
+// openAside is open on a goroutine of its own: a stack that dialing has grown would stay that large
+// for as long as the upgraded connection lasts.
+func (s *server) openAside(ctx context.Context, call *Call, use purpose) (x *exchange, err error) {
+	copied, done := *call, make(chan struct{})
+	go func() {
+		defer close(done)
+		x, err = s.open(ctx, copied, use)
+	}()
+	<-done
+	return x, err
 }
 
 // open makes a new connection, and returns its first exchange.
