@@ -57,7 +57,7 @@ func prepareRelay(l *lab) (contenders []contender) {
 			rig.Must(l, conn.SetDeadline(time.Now().Add(4*rig.Patience)))
 			rig.Must(l, half.send(conn))
 			rig.Must(l, half.expect(conn))
-			if n, err := conn.Read(make([]byte, 1)); err != io.EOF {
+			if n, err := conn.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
 				l.Fatalf("want the stream's end, got %d more bytes and %v", n, err)
 			}
 			return (cpuTime(l, processes) - before).Seconds() * 1e3

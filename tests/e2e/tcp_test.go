@@ -253,6 +253,19 @@ func TestBanResetsBothEndsOfATCPRelay(t *testing.T) {
 	})
 }
 
+func TestHalfClosedTCPRelayEndsWhenItsClientResets(t *testing.T) {
+	eachDriver(t, func(t *testing.T, driver string) {
+		host, address := rig.Loopback(t), rig.FreeAddress()
+		origin := newTCPOrigin(t, host)
+		appliance := host.Cutwater("engine: {driver: "+driver+"}"+tcpRelaying, address, origin)
+		client, server := origin.reach(host, address)
+		client.closeWrite()
+		server.expectEnd(io.EOF)
+		client.reset()
+		rig.Eventually(t, "the silent server to be let go", func() bool { return firstServer(appliance).Active == 0 })
+	})
+}
+
 func TestTCPRouteLimitCanEarnABan(t *testing.T) {
 	t.Parallel()
 	host, address := rig.Loopback(t), rig.FreeAddress()
@@ -289,6 +302,9 @@ upstreams: {app: {servers: "%s", proxy_protocol: v1}}
 	}
 	client, server := open(textHeader)
 	other, othersServer := open("PROXY TCP4 198.18.0.8 198.18.0.1 4000 80\r\n")
+	bulk := strings.Repeat("0123456789", 200_000)
+	go io.WriteString(client, bulk) //nolint:errcheck // A failure shows at the other end.
+	server.expect(bulk)
 
 	appliance.Do("ban", relayedClient)
 	client.expectEnd(syscall.ECONNRESET)

@@ -4,6 +4,7 @@ package relay
 import (
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cutwater/cutwater/internal/stream"
@@ -39,6 +40,7 @@ type relay struct {
 	watchdog       watchdog
 	downstream     sync.WaitGroup
 	toClient       int64
+	abandoned      atomic.Bool // the client has reset, after its input ended
 }
 
 func newRelay(client, server stream.Conn, options Options) *relay {
@@ -60,11 +62,13 @@ func (r *relay) abort() {
 	_, _ = r.client.Abort(), r.server.Abort()
 }
 
-// awaitDownstream watches for the client's reset, which no read is left to notice.
+// awaitDownstream watches for the client's reset, which no read is left to notice. The client's
+// input was whole and may still be on its way, so the server's connection is closed, not reset.
 func (r *relay) awaitDownstream() {
 	r.client.OnPeerGone(func(reset bool) {
 		if reset {
-			r.abort()
+			r.abandoned.Store(true)
+			_ = r.server.Close() // it fails only if the connection has ended anyway
 		}
 	})
 	r.downstream.Wait()
@@ -79,7 +83,9 @@ func (r *relay) carryDown() {
 		r.sparse.park()
 		return
 	}
-	r.finish(r.client.Conn, err)
+	if !r.abandoned.Load() {
+		r.finish(r.client.Conn, err)
+	}
 	r.downstream.Done()
 }
 

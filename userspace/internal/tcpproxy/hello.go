@@ -59,7 +59,7 @@ func (t *tap) Read(p []byte) (int, error) {
 	}
 	n, err := t.from.Read(p[:min(len(p), room)])
 	t.taken = append(t.taken, p[:n]...)
-	if err != nil && err != io.EOF { //nolint:errorlint // an error that wraps io.EOF is no clean end
+	if err != nil && err != io.EOF { // an error that wraps io.EOF is no clean end
 		t.failure = err
 	}
 	// crypto/tls would wait for five bytes, which another protocol's first message need not have.
