@@ -132,7 +132,7 @@ func TestAppendedFramesAreReadBack(t *testing.T) {
 		payload := []byte(filler(rapid.SampledFrom([]int{0, 1, 125, 126, 65535, 65536}).Draw(t, "size")))
 		masked := rapid.Bool().Draw(t, "masked")
 		wire := Append([]byte("kept"), ws.OpBinary, payload, masked)
-		f, err := ws.ReadFrame(bytes.NewReader(bytes.TrimPrefix(wire, []byte("kept"))))
+		f, err := readFrame(bytes.NewReader(bytes.TrimPrefix(wire, []byte("kept"))))
 		ws.Cipher(f.Payload, f.Header.Mask, 0)
 		if err != nil || f.Header.Masked != masked || !bytes.Equal(f.Payload, payload) || HeadSize(wire[4:]) != len(wire)-4-len(payload) {
 			t.Fatalf("got %+v, %v", f.Header, err)

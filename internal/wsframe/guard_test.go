@@ -31,7 +31,7 @@ func (p *peer) Abort() error                { p.aborted.Store(true); return nil 
 func (p *peer) farewell(want []byte, masked bool) ws.StatusCode {
 	rest, ok := bytes.CutPrefix(p.got.Bytes(), want)
 	reader := bytes.NewReader(rest)
-	f, err := ws.ReadFrame(reader)
+	f, err := readFrame(reader)
 	if !ok || err != nil || reader.Len() > 0 || f.Header.OpCode != ws.OpClose || f.Header.Masked != masked || !p.ended {
 		return 0
 	}
@@ -153,4 +153,8 @@ func FuzzGuard(f *testing.F) {
 			t.Fatalf("%x passed", got)
 		}
 	})
+}
+
+func readFrame(r io.Reader) (ws.Frame, error) {
+	return ws.ReadFrame(r) //nolint:staticcheck // It has no size limit, and these frames are our own.
 }

@@ -65,7 +65,7 @@ func play(input []byte, piece int, options Options) (messages []string, replies 
 			c.writing.Lock() // a pong may be on its way
 			defer c.writing.Unlock()
 			for peer.output.Len() > 0 {
-				replies = append(replies, must(ws.ReadFrame(&peer.output)))
+				replies = append(replies, must(readFrame(&peer.output)))
 			}
 			return messages, replies, err
 		}
@@ -165,7 +165,7 @@ func TestPingsComeEvery30SecondsAndAMissingPongEndsItIn10(t *testing.T) {
 		start, ended := time.Now(), make(chan error)
 		go func() { ended <- readAll(newConn(far, false, "", &Options{})) }()
 		for i := range 3 {
-			if f := must(ws.ReadFrame(near)); f.Header.OpCode != ws.OpPing || time.Since(start) != time.Duration(i+1)*30*time.Second {
+			if f := must(readFrame(near)); f.Header.OpCode != ws.OpPing || time.Since(start) != time.Duration(i+1)*30*time.Second {
 				t.Errorf("got %+v after %v", f, time.Since(start))
 			}
 			if i < 2 {
@@ -194,7 +194,7 @@ func TestReadingGoesOnWhilePongsCannotBeSent(t *testing.T) {
 	if _, message, err := c.Read(); string(message) != "hello" {
 		t.Fatalf("got %q, %v", message, err)
 	}
-	for pongs := 0; string(must(ws.ReadFrame(near)).Payload) != "last"; pongs++ {
+	for pongs := 0; string(must(readFrame(near)).Payload) != "last"; pongs++ {
 		if pongs > 100 {
 			t.Fatal("the waiting pongs have no bound")
 		}
@@ -277,4 +277,8 @@ func TestAPayloadIsReadInLargePiecesFromAnyConnection(t *testing.T) {
 	if _, _, err := c.Read(); err != nil || peer.reads > 4 {
 		t.Errorf("%d reads, %v", peer.reads, err)
 	}
+}
+
+func readFrame(r io.Reader) (ws.Frame, error) {
+	return ws.ReadFrame(r) //nolint:staticcheck // It has no size limit, and these frames are our own.
 }
