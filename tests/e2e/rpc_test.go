@@ -112,11 +112,13 @@ func TestRPCClientsShareAConnectionUnderNewIDs(t *testing.T) {
 	server := s.accept()
 	a := server.expect(rpcwire.Request)
 	second.send(rpcwire.Frame{ID: 7, Method: 1, Flags: rpcwire.OneWay}, requestFrame(7, 1, "second"))
-	oneWay, b := server.expect(rpcwire.Request), server.expect(rpcwire.Request)
-	if a.ID == b.ID || a.ID == oneWay.ID || b.ID == oneWay.ID || a.Flags != rpcwire.HasChecksum || oneWay.Flags != rpcwire.OneWay || b.Method != 1 {
+	aside := s.accept()
+	oneWay, b := aside.expect(rpcwire.Request), server.expect(rpcwire.Request)
+	if a.ID == b.ID || a.Flags != rpcwire.HasChecksum || oneWay.Flags != rpcwire.OneWay || b.Method != 1 {
 		t.Fatalf("the server got %+v, %+v and %+v", a, oneWay, b)
 	}
-	server.respond(oneWay.ID, "unasked")
+	aside.respond(oneWay.ID, "unasked")
+	aside.settle()
 	server.respond(b.ID, string(b.Body))
 	second.wantAnswer(7, "second")
 	server.send(rpcwire.Frame{ID: a.ID, Type: rpcwire.Response, Flags: rpcwire.HasChecksum, Body: a.Body})
@@ -369,6 +371,25 @@ func TestRPCFloodEarnsABanThatClosesItsSourcesConnections(t *testing.T) {
 		t.Errorf("the ban is %+v", ban)
 	}
 	s.dial().wantEcho(2, "")
+}
+
+func TestRPCKnowsItsClientByThePROXYHeader(t *testing.T) {
+	s := startRPC(t, fmt.Sprintf("trusted_proxies: [%s]", balancer), "proxy_protocol: true", "from: "+relayedClient)
+	open := func(header string) *framePeer {
+		client := dialFrames(t, s.host.From(balancer), s.address)
+		client.write(requestFrame(1, 1, "with the header").Append([]byte(header)))
+		return client
+	}
+	client, other := open(textHeader), open("PROXY TCP4 198.18.0.8 198.18.0.1 4000 80\r\n")
+	other.wantError(1, rpcwire.CodeNoMethod)
+	server := s.accept()
+	got := server.expect(rpcwire.Request)
+	server.respond(got.ID, string(got.Body))
+	client.wantAnswer(1, "with the header")
+
+	s.Do("ban", relayedClient)
+	client.wantClosed()
+	other.wantEcho(2, "")
 }
 
 func TestRPCLimitCountsCallsAndEndsInABan(t *testing.T) {

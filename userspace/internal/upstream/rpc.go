@@ -108,15 +108,25 @@ func (r *RPC) Cancel() bool {
 
 // Abandon cancels the call and ends it at once.
 func (r *RPC) Abandon() {
-	r.Cancel()
-	r.end(rpcCancelled)
+	r.mu.Lock()
+	r.withdraw()
+	r.endAndUnlock(rpcCancelled)
+}
+
+// withdraw is for a call that is about to end unanswered. It reports whether its server has it.
+func (r *RPC) withdraw() (sent bool) {
+	if r.ended || !r.cancelled && !r.link.cancel(r.id) {
+		return false
+	}
+	r.link.abandon(r.id)
+	return true
 }
 
 func (r *RPC) oneWay() bool { return r.Request.Flags&rpcwire.OneWay != 0 }
 
 func (r *RPC) expire() {
 	r.mu.Lock()
-	if !r.ended && !r.cancelled && r.link.cancel(r.id) && r.ourDeadline {
+	if r.withdraw() && !r.cancelled && r.ourDeadline {
 		r.member().blame(errNoAnswer)
 	}
 	r.endAndUnlock(rpcTimedOut)

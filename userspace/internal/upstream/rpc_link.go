@@ -22,6 +22,8 @@ const (
 	maxSilentPings = 3
 	// oneWayGrace is how long a link stays open after a one-way call, whose handler closing would cancel.
 	oneWayGrace = 10 * time.Second
+	// abandonedFor is how long an abandoned call is taken to occupy a server, which may never answer it.
+	abandonedFor = 30 * time.Second
 )
 
 var errSilent = errors.New("the server answers no pings")
@@ -31,14 +33,15 @@ var errSilent = errors.New("the server answers no pings")
 type link struct {
 	pool   *linkPool
 	opener *member // answers for the link's failures
-	bulky  bool
+	lane   lane
 	silent atomic.Int32 // pings since the last frame
 
 	// pool.mu guards these.
 	calls      map[uint32]*RPC
-	lastID     uint32          // ids are never reused, so a late answer meets no later call
-	writer     *rpcwire.Writer // nil until connected
-	heldBytes  int             // of the requests that wait for that
+	abandoned  map[uint32]time.Time // when each call ended that the server has yet to answer
+	lastID     uint32               // ids are never reused, so a late answer meets no later call
+	writer     *rpcwire.Writer      // nil until connected
+	heldBytes  int                  // of the requests that wait for that
 	pinger     *time.Timer
 	age        age
 	lastOneWay time.Time
@@ -54,7 +57,7 @@ func (l *link) burden() burden {
 	if l.writer == nil {
 		return burden{len(l.calls), l.heldBytes}
 	}
-	return burden{len(l.calls), l.writer.Queued()}
+	return burden{len(l.calls) + len(l.abandoned), l.writer.Queued()}
 }
 
 // take needs the call's lock and the pool's. It fails, with nothing sent, if the link has broken.
@@ -102,6 +105,14 @@ func (l *link) cancel(id uint32) (sent bool) {
 	return true
 }
 
+// abandon keeps a call in the link's burden, since its handler still holds one of the session's slots.
+func (l *link) abandon(id uint32) {
+	l.pool.mu.Lock()
+	defer l.pool.mu.Unlock()
+	delete(l.calls, id)
+	l.abandoned[id] = time.Now()
+}
+
 func (l *link) forget(id uint32) {
 	l.pool.mu.Lock()
 	defer l.pool.mu.Unlock()
@@ -143,7 +154,7 @@ func (l *link) run(ctx context.Context, connectTimeout time.Duration) {
 	if len(lost) > 0 {
 		err = fmt.Errorf("connection lost with calls open: %w", err)
 		l.opener.countFailure(err)
-		if !l.bulky { // or a client could mark the server down with requests over its limit
+		if !l.lane.bulky { // or a client could mark the server down with requests over its limit
 			l.opener.health.failed(err)
 		}
 	}
@@ -204,6 +215,7 @@ func (l *link) receive(reader *rpcwire.Reader) error {
 func (l *link) receiveAnswer(header rpcwire.Header, reader *rpcwire.Reader) error {
 	l.pool.mu.Lock()
 	r := l.calls[header.ID]
+	delete(l.abandoned, header.ID)
 	l.pool.mu.Unlock()
 	switch {
 	case r == nil:
@@ -228,6 +240,7 @@ func (l *link) ping() {
 	case l.silent.Add(1) > maxSilentPings:
 		l.writer.Abort()
 	default:
+		maps.DeleteFunc(l.abandoned, func(_ uint32, since time.Time) bool { return time.Since(since) >= abandonedFor })
 		l.closeIfUnwanted()
 		_ = l.writer.Send(rpcwire.Frame{Type: rpcwire.Ping}) // the reader reports a dead link
 		l.pinger.Reset(pingInterval)

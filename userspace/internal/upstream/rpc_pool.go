@@ -3,17 +3,25 @@ package upstream
 import (
 	"slices"
 	"sync"
+	"time"
 )
 
 const (
-	// maxLinks is how many links each worker keeps to each server for small requests, and for bulky ones.
+	// maxLinks is how many links each worker keeps to each server in each lane.
 	maxLinks = 16
-	// maxSmall is the largest request that is not bulky. Bulky ones keep to links of their own: they are
-	// slow to send, and a server answers one that is over its limit by ending the connection.
+	// maxSmall is the largest request that is not bulky.
 	maxSmall = 64 << 10
 )
 
-// A burden is what a link carries: its open calls, and the bytes that it has yet to write.
+// A lane is a kind of request that keeps to links of its own, so that it cannot fail the other kinds.
+type lane struct {
+	// A bulky request is slow to send, and a server ends the connection on one that is over its limit.
+	bulky bool
+	// A one-way request holds one of the session's slots, and nothing tells us for how long.
+	oneWay bool
+}
+
+// A burden is what a link carries: its unanswered calls, and the bytes that it has yet to write.
 type burden struct{ calls, bytes int }
 
 var (
@@ -21,7 +29,8 @@ var (
 	// server's limit on each session's calls is not met on behalf of all our clients together.
 	lightBurden = burden{calls: 128, bytes: 256 << 10}
 	// Past fullBurden on every link, calls are refused. Waiting would hold up their clients' other calls.
-	fullBurden = burden{calls: 1024, bytes: 4 << 20}
+	// Its calls are what the rpc package's server takes by default.
+	fullBurden = burden{calls: 256, bytes: 4 << 20}
 )
 
 // A linkPool is one worker's links to one RPC server. The oldest is filled first, so the surplus expires.
@@ -48,9 +57,10 @@ func (p *linkPool) carry(r *RPC, m *member) (sent bool) {
 
 func (p *linkPool) choose(r *RPC, m *member) *link {
 	var spare *link
-	usable, bulky := 0, r.Request.PayloadSize() > maxSmall
+	usable, fewest := 0, fullBurden.calls
+	wanted := lane{bulky: r.Request.PayloadSize() > maxSmall, oneWay: r.oneWay()}
 	for _, l := range p.links {
-		if l.bulky != bulky || l.spent() {
+		if l.lane != wanted || l.spent() {
 			continue
 		}
 		usable++
@@ -58,14 +68,14 @@ func (p *linkPool) choose(r *RPC, m *member) *link {
 		if b.under(lightBurden) {
 			return l
 		}
-		if b.under(fullBurden) && (spare == nil || b.calls < len(spare.calls)) {
-			spare = l
+		if b.under(fullBurden) && b.calls < fewest {
+			spare, fewest = l, b.calls
 		}
 	}
 	if usable >= maxLinks {
 		return spare
 	}
-	l := &link{pool: p, opener: m, bulky: bulky, age: m.server.newAge(), calls: map[uint32]*RPC{}}
+	l := &link{pool: p, opener: m, lane: wanted, age: m.server.newAge(), calls: map[uint32]*RPC{}, abandoned: map[uint32]time.Time{}}
 	p.links = append(p.links, l)
 	go l.run(r.ctx, r.ConnectTimeout)
 	return l

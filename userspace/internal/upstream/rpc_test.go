@@ -188,7 +188,8 @@ func TestARetiredLinkStaysOpenForAOneWayCallsHandler(t *testing.T) {
 
 func TestCallsSpreadOverLinksAndAreRefusedWhenAllAreFull(t *testing.T) {
 	r := newRPCRig(t)
-	for i := range maxLinks * fullBurden.calls {
+	const serversDefault = 256 // of rpc.Limits.MaxCalls
+	for i := range maxLinks * serversDefault {
 		if call := r.start(rpcwire.Frame{}); len(call.status) > 0 {
 			t.Fatalf("call %d was refused", i)
 		}
@@ -197,4 +198,69 @@ func TestCallsSpreadOverLinksAndAreRefusedWhenAllAreFull(t *testing.T) {
 		}
 	}
 	r.start(rpcwire.Frame{}).want(http.StatusServiceUnavailable)
+}
+
+// linkCount is exact once start has returned.
+func (r *rpcRig) linkCount() (count int) {
+	r.onLink(func(l *link) { count = len(l.pool.links) })
+	return count
+}
+
+func TestOneWayCallsTakeNoSlotOfACallThatWantsAnAnswer(t *testing.T) {
+	r := newRPCRig(t)
+	r.start(rpcwire.Frame{Flags: rpcwire.OneWay})
+	r.accept().expect(rpcwire.Request)
+	call := r.start(rpcwire.Frame{})
+	if r.linkCount() != 2 {
+		t.Fatal("both calls share a session")
+	}
+	r.accept().answer()
+	call.want(http.StatusOK)
+}
+
+func TestCallsThatEndedUnansweredStillBurdenTheirLink(t *testing.T) {
+	for name, end := range map[string]func(*RPC){"abandoned": (*RPC).Abandon, "expired": (*RPC).expire} {
+		t.Run(name, func(t *testing.T) {
+			r := newRPCRig(t)
+			calls := []startedRPC{r.start(rpcwire.Frame{})}
+			origin := r.accept()
+			first := origin.expect(rpcwire.Request)
+			for len(calls) < lightBurden.calls {
+				calls = append(calls, r.start(rpcwire.Frame{}))
+				origin.expect(rpcwire.Request)
+			}
+			for _, call := range calls {
+				end(call.RPC)
+				origin.expect(rpcwire.Cancel)
+			}
+			r.start(rpcwire.Frame{})
+			if r.linkCount() != 2 {
+				t.Fatal("a call joined those that the server is still working on")
+			}
+
+			_, _ = origin.Write(rpcwire.Frame{Type: rpcwire.Ping}.Append(rpcwire.Frame{ID: first.ID, Type: rpcwire.Response}.Append(nil)))
+			origin.expect(rpcwire.Pong)
+			call := r.start(rpcwire.Frame{})
+			origin.answer() // the late answer made room
+			call.want(http.StatusOK)
+		})
+	}
+}
+
+func TestAnAbandonedCallThatIsNeverAnsweredIsForgotten(t *testing.T) {
+	r := newRPCRig(t)
+	call := r.start(rpcwire.Frame{})
+	id := r.accept().expect(rpcwire.Request).ID
+	call.Abandon()
+	for _, step := range []struct {
+		passed time.Duration
+		calls  int
+	}{{0, 1}, {abandonedFor, 0}} {
+		r.onLink(func(l *link) { l.abandoned[id] = time.Now().Add(-step.passed) }).ping()
+		r.onLink(func(l *link) {
+			if got := l.burden().calls; got != step.calls {
+				t.Errorf("after %s the link counts %d calls, want %d", step.passed, got, step.calls)
+			}
+		})
+	}
 }
