@@ -7,9 +7,9 @@ import (
 )
 
 const (
-	pipeSize = 512 << 10
+	pipeSize = 1 << 20 // the default of fs.pipe-max-size
 	// maxPipes bounds a worker's pipes. Only a splice whose destination is full keeps one between steps.
-	maxPipes   = 64
+	maxPipes   = 32
 	sparePipes = 4
 	// pipePause is how long a worker goes without asking again, once the kernel has refused it.
 	pipePause = instant(time.Second)
