@@ -15,7 +15,7 @@ type Options struct {
 	// Stall is the longest silence in both directions at once; zero means no limit.
 	Stall time.Duration
 	// Sparse says that the connection will mostly idle. It then keeps no goroutine for a silent server,
-	// if it can, at the price of starting one for each burst.
+	// if it can, at the price of starting one after each pause.
 	Sparse bool
 }
 

@@ -2,33 +2,58 @@ package relay
 
 import (
 	"errors"
+	"os"
+	"time"
 
 	"github.com/cutwater/cutwater/internal/stream"
 )
+
+// busySpell is how long a source keeps its goroutine after two bursts within that time. Starting a
+// goroutine costs more than waking one.
+const busySpell = time.Second
 
 var errSilent = errors.New("the source is silent")
 
 // A sparse source fails a copy with errSilent where it would wait, if it can tell when to go on.
 type sparse struct {
 	stream.Conn
-	resume   func()
-	notifier stream.ReadNotifier // set once the source is bare
-	resumed  bool                // the next wait is a real one, so that an early call cannot spin
+	resume    func()
+	notifier  stream.ReadNotifier // set once the source is bare
+	lastBurst time.Time
+	resumed   bool // the next wait is a real one, so that an early call cannot spin
+	busy      bool // every wait is, until the read deadline
 }
 
 func (s *sparse) WaitReadable() error {
 	if s.notifier == nil {
 		s.notifier, _ = stream.Bare(s.Conn).(stream.ReadNotifier)
 	}
-	if s.notifier != nil && !s.resumed && !s.Readable() {
+	switch {
+	case s.resumed:
+		now := time.Now()
+		s.busy = now.Sub(s.lastBurst) < busySpell && s.SetReadDeadline(now.Add(busySpell)) == nil
+		s.resumed, s.lastBurst = false, now
+	case !s.busy && s.notifier != nil && !s.Readable():
 		return errSilent
 	}
-	s.resumed = false
-	return s.Conn.WaitReadable()
+	return s.explain(s.Conn.WaitReadable())
+}
+
+func (s *sparse) Read(p []byte) (int, error) {
+	n, err := s.Conn.Read(p)
+	return n, s.explain(err)
+}
+
+func (s *sparse) explain(err error) error {
+	if err != nil && s.busy && errors.Is(err, os.ErrDeadlineExceeded) {
+		return errSilent
+	}
+	return err
 }
 
 // park hands the source to the goroutine that will run resume.
 func (s *sparse) park() {
-	s.resumed = true
+	_ = s.SetReadDeadline(time.Time{}) // the next wait meets a closed connection
+	s.resumed, s.busy = true, false
 	s.notifier.AfterReadable(s.resume)
 }

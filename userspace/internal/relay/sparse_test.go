@@ -51,7 +51,7 @@ func TestASparseRelayKeepsNoGoroutineForASilentServerAndLosesNothing(t *testing.
 		if _, err := io.ReadFull(client, word); string(word) != want || err != nil {
 			t.Fatalf("got %q, %v", word, err)
 		}
-		for start := time.Now(); strings.Contains(string(stacks[:runtime.Stack(stacks, true)]), "carryDown"); runtime.Gosched() {
+		for start := time.Now(); strings.Contains(string(stacks[:runtime.Stack(stacks, true)]), "carryDown"); time.Sleep(time.Millisecond) {
 			if time.Since(start) > 10*time.Second {
 				t.Fatal("a goroutine waits for the server")
 			}
