@@ -90,12 +90,14 @@ func (s *server) connect(r *message.Request, call *Call) (*exchange, error) {
 // openAside is open on a goroutine of its own: a stack that dialing has grown would stay that large
 // for as long as the upgraded connection lasts.
 func (s *server) openAside(ctx context.Context, call *Call, use purpose) (x *exchange, err error) {
-	copied, done := *call, make(chan struct{})
+	copied, panicked := *call, make(chan any)
 	go func() {
-		defer close(done)
+		defer func() { panicked <- recover() }()
 		x, err = s.open(ctx, copied, use)
 	}()
-	<-done
+	if cause := <-panicked; cause != nil {
+		panic(cause) // here it ends only the client's connection
+	}
 	return x, err
 }
 
