@@ -25,7 +25,7 @@ var (
 )
 
 // A Conn is one end of a WebSocket. Any number of goroutines may write to it and close it while one
-// reads. Its owner must call Close or Abort, unless Read has failed.
+// reads. Its owner must call Close or Abort, unless reading has failed.
 type Conn struct {
 	conn        stream.Conn
 	client      bool
@@ -60,6 +60,7 @@ func newConn(conn net.Conn, client bool, subprotocol string, options *Options) *
 		FromClient: !client,
 		MaxMessage: max(cmp.Or(options.MaxMessage, defaultMaxMessage), 0),
 		Messages:   options.Messages,
+		Unmetered:  options.Messages < 0,
 		Period:     cmp.Or(options.Period, time.Second),
 	}
 	c.startPings()
@@ -85,7 +86,7 @@ func (c *Conn) Close(code Code, reason string) error {
 	c.reading.Lock()
 	defer c.reading.Unlock()
 	for c.readErr == nil {
-		_, _ = c.receive(false) // the failure stays in readErr
+		_, _ = c.receive(func([]byte) {}) // the failure stays in readErr
 	}
 	if _, closed := errors.AsType[*CloseError](c.readErr); closed {
 		return nil

@@ -147,6 +147,19 @@ func TestFragmentsMakeTheirMessageOnlyIfItIsUTF8(t *testing.T) {
 	})
 }
 
+func TestDiscardCountsAndChecksText(t *testing.T) {
+	input := slices.Concat(masked(ws.OpText, false, "a\xf0\x9f"), masked(ws.OpContinuation, true, "\x98\x80"),
+		masked(ws.OpText, false, "\xe2"), masked(ws.OpContinuation, false, "a"))
+	c := newConn(&script{input: input, piece: 1}, false, "", &Options{})
+	if size, err := c.Discard(); size != 5 || err != nil {
+		t.Errorf("got %d, %v", size, err)
+	}
+	_, err := c.Discard()
+	if closed, ok := errors.AsType[*CloseError](err); !ok || closed.Code != InvalidData {
+		t.Errorf("got %v", err)
+	}
+}
+
 func FuzzRead(f *testing.F) {
 	f.Add(slices.Concat(masked(ws.OpText, false, "\xc3"), masked(ws.OpPing, true, "a"), masked(ws.OpContinuation, true, "\xa9")), uint8(0))
 	f.Add(slices.Concat(masked(ws.OpBinary, true, "\xff"), masked(ws.OpClose, true, "\x03\xe8bye")), uint8(5))

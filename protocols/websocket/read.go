@@ -17,7 +17,7 @@ func (c *Conn) Read() (Type, []byte, error) {
 		c.message.Release()
 		c.message = nil
 	}
-	kind, err := c.receive(true)
+	kind, err := c.receive(c.collect)
 	switch {
 	case err != nil:
 		return 0, nil, err
@@ -27,19 +27,28 @@ func (c *Conn) Read() (Type, []byte, error) {
 	return kind, c.message.B, nil
 }
 
-// receive reads a message into c.message, or past it unless keep. The caller holds reading.
-func (c *Conn) receive(keep bool) (Type, error) {
+// Discard is Read for one who wants no messages: it checks the next, keeps none of it, and returns
+// how many of its bytes have arrived.
+func (c *Conn) Discard() (size int64, err error) {
+	c.reading.Lock()
+	defer c.reading.Unlock()
+	_, err = c.receive(func(piece []byte) { size += int64(len(piece)) })
+	return size, err
+}
+
+// receive gives the next message to take, piece by piece. The caller holds reading.
+func (c *Conn) receive(take func(piece []byte)) (Type, error) {
 	if c.readErr != nil {
 		return 0, c.readErr
 	}
-	kind, err := c.readMessage(keep)
+	kind, err := c.readMessage(take)
 	if err != nil {
 		c.finish(err)
 	}
 	return kind, c.readErr
 }
 
-func (c *Conn) readMessage(keep bool) (kind Type, err error) {
+func (c *Conn) readMessage(take func(piece []byte)) (kind Type, err error) {
 	var text textChecker
 	for {
 		header, err := c.nextDataFrame()
@@ -54,15 +63,16 @@ func (c *Conn) readMessage(keep bool) (kind Type, err error) {
 			if err != nil {
 				return 0, err
 			}
-			if keep {
-				c.collect(piece, header, done)
-				if kind == Text && !text.advance(c.message.B) {
-					return 0, notUTF8()
-				}
+			if header.Masked {
+				ws.Cipher(piece, header.Mask, int(done%4))
 			}
+			if kind == Text && !text.advance(piece) {
+				return 0, notUTF8()
+			}
+			take(piece)
 			done += int64(len(piece))
 		}
-		if header.Fin && text.midRune {
+		if header.Fin && text.held > 0 {
 			return 0, notUTF8()
 		} else if header.Fin {
 			return kind, nil
@@ -71,10 +81,7 @@ func (c *Conn) readMessage(keep bool) (kind Type, err error) {
 }
 
 // collect adds a piece to the message, which grows with what arrives and not with what is announced.
-func (c *Conn) collect(piece []byte, header ws.Header, offset int64) {
-	if header.Masked {
-		ws.Cipher(piece, header.Mask, int(offset%4))
-	}
+func (c *Conn) collect(piece []byte) {
 	if c.message == nil {
 		c.message = buffer.Get(len(piece))
 	} else if held := c.message.B; len(held)+len(piece) > cap(held) {
@@ -120,23 +127,34 @@ func notUTF8() error {
 	return &CloseError{Code: InvalidData, Reason: "the text is not UTF-8", Breach: true}
 }
 
-// A textChecker validates a growing message, so that bad text is refused before its end.
+// A textChecker validates a message in pieces, so that bad text is refused before its end.
 type textChecker struct {
-	valid   int // bytes that are whole runes
-	midRune bool
+	split [utf8.UTFMax]byte // the start of a rune that the last piece ended in
+	held  int
 }
 
-func (t *textChecker) advance(message []byte) bool {
-	fresh := message[t.valid:]
-	whole := len(fresh)
+func (t *textChecker) advance(piece []byte) bool {
+	for t.held > 0 {
+		if len(piece) == 0 {
+			return true
+		}
+		t.split[t.held], piece = piece[0], piece[1:]
+		t.held++
+		if start := t.split[:t.held]; utf8.Valid(start) {
+			t.held = 0
+		} else if utf8.FullRune(start) {
+			return false
+		}
+	}
+	whole := len(piece)
 	for i := whole - 1; i >= max(whole-utf8.UTFMax+1, 0); i-- {
-		if utf8.RuneStart(fresh[i]) {
-			if !utf8.FullRune(fresh[i:]) {
+		if utf8.RuneStart(piece[i]) {
+			if !utf8.FullRune(piece[i:]) {
 				whole = i
 			}
 			break
 		}
 	}
-	t.valid, t.midRune = t.valid+whole, whole < len(fresh)
-	return utf8.Valid(fresh[:whole])
+	t.held = copy(t.split[:], piece[whole:])
+	return utf8.Valid(piece[:whole])
 }

@@ -1,7 +1,7 @@
 // Package websocket is a WebSocket server and client (RFC 6455) over HTTP/1.1 and any net.Conn.
 //
 // A server calls [Accept] in a handler, and a client calls [Dial]. Pings, pongs and the peer's close
-// are handled inside [Conn.Read], so one goroutine must keep reading even if it wants no messages.
+// are handled inside [Conn.Read] and [Conn.Discard], so one goroutine must keep calling either.
 // No extension is negotiated. A connection that waits for a message holds no buffer.
 package websocket
 
@@ -30,7 +30,8 @@ type Options struct {
 	Header http.Header
 	// MaxMessage bounds a received message, in bytes. Zero means 16 MiB, and a negative value no bound.
 	MaxMessage int64
-	// Messages may be received in each Period, and that many at once. Zero means any number.
+	// Messages may be received in each Period, and that many at once. Zero means any number. A
+	// negative value also lifts the bound on a client's pings, pongs and empty fragments.
 	Messages int64
 	// Period defaults to a second.
 	Period time.Duration

@@ -32,7 +32,7 @@ var (
 // A Key names a channel. Equal paths in different spaces are different channels.
 type Key struct{ Space, Path string }
 
-// limits are those of the whole hub. Only tests change them.
+// limits are those of the whole hub.
 type limits struct {
 	audiences    int    // channels with subscribers
 	historyBytes int    // of memory, in all channels
@@ -55,10 +55,10 @@ type Hub struct {
 	published    uint64
 }
 
-// New returns an empty hub.
-func New() *Hub {
+// New returns an empty hub, in which at most so many channels may have subscribers.
+func New(audiences int) *Hub {
 	return &Hub{
-		limits:   limits{audiences: 1_000_000, historyBytes: 256 << 20, queue: extent{messages: 4096, bytes: 8 << 20}},
+		limits:   limits{audiences: audiences, historyBytes: 256 << 20, queue: extent{messages: 4096, bytes: 8 << 20}},
 		channels: map[Key]*channel{},
 	}
 }

@@ -17,7 +17,7 @@ var news = Key{"space", "/news"}
 
 // inBubble fails a test that deadlocks or leaves a goroutine behind.
 func inBubble(t *testing.T, test func(t *testing.T, h *Hub)) {
-	synctest.Test(t, func(t *testing.T) { test(t, New()) })
+	synctest.Test(t, func(t *testing.T) { test(t, New(100)) })
 }
 
 func publish(t *testing.T, h *Hub, key Key, history int, text string) uint64 {

@@ -18,6 +18,7 @@ import (
 const (
 	maxChannelPath = 1 << 10
 	maxPublished   = 1 << 20
+	maxAudiences   = 1_000_000 // channels with subscribers
 )
 
 // hubRoute is the action that subscribes a GET to the channel that its path names, and publishes a POST.

@@ -1,6 +1,7 @@
 package router
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -113,9 +114,9 @@ func (x *exchange) followByWebSocket(subscriber *hub.Subscriber) {
 	stop := context.AfterFunc(ctx, func() { dismiss(conn, context.Cause(ctx)) })
 	defer stop()
 	for err == nil {
-		var text []byte
-		_, text, err = conn.Read()
-		received += int64(len(text))
+		var size int64
+		size, err = conn.Discard()
+		received += size
 	}
 	if closed, ok := errors.AsType[*websocket.CloseError](err); ok && closed.Breach {
 		x.noteBreach(&wsframe.Breach{Code: ws.StatusCode(closed.Code)})
@@ -124,12 +125,14 @@ func (x *exchange) followByWebSocket(subscriber *hub.Subscriber) {
 
 func (x *exchange) acceptWebSocket() (*websocket.Conn, error) {
 	limits := &x.route.WebSocket
-	options := websocket.Options{MaxMessage: limits.MaxMessage, Origins: []string{"*"}} // admitOrigin has judged
-	if limits.MaxMessage == 0 {
-		options.MaxMessage = -1
+	options := websocket.Options{
+		MaxMessage: cmp.Or(limits.MaxMessage, -1),
+		Messages:   int64(limits.Messages.Count),
+		Period:     limits.Messages.Period,
+		Origins:    []string{"*"}, // admitOrigin has judged
 	}
-	if !x.client.IsValid() || !x.router.host.Sources.Exempt(x.client) {
-		options.Messages, options.Period = int64(limits.Messages.Count), limits.Messages.Period
+	if x.client.IsValid() && x.router.host.Sources.Exempt(x.client) {
+		options.Messages = -1
 	}
 	return websocket.Accept(headFinisher{x.writer, x}, x.request, options)
 }

@@ -93,6 +93,7 @@ func startEdgeOn(t *testing.T, workers int, routes string, args ...any) *edge {
 	e.router = New(Host{
 		Dial: e.engine.DialContext, Worker: engine.WorkerIndex, Logger: slog.New(slog.DiscardHandler),
 		Sources: e, Log: e.log, Offend: func(offence Offence) { e.offences <- offence },
+		Abused: func(netip.Addr, string) {},
 	})
 	t.Cleanup(func() {
 		e.router.Close()

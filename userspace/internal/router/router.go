@@ -75,7 +75,7 @@ func New(host Host) *Router {
 		host:    host,
 		pools:   upstream.NewPools(host.Dial, cmp.Or(host.Logger, slog.Default())),
 		buckets: sync.OnceValue(func() *limit.Table { return limit.NewTable(maxBuckets) }),
-		hub:     hub.New(),
+		hub:     hub.New(maxAudiences),
 		started: time.Now(),
 	}
 }
