@@ -81,6 +81,11 @@ func maskedFrame(opcode ws.OpCode, final bool, payload string) string {
 	return string(must(ws.CompileFrame(frame)))
 }
 
+func (w *wire) frame() ws.Frame {
+	header := must(ws.ReadHeader(w.in))
+	return ws.Frame{Header: header, Payload: must(io.ReadAll(io.LimitReader(w.in, header.Length)))}
+}
+
 func liveHeap() int64 {
 	var stats runtime.MemStats
 	runtime.GC()
@@ -95,7 +100,7 @@ func TestTheHubKeepsNothingOfWhatASubscriberSends(t *testing.T) {
 	expect(t, "the status", c.subscribe(upgradeFields).StatusCode, http.StatusSwitchingProtocols)
 	before := liveHeap()
 	c.send(maskedFrame(ws.OpText, false, strings.Repeat("水", 5<<20)) + maskedFrame(ws.OpPing, true, ""))
-	expect(t, "the answer", must(ws.ReadFrame(c.in)).Header.OpCode, ws.OpPong)
+	expect(t, "the answer", c.frame().Header.OpCode, ws.OpPong)
 	if grown := liveHeap() - before; grown > 8<<20 {
 		t.Errorf("an unfinished message holds %d bytes", grown)
 	}
@@ -108,9 +113,9 @@ func TestTheHubLimitsPingsUnlessTheSourceIsExempt(t *testing.T) {
 		c := e.dial()
 		c.subscribe(upgradeFields)
 		c.send(strings.Repeat(maskedFrame(ws.OpPing, true, ""), 5000) + maskedFrame(ws.OpClose, true, "\x03\xe8"))
-		frame := must(ws.ReadFrame(c.in))
+		frame := c.frame()
 		for frame.Header.OpCode == ws.OpPong {
-			frame = must(ws.ReadFrame(c.in))
+			frame = c.frame()
 		}
 		code, _ := ws.ParseCloseFrameData(frame.Payload)
 		expect(t, "the close code", code, want)
