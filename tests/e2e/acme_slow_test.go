@@ -180,6 +180,20 @@ func TestSlowACMEByALPNChallengeWhereClientCertificatesAreMandatory(t *testing.T
 	}
 }
 
+func TestSlowACMEByALPNChallengeOnATCPListener(t *testing.T) {
+	t.Parallel()
+	issuer := startPebble(t, 90*24*60*60)
+	issuer.host.Cutwater(`
+listeners:
+  - {address: "%s", protocol: tcp, tls: {acme: %s}, routes: [{sni: app.test, proxy: "tcp://%s"}]}
+  - {address: "%[3]s", routes: [{respond: {status: 200, body: hello}}]}
+`, validatedTLS, issuer.yaml, unvalidated)
+	issuer.awaitOther(t, validatedTLS, "")
+	if !greets(issuer.host, validatedTLS, &tls.Config{RootCAs: issuer.roots, ServerName: rig.ServerName}) {
+		t.Error("the server behind the listener is not reached")
+	}
+}
+
 func TestSlowACMERenewsAndKeepsTheOldCertificateWhenTheIssuerIsDown(t *testing.T) {
 	t.Parallel()
 	issuer := startPebble(t, 18)

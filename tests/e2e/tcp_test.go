@@ -266,6 +266,20 @@ func TestHalfClosedTCPRelayEndsWhenItsClientResets(t *testing.T) {
 	})
 }
 
+func TestHalfClosedTCPRelayEndsWhenItsClientIsBanned(t *testing.T) {
+	eachDriver(t, func(t *testing.T, driver string) {
+		host, address := rig.Loopback(t), rig.FreeAddress()
+		origin := newTCPOrigin(t, host)
+		appliance := host.Cutwater("engine: {driver: "+driver+"}"+tcpRelaying, address, origin)
+		client, server := origin.reach(host.From(outsider), address)
+		client.closeWrite()
+		server.expectEnd(io.EOF)
+		appliance.Do("ban", outsider.String())
+		client.expectEnd(syscall.ECONNRESET)
+		rig.Eventually(t, "the silent server to be let go", func() bool { return firstServer(appliance).Active == 0 })
+	})
+}
+
 func TestTCPRouteLimitCanEarnABan(t *testing.T) {
 	t.Parallel()
 	host, address := rig.Loopback(t), rig.FreeAddress()

@@ -40,7 +40,7 @@ func (c *Conn) Close() error { return c.endOnce((*Conn).close) }
 
 // Abort discards unsent bytes, resets the connection and closes it. After Close it does nothing. A Unix
 // socket has no reset, so its peer may see a plain end of input.
-func (c *Conn) Abort() error { return c.endOnce((*Conn).cut) }
+func (c *Conn) Abort() error { return c.endOnce((*Conn).abort) }
 
 // endOnce takes the mutex.
 func (c *Conn) endOnce(end func(*Conn)) error {
@@ -79,12 +79,22 @@ func (c *Conn) cut() {
 	c.worker.schedule(c)
 }
 
+// abort is a cut that the loop tells of, as it does of any other break.
+func (c *Conn) abort() {
+	notify := c.onPeerGone
+	c.cut()
+	c.onPeerGone = notify
+}
+
 // advanceEnd takes the next step out. Only the loop calls it, as it does the functions below.
 func (c *Conn) advanceEnd() {
 	if !c.aborted && c.err == nil {
 		c.endGracefully()
 	}
 	if !c.released && (c.aborted || c.closed && c.err != nil) {
+		if c.err == nil {
+			c.report(true)
+		}
 		resetOnClose(c.socket)
 		c.release()
 	}

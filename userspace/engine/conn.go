@@ -80,12 +80,12 @@ func (c *Conn) RemoteAddr() net.Addr {
 }
 
 // OnPeerGone replaces the function that is called when the peer stops sending (reset is false) and
-// when the connection breaks (reset is true), whether or not anyone reads. If the peer has gone
-// already, it is called at once. It runs on the worker and must not wait. A call that was due when the
-// function was replaced, or the connection closed, may still arrive.
+// when the connection breaks or is aborted (reset is true), whether or not anyone reads. If the peer has
+// gone already, it is called at once. It runs on the worker and must not wait. A call that was due when
+// the function was replaced, or the connection closed, may still arrive.
 func (c *Conn) OnPeerGone(notify func(reset bool)) {
 	c.worker.mutex.Lock()
-	gone, reset := c.peerDone && !c.closed, c.err != nil
+	gone, reset := c.peerDone && !c.closed || c.aborted, c.err != nil || c.aborted
 	if !c.closed {
 		c.onPeerGone = notify
 	}

@@ -202,7 +202,7 @@ func (e *Engine) contain(c *Conn) {
 		e.options.Logger.Error("a panic ended a connection",
 			"peer", c.RemoteAddr().String(), "panic", value, "stack", string(debug.Stack()))
 		e.panics.Add(1)
-		_ = c.Abort()
+		_ = c.endOnce((*Conn).cut) // Abort would call its OnPeerGone function, which may be what panicked.
 	}
 }
 

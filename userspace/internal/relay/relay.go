@@ -29,8 +29,10 @@ func Run(client, server stream.Conn, options Options) (toClient, toServer int64)
 	r.downstream.Add(1)
 	go r.carryDown()
 	toServer, err := server.ReadFrom(&r.client)
-	r.finish(server, err)
-	r.awaitDownstream()
+	r.finish(client, server, err)
+	r.downstream.Wait()
+	client.OnPeerGone(nil)
+	server.OnPeerGone(nil)
 	return r.toClient, toServer
 }
 
@@ -40,7 +42,8 @@ type relay struct {
 	watchdog       watchdog
 	downstream     sync.WaitGroup
 	toClient       int64
-	abandoned      atomic.Bool // the client has reset, after its input ended
+	aborted        atomic.Bool
+	abandoned      atomic.Bool // one side has reset, after its input ended
 }
 
 func newRelay(client, server stream.Conn, options Options) *relay {
@@ -59,20 +62,8 @@ func newRelay(client, server stream.Conn, options Options) *relay {
 }
 
 func (r *relay) abort() {
+	r.aborted.Store(true)
 	_, _ = r.client.Abort(), r.server.Abort()
-}
-
-// awaitDownstream watches for the client's reset, which no read is left to notice. The client's
-// input was whole and may still be on its way, so the server's connection is closed, not reset.
-func (r *relay) awaitDownstream() {
-	r.client.OnPeerGone(func(reset bool) {
-		if reset {
-			r.abandoned.Store(true)
-			_ = r.server.Close() // it fails only if the connection has ended anyway
-		}
-	})
-	r.downstream.Wait()
-	r.client.OnPeerGone(nil)
 }
 
 // carryDown copies from the server until its input ends or, if sparse, pauses.
@@ -83,16 +74,29 @@ func (r *relay) carryDown() {
 		r.sparse.park()
 		return
 	}
-	if !r.abandoned.Load() {
-		r.finish(r.client.Conn, err)
-	}
+	r.finish(r.server.Conn, r.client.Conn, err)
 	r.downstream.Done()
 }
 
 // finish passes on the way that one direction's input has ended.
-func (r *relay) finish(to stream.Conn, err error) {
-	if err != nil || to.CloseWrite() != nil {
+func (r *relay) finish(from, to stream.Conn, err error) {
+	switch {
+	case r.abandoned.Load():
+	case err == nil && to.CloseWrite() == nil:
+		r.watchForReset(from, to)
+	default:
 		_ = to.Flush() // what came before the failure is still owed
 		r.abort()
 	}
+}
+
+// watchForReset notices what no read is left to. The input of from was whole and may still be on its
+// way, so to is closed, not reset.
+func (r *relay) watchForReset(from, to stream.Conn) {
+	from.OnPeerGone(func(reset bool) {
+		if reset && !r.aborted.Load() {
+			r.abandoned.Store(true)
+			_ = to.Close() // it fails only if the connection has ended anyway
+		}
+	})
 }

@@ -17,6 +17,8 @@ import (
 	"github.com/cutwater/cutwater/userspace/engine"
 )
 
+const patience = 30 * time.Second
+
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func must[T any](value T, err error) T {
@@ -30,6 +32,7 @@ func must[T any](value T, err error) T {
 type pair struct {
 	client, server *net.TCPConn
 	counts         chan [2]int64
+	near           stream.Conn // the relay's end of the client's connection
 }
 
 // eachPair relays between the engine's connections, which splice, and between package net's.
@@ -41,14 +44,14 @@ func eachPair(t *testing.T, options Options, test func(*testing.T, pair)) {
 			defer l.Close()
 			connect := func() (*net.TCPConn, stream.Conn) {
 				far := must(net.Dial("tcp", l.Addr().String())).(*net.TCPConn)
-				_ = far.SetDeadline(time.Now().Add(30 * time.Second))
+				_ = far.SetDeadline(time.Now().Add(patience))
 				near := stream.From(must(l.Accept()))
 				t.Cleanup(func() { _, _ = far.Close(), near.Close() })
 				return far, near
 			}
 			farClient, client := connect()
 			farServer, server := connect()
-			p := pair{farClient, farServer, make(chan [2]int64, 1)}
+			p := pair{farClient, farServer, make(chan [2]int64, 1), client}
 			go func() {
 				toClient, toServer := Run(client, server, options)
 				p.counts <- [2]int64{toClient, toServer}
@@ -93,6 +96,41 @@ func TestCutIsPassedOnAsAReset(t *testing.T) {
 		_, _ = p.server.SetLinger(0), p.server.Close()
 		wantReset(t, p.client)
 		<-p.counts
+	})
+}
+
+func TestResetAfterAHalfCloseEndsTheRelay(t *testing.T) {
+	for _, side := range []string{"client", "server"} {
+		t.Run(side, func(t *testing.T) {
+			eachPair(t, Options{}, func(t *testing.T, p pair) {
+				leaver, silent := p.client, p.server
+				if side == "server" {
+					leaver, silent = silent, leaver
+				}
+				wantCarried(t, leaver, silent, "all")
+				_, _ = leaver.SetLinger(0), leaver.Close()
+				select {
+				case <-p.counts:
+				case <-time.After(patience):
+					t.Error("the silent side is still open")
+				}
+			})
+		})
+	}
+}
+
+func TestAbortOfAHalfClosedClientEndsTheRelay(t *testing.T) {
+	eachPair(t, Options{}, func(t *testing.T, p pair) {
+		wantCarried(t, p.client, p.server, "all")
+		_ = p.near.Abort()
+		if _, tells := p.near.(*engine.Conn); !tells {
+			p.server.Close() // package net's connections do not report their own Abort
+		}
+		select {
+		case <-p.counts:
+		case <-time.After(patience):
+			t.Error("the silent server is still open")
+		}
 	})
 }
 
