@@ -30,6 +30,15 @@ func decodeMatch(s *section) Match {
 // names returns the host names that m asks for. No route has both kinds.
 func (m Match) names() []string { return slices.Concat(m.Hosts, m.SNI) }
 
+// MatchesName lets a pattern's "*" stand for one label, as in a route's hosts.
+func MatchesName(pattern, name string) bool {
+	if parent, ok := strings.CutPrefix(pattern, "*."); ok {
+		label, rest, _ := strings.Cut(name, ".")
+		return label != "" && rest == parent
+	}
+	return pattern != "" && pattern == name
+}
+
 // parseNamePattern reads a DNS name or "*.name", with no port.
 func parseNamePattern(text string) (string, error) {
 	name, err := parseHostPattern(text)

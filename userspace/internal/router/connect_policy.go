@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
-	"strings"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
@@ -38,7 +37,7 @@ func (p tunnelPolicy) resolve(ctx context.Context, host string, port uint16) (ta
 	literal, err := netip.ParseAddr(host)
 	isName := err != nil
 	named := p.lists(port, func(entry config.ConnectTarget) bool {
-		return entry.Host == "*" || isName && matchesName(entry.Host, host)
+		return entry.Host == "*" || isName && config.MatchesName(entry.Host, host)
 	})
 	if !isName {
 		addresses = []netip.Addr{literal}
@@ -71,15 +70,6 @@ func (p tunnelPolicy) lists(port uint16, covers func(config.ConnectTarget) bool)
 	return slices.ContainsFunc(p.allow, func(entry config.ConnectTarget) bool {
 		return entry.Ports.First <= int(port) && int(port) <= entry.Ports.Last && covers(entry)
 	})
-}
-
-// matchesName lets a pattern's "*" stand for one label, as in a route's hosts.
-func matchesName(pattern, name string) bool {
-	if parent, ok := strings.CutPrefix(pattern, "*."); ok {
-		label, rest, _ := strings.Cut(name, ".")
-		return label != "" && rest == parent
-	}
-	return pattern != "" && pattern == name
 }
 
 var (

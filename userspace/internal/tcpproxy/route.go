@@ -3,7 +3,6 @@ package tcpproxy
 import (
 	"net/netip"
 	"slices"
-	"strings"
 
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/router"
@@ -43,13 +42,6 @@ func (r *route) find(client netip.Addr, name func() string) *route {
 	return r
 }
 
-// covers lets a wildcard stand for exactly one label.
 func covers(patterns []string, name string) bool {
-	dot := strings.IndexByte(name, '.')
-	return slices.ContainsFunc(patterns, func(pattern string) bool {
-		if parent, wild := strings.CutPrefix(pattern, "*."); wild {
-			return dot > 0 && name[dot+1:] == parent
-		}
-		return name == pattern
-	})
+	return slices.ContainsFunc(patterns, func(pattern string) bool { return config.MatchesName(pattern, name) })
 }
