@@ -2,6 +2,8 @@ package engine
 
 import (
 	"slices"
+	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -13,6 +15,8 @@ const (
 	maxSmallSteps = 8
 	// spliceBudget ends a turn's steps, so that the worker's other connections do not wait for them all.
 	spliceBudget = 1 << 20
+	// gatherTime is about as long as a turn that spends its budget.
+	gatherTime = 200 * time.Microsecond
 )
 
 // A splice has the loop move one connection's input to another through a pipe, while ReadFrom sleeps.
@@ -77,6 +81,20 @@ func (w *worker) runSplices() (worked bool) {
 	}
 	w.splices = slices.Delete(w.splices, 0, served)
 	return moved > 0
+}
+
+// splicesAreDense notes a turn that has spliced, and reports whether it came hard on the last.
+func (w *worker) splicesAreDense() bool {
+	previous := w.lastSplice
+	w.lastSplice = now()
+	return w.lastSplice-previous < instant(4*gatherTime)
+}
+
+// gatherBulk lets a fast stream's bytes collect, since waking for each segment costs a quarter more.
+// It keeps the processor, because Go's timers cannot sleep so briefly. A signal only shortens it.
+func gatherBulk() {
+	pause := unix.NsecToTimespec(int64(gatherTime))
+	_, _, _ = unix.RawSyscall(unix.SYS_NANOSLEEP, uintptr(unsafe.Pointer(&pause)), 0, 0)
 }
 
 // step does what the two connections allow, and returns how many bytes it has spliced.

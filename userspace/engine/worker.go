@@ -41,6 +41,7 @@ type worker struct {
 	finished   []int32 // sockets to close
 	woke       bool    // this turn has made a goroutine runnable
 	lastWork   instant
+	lastSplice instant
 	stopped    bool
 }
 
@@ -161,11 +162,16 @@ func (w *worker) turn() (again bool) {
 		}
 	}
 	worked = w.runBatch() || worked
-	worked = w.runSplices() || worked
+	spliced := w.runSplices()
 	w.stopped = w.retiring && w.connections.empty() && len(w.splices) == 0
-	again = !w.stopped && (w.spinning(worked) || w.woke || len(w.scheduled)+len(w.splices) > 0 || len(events) == maxEvents)
+	again = w.spinning(worked || spliced) || w.woke || len(w.scheduled)+len(w.splices) > 0 || len(events) == maxEvents
+	gather := spliced && w.splicesAreDense() && !worked && !again
+	again = !w.stopped && (again || gather)
 	w.sleeping = !again
 	w.unlock()
+	if gather {
+		gatherBulk()
+	}
 	return again
 }
 

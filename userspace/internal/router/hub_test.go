@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -21,6 +22,8 @@ import (
 // pipedHub serves a hub with room for one channel's subscribers. It has no engine, so that it can
 // run on a bubble's clock.
 func pipedHub(t *testing.T) (e *edge, dial func() *wire) {
+	var served sync.WaitGroup
+	t.Cleanup(served.Wait) // the bubble's clock stops with the test, and a closing connection may need it
 	e = &edge{t: t}
 	e.router = New(Host{Sources: e, Worker: engine.WorkerIndex})
 	e.router.hub = hub.New(1)
@@ -30,7 +33,7 @@ func pipedHub(t *testing.T) (e *edge, dial func() *wire) {
 	return e, func() *wire {
 		near, far := net.Pipe()
 		t.Cleanup(func() { near.Close() })
-		go func() { _ = (&http1.Server{Handler: e}).ServeConn(far) }()
+		served.Go(func() { _ = (&http1.Server{Handler: e}).ServeConn(far) })
 		return &wire{near, bufio.NewReader(near)}
 	}
 }
