@@ -138,7 +138,8 @@ func TestEmptyAnswersHaveTheirListsAndReasons(t *testing.T) {
 	lifted, _ := f.Unban(report.UnbanRequest{All: true})
 	text, err := json.Marshal([]any{bans, stats, lifted, ban(t, f), f.Interfaces(), f.Warnings()})
 	must(t, err)
-	if strings.Count(string(text), "null") != 2 || !strings.Contains(string(text), `"http":null,"connections":null`) {
+	const ofTheEngine = `"http":null,"connections":null,"tcp":null,"hub":null,"rpc":null`
+	if before, after, found := strings.Cut(string(text), ofTheEngine); !found || strings.Contains(before+after, "null") {
 		t.Errorf("only the engine's counters may be null: %s", text)
 	}
 	for _, reason := range strings.Fields("ban list rule packet_rate connection_rate connections malformed") {
