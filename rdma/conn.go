@@ -97,7 +97,7 @@ func (c *Conn) Write(p []byte) (int, error) {
 	defer c.writing.Unlock()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for n := 0; ; c.writable.Wait() {
+	for n := 0; ; {
 		switch {
 		case c.closed:
 			return n, c.failed("write", net.ErrClosed)
@@ -112,6 +112,9 @@ func (c *Conn) Write(p []byte) (int, error) {
 		c.send()
 		if n == len(p) {
 			return n, nil
+		}
+		if c.down == nil { // send may just have failed
+			c.writable.Wait()
 		}
 	}
 }

@@ -51,15 +51,15 @@ func newConn(l link, session *rsocket.Session, local, remote netip.AddrPort) *Co
 	defer c.mu.Unlock()
 	c.watchdog = watchdog{timer: time.AfterFunc(keepAlivePeriod, c.watch), period: keepAlivePeriod}
 	c.send()
-	go c.run(ctx)
+	go c.run(ctx, l)
 	return c
 }
 
 // run owns the link. It frees it as soon as it is down, without waiting for Close, so that a dead
 // connection pins no memory and holds no device.
-func (c *Conn) run(ctx context.Context) {
+func (c *Conn) run(ctx context.Context, l link) {
 	for up := true; up; {
-		completions, err := c.link.wait(ctx)
+		completions, err := l.wait(ctx)
 		c.mu.Lock()
 		c.complete(completions)
 		if err != nil {
@@ -70,7 +70,7 @@ func (c *Conn) run(ctx context.Context) {
 		}
 		c.unlockAndTell()
 	}
-	c.link.close()
+	l.close()
 	close(c.released)
 }
 
