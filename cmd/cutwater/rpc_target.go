@@ -17,12 +17,15 @@ import (
 
 	"github.com/cutwater/cutwater/internal/rpcwire"
 	"github.com/cutwater/cutwater/protocols/rpc"
+	"github.com/cutwater/cutwater/rdma"
 )
 
 const (
-	rpcAddressForms = "HOST:PORT, unix:PATH, rpc://HOST:PORT, rpc+tls://HOST:PORT or rpc+unix://PATH"
+	rpcAddressForms = "HOST:PORT, unix:PATH, rpc://HOST:PORT, rpc+tls://HOST:PORT, rpc+unix://PATH, rpc+rdma://HOST:PORT or rpc+tls+rdma://HOST:PORT"
 	maxPEMFile      = 4 << 20
 )
+
+var rpcNetworks = map[string]string{"rpc": "tcp", "rpc+tls": "tcp", "rdma": "rdma", "rpc+rdma": "rdma", "rpc+tls+rdma": "rdma"}
 
 // An rpcTarget is a server, and how to reach it.
 type rpcTarget struct {
@@ -39,16 +42,17 @@ func parseRPCAddress(text string) (rpcTarget, error) {
 			return rpcTarget{typed: text, network: "unix", address: path}, nil
 		}
 	}
-	address, secure := strings.CutPrefix(text, "rpc+tls://")
-	if !secure {
-		address = strings.TrimPrefix(text, "rpc://")
+	scheme, address, found := strings.Cut(text, "://")
+	if !found {
+		scheme, address = "rpc", text
 	}
+	network := rpcNetworks[scheme]
 	host, port, err := net.SplitHostPort(address)
-	if _, badPort := parsePort(port); err != nil || badPort != nil || strings.Contains(host, "/") {
+	if _, badPort := parsePort(port); network == "" || err != nil || badPort != nil || strings.Contains(host, "/") {
 		return rpcTarget{}, fmt.Errorf("%q is not %s", text, rpcAddressForms)
 	}
-	target := rpcTarget{typed: text, network: "tcp", address: address}
-	if secure {
+	target := rpcTarget{typed: text, network: network, address: address}
+	if strings.HasPrefix(scheme, "rpc+tls") {
 		target.tls = &tls.Config{ServerName: host}
 	}
 	return target, nil
@@ -58,11 +62,13 @@ func parseRPCAddress(text string) (rpcTarget, error) {
 func (t rpcTarget) use(ctx context.Context, work func(context.Context, *rpc.Client) error) error {
 	ctx, cancel := context.WithTimeout(ctx, t.timeout)
 	defer cancel()
-	dial := new(net.Dialer).DialContext
-	if t.tls != nil {
-		dial = (&tls.Dialer{Config: t.tls}).DialContext
+	conn, err := t.dial(ctx)
+	if lingering, ok := conn.(*rdma.Conn); ok {
+		defer awaitDelivery(ctx, lingering)
 	}
-	conn, err := dial(ctx, t.network, t.address)
+	if err == nil && t.tls != nil {
+		conn, err = handshake(ctx, conn, t.tls)
+	}
 	if err != nil {
 		return fmt.Errorf("connect to %s: %w", t.typed, err)
 	}
@@ -72,6 +78,30 @@ func (t rpcTarget) use(ctx context.Context, work func(context.Context, *rpc.Clie
 		return fmt.Errorf("%s: %w", t.typed, err)
 	}
 	return nil
+}
+
+func (t rpcTarget) dial(ctx context.Context) (net.Conn, error) {
+	if t.network == "rdma" {
+		return rdma.Dial(ctx, t.address)
+	}
+	return new(net.Dialer).DialContext(ctx, t.network, t.address)
+}
+
+// awaitDelivery keeps the process until a closed connection's last bytes have left.
+func awaitDelivery(ctx context.Context, conn *rdma.Conn) {
+	select {
+	case <-conn.Released():
+	case <-ctx.Done():
+	}
+}
+
+func handshake(ctx context.Context, conn net.Conn, settings *tls.Config) (net.Conn, error) {
+	secure := tls.Client(conn, settings)
+	if err := secure.HandshakeContext(ctx); err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return secure, nil
 }
 
 func rpcTLSFlags() []cli.Flag {

@@ -111,6 +111,10 @@ func describeTotals(p *page, stats userspace.Stats) {
 		p.row("rpc", tally{{n.Connections, "connections"}, {n.Open, "open"}, {n.Calls, "calls"}, {n.Refused, "refused"},
 			{n.Unrouted, "unrouted"}, {n.Limited, "limited"}, {n.Failed, "failed upstream"}})
 	}
+	if n := stats.RDMA; n != nil && n.Dialed+n.Accepted+n.Failed > 0 {
+		p.row("rdma", tally{{n.Dialed, "dialed"}, {n.Accepted, "accepted"}, {n.Open, "open"}, {n.Failed, "failed to connect"},
+			{n.BytesSent, "bytes sent"}, {n.BytesReceived, "bytes received"}})
+	}
 	if n := stats.Hub; n != nil && n.Subscribers+n.Published > 0 {
 		p.row("hub", tally{{n.Channels, "channels"}, {n.Subscribers, "subscribers"}, {n.Published, "published"},
 			{n.Dropped, "dropped as slow"}, {n.HistoryBytes, "bytes of history"}})

@@ -74,10 +74,13 @@ func describeUpstreams(p *page, all userspace.Upstreams) {
 		return
 	}
 	var remarks []string
-	p.row("NAME", "SERVER", "STATE", "WEIGHT", "ACTIVE", "REQUESTS", "FAILURES")
+	p.row("NAME", "SERVER", "STATE", "WEIGHT", "ACTIVE", "REQUESTS", "FAILURES", "TRANSPORT")
 	for _, upstream := range all.Upstreams {
 		for _, server := range upstream.Servers {
-			p.row(upstream.Name, server.Server, serverState(server), server.Weight, server.Active, server.Requests, server.Failures)
+			p.row(upstream.Name, server.Server, serverState(server), server.Weight, server.Active, server.Requests, server.Failures, server.Transport)
+			if server.Fallback != "" {
+				remarks = append(remarks, fmt.Sprintf("%s: %s is reached over TCP: %s", upstream.Name, server.Server, server.Fallback))
+			}
 			if !server.Healthy {
 				remarks = append(remarks, fmt.Sprintf("%s: %s is down: %s", upstream.Name, server.Server, server.Error))
 			}

@@ -20,9 +20,9 @@ upstreams:
 `
 
 type upstreamServer struct {
-	Server, Error    string
-	Healthy, Drained bool
-	Active, Requests int
+	Server, Error, Transport, Fallback string
+	Healthy, Drained                   bool
+	Active, Requests                   int
 }
 
 func firstServer(appliance *rig.Appliance) upstreamServer {

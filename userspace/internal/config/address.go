@@ -59,9 +59,12 @@ func parseListenAddress(text string) (Address, error) {
 	if path, found := strings.CutPrefix(text, "unix:"); found {
 		return Address{"unix", path}, nil
 	}
+	if strings.HasPrefix(text, rdmaPrefix) {
+		return parseRDMAListenAddress(text)
+	}
 	host, portText, err := net.SplitHostPort(text)
 	if err != nil || strings.Contains(text, "/") {
-		return Address{}, fmt.Errorf(`%s is not an address to listen on; write ":443", "192.0.2.1:443", "[::1]:443" or "unix:/path"`, quote(text))
+		return Address{}, fmt.Errorf(`%s is not an address to listen on; write ":443", "192.0.2.1:443", "[::1]:443", "unix:/path" or "rdma://192.0.2.1:7471"`, quote(text))
 	}
 	port, err := parsePort(portText)
 	if err != nil {

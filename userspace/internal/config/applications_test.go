@@ -69,7 +69,7 @@ func TestUpstreamsTakeWeightsProtocolsAndProbes(t *testing.T) {
   b: {servers: 'https://b', proxy_protocol: v2, health: {path: '/up?a=1', every: 1s, timeout: 3s, fails: 5, passes: 1}}`).Upstreams
 	a, b := upstreams["a"], upstreams["b"]
 	expect(t, "servers", a.Servers, []Server{
-		{at(2), "h2c://a", 3, H2C, false, Address{"tcp", "a:80"}, ""}, {at(2), "h2c+unix:///s", 1, H2C, false, Address{"unix", "/s"}, ""}})
+		{at(2), "h2c://a", 3, H2C, false, Address{"tcp", "a:80"}, "", ""}, {at(2), "h2c+unix:///s", 1, H2C, false, Address{"unix", "/s"}, "", ""}})
 	expect(t, "balance", []string{a.Balance, b.Balance}, []string{Hash, RoundRobin})
 	expect(t, "health", []Health{*a.Health, *b.Health}, []Health{{"", 2 * time.Second, 2 * time.Second, 3, 2}, {"/up?a=1", time.Second, 3 * time.Second, 5, 1}})
 	expect(t, "version", b.ProxyProtocol, 2)

@@ -94,7 +94,7 @@ const (
 // Address is a place to listen on or to dial. Network and Address are the
 // arguments of net.Listen or net.Dial, in one canonical spelling.
 type Address struct {
-	// Network is "tcp" (both families), "tcp4", "tcp6" or "unix".
+	// Network is "tcp" (both families), "tcp4", "tcp6", "unix" or RDMA.
 	Network string
 	// Address is "host:port", ":port", an absolute path or "@abstract".
 	Address string
@@ -102,15 +102,21 @@ type Address struct {
 
 // String spells the address as the file does.
 func (a Address) String() string {
-	if a.Network == "unix" {
+	switch a.Network {
+	case "unix":
 		return "unix:" + a.Address
+	case RDMA:
+		return rdmaPrefix + a.Address
 	}
 	return a.Address
 }
 
-// AddrPorts returns what a listener on a binds: nothing for a Unix socket, and
-// the unspecified address of each family for ":port".
+// AddrPorts returns the TCP ports that a listener on a binds: none for a Unix socket
+// or RDMA, and the unspecified address of each family for ":port".
 func (a Address) AddrPorts() []netip.AddrPort {
+	if a.IsRDMA() {
+		return nil
+	}
 	hosts := []string{""}
 	if a.Network == "tcp" {
 		hosts = []string{"0.0.0.0", "[::]"}
@@ -382,11 +388,13 @@ type Server struct {
 	URL      string  // as the file spells it
 	Weight   int     // at least 1
 	Protocol string  // HTTP1, H2C, Negotiate (https), ProtocolTCP or ProtocolRPC
-	TLS      bool    // https, tcp+tls or rpc+tls, each also with +unix
-	Address  Address // "tcp" with "host:port", or "unix"
+	TLS      bool    // https, tcp+tls or rpc+tls, each also with +unix or +rdma
+	Address  Address // "tcp" or RDMA with "host:port", or "unix"
 	// ServerName is the name to send and verify when TLS is set: the upstream's
 	// server_name, or else the URL's host.
 	ServerName string
+	// Fallback is the "host:port" that reaches an RDMA server over TCP, or "".
+	Fallback string
 }
 
 // UpstreamTLS says how to talk to an upstream's TLS servers.

@@ -52,9 +52,9 @@ func (d *decoder) checkProxyProtocolIsTrusted() {
 	if len(d.config.TrustedProxies) > 0 || slices.ContainsFunc(d.config.Firewall.Feeds, trusts) {
 		return
 	}
-	isTCP := func(address Address) bool { return address.Network != "unix" }
+	hasPeers := func(address Address) bool { return address.Network != "unix" }
 	for _, listener := range d.config.Listeners {
-		if listener.ProxyProtocol && slices.ContainsFunc(listener.Addresses, isTCP) {
+		if listener.ProxyProtocol && slices.ContainsFunc(listener.Addresses, hasPeers) {
 			d.fail(listener.Position, `proxy_protocol: only a trusted proxy's header is believed; list the proxies under "trusted_proxies", or in a feed whose action is trust`)
 		}
 	}
@@ -129,9 +129,13 @@ func (s sockets) claim(address Address, owner *node) (rival *node, taken bool) {
 		held = []socketKey{{"unix", address.Address, ""}}
 		conflicts = held
 	}
-	for _, bound := range address.AddrPorts() {
+	for _, bound := range address.Endpoints() {
+		family := strconv.Itoa(bound.Addr().BitLen())
+		if address.IsRDMA() {
+			family += RDMA
+		}
 		key := func(host string) socketKey {
-			return socketKey{strconv.Itoa(bound.Addr().BitLen()), host, strconv.Itoa(int(bound.Port()))}
+			return socketKey{family, host, strconv.Itoa(int(bound.Port()))}
 		}
 		if bound.Addr().IsUnspecified() {
 			held = append(held, key(someHost), key(wildcardHost))

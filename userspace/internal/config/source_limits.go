@@ -70,7 +70,7 @@ func listenerPorts(listeners []Listener) []Range {
 	var ports []Range
 	for _, listener := range listeners {
 		for _, address := range listener.Addresses {
-			for _, bound := range address.AddrPorts() {
+			for _, bound := range address.Endpoints() {
 				ports = append(ports, Range{int(bound.Port()), int(bound.Port())})
 			}
 		}

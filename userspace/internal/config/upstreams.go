@@ -13,7 +13,7 @@ import (
 	"time"
 )
 
-// serverSchemes holds each scheme without the "+unix" that any may end in.
+// serverSchemes holds each scheme without the "+unix" or "+rdma" that any may end in.
 var serverSchemes = map[string]struct {
 	protocol    string
 	tls         bool
@@ -68,6 +68,7 @@ func decodeUpstream(n *node, name string) Upstream {
 		fields := item.sectionOr("url")
 		server, ok := decodeServer(fields.require("url"), serverName, upstream.TLS)
 		read(fields.get("weight"), &server.Weight, between(1, maxWeight))
+		server.Fallback = decodeFallback(fields.get("fallback"), server)
 		if upstream.ProxyProtocol != 0 {
 			confineToOneClient(item, &server)
 		}
@@ -184,9 +185,13 @@ func parseServerURL(text string) (Server, error) {
 	}
 	scheme = strings.ToLower(scheme)
 	base, isUnix := strings.CutSuffix(scheme, "+unix")
+	network := "tcp"
+	if plain, isRDMA := strings.CutSuffix(scheme, "+"+RDMA); isRDMA {
+		base, network = plain, RDMA
+	}
 	traits, known := serverSchemes[base]
 	if !known {
-		return Server{}, fmt.Errorf("unknown scheme %s; the choices are %s, each also with +unix at its end",
+		return Server{}, fmt.Errorf("unknown scheme %s; the choices are %s, each also with +unix or +rdma at its end",
 			quote(scheme), strings.Join(slices.Sorted(maps.Keys(serverSchemes)), ", "))
 	}
 	server := Server{URL: text, Weight: 1, Protocol: traits.protocol, TLS: traits.tls}
@@ -203,7 +208,7 @@ func parseServerURL(text string) (Server, error) {
 		return Server{}, fmt.Errorf("%s must end after the host and port; use add_prefix to change the path", quote(text))
 	case err != nil || strings.Count(rest, ":") > 1 && !strings.HasPrefix(rest, "["):
 		return Server{}, fmt.Errorf("%s has a bad host or port; an IPv6 address goes in brackets, as in http://[::1]:3000", quote(text))
-	case parsed.Port() == "" && traits.defaultPort == "":
+	case parsed.Port() == "" && (traits.defaultPort == "" || network == RDMA):
 		return Server{}, fmt.Errorf("%s needs a port, because %s has no default", quote(text), scheme)
 	}
 	host, err := parseHostName(parsed.Hostname())
@@ -217,7 +222,7 @@ func parseServerURL(text string) (Server, error) {
 	if strings.HasSuffix(parsed.Hostname(), ".") {
 		host += "." // the resolver must not try its search domains
 	}
-	server.Address = Address{"tcp", net.JoinHostPort(host, strconv.Itoa(port))}
+	server.Address = Address{network, net.JoinHostPort(host, strconv.Itoa(port))}
 	return server, err
 }
 

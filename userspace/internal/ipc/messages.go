@@ -37,7 +37,8 @@ type Snapshot struct {
 	Workers int
 	// TicketKeys seal TLS session tickets, the newest first.
 	TicketKeys [][32]byte
-	// Sockets holds every socket of every address. An address's list only ever grows at its end.
+	// Sockets holds every socket of every address. An address's list only ever grows at its end. An RDMA
+	// address has none: its listener cannot pass between processes, so the engine opens it.
 	Sockets map[config.Address][]*Descriptor
 	// ACMEFolder is nil unless the configuration names an issuer.
 	ACMEFolder *Descriptor
@@ -76,8 +77,11 @@ type Report struct {
 	TCP         report.TCPStats        `json:"tcp"`
 	Hub         report.HubStats        `json:"hub"`
 	RPC         report.RPCStats        `json:"rpc"`
+	RDMA        report.RDMAStats       `json:"rdma"`
 	Connections report.ConnectionStats `json:"connections"`
 	Abuse       map[string]uint64      `json:"abuse"`
+	// Unopened counts the RDMA addresses that do not accept. Warnings says why.
+	Unopened int `json:"unopened"`
 	// Certificates are those that ACME keeps.
 	Certificates []report.Certificate `json:"certificates"`
 }

@@ -28,6 +28,7 @@ type Stats struct {
 	TCP         *TCPStats        `json:"tcp"`
 	Hub         *HubStats        `json:"hub"`
 	RPC         *RPCStats        `json:"rpc"`
+	RDMA        *RDMAStats       `json:"rdma"`
 }
 
 // NewStats returns counters at zero, with every fixed reason present.

@@ -26,6 +26,10 @@ type UpstreamServer struct {
 	Failures uint64 `json:"failures"`
 	// Error says why the server is not healthy.
 	Error string `json:"error"`
+	// Transport is what new connections use: "tcp", "unix" or "rdma".
+	Transport string `json:"transport"`
+	// Fallback says why an RDMA server is reached over TCP.
+	Fallback string `json:"fallback"`
 }
 
 // DrainRequest takes one server of an upstream out, or back in.

@@ -28,10 +28,13 @@ func (s *service) drain(stopping context.Context) {
 	if stopping.Err() == nil {
 		go callAfter(patience, s.settings.DrainTimeout, giveUp)
 	}
+	context.AfterFunc(patience, s.fabric.Abort)
+	s.fabric.Drain(patience) // first, because its clients need the engine to dial
 	if err := s.engine.Shutdown(patience); err != nil {
 		s.logger.Warn("the time to drain ran out, so the remaining connections were reset")
 	}
 	s.router.Close()
+	s.fabric.Close()
 }
 
 // callAfter calls f after the timeout, unless ctx ends first. A timeout of zero never ends.

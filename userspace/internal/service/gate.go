@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/stream"
 	"github.com/cutwater/cutwater/userspace/engine"
 	"github.com/cutwater/cutwater/userspace/internal/bans"
 	"github.com/cutwater/cutwater/userspace/internal/config"
@@ -21,6 +22,13 @@ const (
 	// Workers share a shard only when there are more of them than this.
 	gateShards = 64
 )
+
+// A clientConn was accepted by the engine, or over RDMA.
+type clientConn interface {
+	stream.Conn
+	RemoteAddrPort() netip.AddrPort
+	LocalAddrPort() netip.AddrPort
+}
 
 // A gate keeps banned and listed sources out: it refuses their connections, and resets those that are
 // open. It holds the others to their quotas.
@@ -35,9 +43,9 @@ type gate struct {
 
 type gateShard struct {
 	mu   sync.Mutex
-	open map[*engine.Conn]*claim // nil for a connection that no quota counts
+	open map[clientConn]*claim // nil for a connection that no quota counts
 	// relayed holds the clients that PROXY headers named on listeners that do not speak HTTP.
-	relayed map[*engine.Conn]netip.Addr
+	relayed map[clientConn]netip.Addr
 	_       [40]byte // fills the cache line
 }
 
@@ -45,8 +53,8 @@ func newGate(quotas *quotas) *gate {
 	g := &gate{quotas: quotas, changed: make(chan struct{}, 1)}
 	g.lists.Store(&sharedLists{})
 	for i := range g.shards {
-		g.shards[i].open = map[*engine.Conn]*claim{}
-		g.shards[i].relayed = map[*engine.Conn]netip.Addr{}
+		g.shards[i].open = map[clientConn]*claim{}
+		g.shards[i].relayed = map[clientConn]netip.Addr{}
 	}
 	return g
 }
@@ -94,7 +102,7 @@ func (g *gate) Denied(address netip.Addr) bool {
 }
 
 // admit resets the connection of a source that is denied or over a quota. Any other must later leave.
-func (g *gate) admit(conn *engine.Conn) bool {
+func (g *gate) admit(conn clientConn) bool {
 	// It is listed before it is checked, so that a ban in between is found by the sweep.
 	source := conn.RemoteAddrPort().Addr()
 	if !g.list(conn, source) {
@@ -109,13 +117,13 @@ func (g *gate) admit(conn *engine.Conn) bool {
 
 // admitRelayed holds the client that a trusted proxy names to the quotas. The proxy itself has none.
 // A denied client stays, since the router answers each of its requests with 403.
-func (g *gate) admitRelayed(conn *engine.Conn, client netip.Addr) bool {
+func (g *gate) admitRelayed(conn clientConn, client netip.Addr) bool {
 	g.leave(conn)
 	return g.list(conn, client)
 }
 
 // watchRelayed resets the connection if the client that a trusted proxy names is denied, now or later.
-func (g *gate) watchRelayed(conn *engine.Conn, client netip.Addr) bool {
+func (g *gate) watchRelayed(conn clientConn, client netip.Addr) bool {
 	shard := g.shardOf(conn)
 	shard.mu.Lock()
 	shard.relayed[conn] = client
@@ -128,7 +136,7 @@ func (g *gate) watchRelayed(conn *engine.Conn, client netip.Addr) bool {
 }
 
 // list records a connection, or resets it if its source is over a quota.
-func (g *gate) list(conn *engine.Conn, source netip.Addr) bool {
+func (g *gate) list(conn clientConn, source netip.Addr) bool {
 	var claimed *claim
 	if g.quotas.exist() && source.IsValid() && !g.Exempt(source) && !g.Denied(source) {
 		var admitted bool
@@ -145,7 +153,7 @@ func (g *gate) list(conn *engine.Conn, source netip.Addr) bool {
 }
 
 // leave forgets a connection, and reports whether it was still listed.
-func (g *gate) leave(conn *engine.Conn) bool {
+func (g *gate) leave(conn clientConn) bool {
 	shard := g.shardOf(conn)
 	shard.mu.Lock()
 	claimed, listed := shard.open[conn]
@@ -158,14 +166,14 @@ func (g *gate) leave(conn *engine.Conn) bool {
 	return listed
 }
 
-func (g *gate) evict(conn *engine.Conn) {
+func (g *gate) evict(conn clientConn) {
 	if g.leave(conn) {
 		g.denied.Add(1)
 	}
 	_ = conn.Abort() // it fails only if the connection has ended anyway
 }
 
-func (g *gate) shardOf(conn *engine.Conn) *gateShard {
+func (g *gate) shardOf(conn clientConn) *gateShard {
 	return &g.shards[engine.WorkerIndex(conn.Context())%gateShards]
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/cutwater/cutwater/protocols/http1"
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/engine"
+	"github.com/cutwater/cutwater/userspace/internal/fabric"
 	"github.com/cutwater/cutwater/userspace/internal/rpcproxy"
 )
 
@@ -19,20 +20,28 @@ const unroutedStall = time.Minute
 // reload: each request goes to the site that is current when it arrives.
 type listener struct {
 	service *service
+	// It has either sockets or rdma.
 	sockets *engine.Listener
+	rdma    *fabric.Listener
 	adopted int // how many of the address's sockets it has
 	web     atomic.Pointer[webServers]
 	rpc     rpcproxy.Server
 	site    atomic.Pointer[site]
 }
 
-func (s *service) newListener(files []*os.File) (*listener, error) {
+func (s *service) newListener() *listener {
+	l := &listener{service: s}
+	l.web.Store(l.newWebServers())
+	return l
+}
+
+func (s *service) listenOn(files []*os.File) (*listener, error) {
 	sockets, err := s.engine.Adopt(files...)
 	if err != nil {
 		return nil, err
 	}
-	l := &listener{service: s, sockets: sockets, adopted: len(files)}
-	l.web.Store(l.newWebServers())
+	l := s.newListener()
+	l.sockets, l.adopted = sockets, len(files)
 	return l, nil
 }
 
@@ -59,24 +68,40 @@ func (l *listener) serve(next *site) {
 	l.web.Load().setTimeouts(http1.Timeouts{Header: next.timeouts.Header, Idle: next.timeouts.Idle, Stall: unroutedStall})
 	l.rpc.Switch(next.rpc)
 	if l.site.Swap(next) == nil {
-		go l.sockets.Serve(l.serveConnection) //nolint:errcheck // it ends only because the listener is closed
+		l.startAccepting()
+	}
+}
+
+func (l *listener) startAccepting() {
+	if l.rdma != nil {
+		l.rdma.Start(func(conn *fabric.Conn) { l.serveConnection(conn) })
+		return
+	}
+	go l.sockets.Serve(func(conn *engine.Conn) { l.serveConnection(conn) }) //nolint:errcheck // it ends only because the listener is closed
+}
+
+func (l *listener) stopAccepting() {
+	if l.rdma != nil {
+		l.rdma.Close()
+	} else {
+		l.sockets.Close()
 	}
 }
 
 // drain stops accepting, and asks clients to take their next requests elsewhere.
 func (l *listener) drain() {
-	l.sockets.Close()
+	l.stopAccepting()
 	l.web.Load().drain()
 }
 
 // close is drain that waits for no idle connection. Requests in progress finish.
 func (l *listener) close() {
-	l.sockets.Close()
+	l.stopAccepting()
 	l.web.Load().closeIdle()
 	l.rpc.Switch(nil)
 }
 
-func (l *listener) serveConnection(conn *engine.Conn) {
+func (l *listener) serveConnection(conn clientConn) {
 	if !l.service.gate.admit(conn) {
 		return
 	}

@@ -10,14 +10,13 @@ import (
 
 	"github.com/cutwater/cutwater/internal/stream"
 	"github.com/cutwater/cutwater/protocols/tls"
-	"github.com/cutwater/cutwater/userspace/engine"
 	"github.com/cutwater/cutwater/userspace/internal/proxyproto"
 	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
 // open runs what comes before the site's protocol, under one header timeout: the PROXY protocol, then TLS. It
 // returns the protocol that TLS chose, or no connection if the client got no further.
-func (l *listener) open(conn *engine.Conn, current *site) (opened net.Conn, protocol string) {
+func (l *listener) open(conn clientConn, current *site) (opened net.Conn, protocol string) {
 	if !current.proxyProtocol && current.tls == nil {
 		return conn, ""
 	}
@@ -38,7 +37,7 @@ func (l *listener) open(conn *engine.Conn, current *site) (opened net.Conn, prot
 }
 
 // relay reads the PROXY header of a trusted peer. The directory of a Unix socket says who is trusted.
-func (l *listener) relay(conn *engine.Conn, current *site) stream.Conn {
+func (l *listener) relay(conn clientConn, current *site) stream.Conn {
 	gate, peer := l.service.gate, conn.RemoteAddrPort().Addr()
 	if peer.IsValid() && !gate.Trusted(peer) {
 		gate.evict(conn)
@@ -59,7 +58,7 @@ func (l *listener) relay(conn *engine.Conn, current *site) stream.Conn {
 	case current.streams != nil && !gate.watchRelayed(conn, client.Addr()):
 		return nil
 	}
-	return &relayedConn{Conn: conn, client: client, local: local}
+	return &relayedConn{clientConn: conn, client: client, local: local}
 }
 
 func (l *listener) secure(transport stream.Conn, current *site) (net.Conn, string) {
@@ -88,7 +87,7 @@ func negotiated(session *tls.Conn) string { return session.ConnectionState().Neg
 
 // A relayedConn has the addresses that a PROXY header gave.
 type relayedConn struct {
-	*engine.Conn
+	clientConn
 	client, local netip.AddrPort
 }
 
@@ -98,4 +97,4 @@ func (c *relayedConn) RemoteAddr() net.Addr           { return net.TCPAddrFromAd
 func (c *relayedConn) LocalAddr() net.Addr            { return net.TCPAddrFromAddrPort(c.local) }
 
 // Unwrap lets a relay splice from the socket.
-func (c *relayedConn) Unwrap() stream.Conn { return c.Conn }
+func (c *relayedConn) Unwrap() stream.Conn { return c.clientConn }

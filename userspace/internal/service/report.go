@@ -42,6 +42,7 @@ func (s *service) report() *ipc.Report {
 	if problem := s.log.Warning(); problem != "" {
 		r.Warnings = append(r.Warnings, report.Warning{Code: "access_log", Message: problem})
 	}
+	s.describeRDMA(r)
 	s.issuance.describe(r)
 	return r
 }

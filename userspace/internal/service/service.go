@@ -18,6 +18,7 @@ import (
 	"github.com/cutwater/cutwater/userspace/engine"
 	"github.com/cutwater/cutwater/userspace/internal/accesslog"
 	"github.com/cutwater/cutwater/userspace/internal/config"
+	"github.com/cutwater/cutwater/userspace/internal/fabric"
 	"github.com/cutwater/cutwater/userspace/internal/ipc"
 	"github.com/cutwater/cutwater/userspace/internal/router"
 	"github.com/cutwater/cutwater/userspace/internal/rpcproxy"
@@ -36,6 +37,7 @@ const garbagePercent = 33
 type service struct {
 	link         *ipc.EngineEnd
 	logger       *slog.Logger
+	fabric       *fabric.Fabric
 	gate         *gate
 	news         chan ipc.Event
 	abuse        *abuseMonitor
@@ -46,14 +48,15 @@ type service struct {
 	drained []upstream.Name // only the goroutine that runs commands uses it
 
 	// The first snapshot makes these. Only the goroutine that runs commands changes them.
-	engine    *engine.Engine
-	router    *router.Router
-	tcp       *tcpproxy.Proxy
-	rpc       *rpcproxy.Proxy
-	issuance  issuing
-	settings  config.Engine
-	logging   config.AccessLog
-	listeners map[config.Address]*listener
+	engine     *engine.Engine
+	router     *router.Router
+	tcp        *tcpproxy.Proxy
+	rpc        *rpcproxy.Proxy
+	issuance   issuing
+	settings   config.Engine
+	logging    config.AccessLog
+	listeners  map[config.Address]*listener
+	configured bool
 }
 
 // Main serves until the supervisor hangs up or SIGTERM arrives, then drains.
@@ -84,6 +87,7 @@ func newService(link *ipc.EngineEnd, logger *slog.Logger) *service {
 	s := &service{
 		link:      link,
 		logger:    logger,
+		fabric:    fabric.New(logger),
 		log:       accesslog.New(logger),
 		news:      make(chan ipc.Event, newsBacklog),
 		listeners: map[config.Address]*listener{},

@@ -32,6 +32,9 @@ func (s *service) apply(snapshot *ipc.Snapshot) error {
 	}
 	listeners, err := s.adoptSockets(snapshot)
 	if err == nil {
+		err = s.openRDMA(snapshot.Config.Listeners, listeners)
+	}
+	if err == nil {
 		err = s.engine.Resize(snapshot.Workers)
 	}
 	if err == nil {
@@ -50,7 +53,7 @@ func (s *service) apply(snapshot *ipc.Snapshot) error {
 	}
 	closeListenersExcept(s.listeners, listeners)
 	s.router.Activate(table)
-	s.listeners, s.settings = listeners, snapshot.Config.Engine
+	s.listeners, s.settings, s.configured = listeners, snapshot.Config.Engine, true
 	return nil
 }
 
@@ -66,7 +69,7 @@ func (s *service) startEngine(snapshot *ipc.Snapshot) (err error) {
 		return err
 	}
 	s.router = router.New(router.Host{
-		Dial:      s.engine.DialContext,
+		Dial:      s.dial,
 		Worker:    engine.WorkerIndex,
 		Logger:    s.logger,
 		Sources:   s.gate,
@@ -95,7 +98,7 @@ func (s *service) adoptSockets(snapshot *ipc.Snapshot) (map[config.Address]*list
 		}
 		l := s.listeners[address]
 		if l == nil {
-			l, err = s.newListener(files)
+			l, err = s.listenOn(files)
 		} else {
 			err = l.adopt(files)
 		}

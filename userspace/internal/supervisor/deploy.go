@@ -73,6 +73,9 @@ func (s *supervisor) deploy(next *deployment) (err error) {
 	}
 
 	serving := s.engine.Load()
+	if next.config.UsesRDMA() {
+		liftMemlock(serving)
+	}
 	engine := serving
 	if serving == nil || !serving.suits(next.config.Engine) {
 		if engine, err = s.startEngine(next.config.Engine); err != nil {

@@ -33,6 +33,9 @@ func (s socketSet) extend(listeners []config.Listener, workers int) (socketSet, 
 	next := socketSet{}
 	for _, listener := range listeners {
 		for _, address := range listener.Addresses {
+			if address.IsRDMA() {
+				continue // the engine opens it
+			}
 			next[address] = slices.Clone(s[address])
 			wanted := workers
 			if address.Network == "unix" {

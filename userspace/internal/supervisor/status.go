@@ -43,7 +43,7 @@ func (s *supervisor) Status() (report.Status, error) {
 	status.Warnings = append(status.Warnings, answer.Warnings...)
 	status.Certificates = append(status.Certificates, answer.Certificates...)
 	status.Warnings = append(status.Warnings, certs.ExpiryWarnings(answer.Certificates, time.Now())...)
-	status.Ready = allAttached(current.config.Interfaces, status.Interfaces)
+	status.Ready = answer.Unopened == 0 && allAttached(current.config.Interfaces, status.Interfaces)
 	return status, nil
 }
 
@@ -58,6 +58,7 @@ func (s *supervisor) Stats() (report.Stats, error) {
 		stats.Hub = &answer.Hub
 		stats.TCP = &answer.TCP
 		stats.RPC = &answer.RPC
+		stats.RDMA = &answer.RDMA
 	}
 	return stats, nil
 }

@@ -10,18 +10,20 @@ const (
 	maxNamedSweeps = int64(30 * time.Second / sweepInterval)
 )
 
-// An age holds the server's count of sweeps when a connection was opened, and last used.
-type age struct{ opened, used int64 }
+// An age holds the server's count of sweeps when a connection was opened, and last used,
+// and its count of returns to RDMA before the connection was dialed.
+type age struct{ opened, used, returns int64 }
 
 func (s *server) newAge() age {
 	now := s.sweeps.Load()
-	return age{now, now}
+	return age{now, now, s.detour.returns.Load()}
 }
 
 // outlived reports whether a connection should get no more requests.
 func (s *server) outlived(a age) bool {
 	now := s.sweeps.Load()
-	return s.retired.Load() || now-a.used >= maxIdleSweeps || s.named && now-a.opened >= maxNamedSweeps
+	return s.retired.Load() || now-a.used >= maxIdleSweeps || s.named && now-a.opened >= maxNamedSweeps ||
+		a.returns != s.detour.returns.Load()
 }
 
 func (s *server) sweep() {

@@ -103,6 +103,7 @@ func (s *server) openAside(ctx context.Context, call *Call, use purpose) (x *exc
 
 // open makes a new connection, and returns its first exchange.
 func (s *server) open(ctx context.Context, call Call, use purpose) (*exchange, error) {
+	born := s.newAge()
 	conn, err := s.dial(ctx, call)
 	if err != nil {
 		return nil, err
@@ -114,9 +115,9 @@ func (s *server) open(ctx context.Context, call Call, use purpose) (*exchange, e
 		}
 	}
 	if multiplexed {
-		return s.startHTTP2(ctx, conn, call.Worker, use)
+		return s.startHTTP2(ctx, conn, call.Worker, use, born)
 	}
-	c := &connection{ClientConn: http1.NewClientConn(conn), server: s, age: s.newAge()}
+	c := &connection{ClientConn: http1.NewClientConn(conn), server: s, age: born}
 	if use.pooled {
 		c.home = s.idle.of(call.Worker)
 	}
@@ -124,7 +125,7 @@ func (s *server) open(ctx context.Context, call Call, use purpose) (*exchange, e
 }
 
 func (s *server) dial(ctx context.Context, call Call) (net.Conn, error) {
-	conn, err := s.pools.dial(ctx, s.address.Network, s.address.Address)
+	conn, err := s.reach(ctx)
 	if err != nil || s.proxyProtocol == 0 {
 		return conn, err
 	}
@@ -153,7 +154,7 @@ func (s *server) handshake(ctx context.Context, conn net.Conn, use purpose) (_ n
 	return secure, multiplexed, nil
 }
 
-func (s *server) startHTTP2(ctx context.Context, conn net.Conn, worker int, use purpose) (*exchange, error) {
+func (s *server) startHTTP2(ctx context.Context, conn net.Conn, worker int, use purpose, born age) (*exchange, error) {
 	scheme := "http"
 	if s.secure {
 		scheme = "https"
@@ -166,7 +167,7 @@ func (s *server) startHTTP2(ctx context.Context, conn net.Conn, worker int, use 
 		client.Close()
 		return nil, errNoStreams
 	}
-	c := &sharedConn{ClientConn: client, server: s, users: 1, age: s.newAge()}
+	c := &sharedConn{ClientConn: client, server: s, users: 1, age: born}
 	if use.pooled {
 		s.shared.of(worker).add(c)
 	}

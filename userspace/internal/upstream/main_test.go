@@ -59,6 +59,9 @@ func (f *farm) dial(ctx context.Context, network, address string) (_ net.Conn, e
 			return nil, err
 		}
 	}
+	if network == config.RDMA {
+		network = "tcp"
+	}
 	return new(net.Dialer).DialContext(ctx, network, address)
 }
 

@@ -91,6 +91,7 @@ func (m *member) describe() report.UpstreamServer {
 		Requests: uint64(total),
 		Failures: m.failures.Load(),
 	}
+	described.Transport, described.Fallback = m.server.transport()
 	if cause := m.health.whyDown(); cause != nil {
 		described.Healthy, described.Error = false, cause.Error()
 	}

@@ -28,7 +28,8 @@ type Pools struct {
 	logger   *slog.Logger
 	failures atomic.Uint64
 
-	stop       context.CancelFunc // ends the sweeps
+	running    context.Context
+	stop       context.CancelFunc // ends the sweeps, and the retries of RDMA
 	background sync.WaitGroup
 	active     atomic.Pointer[Set]
 
@@ -40,7 +41,7 @@ type Pools struct {
 // NewPools returns pools with no active set. The caller must close them.
 func NewPools(dial DialFunc, logger *slog.Logger) *Pools {
 	ctx, stop := context.WithCancel(context.Background())
-	p := &Pools{dial: dial, logger: logger, stop: stop}
+	p := &Pools{dial: dial, logger: logger, running: ctx, stop: stop}
 	p.active.Store(&Set{})
 	p.background.Go(func() { p.sweepUntil(ctx.Done()) })
 	return p
@@ -142,6 +143,9 @@ func (p *Pools) sweep() {
 	set := p.active.Load()
 	for _, server := range set.servers {
 		server.sweep()
+		if server.detour.cause.Load() != nil {
+			p.background.Go(func() { server.retryRDMA(p.running) })
+		}
 	}
 	for _, m := range set.members {
 		m.health.sweep()

@@ -21,6 +21,7 @@ type server struct {
 	tls   *tls.Config // offers HTTP/1.1 alone; nil unless secure
 	log   failureLog
 
+	detour     detour
 	choseHTTP1 atomic.Bool // when it was last offered HTTP/2
 	retired    atomic.Bool
 	sweeps     atomic.Int64

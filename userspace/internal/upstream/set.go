@@ -24,6 +24,7 @@ type Set struct {
 // of TLS files, so a connection verified under an old CA does not outlive it.
 type identity struct {
 	address              config.Address
+	fallback             string
 	protocol             string
 	proxyProtocol        int
 	secure, skipVerify   bool
@@ -70,7 +71,7 @@ func (b *builder) record(name Name) *record {
 }
 
 func (b *builder) server(source config.Server, upstream config.Upstream) (*server, error) {
-	id := identity{address: source.Address, protocol: source.Protocol, proxyProtocol: upstream.ProxyProtocol}
+	id := identity{address: source.Address, fallback: source.Fallback, protocol: source.Protocol, proxyProtocol: upstream.ProxyProtocol}
 	settings := upstream.TLS
 	if source.TLS {
 		id.secure, id.skipVerify, id.serverName = true, settings.SkipVerify, source.ServerName
@@ -80,7 +81,7 @@ func (b *builder) server(source config.Server, upstream config.Upstream) (*serve
 	}
 	s := cmp.Or(b.next.servers[id], b.previous.servers[id])
 	if s == nil {
-		s = &server{identity: id, pools: b.pools, named: isNamed(source.Address)}
+		s = &server{identity: id, pools: b.pools, named: isNamed(source)}
 		if source.TLS {
 			var err error
 			if s.tls, err = b.clientTLS(source.ServerName, settings); err != nil {
@@ -92,9 +93,12 @@ func (b *builder) server(source config.Server, upstream config.Upstream) (*serve
 	return s, nil
 }
 
-func isNamed(address config.Address) bool {
-	_, err := netip.ParseAddrPort(address.Address)
-	return address.Network != "unix" && err != nil
+func isNamed(source config.Server) bool {
+	holdsName := func(address string) bool {
+		_, err := netip.ParseAddrPort(address)
+		return address != "" && err != nil
+	}
+	return source.Address.Network != "unix" && holdsName(source.Address.Address) || holdsName(source.Fallback)
 }
 
 func (b *builder) clientTLS(serverName string, settings config.UpstreamTLS) (*tls.Config, error) {

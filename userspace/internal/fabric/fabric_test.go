@@ -1,0 +1,121 @@
+package fabric
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// overTCP returns a fabric that needs no device. The end-to-end tests give it one.
+func overTCP(t *testing.T) *Fabric {
+	f := New(slog.New(slog.DiscardHandler))
+	f.listen = func(address string) (net.Listener, error) { return net.Listen("tcp", address) }
+	t.Cleanup(func() { f.Drain(context.Background()); f.Close() })
+	return f
+}
+
+func start(t *testing.T, f *Fabric, handle func(*Conn)) (*Listener, *net.TCPConn) {
+	l := f.Listen("127.0.0.1:0")
+	address := l.current.Addr().String()
+	l.Start(handle)
+	client := must(net.Dial("tcp", address))
+	t.Cleanup(func() { l.Close(); client.Close() })
+	return l, client.(*net.TCPConn)
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(30 * time.Second); !holds(); time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("waited in vain for " + what)
+		}
+	}
+}
+
+func TestAListenerWaitsForItsAddressAndOutlivesItsDevice(t *testing.T) {
+	rival := must(net.Listen("tcp", "127.0.0.1:0"))
+	address := rival.Addr().String()
+	l := overTCP(t).Listen(address)
+	defer l.Close()
+	l.Start(func(c *Conn) { _, _ = io.WriteString(c, "hello") })
+	if err := l.Problem(); !errors.Is(err, syscall.EADDRINUSE) {
+		t.Fatalf("the problem is %v", err)
+	}
+	for lost := rival; ; lost = l.open() {
+		lost.Close()
+		eventually(t, "an answer", func() bool {
+			conn, err := net.Dial("tcp", address)
+			if err != nil {
+				return false
+			}
+			defer conn.Close()
+			text, _ := io.ReadAll(conn)
+			return string(text) == "hello" && l.Problem() == nil
+		})
+		if lost != rival {
+			return
+		}
+	}
+}
+
+func TestBytesAndConnectionsAreCounted(t *testing.T) {
+	f := overTCP(t)
+	_, client := start(t, f, func(c *Conn) { _, _ = c.ReadFrom(io.MultiReader(c, strings.NewReader("!"))) })
+	must(io.WriteString(client, "hello"))
+	if err := client.CloseWrite(); err != nil {
+		t.Fatal(err)
+	}
+	if text := must(io.ReadAll(client)); string(text) != "hello!" {
+		t.Errorf("got %q", text)
+	}
+	eventually(t, "the connection to be forgotten", func() bool { return f.Stats().Open == 0 })
+	if n := f.Stats(); n.Accepted != 1 || n.BytesReceived != 5 || n.BytesSent != 6 {
+		t.Errorf("got %+v", n)
+	}
+}
+
+func TestAPanicResetsItsConnectionAlone(t *testing.T) {
+	f := overTCP(t)
+	_, client := start(t, f, func(c *Conn) { _ = c.WaitReadable(); panic("broken") })
+	must(client.Write([]byte{0}))
+	if _, err := io.ReadAll(client); !errors.Is(err, syscall.ECONNRESET) || f.Panics() != 1 {
+		t.Errorf("got %v after %d panics", err, f.Panics())
+	}
+}
+
+func TestAbortEndsWhatADrainWaitsFor(t *testing.T) {
+	f, begun := overTCP(t), make(chan struct{})
+	l, client := start(t, f, func(c *Conn) {
+		close(begun)
+		_ = c.WaitReadable()
+		<-c.Context().Done()
+	})
+	<-begun
+	l.Close()
+	brief, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
+	defer cancel()
+	if f.Drain(brief); brief.Err() == nil {
+		t.Error("the drain did not wait for the handler")
+	}
+	f.Abort()
+	if _, err := io.ReadAll(client); !errors.Is(err, syscall.ECONNRESET) {
+		t.Errorf("got %v", err)
+	}
+}

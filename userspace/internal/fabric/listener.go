@@ -1,0 +1,128 @@
+package fabric
+
+import (
+	"net"
+	"runtime/debug"
+	"sync"
+	"time"
+)
+
+// The pause before a listener is opened again doubles between these. It starts short because a
+// replaced engine frees its addresses within moments.
+const (
+	firstPause   = 20 * time.Millisecond
+	longestPause = 2 * time.Second
+)
+
+// A Listener keeps one address open. While it cannot, for want of a device or because another process
+// holds the port, it keeps trying.
+type Listener struct {
+	fabric  *Fabric
+	address string
+	closed  chan struct{}
+
+	mu      sync.Mutex
+	current net.Listener // nil while there is a problem, and once closed
+	problem error
+}
+
+// Listen makes a first attempt to open "host:port". Problem tells how that went.
+func (f *Fabric) Listen(address string) *Listener {
+	l := &Listener{fabric: f, address: address, closed: make(chan struct{})}
+	l.current, l.problem = f.listen(address)
+	return l
+}
+
+// Problem says why the listener does not accept, or is nil.
+func (l *Listener) Problem() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.problem
+}
+
+// Start runs handle on a new goroutine for each connection, and closes the connection when it returns.
+func (l *Listener) Start(handle func(*Conn)) {
+	l.fabric.serving.Go(func() {
+		for pause := firstPause; ; pause = min(2*pause, longestPause) {
+			if opened := l.open(); opened != nil {
+				l.fail(l.accept(opened, handle))
+			}
+			select {
+			case <-l.closed:
+				return
+			case <-time.After(pause):
+			}
+		}
+	})
+}
+
+// open returns nil if the address cannot be had yet, or the listener is closed.
+func (l *Listener) open() net.Listener {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.current == nil && !l.isClosed() {
+		if l.current, l.problem = l.fabric.listen(l.address); l.problem == nil {
+			l.fabric.logger.Info("listening on RDMA", "address", l.address)
+		}
+	}
+	return l.current
+}
+
+func (l *Listener) accept(opened net.Listener, handle func(*Conn)) error {
+	for {
+		conn, err := opened.Accept()
+		if err != nil {
+			return err
+		}
+		l.fabric.accepted.Add(1)
+		c := l.fabric.adopt(conn)
+		l.fabric.serving.Go(func() { l.fabric.serve(c, handle) })
+	}
+}
+
+func (f *Fabric) serve(c *Conn, handle func(*Conn)) {
+	defer c.Close()
+	defer func() {
+		if value := recover(); value != nil {
+			f.logger.Error("a panic ended a connection", "peer", c.remote, "panic", value, "stack", string(debug.Stack()))
+			f.panics.Add(1)
+			_ = c.Abort() // it fails only if the connection has ended anyway
+		}
+	}()
+	handle(c)
+}
+
+// fail gives up a listener that no longer accepts, as after its device's removal.
+func (l *Listener) fail(cause error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.current != nil {
+		l.current.Close()
+		l.current, l.problem = nil, cause
+		l.fabric.logger.Warn("an RDMA listener failed, and is opened again when it can be", "address", l.address, "error", cause)
+	}
+}
+
+// Close frees the address. Connections that were handed out go on.
+func (l *Listener) Close() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.isClosed() {
+		return net.ErrClosed
+	}
+	close(l.closed)
+	opened := l.current
+	if l.current = nil; opened == nil {
+		return nil
+	}
+	return opened.Close()
+}
+
+func (l *Listener) isClosed() bool {
+	select {
+	case <-l.closed:
+		return true
+	default:
+		return false
+	}
+}

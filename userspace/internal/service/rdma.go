@@ -1,0 +1,69 @@
+package service
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+
+	"github.com/cutwater/cutwater/userspace/internal/config"
+	"github.com/cutwater/cutwater/userspace/internal/ipc"
+	"github.com/cutwater/cutwater/userspace/internal/report"
+)
+
+func (s *service) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	if network == config.RDMA {
+		return s.fabric.Dial(ctx, address)
+	}
+	return s.engine.DialContext(ctx, network, address)
+}
+
+// openRDMA adds a listener for each RDMA address. A new one that cannot be opened fails a reload. It does
+// not fail an engine's start, since the rest should serve and the engine before may still hold the port.
+func (s *service) openRDMA(wanted []config.Listener, listeners map[config.Address]*listener) error {
+	for _, settings := range wanted {
+		for _, address := range settings.Addresses {
+			if !address.IsRDMA() {
+				continue
+			}
+			if listeners[address] = s.listeners[address]; listeners[address] != nil {
+				continue
+			}
+			l := s.newListener()
+			l.rdma, listeners[address] = s.fabric.Listen(address.Address), l
+			if err := l.rdma.Problem(); err != nil && s.configured && !s.holdsRDMAPort(address) {
+				return fmt.Errorf("%s: %w", settings.Position, err)
+			}
+		}
+	}
+	return nil
+}
+
+// holdsRDMAPort reports whether one of our own listeners may be what keeps the address from opening.
+func (s *service) holdsRDMAPort(address config.Address) bool {
+	for held, l := range s.listeners {
+		if l.rdma != nil && l.rdma.Problem() == nil && held.Endpoints()[0].Port() == address.Endpoints()[0].Port() {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *service) describeRDMA(r *ipc.Report) {
+	r.RDMA = s.fabric.Stats()
+	r.Connections.Accepted += r.RDMA.Accepted
+	r.Connections.Panics += s.fabric.Panics()
+	var unopened []report.Warning
+	for _, l := range s.listeners {
+		if l.rdma == nil {
+			continue
+		}
+		if err := l.rdma.Problem(); err != nil {
+			unopened = append(unopened, report.Warning{Code: "rdma_listener", Message: err.Error()})
+		}
+	}
+	slices.SortFunc(unopened, func(a, b report.Warning) int { return strings.Compare(a.Message, b.Message) })
+	r.Unopened = len(unopened)
+	r.Warnings = slices.Concat(r.Warnings, unopened, s.router.Pools().Warnings())
+}
