@@ -97,7 +97,7 @@ func (c *Conn) Write(p []byte) (int, error) {
 	defer c.writing.Unlock()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for n := 0; ; {
+	for n := 0; ; c.writable.Wait() {
 		switch {
 		case c.closed:
 			return n, c.failed("write", net.ErrClosed)
@@ -112,9 +112,6 @@ func (c *Conn) Write(p []byte) (int, error) {
 		c.send()
 		if n == len(p) {
 			return n, nil
-		}
-		if c.down == nil { // send may just have failed
-			c.writable.Wait()
 		}
 	}
 }

@@ -71,12 +71,11 @@ func noise(size int) []byte {
 	return p
 }
 
-// A spy sees a connection's posts, and can refuse or delay them.
+// A spy sees a connection's posts, and can delay them.
 type spy struct {
 	link
 	posts  atomic.Int64
 	probes chan struct{}
-	refuse error
 	hold   bool
 	held   []rsocket.Write
 }
@@ -89,19 +88,16 @@ func spyOn(c *Conn) *spy {
 	return s
 }
 
-func (s *spy) post(batch []rsocket.Write) error {
+func (s *spy) post(batch []rsocket.Write) {
 	s.posts.Add(1)
-	if s.refuse != nil {
-		return s.refuse
-	}
 	if s.hold {
 		s.held = slices.Clone(batch)
-		return nil
+		return
 	}
 	if batch[0].Probe && len(s.probes) < cap(s.probes) {
 		s.probes <- struct{}{}
 	}
-	return s.link.post(batch)
+	s.link.post(batch)
 }
 
 // settle exchanges a byte each way, after which both ends have made their opening offers.
@@ -185,15 +181,6 @@ func TestFlushReportsWhatThePeerNeverTook(t *testing.T) {
 	check(t, a.SetWriteDeadline(time.Time{}))
 	check(t, b.Abort())
 	wantError(t, a.Flush(), syscall.ECONNRESET)
-}
-
-func TestFailedPostEndsALongWrite(t *testing.T) {
-	a, b := pair(t)
-	settle(t, a, b)
-	s := spyOn(a)
-	s.refuse = syscall.EIO
-	_, err := a.Write(noise(1 << 20))
-	wantError(t, err, syscall.EIO)
 }
 
 func TestEndsThatBothCloseWithFullBuffersDoNotWaitForEachOther(t *testing.T) {
@@ -281,9 +268,8 @@ func TestWritesDuringFlightShareOnePost(t *testing.T) {
 	}
 	a.mu.Lock()
 	s.hold = false
-	err := s.link.post(s.held)
+	s.link.post(s.held)
 	a.mu.Unlock()
-	check(t, err)
 	must(io.ReadFull(b, make([]byte, 1000)))
 	if posts := s.posts.Load(); posts != 2 {
 		t.Errorf("%d posts, want one for the first write and one for the rest", posts)

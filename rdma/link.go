@@ -12,14 +12,15 @@ import (
 
 // A link is a connected queue pair with its memory.
 type link interface {
-	// post starts a batch of writes. Calls never overlap with each other or with close.
-	post(batch []rsocket.Write) error
+	// post starts a batch of writes; wait tells of a failure. Calls never overlap with each other or
+	// with close.
+	post(batch []rsocket.Write)
 	// wait returns what has completed, in order and valid until the next call, with fresh receives
 	// already posted. When the link breaks, it returns all that completed before, with or ahead of
 	// the error.
 	wait(ctx context.Context) ([]completion, error)
 	// close disconnects and frees everything, the session's memory included.
-	close()
+	close() error
 }
 
 // A completion is a message from the peer, or the acknowledgement of the oldest batch.
@@ -42,9 +43,9 @@ type watchdog struct {
 	stalled      int    // periods since Close in which that did not grow
 }
 
-// newConn takes over an established link.
-func newConn(l link, session *rsocket.Session, local, remote netip.AddrPort) *Conn {
-	ctx, stop := context.WithCancel(context.Background())
+// newConn takes over an established link. The context is the parent of the one that wait gets.
+func newConn(ctx context.Context, l link, session *rsocket.Session, local, remote netip.AddrPort) *Conn {
+	ctx, stop := context.WithCancel(ctx)
 	c := &Conn{local: local, remote: remote, stop: stop, released: make(chan struct{}), session: session, link: l}
 	c.readable.L, c.writable.L = &c.mu, &c.mu
 	c.mu.Lock()
@@ -70,7 +71,7 @@ func (c *Conn) run(ctx context.Context, l link) {
 		}
 		c.unlockAndTell()
 	}
-	l.close()
+	_ = l.close() // Close has returned, or will not wait: there is nobody to tell
 	close(c.released)
 }
 
@@ -106,9 +107,7 @@ func (c *Conn) send() {
 		return
 	}
 	if batch := c.session.Batch(); len(batch) > 0 {
-		if err := c.link.post(batch); err != nil {
-			c.fail(reset(err))
-		}
+		c.link.post(batch)
 	}
 }
 

@@ -34,16 +34,16 @@ func pair(t testing.TB) (a, b *Conn) {
 	first.peer, second.peer = second, first
 	connect := func(l *memoryLink) *Conn {
 		address := netip.MustParseAddrPort("198.18.0.1:1")
-		return owned(t, newConn(l, rsocket.NewSession(l.memory, l.peer.memory.Hello()), address, address))
+		return owned(t, newConn(context.Background(), l, rsocket.NewSession(l.memory, l.peer.memory.Hello()), address, address))
 	}
 	return connect(first), connect(second)
 }
 
-func (l *memoryLink) post(batch []rsocket.Write) error {
+func (l *memoryLink) post(batch []rsocket.Write) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.cut {
-		return nil
+		return
 	}
 	for _, w := range batch {
 		copy(l.peer.memory.Inbound[w.Address:][:w.Length], l.memory.Outbound[w.Offset:])
@@ -53,7 +53,6 @@ func (l *memoryLink) post(batch []rsocket.Write) error {
 	}
 	l.done = append(l.done, completion{acknowledgement: true})
 	l.wakeBoth()
-	return nil
 }
 
 func (l *memoryLink) wakeBoth() {
@@ -80,9 +79,10 @@ func (l *memoryLink) wait(ctx context.Context) ([]completion, error) {
 	return done, nil
 }
 
-func (l *memoryLink) close() {
+func (l *memoryLink) close() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.cut, l.peer.cut = true, true
 	l.wakeBoth()
+	return nil
 }

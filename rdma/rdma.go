@@ -9,27 +9,11 @@ package rdma
 
 import (
 	"context"
+	"fmt"
 	"net"
+	"net/netip"
+	"strconv"
 )
-
-// Listen listens on "host:port". The host is an address of an RDMA device's interface, or empty
-// for all devices. Accept returns a *Conn.
-func Listen(address string) (net.Listener, error) {
-	listener, err := listen(address)
-	if err != nil {
-		return nil, &net.OpError{Op: "listen", Net: network, Addr: unresolved(address), Err: err}
-	}
-	return listener, nil
-}
-
-// Dial connects to "host:port" and returns a *Conn. The context bounds connecting only.
-func Dial(ctx context.Context, address string) (net.Conn, error) {
-	conn, err := dial(ctx, address)
-	if err != nil {
-		return nil, &net.OpError{Op: "dial", Net: network, Addr: unresolved(address), Err: err}
-	}
-	return conn, nil
-}
 
 const network = "rdma"
 
@@ -38,3 +22,27 @@ type unresolved string
 
 func (unresolved) Network() string  { return network }
 func (u unresolved) String() string { return string(u) }
+
+// resolve returns at least one address. An empty host stands for every address.
+func resolve(ctx context.Context, address string) ([]netip.AddrPort, error) {
+	host, service, err := net.SplitHostPort(address)
+	if err != nil {
+		return nil, err
+	}
+	port, err := strconv.ParseUint(service, 10, 16)
+	if err != nil {
+		return nil, fmt.Errorf("the port %q is not a number from 0 to 65535", service)
+	}
+	if host == "" {
+		host = "::"
+	}
+	if literal, err := netip.ParseAddr(host); err == nil {
+		return []netip.AddrPort{netip.AddrPortFrom(literal.Unmap(), uint16(port))}, nil
+	}
+	hosts, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+	addresses := make([]netip.AddrPort, len(hosts))
+	for index, found := range hosts {
+		addresses[index] = netip.AddrPortFrom(found.Unmap(), uint16(port))
+	}
+	return addresses, err
+}
