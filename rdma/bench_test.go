@@ -85,6 +85,8 @@ func eachTransport(b *testing.B, sizes []int, measure func(*testing.B, net.Conn,
 				conn, err := transport.dial(b.Context(), peer)
 				check(b, err)
 				defer conn.Close()
+				must(conn.Write([]byte{0})) // so that the far end is ready before timing starts
+				must(conn.Read(make([]byte, 1)))
 				b.SetBytes(int64(size))
 				b.ReportAllocs()
 				measure(b, conn, noise(size))

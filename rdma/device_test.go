@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -158,13 +159,15 @@ func TestIdleConnectionsUseNoProcessor(t *testing.T) {
 	t.Errorf("an idle second took %v", spent)
 }
 
+const childVariable = "RDMA_TEST_CHILD"
+
 // inChild runs the calling test again in a process of its own, and reports whether this is it.
 func inChild(t *testing.T, attributes *syscall.SysProcAttr) bool {
-	if os.Getenv("RDMA_TEST_CHILD") != "" {
+	if os.Getenv(childVariable) != "" {
 		return true
 	}
 	child := exec.CommandContext(t.Context(), "/proc/self/exe", "-test.run=^"+t.Name()+"$", "-test.timeout=2m")
-	child.Env, child.SysProcAttr, child.Dir = append(os.Environ(), "RDMA_TEST_CHILD=1"), attributes, "/"
+	child.Env, child.SysProcAttr, child.Dir = append(os.Environ(), childVariable+"=1"), attributes, "/"
 	if output, err := child.CombinedOutput(); err != nil {
 		t.Errorf("%v\n%s", err, output)
 	}
@@ -204,22 +207,36 @@ func run(t *testing.T, script string) {
 	}
 }
 
-// spareDevice adds a second Soft-RoCE device to the guest, which the test may break.
-func spareDevice(t *testing.T) {
-	run(t, "ip link add spare0 type veth peer name spare1; ip address add 198.18.0.1/24 dev spare0;"+
-		"ip link set spare0 up; ip link set spare1 up; rdma link add rxe1 type rxe netdev spare0")
-	t.Cleanup(func() { run(t, "ip link delete spare0") })
+// onSpareDevice adds Soft-RoCE device rxeN on spareN, at 198.18.N.1, for the test to break. It goes on
+// in a child, since removing a device ends only when every process has let go of it.
+func onSpareDevice(t *testing.T, n string) bool {
+	if os.Getenv(childVariable) == "" {
+		run(t, strings.ReplaceAll("ip link add spareN type veth peer name farN; ip address add 198.18.N.1/24 dev spareN;"+
+			"ip link set spareN up; ip link set farN up; rdma link add rxeN type rxe netdev spareN", "N", n))
+		defer run(t, "ip link delete spare"+n)
+	}
+	return inChild(t, nil)
+}
+
+func TestKeepAliveFindsAPathThatDiedInSilence(t *testing.T) {
+	if !onSpareDevice(t, "2") {
+		return
+	}
+	a, b := connect(t, listeningOn(t, "198.18.2.1"))
+	settle(t, a, b)
+	run(t, "ip address flush dev spare2")
+	if a.Readable() {
+		t.Fatal("the failure was known without a probe")
+	}
+	hurryWatchdog(a)
+	wantError(t, a.WaitReadable(), syscall.ECONNRESET)
 }
 
 func TestRemovedDeviceFailsItsConnectionsAndListeners(t *testing.T) {
-	if os.Getenv("RDMA_TEST_CHILD") == "" {
-		spareDevice(t)
-	}
-	// Removal ends only when every process has let go of the device.
-	if !inChild(t, nil) {
+	if !onSpareDevice(t, "1") {
 		return
 	}
-	listener := listeningOn(t, "198.18.0.1")
+	listener := listeningOn(t, "198.18.1.1")
 	a, b := connect(t, listener)
 	settle(t, a, b)
 	other, otherPeer := pair(t)

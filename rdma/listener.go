@@ -49,7 +49,7 @@ type listener struct {
 	refusals chan error // keeps one, so that a flood of requests cannot crowd out Accept's connections
 }
 
-// run holds handshakes side by side, so that a slow peer delays no other.
+// run holds handshakes side by side, so that one slow peer delays no other.
 func (l *listener) run() {
 	defer l.requests.Close()
 	pending := make(chan struct{}, maxPending)
@@ -62,6 +62,7 @@ func (l *listener) run() {
 		if err != nil {
 			l.report(err)
 			<-pending
+			l.pause()
 			continue
 		}
 		l.workers.Go(func() {
@@ -70,6 +71,14 @@ func (l *listener) run() {
 				l.deliver(conn)
 			}
 		})
+	}
+}
+
+// pause keeps a failure that repeats from taking a processor.
+func (l *listener) pause() {
+	select {
+	case <-time.After(10 * time.Millisecond):
+	case <-l.alive.Done():
 	}
 }
 

@@ -68,11 +68,11 @@ func TestImpossibleMessageClosesOnlyItsConnection(t *testing.T) {
 		}, rsocket.ErrProtocol},
 		"write beyond the ring": {func(p *rawPeer) {
 			p.write(1, rsocket.Region{Address: p.theirs.Buffer.Address + rsocket.MemorySize, Key: p.theirs.Buffer.Key}, []byte{1})
-			p.hangUpOnceRefused(t)
+			p.wantRefusal(t)
 		}, syscall.ECONNRESET},
 		"write into another connection's ring": {func(p *rawPeer) {
 			p.write(1, bystandersPeer.link.(*deviceLink).memory.Hello().Buffer, []byte{1})
-			p.hangUpOnceRefused(t)
+			p.wantRefusal(t)
 		}, syscall.ECONNRESET},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -86,8 +86,8 @@ func TestImpossibleMessageClosesOnlyItsConnection(t *testing.T) {
 	}
 }
 
-// hangUpOnceRefused checks that the device refused the peer's write.
-func (p *rawPeer) hangUpOnceRefused(t *testing.T) {
+// wantRefusal checks that the device refused the peer's write.
+func (p *rawPeer) wantRefusal(t *testing.T) {
 	timer := time.AfterFunc(patience, func() { p.end(nil) })
 	defer timer.Stop()
 	var err error
@@ -97,7 +97,6 @@ func (p *rawPeer) hangUpOnceRefused(t *testing.T) {
 	if err != verbs.StatusRemoteAccess { //nolint:errorlint // The status itself is the cause.
 		t.Errorf("the write ended with %v", err)
 	}
-	_ = p.endpoint.Disconnect()
 }
 
 func TestPeersFalseAddressFailsTheWrite(t *testing.T) {
