@@ -269,3 +269,94 @@ listeners: [{address: "rdma://%s", routes: [{respond: {status: 200, body: %s}}]}
 	reload("fifth", "engine: {driver: epoll}\nfirewall: {block: ["+fabricHost+"]}")
 	wantRefused()
 }
+
+func TestRDMANamesTooLittleLockableMemory(t *testing.T) {
+	host, fabric := rig.Loopback(t), freeFabricAddress()
+	cramped := host.AsOrdinaryUser().Under(rig.Program(t, "prlimit"), "--memlock=65536")
+	bridge := cramped.Cutwater(bridging, fabric, host.Serve(hello))
+	request := func(at rig.Host) *rig.Appliance {
+		address := rig.FreeAddress()
+		edge := at.Cutwater(`listeners: [{address: "%s", routes: [{proxy: "http+rdma://%s"}]}]`, address, fabric)
+		if reply, err := host.Get(address, "/"); err != nil || reply.Status != http.StatusBadGateway {
+			t.Fatalf("got %+v, %v", reply, err)
+		}
+		if countRDMA(edge).Failed != 1 {
+			t.Errorf("got %+v", countRDMA(edge))
+		}
+		return edge
+	}
+	request(host)
+	wantText(t, request(cramped).Daemon.Result().Stderr, "too little lockable memory", "LimitMEMLOCK")
+	rig.Eventually(t, "the bridge's complaint", func() bool { return strings.Contains(bridge.Daemon.Result().Stderr, "LimitMEMLOCK") })
+	if log := bridge.Daemon.Result().Stderr; strings.Contains(log, "listener failed") {
+		t.Errorf("one refusal closed the listener:\n%s", log)
+	}
+}
+
+func TestRDMAAddedByAReloadServesAndAStopLetsItsReplyFinish(t *testing.T) {
+	host, address, fabric, body := rig.Loopback(t), rig.FreeAddress(), freeFabricAddress(), noise(1<<20)
+	asked, stopping := new(atomic.Bool), make(chan struct{})
+	origin := host.Serve(func(w http.ResponseWriter, r *http.Request) {
+		asked.Store(true)
+		select {
+		case <-stopping:
+			_, _ = w.Write(body)
+		case <-r.Context().Done():
+		}
+	})
+	bridge := host.Under(rig.Program(t, "prlimit"), "--memlock=65536").Cutwater(proxying, rig.FreeAddress(), origin)
+	bridge.Configure(bridging, fabric, origin)
+	bridge.Do("reload")
+	host.Cutwater(`listeners: [{address: "%s", routes: [{proxy: "http+rdma://%s"}]}]`, address, fabric)
+
+	client := host.Connect(address, nil)
+	rig.Must(t, client.Send(rig.Request("/")))
+	rig.Eventually(t, "the request to arrive", asked.Load)
+	bridge.Daemon.Signal(syscall.SIGTERM)
+	rig.Eventually(t, "the bridge to stop accepting", func() bool { return bridge.Try("status").Status != 0 })
+	close(stopping)
+	if reply, err := client.Receive(); err != nil || reply.Body != string(body) {
+		t.Errorf("got %d bytes, %v", len(reply.Body), err)
+	}
+	if result := bridge.Daemon.Wait(); result.Status != 0 {
+		t.Errorf("%v", result)
+	}
+}
+
+func TestRDMAListenerWaitsForItsDeviceAndReportsItsRemoval(t *testing.T) {
+	const fabric = "198.18.6.1:7471"
+	host, address := rig.Loopback(t), rig.FreeAddress()
+	shell := func(script string) {
+		t.Helper()
+		if result := host.Run("sh", "-ec", script); result.Status != 0 {
+			t.Fatalf("%v", result)
+		}
+	}
+	shell("ip link add late0 type dummy; ip address add 198.18.6.1/24 dev late0; ip link set late0 up")
+	t.Cleanup(func() { shell("ip link delete late0") })
+	bridge := host.Install()
+	bridge.Configure(`listeners: [{address: ["%s", "rdma://%s"], routes: [{respond: {status: 200, body: hello}}]}]`, address, fabric)
+	daemon := host.Start(bridge.CommandLine("run", "-c", bridge.ConfigFile)...)
+	awaitWarning := func() {
+		t.Helper()
+		rig.Eventually(t, "the warning", func() bool { return strings.Contains(bridge.Try("status").Stdout, "rdma_listener") })
+		wantText(t, bridge.Try("status").Stdout, "not ready", "RDMA device")
+		wantBody(t, host, address, "hello")
+	}
+	awaitWarning()
+
+	shell("rdma link add late type rxe netdev late0; chmod 666 /dev/infiniband/*")
+	bridge.Do("status", "--wait", "20s")
+	near := rig.FreeAddress()
+	edge := host.Cutwater(`listeners: [{address: "%s", routes: [{proxy: "http+rdma://%s"}]}]`, near, fabric)
+	wantBody(t, host, near, "hello")
+
+	removal := host.Start("rdma", "link", "delete", "late") // it ends only when the engines have
+	awaitWarning()
+	if reply, err := host.Get(near, "/"); err != nil || reply.Status != http.StatusBadGateway {
+		t.Errorf("got %+v, %v", reply, err)
+	}
+	edge.Daemon.Stop(syscall.SIGTERM)
+	daemon.Stop(syscall.SIGTERM)
+	removal.Wait()
+}

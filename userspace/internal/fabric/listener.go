@@ -1,6 +1,7 @@
 package fabric
 
 import (
+	"errors"
 	"net"
 	"runtime/debug"
 	"sync"
@@ -13,6 +14,8 @@ const (
 	firstPause   = 20 * time.Millisecond
 	longestPause = 2 * time.Second
 )
+
+const warningInterval = time.Minute
 
 // A Listener keeps one address open. While it cannot, for want of a device or because another process
 // holds the port, it keeps trying.
@@ -68,9 +71,19 @@ func (l *Listener) open() net.Listener {
 	return l.current
 }
 
+// accept returns the listener's final error.
 func (l *Listener) accept(opened net.Listener, handle func(*Conn)) error {
+	var warned time.Time
 	for {
 		conn, err := opened.Accept()
+		if isRefusal(err) {
+			l.fabric.failed.Add(1)
+			if time.Since(warned) > warningInterval {
+				warned = time.Now()
+				l.fabric.logger.Warn("an RDMA client was refused", "error", err)
+			}
+			continue
+		}
 		if err != nil {
 			return err
 		}
@@ -78,6 +91,12 @@ func (l *Listener) accept(opened net.Listener, handle func(*Conn)) error {
 		c := l.fabric.adopt(conn)
 		l.fabric.serving.Go(func() { l.fabric.serve(c, handle) })
 	}
+}
+
+// isRefusal reports whether an error of Accept concerns one client, such as one that no memory could be pinned for.
+func isRefusal(err error) bool {
+	failure, ok := errors.AsType[*net.OpError](err)
+	return ok && failure.Temporary()
 }
 
 func (f *Fabric) serve(c *Conn, handle func(*Conn)) {
