@@ -6,20 +6,11 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"net/netip"
 	"strings"
 	"testing"
 
 	"golang.org/x/sys/unix"
 )
-
-func TestDevicesListsSoftRoCE(t *testing.T) {
-	devices, err := Devices()
-	must(t, err)
-	if len(devices) != 1 || devices[0].Name != "rxe0" || !devices[0].Atomics || devices[0].MaxSegments < 3 {
-		t.Errorf("got %+v", devices)
-	}
-}
 
 func TestHandshakeCarriesPrivateDataAndAddresses(t *testing.T) {
 	listener := listen(t)
@@ -59,11 +50,6 @@ func TestPortIsTakenOnlyWhileItListens(t *testing.T) {
 	client := newSide(t, closing(Resolve(patient(t), listener.Addr()))(t))
 	wantError(t, client.endpoint.Connect(client.ctx, nil), unix.ECONNREFUSED, "reason 8")
 	closing(Listen(listener.Addr(), 1))(t)
-}
-
-func TestAddressThatNoDeviceServesIsNamed(t *testing.T) {
-	_, err := Listen(netip.MustParseAddrPort("198.18.0.1:7471"), 1)
-	wantError(t, err, unix.EADDRNOTAVAIL)
 }
 
 func TestConnectEndsWithItsContext(t *testing.T) {

@@ -57,8 +57,8 @@ func describe(handle uintptr) (Device, error) {
 	}, err
 }
 
-// forgetRemovedDevices has librdmacm close the devices that are gone, which it does
-// only while listing. The kernel may be waiting for that to finish a removal.
+// forgetRemovedDevices has librdmacm close the devices that are gone, which it does only while
+// listing, and only if another device is left. The kernel may be waiting for that to finish a removal.
 func forgetRemovedDevices() {
 	if list, err := rdmaGetDevices.create(0); err == nil {
 		rdmaFreeDevices.call(list)

@@ -92,7 +92,12 @@ func dial(t *testing.T, listener *Listener, data string) (*side, *Endpoint, <-ch
 
 func connect(t *testing.T) (client, server *side) {
 	t.Helper()
-	client, request, result := dial(t, listen(t), "")
+	return connectTo(t, listen(t))
+}
+
+func connectTo(t *testing.T, listener *Listener) (client, server *side) {
+	t.Helper()
+	client, request, result := dial(t, listener, "")
 	server = newSide(t, request)
 	must(t, request.Accept(server.ctx, nil))
 	must(t, <-result)

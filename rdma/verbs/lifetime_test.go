@@ -147,6 +147,21 @@ func TestOverflowIsReportedByTheDevice(t *testing.T) {
 	wantError(t, err, faults[ibvEventCQErr])
 }
 
+// These events cannot be caused at will, so they are handed in where the device's would be.
+func TestDeviceEventsReachThePairAndWakeTheWaiter(t *testing.T) {
+	client, server := connect(t)
+	device := server.domain.device
+	device.dispatch(ibvAsyncEvent{server.handle, ibvEventQPAccessErr})
+	wantError(t, server.Err(), faults[ibvEventQPAccessErr])
+	must(t, client.Err())
+
+	woken := make(chan error)
+	go func() { _, err := client.completions.Wait(client.ctx, make([]Completion, 1)); woken <- err }()
+	eventually(t, "the wait to begin", func() bool { return len(client.completions.waiter.turn) == 1 })
+	device.dispatch(ibvAsyncEvent{eventType: ibvEventDeviceFatal})
+	wantError(t, <-woken, ErrDeviceRemoved)
+}
+
 func TestSizesBeyondTheDeviceAreNamed(t *testing.T) {
 	client, server := connect(t)
 	domain := client.domain
