@@ -21,7 +21,9 @@ import (
 
 const patience = time.Minute
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/cutwater/cutwater/rdma/verbs.listingThread"))
+}
 
 func must[T any](value T, err error) T {
 	if err != nil {

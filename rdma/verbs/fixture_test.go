@@ -20,7 +20,9 @@ const (
 	anyAccess  = RemoteWrite | RemoteRead | RemoteAtomic
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/cutwater/cutwater/rdma/verbs.listingThread"))
+}
 
 // patient bounds a wait for something that should happen.
 func patient(t *testing.T) context.Context {

@@ -15,11 +15,14 @@ type function struct {
 	name     string
 	address  uintptr
 	optional bool
+	lists    bool // it may list the devices, and so runs on the listing thread
 }
 
 var functions []*function
 
 func require(name string) *function { return declare(&function{name: name}) }
+
+func listing(name string) *function { return declare(&function{name: name, lists: true}) }
 
 func declare(f *function) *function {
 	functions = append(functions, f)
@@ -47,19 +50,19 @@ var (
 	ibvDestroySRQ         = require("ibv_destroy_srq")
 	ibvDestroyQP          = require("ibv_destroy_qp")
 
-	rdmaGetDevices          = require("rdma_get_devices")
+	rdmaGetDevices          = listing("rdma_get_devices")
 	rdmaFreeDevices         = require("rdma_free_devices")
-	rdmaCreateEventChannel  = require("rdma_create_event_channel")
+	rdmaCreateEventChannel  = listing("rdma_create_event_channel")
 	rdmaDestroyEventChannel = require("rdma_destroy_event_channel")
-	rdmaGetCMEvent          = require("rdma_get_cm_event")
+	rdmaGetCMEvent          = listing("rdma_get_cm_event")
 	rdmaAckCMEvent          = require("rdma_ack_cm_event")
-	rdmaCreateID            = require("rdma_create_id")
+	rdmaCreateID            = listing("rdma_create_id")
 	rdmaMigrateID           = require("rdma_migrate_id")
 	rdmaDestroyID           = require("rdma_destroy_id")
-	rdmaBindAddr            = require("rdma_bind_addr")
-	rdmaListen              = require("rdma_listen")
-	rdmaResolveAddr         = require("rdma_resolve_addr")
-	rdmaResolveRoute        = require("rdma_resolve_route")
+	rdmaBindAddr            = listing("rdma_bind_addr")
+	rdmaListen              = listing("rdma_listen")
+	rdmaResolveAddr         = listing("rdma_resolve_addr")
+	rdmaResolveRoute        = listing("rdma_resolve_route")
 	rdmaCreateQP            = require("rdma_create_qp")
 	rdmaConnect             = require("rdma_connect")
 	rdmaAccept              = require("rdma_accept")
@@ -80,9 +83,27 @@ func load() error {
 		return nil
 	}
 	// A lookup in librdmacm also searches what it links: libibverbs and libc.
-	err := bind("librdmacm.so.1", functions)
-	library.loaded = err == nil
-	return err
+	if err := bind("librdmacm.so.1", functions); err != nil {
+		return err
+	}
+	if _, err := os.Stat("/sys/class/infiniband_verbs"); err != nil {
+		return fmt.Errorf("%w: %s", ErrNoDevice, deviceFix)
+	}
+	library.loaded = true
+	go listingThread()
+	return nil
+}
+
+var listingCalls = make(chan func())
+
+// listingThread makes the calls that may discover a device, none of which blocks, for the rest of the process's life.
+// librdmacm 44 sorts devices by the difference of their addresses, cut to 32 bits. If two
+// come from different threads' malloc arenas it can lose them all, and then deadlocks.
+func listingThread() {
+	runtime.LockOSThread()
+	for call := range listingCalls {
+		call()
+	}
 }
 
 func bind(name string, functions []*function) error {
@@ -130,7 +151,20 @@ func (f *function) do(arguments ...uintptr) error {
 	return os.NewSyscallError(f.name, errno)
 }
 
-func (f *function) withErrno(arguments []uintptr) (uintptr, unix.Errno) {
+func (f *function) withErrno(arguments []uintptr) (result uintptr, errno unix.Errno) {
+	if !f.lists {
+		return f.onThisThread(arguments)
+	}
+	done := make(chan struct{})
+	listingCalls <- func() {
+		result, errno = f.onThisThread(arguments)
+		close(done)
+	}
+	<-done
+	return result, errno
+}
+
+func (f *function) onThisThread(arguments []uintptr) (uintptr, unix.Errno) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	errno := at[int32](invoke(errnoLocation.address, nil))
