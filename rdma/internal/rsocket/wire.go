@@ -27,7 +27,7 @@ const (
 	opCredit  = 4 << 29 // its low 16 bits are the number of the first data message that may not be sent
 	opControl = 7 << 29
 
-	messageDisconnect = opControl | 0 // the sender neither writes nor reads any more
+	messageDisconnect = opControl // the sender neither writes nor reads any more
 	messageKeepAlive  = opControl | 1
 	messageShutdown   = opControl | 2 // the sender writes no more
 )
