@@ -15,8 +15,8 @@
 // All methods may be called from several goroutines. Close wakes whoever waits,
 // with [net.ErrClosed], and may be repeated. A wait sleeps in Go's poller and takes no thread.
 //
-// libibverbs and librdmacm are opened on first use, and then keep one thread. With the build tag nordma
-// they never are, and the package returns [ErrNoLibrary].
+// libibverbs and librdmacm are opened on first use, and then keep one thread.
+// With the build tag nordma they never are, and the package returns [ErrNoLibrary].
 //
 // The package is tested on Soft-RoCE only: on no RDMA hardware, and with no GPU.
 package verbs
