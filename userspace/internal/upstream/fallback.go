@@ -23,6 +23,7 @@ type detour struct {
 }
 
 // reach connects by the transport in use, and failing that by the other, which then takes its place.
+// If that fails too, a first transport that was only slow gets the rest of the time.
 func (s *server) reach(ctx context.Context) (net.Conn, error) {
 	if s.fallback == "" {
 		return s.pools.dial(ctx, s.address.Network, s.address.Address)
@@ -35,15 +36,23 @@ func (s *server) reach(ctx context.Context) (net.Conn, error) {
 	if deadline, limited := ctx.Deadline(); limited {
 		share = min(share, time.Until(deadline)/2)
 	}
-	attempt, cancel := context.WithTimeout(ctx, share)
+	shareEnds := time.Now().Add(share)
+	attempt, cancel := context.WithDeadline(ctx, shareEnds)
 	defer cancel()
 	conn, firstErr := first(attempt)
 	if firstErr == nil || ctx.Err() != nil {
 		return conn, firstErr
 	}
-	conn, err := second(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("%w; then %w", firstErr, err)
+	wasSlow := !time.Now().Before(shareEnds)
+	conn, secondErr := second(ctx)
+	if secondErr == nil {
+		return conn, nil
+	}
+	if wasSlow && ctx.Err() == nil {
+		conn, firstErr = first(ctx)
+	}
+	if firstErr != nil {
+		return nil, fmt.Errorf("%w; then %w", firstErr, secondErr)
 	}
 	return conn, nil
 }

@@ -15,6 +15,7 @@ import (
 type fork struct {
 	*farm
 	rdmaFails, rdmaHangs, tcpFails atomic.Bool
+	tcpHangsOnce                   atomic.Bool
 	rdmaDials                      atomic.Int64
 }
 
@@ -24,6 +25,10 @@ func newFork(t *testing.T) *fork {
 	f := &fork{farm: newFarm(t, of(server))}
 	f.beforeDial = func(ctx context.Context, address string) (string, error) {
 		if address == server.Fallback {
+			if f.tcpHangsOnce.Swap(false) {
+				<-ctx.Done()
+				return "", ctx.Err()
+			}
 			if f.tcpFails.Load() {
 				return "", errors.New("no route")
 			}
@@ -108,4 +113,16 @@ func TestAClientThatLeavesCausesNoFallback(t *testing.T) {
 	}
 	f.rdmaHangs.Store(false)
 	f.want("r", "rdma", "")
+}
+
+func TestASlowFallbackGetsTheRestOfTheConnectTimeout(t *testing.T) {
+	f := newFork(t)
+	f.rdmaFails.Store(true)
+	f.tcpFails.Store(true)
+	_ = f.fail(post("/")) // starts the detour, and leaves no connection to reuse
+	f.tcpFails.Store(false)
+	f.tcpHangsOnce.Store(true)
+	if body := f.finish(f.begin(Call{ConnectTimeout: time.Minute})); body != "t" {
+		t.Errorf("got %q", body)
+	}
 }
