@@ -270,6 +270,24 @@ listeners: [{address: "rdma://%s", routes: [{respond: {status: 200, body: %s}}]}
 	wantRefused()
 }
 
+func TestRDMAListenerMovesOnItsPortOnlyToAnAddressThatWorks(t *testing.T) {
+	host, address, fabric := rig.Loopback(t), rig.FreeAddress(), freeFabricAddress()
+	const answering = `listeners: [{address: "rdma://%s", routes: [{respond: {status: 200, body: %s}}]}]`
+	at := func(ip string) string { return strings.Replace(fabric, fabricHost, ip, 1) }
+	bridge := host.Cutwater(answering, fabric, "first")
+	host.Cutwater(`listeners: [{address: "%s", protocol: tcp, routes: [{proxy: "tcp+rdma://%s"}]}]`, address, fabric)
+	for i, ip := range []string{"0.0.0.0", fabricHost} {
+		bridge.Configure(answering, at("198.19.255.1"), "wrong")
+		wantFailure(t, bridge.Try("reload"), 1, "198.19.255.1")
+
+		body := fmt.Sprint("moved", i)
+		bridge.Configure(answering, at(ip), body)
+		bridge.Do("reload")
+		bridge.Do("status", "--wait", "30s")
+		wantBody(t, host, address, body)
+	}
+}
+
 func TestRDMANamesTooLittleLockableMemory(t *testing.T) {
 	host, fabric := rig.Loopback(t), freeFabricAddress()
 	cramped := host.AsOrdinaryUser().Under(rig.Program(t, "prlimit"), "--memlock=65536")

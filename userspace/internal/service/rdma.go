@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -32,7 +33,7 @@ func (s *service) openRDMA(wanted []config.Listener, listeners map[config.Addres
 			}
 			l := s.newListener()
 			l.rdma, listeners[address] = s.fabric.Listen(address.Address), l
-			if err := l.rdma.Problem(); err != nil && s.configured && !s.holdsRDMAPort(address) {
+			if err := l.rdma.Problem(); err != nil && s.configured && !s.onlyWeHold(address.Endpoints()[0]) {
 				return fmt.Errorf("%s: %w", settings.Position, err)
 			}
 		}
@@ -40,11 +41,19 @@ func (s *service) openRDMA(wanted []config.Listener, listeners map[config.Addres
 	return nil
 }
 
-// holdsRDMAPort reports whether one of our own listeners may be what keeps the address from opening.
-func (s *service) holdsRDMAPort(address config.Address) bool {
-	for held, l := range s.listeners {
-		if l.rdma != nil && l.rdma.Problem() == nil && held.Endpoints()[0].Port() == address.Endpoints()[0].Port() {
-			return true
+// onlyWeHold reports whether all that keeps an endpoint from opening is a listener of ours, as when a
+// reload goes from one device to all, or back.
+func (s *service) onlyWeHold(wanted netip.AddrPort) bool {
+	for address, l := range s.listeners {
+		if l.rdma == nil || l.rdma.Problem() != nil {
+			continue
+		}
+		held := address.Endpoints()[0]
+		if held.Port() == wanted.Port() && (held.Addr().IsUnspecified() || wanted.Addr().IsUnspecified()) {
+			// The kernel's error does not tell such a clash from a wrong address, so any other port is tried.
+			trial := s.fabric.Listen(netip.AddrPortFrom(wanted.Addr(), 0).String())
+			defer trial.Close()
+			return trial.Problem() == nil
 		}
 	}
 	return false
