@@ -166,15 +166,16 @@ const (
 	rdmaPortSpaceTCP = 0x106
 	rdmaMaxDepth     = 0xff // as many reads and atomics in flight as both devices allow
 
-	cmAddrResolved   = 0
-	cmAddrError      = 1
-	cmRouteResolved  = 2
-	cmRouteError     = 3
-	cmConnectRequest = 4
-	cmConnectError   = 6
-	cmUnreachable    = 7
-	cmRejected       = 8
-	cmEstablished    = 9
-	cmDisconnected   = 10
-	cmDeviceRemoval  = 11
+	cmAddrResolved    = 0
+	cmAddrError       = 1
+	cmRouteResolved   = 2
+	cmRouteError      = 3
+	cmConnectRequest  = 4
+	cmConnectResponse = 5
+	cmConnectError    = 6
+	cmUnreachable     = 7
+	cmRejected        = 8
+	cmEstablished     = 9
+	cmDisconnected    = 10
+	cmDeviceRemoval   = 11
 )

@@ -72,7 +72,7 @@ var constants = map[string]int{
 	"RDMA_CM_EVENT_CONNECT_REQUEST": cmConnectRequest, "RDMA_CM_EVENT_CONNECT_ERROR": cmConnectError,
 	"RDMA_CM_EVENT_UNREACHABLE": cmUnreachable, "RDMA_CM_EVENT_REJECTED": cmRejected,
 	"RDMA_CM_EVENT_ESTABLISHED": cmEstablished, "RDMA_CM_EVENT_DISCONNECTED": cmDisconnected,
-	"RDMA_CM_EVENT_DEVICE_REMOVAL": cmDeviceRemoval,
+	"RDMA_CM_EVENT_DEVICE_REMOVAL": cmDeviceRemoval, "RDMA_CM_EVENT_CONNECT_RESPONSE": cmConnectResponse,
 }
 
 func TestLayoutsAndConstantsMatchTheHeaders(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/netip"
 	"runtime"
 	"unsafe"
@@ -158,6 +159,8 @@ func (e *Endpoint) note(event event) {
 		if e.privateData == nil {
 			e.privateData = event.privateData
 		}
+	case cmConnectResponse: // librdmacm turns it into cmEstablished if there is a queue pair
+		e.ended = fmt.Errorf("the queue pair was closed while connecting: %w", net.ErrClosed)
 	case cmDisconnected:
 		_ = rdmaDisconnect.do(e.id) // the answer; it fails if this side was first
 		e.ended = ErrDisconnected

@@ -16,6 +16,16 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+func TestConnectFailsWhenAcceptedAfterItsQueuePairClosed(t *testing.T) {
+	client, request, result := dial(t, listen(t), "")
+	must(t, client.Close())
+	server := newSide(t, request)
+	go func() { _ = request.Accept(server.ctx, nil) }() // it is never confirmed
+	if err := <-result; !errors.Is(err, net.ErrClosed) {
+		t.Errorf("Connect returned %v", err)
+	}
+}
+
 func TestPostedRegionOutlivesAWaiterThatLeft(t *testing.T) {
 	client, server := connect(t)
 	must(t, server.PostReceive(Receive{Segments: server.part(0, 8)}))
