@@ -177,6 +177,10 @@ func (c *Conn) Abort() error {
 	return c.markClosed()
 }
 
+// Released is closed once the connection holds nothing of the device. After Close, that is when what
+// was written has been delivered or given up, so a process that has closed it may then exit.
+func (c *Conn) Released() <-chan struct{} { return c.released }
+
 func (c *Conn) markClosed() error {
 	if c.closed {
 		return c.failed("close", net.ErrClosed)

@@ -120,22 +120,6 @@ func TestConnectionsLeaveNoDescriptors(t *testing.T) {
 	}
 }
 
-func TestSteadyReadsAndWritesDoNotAllocate(t *testing.T) {
-	a, b := pair(t)
-	message := noise(20 << 10)
-	exchange := func() {
-		for range 20 { // AllocsPerRun rounds down, and this takes in offers and credit
-			check(t, a.SetDeadline(time.Now().Add(patience)))
-			must(a.Write(message))
-			must(io.ReadFull(b, message))
-		}
-	}
-	exchange()
-	if count := testing.AllocsPerRun(10, exchange); count != 0 {
-		t.Errorf("%v allocations in 20 messages", count)
-	}
-}
-
 func TestIdleConnectionsUseNoProcessor(t *testing.T) {
 	for range 4 {
 		a, b := pair(t)

@@ -14,10 +14,11 @@ import (
 const (
 	// maxPending bounds the connections that pin memory before Accept has returned them.
 	maxPending = 16
-	// backlog bounds the requests that wait behind those, in the kernel.
-	backlog          = 1024
-	handshakeTimeout = 10 * time.Second
+	// backlog bounds the requests in hand, and again those that wait behind them in the kernel.
+	backlog = 1024
 )
+
+var handshakeTimeout = 10 * time.Second // a variable for tests
 
 // Listen listens on "host:port". The host is an address of an RDMA device's interface, or empty
 // for all devices. Port 0 picks a port.
@@ -34,7 +35,9 @@ func Listen(address string) (net.Listener, error) {
 	if err != nil {
 		return nil, &net.OpError{Op: "listen", Net: network, Addr: unresolved(address), Err: err}
 	}
-	l := &listener{requests: requests, ready: make(chan *Conn), refusals: make(chan error, 1)}
+	l := &listener{
+		requests: requests, pending: make(slots, maxPending), ready: make(chan *Conn), refusals: make(chan error, 1),
+	}
 	l.alive, l.end = context.WithCancelCause(context.Background())
 	l.workers.Go(l.run)
 	return l, nil
@@ -45,6 +48,8 @@ type listener struct {
 	alive    context.Context // its cause is Accept's final error
 	end      context.CancelCauseFunc
 	workers  sync.WaitGroup
+	lines    lines
+	pending  slots
 	ready    chan *Conn
 	refusals chan error // keeps one, so that a flood of requests cannot crowd out Accept's connections
 }
@@ -52,27 +57,46 @@ type listener struct {
 // run holds handshakes side by side, so that one slow peer delays no other.
 func (l *listener) run() {
 	defer l.requests.Close()
-	pending := make(chan struct{}, maxPending)
-	for l.alive.Err() == nil {
-		pending <- struct{}{} // all are given back when the listener ends
+	inHand := make(slots, backlog)
+	for inHand.take(l.alive) {
 		endpoint, err := l.requests.Next(l.alive)
 		if errors.Is(err, verbs.ErrDeviceRemoved) {
 			l.end(err)
 		}
 		if err != nil {
 			l.report(err)
-			<-pending
+			inHand.free()
 			l.pause()
 			continue
 		}
 		l.workers.Go(func() {
-			defer func() { <-pending }()
-			if conn := l.handshake(endpoint); conn != nil {
-				l.deliver(conn)
-			}
+			defer inHand.free()
+			l.serve(endpoint)
 		})
 	}
 }
+
+// serve pins no memory for a request until its address has a turn.
+func (l *listener) serve(endpoint *verbs.Endpoint) {
+	leave, ok := l.lines.awaitTurn(l.alive, endpoint.RemoteAddr().Addr())
+	if !ok {
+		refuse(endpoint)
+		return
+	}
+	if !l.pending.take(l.alive) {
+		leave()
+		refuse(endpoint)
+		return
+	}
+	defer l.pending.free()
+	conn := l.handshake(endpoint)
+	leave()
+	if conn != nil {
+		l.deliver(conn)
+	}
+}
+
+func refuse(endpoint *verbs.Endpoint) { _, _ = endpoint.Reject(nil), endpoint.Close() }
 
 // pause keeps a failure that repeats from taking a processor.
 func (l *listener) pause() {
@@ -86,7 +110,7 @@ func (l *listener) pause() {
 func (l *listener) handshake(endpoint *verbs.Endpoint) *Conn {
 	peer, err := rsocket.ParseHello(endpoint.PrivateData())
 	if err != nil {
-		_, _ = endpoint.Reject(nil), endpoint.Close()
+		refuse(endpoint)
 		return nil
 	}
 	link, err := newDeviceLink(endpoint)

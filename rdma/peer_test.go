@@ -3,6 +3,7 @@
 package rdma
 
 import (
+	"context"
 	"encoding/binary"
 	"math"
 	"net"
@@ -113,6 +114,39 @@ func TestImpossibleGreetingIsRefusedAndTheListenerGoesOn(t *testing.T) {
 	wantError(t, err, syscall.ECONNREFUSED)
 	a, b := connect(t, listener)
 	settle(t, a, b)
+}
+
+// A fickle context lets Connect send its request, and ends before the answer is read.
+type fickle struct {
+	context.Context
+	asked bool
+}
+
+func (f *fickle) Err() error {
+	if f.asked {
+		return context.Canceled
+	}
+	f.asked = true
+	return nil
+}
+
+func TestOneAddressesStalledHandshakesDelayNoOther(t *testing.T) {
+	if !onSpareDevice(t, "3") {
+		return
+	}
+	handshakeTimeout = time.Hour
+	listener := listeningOn(t, "")
+	port := listener.Addr().(*net.TCPAddr).AddrPort().Port()
+	for range maxPending + 1 {
+		l := must(newDeviceLink(must(verbs.Resolve(t.Context(), netip.AddrPortFrom(anyPort.Addr(), port)))))
+		defer l.close()
+		wantError(t, l.endpoint.Connect(&fickle{Context: t.Context()}, l.memory.Hello().Bytes()), context.Canceled)
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	conn, err := Dial(ctx, netip.AddrPortFrom(netip.MustParseAddr("198.18.3.1"), port).String())
+	check(t, err)
+	settle(t, owned(t, conn), owned(t, must(listener.Accept())))
 }
 
 func TestDialRefusesAServerOfAnotherProtocol(t *testing.T) {
