@@ -17,6 +17,7 @@ type Config struct {
 	TrustedProxies []Prefix
 	Firewall       Firewall
 	Listeners      []Listener
+	Balancers      []Balancer
 	// Upstreams holds every upstream by name, those that a route spells as a URL too.
 	Upstreams map[string]Upstream
 	// Limits holds every route limit by name.

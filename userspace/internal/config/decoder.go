@@ -42,6 +42,7 @@ func (d *decoder) decode(root *node) (*Config, error) {
 	d.config.TrustedProxies = decodeTrustedProxies(top.get("trusted_proxies"))
 	d.decodeUpstreams(top.get("upstreams")) // before the routes that name them
 	d.config.Listeners = d.decodeListeners(top.get("listeners"))
+	d.config.Balancers = d.decodeBalancers(top.get("balancers"))
 	d.config.Firewall = d.decodeFirewall(top.get("firewall"))
 	d.config.AccessLog = decodeAccessLog(top.get("access_log"))
 	d.checkProxyProtocolIsTrusted()

@@ -26,25 +26,32 @@ func (d *decoder) warnOfRules() {
 	}
 	for _, listener := range d.config.Listeners {
 		for _, address := range listener.Addresses {
-			if rule, closed := d.closedBy(deciding, address.AddrPorts()); closed {
+			if rule, closed := d.closedBy(deciding, TCP, address.AddrPorts()); closed {
 				d.warn(listener.Position, "the rule at %s drops every connection to %s; add a rule above it that passes tcp to this port", rule.Position, address)
 			}
 		}
 	}
-	if rule, closed := d.closedBy(deciding, sshSockets); closed && len(rule.Ports) == 0 && len(firewall.Allow) == 0 {
+	for _, b := range d.config.Balancers {
+		if rule, closed := d.closedBy(deciding, b.ProtocolNumber(), []netip.AddrPort{b.Address}); closed {
+			d.warn(b.Position, "the rule at %s drops every packet to %s; add a rule above it that passes %s to this port", rule.Position, b.Address, b.Protocol)
+		}
+	}
+	if rule, closed := d.closedBy(deciding, TCP, sshSockets); closed && len(rule.Ports) == 0 && len(firewall.Allow) == 0 {
 		d.warn(rule.Position, "this rule drops SSH (tcp port 22) from everywhere, open sessions included; pass your SSH port in a rule above it, or put your own address under firewall.allow")
 	}
 }
 
-// closedBy finds a rule that drops what is left of the TCP traffic to each of the
+// closedBy finds a rule that drops what is left of a protocol's traffic to each of the
 // sockets, on each interface, when none before it has passed any.
-func (d *decoder) closedBy(rules []reach, sockets []netip.AddrPort) (closing Rule, closed bool) {
+func (d *decoder) closedBy(rules []reach, protocol uint8, sockets []netip.AddrPort) (closing Rule, closed bool) {
 	for _, socket := range sockets {
 		if socket.Addr().IsLoopback() {
 			return Rule{}, false // its traffic crosses no NIC
 		}
 		for _, nic := range d.config.Interfaces {
-			i := slices.IndexFunc(rules, func(r reach) bool { return r.meets(socket, nic.Name) && (!r.Drop || r.takesAllTo(socket.Addr())) })
+			i := slices.IndexFunc(rules, func(r reach) bool {
+				return r.meets(protocol, socket, nic.Name) && (!r.Drop || r.takesAllTo(socket.Addr()))
+			})
 			if i < 0 || !rules[i].Drop {
 				return Rule{}, false
 			}
@@ -54,10 +61,10 @@ func (d *decoder) closedBy(rules []reach, sockets []netip.AddrPort) (closing Rul
 	return closing, closed
 }
 
-// meets reports whether the rule matches some of the TCP packets to a socket.
-func (r reach) meets(socket netip.AddrPort, nic string) bool {
+// meets reports whether the rule matches some of a protocol's packets to a socket.
+func (r reach) meets(protocol uint8, socket netip.AddrPort, nic string) bool {
 	port := Range{int(socket.Port()), int(socket.Port())}
-	return admits(r.Protocols, TCP) && admits(r.Interfaces, nic) && coversPorts(r.Ports, []Range{port}) &&
+	return admits(r.Protocols, protocol) && admits(r.Interfaces, nic) && coversPorts(r.Ports, []Range{port}) &&
 		r.fitsFamily(socket.Addr().Is4()) && (socket.Addr().IsUnspecified() || r.to.holds(addressesOf(socket.Addr())))
 }
 

@@ -118,9 +118,13 @@ func decodeHealth(n *node, kind string) *Health {
 	if n == nil || n.isOff() {
 		return nil
 	}
+	return new(decodeProbes(n.sectionOr("path"), kind))
+}
+
+// decodeProbes reads and finishes a health section.
+func decodeProbes(s *section, kind string) Health {
 	health := Health{Every: 2 * time.Second, Timeout: 2 * time.Second, Fails: 3, Passes: 2}
 	const mostInARow = 100
-	s := n.sectionOr("path")
 	if path := s.get("path"); path != nil && (kind == ProtocolTCP || kind == ProtocolRPC) {
 		path.fail("only HTTP servers can be asked for a path, and these speak %s; to probe them, write health: {every: 2s}", kind)
 	} else {
@@ -131,7 +135,7 @@ func decodeHealth(n *node, kind string) *Health {
 	read(s.get("fails"), &health.Fails, between(1, mostInARow))
 	read(s.get("passes"), &health.Passes, between(1, mostInARow))
 	s.finish()
-	return &health
+	return health
 }
 
 func parseProbeTime(text string) (time.Duration, error) {
