@@ -71,9 +71,6 @@ func (w *wire) cost(l *lab, kind packet, source func() netip.Addr, counters ...f
 
 func anyClient() netip.Addr { return within(clients) }
 
-// synACKs counts the answers that have reached the sender.
-func (w *wire) synACKs(t rig.T) uint64 { return xdpDrops(t, w.sender, w.senderNIC) }
-
 // synCost has both sides answer every SYN with a cookie, as they do in a flood.
 func synCost(l *lab) []contender {
 	g := startGuarded(l, smallList, "always")
@@ -84,8 +81,8 @@ func synCost(l *lab) []contender {
 	rig.Inside(l, kernel.receiver).Listen(":80")
 
 	return []contender{
-		{"Cutwater", func(l *lab) float64 { return g.cost(l, synToListener, anyClient, g.synACKs, answered) }},
-		{"the kernel's listener", func(l *lab) float64 { return kernel.cost(l, synToListener, anyClient, kernel.synACKs) }},
+		{"Cutwater", func(l *lab) float64 { return g.cost(l, synToListener, anyClient, g.returned, answered) }},
+		{"the kernel's listener", func(l *lab) float64 { return kernel.cost(l, synToListener, anyClient, kernel.returned) }},
 	}
 }
 

@@ -42,7 +42,10 @@ type wire struct {
 	poller           procfs.Proc
 }
 
-func newWire(t rig.T) *wire {
+func newWire(t rig.T) *wire { return newWireCounting(t, dropSYNACKs) }
+
+// newWireCounting takes the sender's program, which drops the frames that returned is to count.
+func newWireCounting(t rig.T, counted asm.Instructions) *wire {
 	// A poller is found by its NIC's name, among those of every namespace.
 	name := fmt.Sprintf("%06x", rand.N(1<<24))
 	w := &wire{receiver: newHost(t), sender: newHost(t), nic: "r" + name, senderNIC: "s" + name}
@@ -61,7 +64,7 @@ func newWire(t rig.T) *wire {
 		asm.Mov.Imm(asm.R2, 0),
 		asm.FnRedirect.Call(),
 		asm.Return())
-	attach(t, w.sender, w.senderNIC, dropSYNACKs...)
+	attach(t, w.sender, w.senderNIC, counted...)
 	startPoller(t, w.sender, w.senderNIC) // or the receiver would pay for taking its own answers
 	w.poller = startPoller(t, w.receiver, w.nic)
 
@@ -74,18 +77,30 @@ func newWire(t rig.T) *wire {
 	return w
 }
 
-// dropSYNACKs makes the NIC's count of XDP drops a count of IPv4 SYN-ACKs.
-var dropSYNACKs = asm.Instructions{
-	asm.Mov.Imm(asm.R0, xdpPass),
-	asm.LoadMem(asm.R2, asm.R1, 0, asm.Word), // data
-	asm.LoadMem(asm.R3, asm.R1, 4, asm.Word), // data_end
-	asm.Add.Imm(asm.R2, 14+20+14),
-	asm.JGT.Reg(asm.R2, asm.R3, "end"),
-	asm.LoadMem(asm.R2, asm.R2, -1, asm.Byte),
-	asm.JNE.Imm(asm.R2, flagSYN|flagACK, "end"),
-	asm.Mov.Imm(asm.R0, xdpDrop),
-	asm.Return().WithSymbol("end"),
+// serverMark is the fifth byte of the MAC addresses of a balancer's servers, and of no other.
+const serverMark = 1
+
+var (
+	dropSYNACKs       = dropIfByte(14+20+13, flagSYN|flagACK) // IPv4 only
+	dropServersFrames = dropIfByte(4, serverMark)
+)
+
+func dropIfByte(offset, value int32) asm.Instructions {
+	return asm.Instructions{
+		asm.Mov.Imm(asm.R0, xdpPass),
+		asm.LoadMem(asm.R2, asm.R1, 0, asm.Word), // data
+		asm.LoadMem(asm.R3, asm.R1, 4, asm.Word), // data_end
+		asm.Add.Imm(asm.R2, offset+1),
+		asm.JGT.Reg(asm.R2, asm.R3, "end"),
+		asm.LoadMem(asm.R2, asm.R2, -1, asm.Byte),
+		asm.JNE.Imm(asm.R2, value, "end"),
+		asm.Mov.Imm(asm.R0, xdpDrop),
+		asm.Return().WithSymbol("end"),
+	}
 }
+
+// returned counts the answers, or the forwarded frames, that have reached the sender.
+func (w *wire) returned(t rig.T) uint64 { return xdpDrops(t, w.sender, w.senderNIC) }
 
 func attach(t rig.T, host *netlab.Host, nic string, instructions ...asm.Instruction) {
 	program, err := ebpf.NewProgram(&ebpf.ProgramSpec{Type: ebpf.XDP, Instructions: instructions})

@@ -1,0 +1,99 @@
+package rig
+
+import (
+	"fmt"
+	"net/netip"
+	"testing"
+
+	"github.com/cutwater/cutwater/internal/netlab"
+	"github.com/cutwater/cutwater/internal/testhost"
+)
+
+// Site is a router with a bridge for each link. It has no route out.
+type Site struct {
+	Router Host
+	t      testing.TB
+	links  byte
+}
+
+// Link is one of a site's bridges: 198.18.N.0/24 and 2001:db8:N::/64, where the router is host 1.
+type Link struct {
+	// Bridge is the router's interface on the link.
+	Bridge string
+
+	site          *Site
+	number, hosts byte
+}
+
+// Machine is a host on a link, by the interface testhost.NIC. Its default routes lead to the router.
+type Machine struct {
+	Host
+	IPv4, IPv6 netip.Addr
+}
+
+// NewSite returns a site with no links, which ends with the test.
+func NewSite(t testing.TB) *Site {
+	t.Helper()
+	site := &Site{Router: newNamespace(t), t: t}
+	site.Router.Script(`cd /proc/sys/net
+		echo 1 | tee ipv4/ip_forward ipv6/conf/all/forwarding`)
+	return site
+}
+
+// newNamespace spares a host duplicate address detection, which would keep IPv6
+// silent for a second, and the reverse-path filter that it may inherit from the machine.
+func newNamespace(t testing.TB) Host {
+	t.Helper()
+	host := Inside(t, testhost.NewHost(t))
+	host.Script(`cd /proc/sys/net
+		for setting in ipv6/conf/*/accept_dad ipv4/conf/*/rp_filter; do echo 0 >$setting; done`)
+	return host
+}
+
+// AddLink adds a link with only the router on it.
+func (s *Site) AddLink() *Link {
+	s.t.Helper()
+	s.links++
+	link := &Link{Bridge: fmt.Sprint("bridge", s.links), site: s, number: s.links, hosts: 1}
+	// Left to itself, a bridge changes its MAC address as ports join.
+	s.Router.Script("%s link add %s address 02:00:00:00:00:%02x up type bridge mcast_snooping 0", Program(s.t, "ip"), link.Bridge, link.number)
+	Must(s.t, s.Router.namespace.AddAddresses(link.Bridge, link.addresses(1)...))
+	return link
+}
+
+func (l *Link) addresses(host byte) []netip.Prefix {
+	return []netip.Prefix{
+		netip.MustParsePrefix(fmt.Sprintf("198.18.%d.%d/24", l.number, host)),
+		netip.MustParsePrefix(fmt.Sprintf("2001:db8:%d::%d/64", l.number, host)),
+	}
+}
+
+// AddMachine plugs a new host into the link, ready for native XDP.
+func (l *Link) AddMachine() Machine {
+	t, router := l.site.t, l.site.Router
+	t.Helper()
+	l.hosts++
+	host, port := newNamespace(t), fmt.Sprintf("port%d-%d", l.number, l.hosts)
+	own, gateway := l.addresses(l.hosts), l.addresses(1)
+	Must(t, netlab.Connect(
+		netlab.End{Host: router.namespace, NIC: port},
+		netlab.End{Host: host.namespace, NIC: testhost.NIC, Addresses: own},
+	))
+	router.Script("ip link set %s master %s", port, l.Bridge)
+	host.Script("ip route add default via %s; ip route add default via %s", gateway[0].Addr(), gateway[1].Addr())
+	return Machine{host, own[0].Addr(), own[1].Addr()}
+}
+
+// Script runs shell commands, all of which must succeed, and returns their
+// output. It refuses loopback, where they would change the machine's own network.
+func (h Host) Script(format string, arguments ...any) string {
+	h.t.Helper()
+	if h.namespace == nil {
+		h.t.Fatalf("a script needs a namespace")
+	}
+	result := h.Run("sh", "-ec", "PATH=$PATH:/usr/sbin:/sbin\n"+fmt.Sprintf(format, arguments...))
+	if result.Status != 0 {
+		h.t.Fatalf("%v", result)
+	}
+	return result.Stdout
+}
