@@ -35,6 +35,8 @@ type Policy struct {
 	ObserveBans bool
 	// SYNCookies says when XDP answers SYNs to the Services.
 	SYNCookies CookieMode
+	// Balancers forward what the rest has passed. Service bans cover them.
+	Balancers []Balancer
 	// MaxBans bounds the number of banned prefixes; 0 means 250,000. Lowering it
 	// evicts nothing.
 	MaxBans int
@@ -78,7 +80,7 @@ func (p Policy) check() error {
 			return fmt.Errorf("list %q has no role", list.Name)
 		}
 	}
-	return errors.Join(checkRules(p.Rules), checkLimits(p.Limits))
+	return errors.Join(checkRules(p.Rules), checkLimits(p.Limits), checkBalancers(p.Balancers))
 }
 
 func (p Policy) listsWith(role Role) (set uint64) {

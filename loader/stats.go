@@ -42,7 +42,8 @@ func DropReasons() []string { return slices.Sorted(maps.Values(dropNames)) }
 // verdict, one reason and one interface.
 type Stats struct {
 	Passed, Dropped uint64
-	Answered        uint64            // SYNs, with a cookie
+	Answered        uint64            // SYNs with a cookie, and packets too big to forward with ICMP
+	Forwarded       uint64            // by balancers
 	Passes, Drops   map[string]uint64 // by reason, zeroes included
 	Observed        map[string]uint64 // drops that observing spared, by reason, zeroes included
 	Hits            []Hit             // the policy's lists, rules and limits, in order
@@ -51,7 +52,7 @@ type Stats struct {
 }
 
 // Received is the sum of the verdicts.
-func (s Stats) Received() uint64 { return s.Passed + s.Dropped + s.Answered }
+func (s Stats) Received() uint64 { return s.Passed + s.Dropped + s.Answered + s.Forwarded }
 
 // InterfaceStats counts the frames that reached the program on one interface.
 type InterfaceStats struct {
