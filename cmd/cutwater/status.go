@@ -51,6 +51,11 @@ func describeStatus(p *page, status userspace.Status) {
 	p.line("cutwater %s is %s (pid %d)", status.Version, state, status.PID)
 	if engine := status.Engine; engine.PID != 0 {
 		p.line("engine: %s on %s (pid %d)", english.Plural(engine.Workers, "worker", ""), engine.Driver, engine.PID)
+		if engine.SteeringReason == "" {
+			p.line("steering: by %s", engine.Steering)
+		} else {
+			p.line("steering: by %s (%s)", engine.Steering, engine.SteeringReason)
+		}
 	} else {
 		p.line("engine: not running")
 	}

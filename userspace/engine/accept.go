@@ -94,10 +94,11 @@ func (a *acceptor) admit() error {
 	return nil
 }
 
-// workerIndex ties each socket to one worker where that shares them out evenly, and rotates otherwise.
+// workerIndex ties as many sockets to workers as can be shared out evenly. The rest serve each in turn.
 func (a *acceptor) workerIndex() int {
 	e := a.listener.engine
-	if workers := len(*e.active.Load()); workers > 0 && int(a.listener.count.Load())%workers == 0 {
+	workers, sockets := len(*e.active.Load()), int(a.listener.count.Load())
+	if workers > 0 && a.index < sockets-sockets%workers {
 		return a.index
 	}
 	return e.anyIndex()

@@ -69,6 +69,7 @@ func (c *Conn) close() {
 	c.reader.open()
 	c.closeWrite()
 	if c.accepted {
+		c.worker.changeLoad(-1)
 		c.worker.engine.serving.Done()
 	}
 }

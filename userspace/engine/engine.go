@@ -74,6 +74,7 @@ type Engine struct {
 	mutex     sync.Mutex
 	workers   map[*worker]struct{} // retiring ones too
 	listeners map[*Listener]struct{}
+	watchLoad func(worker, connections int)
 	stopping  bool
 }
 
@@ -125,6 +126,9 @@ func (e *Engine) Resize(workers int) error {
 			return fmt.Errorf("engine: start a worker: %w", err)
 		}
 		active = append(active, w)
+	}
+	for _, w := range active[kept:] {
+		w.reportLoadTo(e.watchLoad)
 	}
 	e.active.Store(&active)
 	retire(old[kept:])

@@ -20,6 +20,7 @@ const netpollInterval = time.Millisecond
 // schedule it; the worker's loop alone sends, receives and closes, so no operation outlives its socket.
 type worker struct {
 	engine *Engine
+	index  int
 	ctx    context.Context
 	poller *poller
 
@@ -28,6 +29,8 @@ type worker struct {
 	connections table
 	scheduled   []*Conn
 	splices     []*splice // those that are due a step, longest waiting first
+	load        int       // accepted connections that are not closed
+	watchLoad   func(worker, connections int)
 	sleeping    bool
 	retiring    bool
 
@@ -68,7 +71,7 @@ func newWorker(e *Engine, index int) (*worker, error) {
 		poller.close()
 		return nil, err
 	}
-	return &worker{engine: e, ctx: context.WithValue(e.ctx, workerKey{}, index), poller: poller, driver: driver}, nil
+	return &worker{engine: e, index: index, ctx: context.WithValue(e.ctx, workerKey{}, index), poller: poller, driver: driver}, nil
 }
 
 // add takes over a connection, unless the worker is retiring.
@@ -87,6 +90,7 @@ func (w *worker) add(c *Conn) (added bool, err error) {
 	w.engine.connections.Add(1)
 	if c.accepted {
 		w.engine.serving.Add(1)
+		w.changeLoad(+1)
 	}
 	return true, nil
 }

@@ -108,6 +108,7 @@ type (
 		Engine  struct {
 			PID, Workers int
 			Driver       string
+			Steering     string
 		}
 		Interfaces []struct{ Name, Mode string }
 		Listeners  []struct{ Name, Address string }
@@ -120,6 +121,9 @@ type (
 		Hits            []Hit
 		Interfaces      []struct{ Packets uint64 }
 		HTTP            *struct{ Requests uint64 }
+		Connections     struct {
+			ByWorker []int `json:"by_worker"`
+		}
 	}
 	Hit struct {
 		Kind, Name string

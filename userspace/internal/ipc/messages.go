@@ -40,6 +40,8 @@ type Snapshot struct {
 	// Sockets holds every socket of every address. An address's list only ever grows at its end. An RDMA
 	// address has none: its listener cannot pass between processes, so the engine opens it.
 	Sockets map[config.Address][]*Descriptor
+	// Loads is the array in which to publish the workers' loads, if the kernel is to steer by them.
+	Loads *Descriptor
 	// ACMEFolder is nil unless the configuration names an issuer.
 	ACMEFolder *Descriptor
 	// AccessLog is nil if the configuration has none.
@@ -80,6 +82,8 @@ type Report struct {
 	RDMA        report.RDMAStats       `json:"rdma"`
 	Connections report.ConnectionStats `json:"connections"`
 	Abuse       map[string]uint64      `json:"abuse"`
+	// LoadsProblem says why the workers' loads are not published although they should be.
+	LoadsProblem string `json:"loads_problem,omitempty"`
 	// Unopened counts the RDMA addresses that do not accept. Warnings says why.
 	Unopened int `json:"unopened"`
 	// Certificates are those that ACME keeps.
@@ -143,6 +147,9 @@ func (c *Command) descriptors() []*Descriptor {
 		all = append(all, c.AccessLog)
 	}
 	if c.Snapshot != nil {
+		if c.Snapshot.Loads != nil {
+			all = append(all, c.Snapshot.Loads)
+		}
 		if c.Snapshot.ACMEFolder != nil {
 			all = append(all, c.Snapshot.ACMEFolder)
 		}

@@ -96,4 +96,6 @@ type ConnectionStats struct {
 	Denied   uint64 `json:"denied"`  // closed because the source is banned
 	Limited  uint64 `json:"limited"` // closed because the source is over a firewall limit
 	Panics   uint64 `json:"panics"`
+	// ByWorker is the connections that each worker has open. Retiring workers are left out.
+	ByWorker []int `json:"by_worker"`
 }

@@ -21,7 +21,16 @@ type Engine struct {
 	PID     int    `json:"pid"`
 	Driver  string `json:"driver"`
 	Workers int    `json:"workers"`
+	// Steering is ByLoad, or else ByHash with a reason.
+	Steering       string `json:"steering"`
+	SteeringReason string `json:"steering_reason,omitempty"`
 }
+
+// How the kernel chooses a new connection's worker.
+const (
+	ByLoad = "load"
+	ByHash = "hash"
+)
 
 // Interface is a NIC that the XDP program filters, or should.
 type Interface struct {

@@ -10,8 +10,9 @@ import (
 func (s *service) report() *ipc.Report {
 	workers, requests := s.engine.Stats(), s.router.Stats()
 	r := &ipc.Report{
-		Driver:  string(workers.Driver),
-		Workers: workers.Workers,
+		Driver:       string(workers.Driver),
+		Workers:      workers.Workers,
+		LoadsProblem: s.loadsProblem,
 		HTTP: report.HTTPStats{
 			Requests:       requests.Requests,
 			Responses:      map[string]uint64{},
@@ -23,6 +24,7 @@ func (s *service) report() *ipc.Report {
 		},
 		Connections: report.ConnectionStats{
 			Open:     s.gate.openConnections(),
+			ByWorker: s.engine.Loads(),
 			Accepted: workers.Accepted,
 			Denied:   s.gate.denied.Load(),
 			Limited:  s.gate.quotas.refused.Load(),

@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cutwater/cutwater/internal/loads"
 	"github.com/cutwater/cutwater/userspace/engine"
 	"github.com/cutwater/cutwater/userspace/internal/accesslog"
 	"github.com/cutwater/cutwater/userspace/internal/config"
@@ -57,6 +58,9 @@ type service struct {
 	logging    config.AccessLog
 	listeners  map[config.Address]*listener
 	configured bool
+
+	loads        *loads.Table // nil unless the kernel steers by them
+	loadsProblem string
 }
 
 // Main serves until the supervisor hangs up or SIGTERM arrives, then drains.

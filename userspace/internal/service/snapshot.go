@@ -45,6 +45,7 @@ func (s *service) apply(snapshot *ipc.Snapshot) error {
 		return err
 	}
 
+	s.publishLoads(snapshot.Loads)
 	s.gate.configure(snapshot.Config.Firewall)
 	s.abuse.configure(snapshot.Config.Firewall.Abuse)
 	s.issuance.follow(manager, sites)

@@ -189,7 +189,11 @@ func (s *supervisor) configure(engine *engineProcess, d *deployment) error {
 	}
 	s.sharing.Lock()
 	defer s.sharing.Unlock()
-	if err := s.sendWithLists(engine, ipc.Command{Snapshot: snapshot, Drained: s.drains.command()}); err != nil {
+	err = s.steerWorkers(d, func(loads *ipc.Descriptor) error {
+		snapshot.Loads = loads
+		return s.sendWithLists(engine, ipc.Command{Snapshot: snapshot, Drained: s.drains.command()})
+	})
+	if err != nil {
 		return err
 	}
 	s.engine.Store(engine)

@@ -40,6 +40,7 @@ func (s *supervisor) Status() (report.Status, error) {
 		return status, nil
 	}
 	status.Engine = report.Engine{PID: engine.pid(), Driver: answer.Driver, Workers: answer.Workers}
+	s.workerSteering.Load().describe(&status, answer.LoadsProblem)
 	status.Warnings = append(status.Warnings, answer.Warnings...)
 	status.Certificates = append(status.Certificates, answer.Certificates...)
 	status.Warnings = append(status.Warnings, certs.ExpiryWarnings(answer.Certificates, time.Now())...)

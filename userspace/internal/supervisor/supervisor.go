@@ -39,6 +39,8 @@ type supervisor struct {
 	// current is replaced, never edited, so that status need not wait for a change in progress.
 	current atomic.Pointer[deployment]
 	engine  atomic.Pointer[engineProcess]
+	// workerSteering is set before the first deployment is current.
+	workerSteering atomic.Pointer[workerSteering]
 	// engineLost gets a token whenever the link to any engine ends.
 	engineLost chan struct{}
 
