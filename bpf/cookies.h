@@ -33,14 +33,14 @@ struct {
 	__type(value, struct pressure);
 } syn_pressure SEC(".maps");
 
-// The host's addresses, since a wildcard listener would match forwarded traffic
-// too. The value is true for an address on a VLAN. The loader keeps the map
-// empty unless the tcx program is on every interface.
+// The host's addresses and local routes, in span 0, since a wildcard listener would
+// match forwarded traffic too. The value is true for an address on a VLAN. The loader
+// keeps the map empty unless the tcx program is on every interface.
 struct {
-	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(type, BPF_MAP_TYPE_LPM_TRIE);
 	__uint(map_flags, BPF_F_RDONLY_PROG | BPF_F_NO_PREALLOC);
-	__uint(max_entries, MAX_OWN_ADDRESSES);
-	__type(key, struct address);
+	__uint(max_entries, MAX_OWN_ADDRESSES + 1); // older kernels refuse even to overwrite in a full trie
+	__type(key, struct destination_key);
 	__type(value, bool);
 } own_addresses SEC(".maps");
 
@@ -110,7 +110,7 @@ VERIFIED_ALONE int answer_syn(struct xdp_md *context, const struct packet *packe
 	if (cookie_policy.mode == COOKIES_AUTO && !is_under_pressure(now))
 		return false;
 
-	struct address destination = packet->destination; // Linux 6.1 wants the key on the stack
+	struct destination_key destination = key_for(&packet->destination, packet->ipv6, 0);
 	bool *on_vlan = bpf_map_lookup_elem(&own_addresses, &destination);
 
 	if (!on_vlan || packet->ipv6 == is_ipv4(&packet->destination) || !has_unicast_source(packet))

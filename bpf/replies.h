@@ -69,7 +69,10 @@ INLINE bool is_for_client_port(const struct packet *packet)
 INLINE bool is_reply(struct xdp_md *context, const struct packet *packet)
 {
 	// A datagram's later fragments have no ports, so passing its first would gain nothing.
-	if (!packet->destination_port || packet->fragment || packet->opens_connection || is_for_service(packet))
+	if (!packet->destination_port || packet->fragment || packet->opens_connection || is_for_bound_service(packet))
+		return false;
+	// Nothing is bound to a steered port, so the host may still give it to a client.
+	if (!is_for_client_port(packet) && is_for_steered_service(packet))
 		return false;
 
 	switch (tracked_opener(context, packet)) {

@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// Services: the TCP addresses on which Cutwater itself listens.
+// Services: the TCP addresses on which Cutwater itself listens, and those that
+// sk_lookup steers to its listeners.
 #pragma once
 
 #include <linux/in.h>
 
+#include "destinations.h"
 #include "packet.h"
 
 // The unspecified address of a family stands for all of that family.
@@ -20,7 +22,7 @@ struct {
 	__type(value, __u8);
 } services SEC(".maps");
 
-INLINE bool is_for_service(const struct packet *packet)
+INLINE bool is_for_bound_service(const struct packet *packet)
 {
 	struct service service = {.port = bpf_ntohs(packet->destination_port)};
 
@@ -32,4 +34,15 @@ INLINE bool is_for_service(const struct packet *packet)
 		return true;
 	service.address = packet->destination;
 	return bpf_map_lookup_elem(&services, &service);
+}
+
+VERIFIED_ALONE int is_for_steered_service(const struct packet *packet)
+{
+	return packet && packet->protocol == IPPROTO_TCP && !packet->later_fragment &&
+	       find_destination(&packet->destination, packet->ipv6, bpf_ntohs(packet->destination_port));
+}
+
+INLINE bool is_for_service(const struct packet *packet)
+{
+	return is_for_bound_service(packet) || is_for_steered_service(packet);
 }

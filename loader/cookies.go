@@ -93,7 +93,7 @@ func (d *Datapath) refreshCookies() {
 	if d.usable() != nil || d.cookies.unwanted {
 		return
 	}
-	var addresses map[xdpAddress]bool
+	var addresses map[xdpDestinationKey]bool
 	err := d.acceptEverywhere()
 	if err == nil {
 		addresses, err = ownAddresses()

@@ -207,7 +207,7 @@ func TestCookiesFollowInterfacesAndAddresses(t *testing.T) {
 		}
 	})
 	known := func(address netip.Addr) bool {
-		return s.current.maps[xdpMapOwnAddresses].Lookup(kernelAddress(address), new(bool)) == nil
+		return s.current.maps[xdpMapOwnAddresses].Lookup(ownKey(address), new(bool)) == nil
 	}
 	s.network.Unplug(t)
 	eventually(t, "the address is forgotten", func() bool { return !known(ipv4.server) })

@@ -14,7 +14,9 @@ import (
 
 // checkPrivileges names the missing capabilities, where the kernel would only
 // say EPERM, or have its verifier reject the program.
-func checkPrivileges() error {
+func checkPrivileges() error { return checkPrivilegesFor("XDP") }
+
+func checkPrivilegesFor(feature string) error {
 	var sets [2]unix.CapUserData
 	if err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0]); err != nil {
 		return fmt.Errorf("read this process's capabilities: %w", err)
@@ -33,8 +35,8 @@ func checkPrivileges() error {
 	if len(missing) == 0 {
 		return nil
 	}
-	return fmt.Errorf("%w: XDP needs %s: run as root, or grant them (with systemd, AmbientCapabilities=%s)",
-		os.ErrPermission, strings.Join(missing, ", "), strings.Join(missing, " "))
+	return fmt.Errorf("%w: %s needs %s: run as root, or grant them (with systemd, AmbientCapabilities=%s)",
+		os.ErrPermission, feature, strings.Join(missing, ", "), strings.Join(missing, " "))
 }
 
 // explainLoadFailure adds the likely cause. Probing only after a failure keeps

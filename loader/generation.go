@@ -12,7 +12,7 @@ import (
 var (
 	// allMaps are pinned beside the program, and reported by Stats in this order.
 	allMaps = []string{
-		xdpMapBans, xdpMapBanRanges, xdpMapBanCounts, xdpMapLists, xdpMapServices,
+		xdpMapBans, xdpMapBanRanges, xdpMapBanCounts, xdpMapLists, xdpMapServices, xdpMapPortSpans, xdpMapDestinations,
 		xdpMapSpans, xdpMapRuleInterfaces, xdpMapSketch, xdpMapMarks, xdpMapLastMark,
 		xdpMapReasons, xdpMapObserved, xdpMapHits, xdpMapLowInterfaces, xdpMapInterfaces, manifestMap,
 		xdpMapSampling, xdpMapSamples,
@@ -109,6 +109,9 @@ func (g *generation) load(policy Policy, matcher *matcher, inherited inheritance
 		return err
 	}
 	if err := policy.setCookiePolicy(spec); err != nil {
+		return err
+	}
+	if err := setDestinations(spec, policy.Steered, func(int) uint32 { return 0 }); err != nil {
 		return err
 	}
 	services := spec.Maps[xdpMapServices]

@@ -23,6 +23,8 @@ type Policy struct {
 	// Services are our own TCP listeners. The address 0.0.0.0 stands for every
 	// IPv4 address, :: for every IPv6 address, and the zero Addr for both.
 	Services []netip.AddrPort
+	// Steered are the destinations that a Lookup gives to the Services, and count as theirs.
+	Steered []Destination
 	// Lists may be nil. The kernel gets a copy.
 	Lists *lists.Table
 	// ListRoles says what each of the Lists does, by its index.

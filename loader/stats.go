@@ -201,7 +201,7 @@ func (g *generation) measureMaps() (measured []MapStats, err error) {
 			if stats.Entries, err = g.countMarks(); err != nil {
 				return nil, err
 			}
-		case xdpMapServices, xdpMapOwnAddresses, xdpMapInterfaces, xdpMapRuleInterfaces:
+		case xdpMapServices, xdpMapDestinations, xdpMapOwnAddresses, xdpMapInterfaces, xdpMapRuleInterfaces:
 			if stats.Entries, err = countKeys(m); err != nil {
 				return nil, err
 			}

@@ -79,6 +79,14 @@ type xdpCookiePolicy struct {
 	_             [1]byte
 }
 
+type xdpDestinationKey struct {
+	_       structs.HostLayout
+	Length  uint32
+	Span    uint16
+	Ipv6    uint16
+	Address xdpAddress
+}
+
 type xdpField uint32
 
 const (
@@ -177,6 +185,11 @@ type xdpPolicy struct {
 	}
 }
 
+type xdpPortPage struct {
+	_     structs.HostLayout
+	Spans [256]uint16
+}
+
 type xdpPressure struct {
 	_         structs.HostLayout
 	WindowEnd uint64
@@ -273,6 +286,7 @@ const (
 	xdpMapBanRanges      = "ban_ranges"
 	xdpMapBans           = "bans"
 	xdpMapCookieExpiry   = "cookie_expiry"
+	xdpMapDestinations   = "destinations"
 	xdpMapHits           = "hits"
 	xdpMapInterfaces     = "interfaces"
 	xdpMapLastMark       = "last_mark"
@@ -281,6 +295,7 @@ const (
 	xdpMapMarks          = "marks"
 	xdpMapObserved       = "observed"
 	xdpMapOwnAddresses   = "own_addresses"
+	xdpMapPortSpans      = "port_spans"
 	xdpMapReasons        = "reasons"
 	xdpMapRuleInterfaces = "rule_interfaces"
 	xdpMapSamples        = "samples"
@@ -351,6 +366,7 @@ type xdpMapSpecs struct {
 	BanRanges      *ebpf.MapSpec `ebpf:"ban_ranges"`
 	Bans           *ebpf.MapSpec `ebpf:"bans"`
 	CookieExpiry   *ebpf.MapSpec `ebpf:"cookie_expiry"`
+	Destinations   *ebpf.MapSpec `ebpf:"destinations"`
 	Hits           *ebpf.MapSpec `ebpf:"hits"`
 	Interfaces     *ebpf.MapSpec `ebpf:"interfaces"`
 	LastMark       *ebpf.MapSpec `ebpf:"last_mark"`
@@ -359,6 +375,7 @@ type xdpMapSpecs struct {
 	Marks          *ebpf.MapSpec `ebpf:"marks"`
 	Observed       *ebpf.MapSpec `ebpf:"observed"`
 	OwnAddresses   *ebpf.MapSpec `ebpf:"own_addresses"`
+	PortSpans      *ebpf.MapSpec `ebpf:"port_spans"`
 	Reasons        *ebpf.MapSpec `ebpf:"reasons"`
 	RuleInterfaces *ebpf.MapSpec `ebpf:"rule_interfaces"`
 	Samples        *ebpf.MapSpec `ebpf:"samples"`
@@ -405,6 +422,7 @@ type xdpMaps struct {
 	BanRanges      *ebpf.Map `ebpf:"ban_ranges"`
 	Bans           *ebpf.Map `ebpf:"bans"`
 	CookieExpiry   *ebpf.Map `ebpf:"cookie_expiry"`
+	Destinations   *ebpf.Map `ebpf:"destinations"`
 	Hits           *ebpf.Map `ebpf:"hits"`
 	Interfaces     *ebpf.Map `ebpf:"interfaces"`
 	LastMark       *ebpf.Map `ebpf:"last_mark"`
@@ -413,6 +431,7 @@ type xdpMaps struct {
 	Marks          *ebpf.Map `ebpf:"marks"`
 	Observed       *ebpf.Map `ebpf:"observed"`
 	OwnAddresses   *ebpf.Map `ebpf:"own_addresses"`
+	PortSpans      *ebpf.Map `ebpf:"port_spans"`
 	Reasons        *ebpf.Map `ebpf:"reasons"`
 	RuleInterfaces *ebpf.Map `ebpf:"rule_interfaces"`
 	Samples        *ebpf.Map `ebpf:"samples"`
@@ -429,6 +448,7 @@ func (m *xdpMaps) Close() error {
 		m.BanRanges,
 		m.Bans,
 		m.CookieExpiry,
+		m.Destinations,
 		m.Hits,
 		m.Interfaces,
 		m.LastMark,
@@ -437,6 +457,7 @@ func (m *xdpMaps) Close() error {
 		m.Marks,
 		m.Observed,
 		m.OwnAddresses,
+		m.PortSpans,
 		m.Reasons,
 		m.RuleInterfaces,
 		m.Samples,

@@ -1,0 +1,41 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// The sk_lookup program: a new TCP connection to a steered destination goes to its
+// listener, whatever that is bound to. It drops nothing.
+
+#include <linux/in.h>
+
+#include "destinations.h"
+
+char licence[] SEC("license") = "Dual MIT/GPL";
+
+// One socket of each listener, by the number that its destinations have.
+struct {
+	__uint(type, BPF_MAP_TYPE_SOCKMAP);
+	__uint(max_entries, 1); // the loader sets the number of sockets
+	__type(key, __u32);
+	__type(value, __u64);
+} listeners SEC(".maps");
+
+SEC("sk_lookup")
+int cutwater_lookup(struct bpf_sk_lookup *context)
+{
+	const __u32 ipv4_family = 2; // AF_INET, which no kernel header exports
+	bool ipv6 = context->family != ipv4_family;
+	struct address address = mapped(context->local_ip4);
+
+	if (context->protocol != IPPROTO_TCP)
+		return SK_PASS;
+	if (ipv6)
+		address = (struct address){{context->local_ip6[0], context->local_ip6[1], context->local_ip6[2], context->local_ip6[3]}};
+
+	__u32 *number = find_destination(&address, ipv6, context->local_port);
+	struct bpf_sock *listener = number ? bpf_map_lookup_elem(&listeners, number) : NULL;
+
+	if (listener) {
+		// With no flags, an earlier program's choice stands, and the
+		// listener's SO_REUSEPORT group still picks among its sockets.
+		bpf_sk_assign(context, listener, 0);
+		bpf_sk_release(listener);
+	}
+	return SK_PASS;
+}
