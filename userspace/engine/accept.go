@@ -80,7 +80,7 @@ func (a *acceptor) admit() error {
 	}
 	c := newConn(a.accepted)
 	c.accepted, c.local, c.remote, c.names = true, a.local, a.peer, a.names
-	if a.local.Addr().IsUnspecified() {
+	if a.local.IsValid() { // even if it names one address, since sk_lookup may steer any other here
 		c.local = localAddrPort(c.socket)
 	}
 	if !a.caughtUp && a.names == nil {

@@ -13,6 +13,8 @@ type Entry struct {
 	Duration time.Duration
 	Client   netip.Addr // not valid on a Unix socket
 	User     []byte
+	// Destination is what the client connected to. It is not valid on a Unix socket.
+	Destination netip.AddrPort
 
 	// Stream names the protocol of what is not HTTP, which has no Target or Version. Only RPC has a Method.
 	Stream string

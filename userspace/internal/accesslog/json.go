@@ -2,6 +2,7 @@ package accesslog
 
 import (
 	"crypto/tls"
+	"net/netip"
 	"strconv"
 	"time"
 	"unicode"
@@ -35,6 +36,10 @@ func appendJSON(b []byte, e *Entry, secrets secretNames) []byte {
 		b = appendText(b, "tls", []byte(tls.VersionName(e.TLS)))
 	}
 	b = appendText(b, "listener", []byte(e.Listener))
+	if e.Destination.IsValid() {
+		zoneless := netip.AddrPortFrom(e.Destination.Addr().WithZone(""), e.Destination.Port())
+		b = append(zoneless.AppendTo(append(appendKey(b, "destination"), '"')), '"')
+	}
 	b = appendText(b, "route", []byte(e.Route))
 	b = appendText(b, "upstream", []byte(e.Upstream))
 	b = appendText(b, "server", []byte(e.Server))

@@ -9,7 +9,7 @@ import (
 // The bounds of the kernel's tables.
 const (
 	maxBalancers       = 64
-	maxBalancerServers = 256 // of one balancer
+	maxBalancerServers = 1024 // of all balancers together
 )
 
 // How a balancer's packets reach its servers.
@@ -54,7 +54,7 @@ func (b Balancer) ProtocolNumber() uint8 {
 // decodeBalancers needs the interfaces, the upstreams and the listeners.
 func (d *decoder) decodeBalancers(n *node) []Balancer {
 	var balancers []Balancer
-	taken := names{}
+	servers, taken := 0, names{}
 	for name, upstream := range d.config.Upstreams {
 		taken[name] = upstream.Position // drain takes either kind of name
 	}
@@ -66,6 +66,10 @@ func (d *decoder) decodeBalancers(n *node) []Balancer {
 		}
 		taken.claim(item, "the name", balancer.Name)
 		balancers = append(balancers, balancer)
+		if servers += len(balancer.Servers); servers > maxBalancerServers {
+			item.fail("the balancers up to here have %d servers, and the kernel holds at most %d", servers, maxBalancerServers)
+			break
+		}
 	}
 	if len(balancers) > 0 && len(d.config.Interfaces) == 0 {
 		n.fail(`only the kernel can forward packets; name the NICs that receive them under "interfaces"`)
@@ -82,8 +86,9 @@ func (d *decoder) claimant(b Balancer, earlier []Balancer) (rival string, claime
 		}
 	}
 	binds := func(address Address) bool { return slices.Contains(address.AddrPorts(), b.Address) }
+	claims := func(c Claim) bool { return c.Prefix.IsSingleIP() && c.Ports.size() == 1 && c.Covers(b.Address) }
 	for _, listener := range d.config.Listeners {
-		if b.Protocol == "tcp" && slices.ContainsFunc(listener.Addresses, binds) {
+		if b.Protocol == "tcp" && (slices.ContainsFunc(listener.Addresses, binds) || slices.ContainsFunc(listener.Also, claims)) {
 			return fmt.Sprintf("the listener at %s", listener.Position), true
 		}
 	}
@@ -107,14 +112,9 @@ func decodeBalancer(n *node) Balancer {
 }
 
 func decodeBalancerServers(n *node, balanced netip.Addr) []BalancerServer {
-	items := n.filledList()
-	if len(items) > maxBalancerServers {
-		items[maxBalancerServers].fail("there are %d, and a balancer holds at most %d", len(items), maxBalancerServers)
-		return nil
-	}
 	var servers []BalancerServer
 	taken := names{}
-	for _, item := range items {
+	for _, item := range n.filledList() {
 		server := BalancerServer{Position: item.position, Weight: 1}
 		s := item.sectionOr("address")
 		address := s.require("address")

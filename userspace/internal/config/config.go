@@ -78,6 +78,9 @@ type Listener struct {
 	Name      string    // unique; by default the first address
 	Addresses []Address // at least one
 	Protocol  string    // ProtocolHTTP, ProtocolTCP or ProtocolRPC
+	// Also is as written. Config.Steered takes out the ExceptPorts, and says who wins.
+	Also        []Claim
+	ExceptPorts []Range
 	// ProxyProtocol makes every connection start with a PROXY header.
 	ProxyProtocol bool
 	TLS           *ListenerTLS

@@ -20,6 +20,7 @@ type decoder struct {
 	limitLines    map[string]Position
 	unnamedLimits map[string]int
 	usedUpstreams map[string]bool
+	alsoEntries   int
 	inherited     int // bytes of settings that routes have taken from their groups
 }
 
@@ -42,6 +43,7 @@ func (d *decoder) decode(root *node) (*Config, error) {
 	d.config.TrustedProxies = decodeTrustedProxies(top.get("trusted_proxies"))
 	d.decodeUpstreams(top.get("upstreams")) // before the routes that name them
 	d.config.Listeners = d.decodeListeners(top.get("listeners"))
+	d.checkClaimedOnce()
 	d.config.Balancers = d.decodeBalancers(top.get("balancers"))
 	d.config.Firewall = d.decodeFirewall(top.get("firewall"))
 	d.config.AccessLog = decodeAccessLog(top.get("access_log"))

@@ -9,13 +9,13 @@ import (
 func (d *decoder) decodeListeners(n *node) []Listener {
 	var listeners []Listener
 	taken := names{}
-	for _, item := range n.list() {
-		listeners = append(listeners, d.decodeListener(item, taken))
+	for i, item := range n.list() {
+		listeners = append(listeners, d.decodeListener(item, i, taken))
 	}
 	return listeners
 }
 
-func (d *decoder) decodeListener(n *node, taken names) Listener {
+func (d *decoder) decodeListener(n *node, index int, taken names) Listener {
 	listener := Listener{Position: n.position, Protocol: ProtocolHTTP}
 	s := n.section()
 	listener.Addresses = d.decodeListenAddresses(s.require("address"))
@@ -24,6 +24,7 @@ func (d *decoder) decodeListener(n *node, taken names) Listener {
 	}
 	read(s.get("name"), &listener.Name, parseName)
 	taken.claim(n, "the name", listener.Name)
+	d.decodeAlso(s, &listener, index)
 	if protocol := s.get("protocol"); protocol != nil {
 		listener.Protocol = anyProtocol
 		read(protocol, &listener.Protocol, oneOf(ProtocolHTTP, ProtocolTCP, ProtocolRPC))

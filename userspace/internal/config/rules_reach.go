@@ -36,6 +36,7 @@ func (d *decoder) warnOfRules() {
 			d.warn(b.Position, "the rule at %s drops every packet to %s; add a rule above it that passes %s to this port", rule.Position, b.Address, b.Protocol)
 		}
 	}
+	d.warnOfClaims(deciding)
 	if rule, closed := d.closedBy(deciding, TCP, sshSockets); closed && len(rule.Ports) == 0 && len(firewall.Allow) == 0 {
 		d.warn(rule.Position, "this rule drops SSH (tcp port 22) from everywhere, open sessions included; pass your SSH port in a rule above it, or put your own address under firewall.allow")
 	}

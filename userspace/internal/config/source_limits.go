@@ -69,6 +69,9 @@ func decodeSourceLimit(n *node, observe bool) SourceLimit {
 func listenerPorts(listeners []Listener) []Range {
 	var ports []Range
 	for _, listener := range listeners {
+		for _, claim := range listener.Also {
+			ports = append(ports, claim.Ports.without(listener.ExceptPorts)...)
+		}
 		for _, address := range listener.Addresses {
 			for _, bound := range address.Endpoints() {
 				ports = append(ports, Range{int(bound.Port()), int(bound.Port())})

@@ -14,6 +14,7 @@ import (
 
 	"github.com/cutwater/cutwater/loader"
 	"github.com/cutwater/cutwater/loader/lists"
+	"github.com/cutwater/cutwater/userspace/internal/balancer"
 	"github.com/cutwater/cutwater/userspace/internal/bans"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/feeds"
@@ -37,12 +38,13 @@ type Options struct {
 // Firewall is the one writer of the bans and of the kernel's state. Its methods
 // may be called from any goroutine, until Close.
 type Firewall struct {
-	options Options
-	lock    *os.File // of the state directory, if there is one
-	store   *bans.Store
-	feeds   *feeds.Manager // calls back under its own lock, so never call it under the mutex
-	policy  atomic.Pointer[policy]
-	onLists atomic.Pointer[func()]
+	options   Options
+	lock      *os.File // of the state directory, if there is one
+	store     *bans.Store
+	feeds     *feeds.Manager // calls back under its own lock, so never call it under the mutex
+	balancers *balancer.Set
+	policy    atomic.Pointer[policy]
+	onLists   atomic.Pointer[func()]
 	// datapath is the kernel's, for those who must not wait for the mutex.
 	datapath atomic.Pointer[loader.Datapath]
 
@@ -58,6 +60,7 @@ type Firewall struct {
 func Open(options Options) (*Firewall, error) {
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	f := &Firewall{options: options}
+	f.balancers = balancer.New(balancer.Options{StateDir: options.StateDir, Logger: options.Logger})
 	c, err := defaults()
 	if err != nil {
 		return nil, err
@@ -71,6 +74,7 @@ func Open(options Options) (*Firewall, error) {
 			options.Logger.Warn(f.unreadable.Error())
 		} else if stored != nil {
 			c = stored
+			f.spareOthers(c)
 		}
 	}
 	f.policy.Store(storedPolicy(c, options))

@@ -30,6 +30,7 @@ func (p *policy) complete(flow report.Flow) (report.Flow, error) {
 	if flow.Interface == "" && len(p.config.Interfaces) > 0 {
 		flow.Interface = p.config.Interfaces[0].Name
 	}
+	flow = p.aimAtBalancer(flow)
 	if service, found := p.serviceFor(flow); found && hasPorts(flow) {
 		flow.Port = service.Port()
 		if !service.Addr().IsUnspecified() {
@@ -45,7 +46,7 @@ func (p *policy) serviceFor(flow report.Flow) (netip.AddrPort, bool) {
 			return service, true
 		}
 	}
-	return netip.AddrPort{}, false
+	return p.steeredServiceFor(flow)
 }
 
 // fits reports whether the flow may go to the service, as far as it says where it goes.

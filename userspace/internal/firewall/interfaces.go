@@ -24,6 +24,7 @@ func (f *Firewall) Attach(nic string) (report.Interface, error) {
 // AttachWith is Attach for when no daemon runs. It makes c the configuration in
 // force and the last good one, but attaches and detaches no other NIC.
 func (f *Firewall) AttachWith(c *config.Config, nic string) (attached report.Interface, err error) {
+	f.spareOthers(c)
 	err = f.configure(c, func(next *policy) (err error) {
 		attached, err = f.attach(next, nic)
 		return err

@@ -67,6 +67,9 @@ func (p *policy) forKernel(compiled *catalog) loader.Policy {
 	firewall := p.config.Firewall
 	wanted := loader.Policy{Services: p.services, Lists: compiled.table, ObserveBans: firewall.Observe, MaxBans: firewall.MaxBans}
 	wanted.SYNCookies = loader.CookieMode(firewall.SYNCookies)
+	for _, claim := range p.config.Steered() {
+		wanted.Steered = append(wanted.Steered, SteeredTo(claim))
+	}
 	for _, list := range compiled.lists {
 		wanted.ListRoles = append(wanted.ListRoles, list.List)
 	}

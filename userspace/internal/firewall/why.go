@@ -11,7 +11,7 @@ import (
 )
 
 // Why returns the verdict that a new connection would get. It takes the steps of
-// the XDP program, in the same order, and asks the kernel only about limits.
+// the XDP program, in the same order, and asks the kernel only about limits and balancers.
 func (f *Firewall) Why(flow report.Flow) (report.Why, error) {
 	policy := f.policy.Load()
 	flow, err := policy.complete(flow)
@@ -36,6 +36,10 @@ func (f *Firewall) Why(flow report.Flow) (report.Why, error) {
 		if step() {
 			break
 		}
+	}
+	q.noteSteering()
+	if q.Verdict == report.VerdictPass && !isDHCPReply(flow) {
+		q.balance()
 	}
 	return q.Why, nil
 }
@@ -82,8 +86,9 @@ func (q *inquiry) allowed() bool {
 }
 
 func (q *inquiry) banned() bool {
+	_, balanced := q.policy.claiming(q.Flow)
 	for _, ban := range q.bans {
-		if q.exempt || ban.Scope != report.ScopeHost && !q.policy.serves(q.Flow) {
+		if q.exempt || ban.Scope != report.ScopeHost && !balanced && !q.policy.serves(q.Flow) {
 			continue
 		}
 		q.Ban = &ban

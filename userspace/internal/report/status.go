@@ -12,6 +12,7 @@ type Status struct {
 	Engine       Engine        `json:"engine"`
 	Interfaces   []Interface   `json:"interfaces"`
 	Listeners    []Listener    `json:"listeners"`
+	Balancers    []Balancer    `json:"balancers"`
 	Certificates []Certificate `json:"certificates"`
 	Warnings     []Warning     `json:"warnings"`
 }
@@ -48,6 +49,8 @@ const Absent = "absent"
 type Listener struct {
 	Name    string `json:"name"`
 	Address string `json:"address"`
+	// Also marks a prefix and ports that the kernel steers to the listener.
+	Also bool `json:"also,omitempty"`
 }
 
 // Warning is something that works less well than it should.

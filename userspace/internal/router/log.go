@@ -25,7 +25,7 @@ type record struct {
 func (x *exchange) serveLogged(listenerName string) {
 	r := x.request
 	x.record.entry = accesslog.Entry{
-		Start: time.Now(), Listener: listenerName, TLS: tlsVersion(r.Peer),
+		Start: time.Now(), Listener: listenerName, Destination: r.Peer.Local, TLS: tlsVersion(r.Peer),
 		Method: r.Method, Target: r.Target, Host: r.Host, Version: r.Version,
 		Referer: r.Header.Get("Referer"), UserAgent: r.Header.Get("User-Agent"),
 	}
@@ -83,7 +83,7 @@ func (t *Table) LogRefusal(listenerIndex int, peer *message.Peer, status int) {
 	l := t.listeners[listenerIndex]
 	if log := l.router.host.Log; log.Enabled() {
 		log.Write(l.router.worker(peer), &accesslog.Entry{
-			Start: time.Now(), Listener: l.name, TLS: tlsVersion(peer),
+			Start: time.Now(), Listener: l.name, Destination: peer.Local, TLS: tlsVersion(peer),
 			Client: peer.Remote.Addr().WithZone(""), Status: status,
 		})
 	}

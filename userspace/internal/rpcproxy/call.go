@@ -129,7 +129,7 @@ func (c *call) log(outcome upstream.RPCOutcome, server string) {
 		Start: c.rpc.Arrived, Duration: time.Since(c.rpc.Arrived), Client: s.client.Addr(),
 		Stream: "RPC", Method: strconv.FormatUint(uint64(c.header.Method), 10), TLS: s.tlsVersion,
 		Status: outcome.Status, BytesSent: int64(len(outcome.Answer.Body)), BytesReceived: int64(c.header.Length),
-		Listener: c.listener.name, Route: c.route.Name,
+		Listener: c.listener.name, Destination: s.local, Route: c.route.Name,
 	}
 	if server != "" {
 		entry.Upstream, entry.Server = c.route.Proxy, server

@@ -39,6 +39,7 @@ type session struct {
 	listener   atomic.Pointer[Listener]
 	conn       stream.Conn
 	client     netip.AddrPort
+	local      netip.AddrPort
 	worker     int
 	tlsVersion uint16 // zero for none
 	writer     *rpcwire.Writer
@@ -56,7 +57,8 @@ type session struct {
 func newSession(conn net.Conn, listener *Listener) *session {
 	s := &session{proxy: listener.proxy, conn: stream.From(conn), calls: map[uint32]*call{}}
 	s.listener.Store(listener)
-	client, _ := stream.Addresses(conn)
+	client, local := stream.Addresses(conn)
+	s.local = local
 	s.client, s.worker = netip.AddrPortFrom(client.Addr().WithZone(""), client.Port()), s.proxy.Worker(s.conn.Context())
 	s.reader, s.writer = rpcwire.NewReader(s.conn, rpcwire.MaxPayload), rpcwire.NewWriter(s.conn, writeStall)
 	if secure, ok := conn.(*tls.Conn); ok {

@@ -72,6 +72,11 @@ func (s *supervisor) deploy(next *deployment) (err error) {
 		return err
 	}
 
+	defer s.also.discard()
+	if err := s.also.stage(next, previous); err != nil {
+		return err
+	}
+
 	serving := s.engine.Load()
 	if next.config.UsesRDMA() {
 		liftMemlock(serving)
@@ -95,14 +100,17 @@ func (s *supervisor) deploy(next *deployment) (err error) {
 		if previous.config != nil {
 			err = errors.Join(err, s.Apply(previous.config), s.acme.giveTo(serving))
 			s.shareLists()
+			s.Balancers().Watch()
 		}
 		return err
 	}
 
+	s.also.commit()
 	s.current.Store(next)
 	s.judge.follow(next.config)
 	s.secrets.follow(next.config.Files())
 	s.drains.follow(next.config)
+	s.Balancers().Watch()
 	if serving != nil && serving != engine {
 		serving.retire()
 	}

@@ -23,6 +23,8 @@ func (s *supervisor) Status() (report.Status, error) {
 		Certificates: certs.Describe(current.config, current.secrets),
 		Warnings:     append([]report.Warning{}, s.Warnings()...),
 	}
+	balancers, problems := s.Balancers().Status(status.Interfaces)
+	status.Balancers, status.Warnings = balancers, append(status.Warnings, problems...)
 	status.Warnings = append(status.Warnings, *s.secrets.warnings.Load()...)
 	status.Warnings = append(status.Warnings, certs.ExpiryWarnings(status.Certificates, time.Now())...)
 	warn := func(code, message string) {
@@ -34,6 +36,7 @@ func (s *supervisor) Status() (report.Status, error) {
 	if engine.sharesOurUser() {
 		warn("shared_user", "the engine runs as the supervisor's own user, so it could reach the ban journal and the control socket; start cutwater as root, with an engine.user that is not root, to keep them apart")
 	}
+	steers := s.also.describe(warn)
 	answer, err := engine.report()
 	if err != nil {
 		warn("engine_down", err.Error()+"; new connections wait for it, and the log says why")
@@ -44,7 +47,7 @@ func (s *supervisor) Status() (report.Status, error) {
 	status.Warnings = append(status.Warnings, answer.Warnings...)
 	status.Certificates = append(status.Certificates, answer.Certificates...)
 	status.Warnings = append(status.Warnings, certs.ExpiryWarnings(answer.Certificates, time.Now())...)
-	status.Ready = answer.Unopened == 0 && allAttached(current.config.Interfaces, status.Interfaces)
+	status.Ready = steers && answer.Unopened == 0 && allAttached(current.config.Interfaces, status.Interfaces)
 	return status, nil
 }
 
@@ -77,6 +80,9 @@ func describeListeners(listeners []config.Listener) []report.Listener {
 	for _, listener := range listeners {
 		for _, address := range listener.Addresses {
 			described = append(described, report.Listener{Name: listener.Name, Address: address.String()})
+		}
+		for _, claim := range listener.Also {
+			described = append(described, report.Listener{Name: listener.Name, Address: claim.String(), Also: true})
 		}
 	}
 	return described

@@ -35,6 +35,7 @@ type supervisor struct {
 	logger  *slog.Logger
 	judge   *judge
 	drains  drainSet
+	also    alsoSteering
 
 	// current is replaced, never edited, so that status need not wait for a change in progress.
 	current atomic.Pointer[deployment]
@@ -158,6 +159,7 @@ func (s *supervisor) stop() {
 	s.changing.Lock()
 	s.stopping = true
 	s.secrets.close()
+	_ = s.also.stop("cutwater is stopping") // the link ends with the process in any case
 	s.changing.Unlock()
 
 	var timeout time.Duration

@@ -29,7 +29,7 @@ func (s *session) log(status int) {
 		Start: s.start, Duration: time.Since(s.start), Client: s.client.Addr(),
 		Stream: "TCP", Host: []byte(s.serverName), TLS: s.tlsVersion,
 		Status: status, BytesSent: s.sent, BytesReceived: s.received,
-		Listener: s.name, Route: s.route.Name,
+		Listener: s.name, Destination: s.local, Route: s.route.Name,
 	}
 	if s.attempt.Server != "" {
 		entry.Upstream, entry.Server = s.route.Proxy, s.attempt.Server
