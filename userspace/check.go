@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/cutwater/cutwater/userspace/internal/balancer"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/feeds"
 )
@@ -46,7 +47,7 @@ func checkNamedFiles(loaded *config.Config) ([]config.Problem, error) {
 	_, err := loaded.ReadSecrets()
 	problems, _ := errors.AsType[config.Errors](err)
 	badRows, badFeeds := feeds.Check(loaded.Firewall.Feeds)
-	warnings := slices.Concat(loaded.Warnings, badRows)
+	warnings := slices.Concat(loaded.Warnings, balancer.Check(loaded.Balancers), badRows)
 	if problems = append(badFeeds, problems...); len(problems) > 0 {
 		return warnings, problems
 	}

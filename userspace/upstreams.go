@@ -3,6 +3,7 @@ package userspace
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/cutwater/cutwater/userspace/internal/control"
@@ -53,7 +54,7 @@ func describeChanged(daemon control.Daemon, request report.DrainRequest) (Upstre
 	if err != nil {
 		return UpstreamServer{}, err
 	}
-	for _, upstream := range all.Upstreams {
+	for _, upstream := range slices.Concat(all.Upstreams, all.Balancers) {
 		for _, server := range upstream.Servers {
 			if upstream.Name == request.Name && server.Server == request.Server && server.Drained == request.Drained {
 				return server, nil

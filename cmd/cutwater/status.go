@@ -71,6 +71,12 @@ func describeStatus(p *page, status userspace.Status) {
 	for _, listener := range status.Listeners {
 		p.row(listener.Name, listener.Address)
 	}
+	if len(status.Balancers) > 0 {
+		p.table("BALANCER", "ADDRESS", "PROTOCOL", "FORWARD", "SERVERS", "IN USE")
+	}
+	for _, balancer := range status.Balancers {
+		p.row(balancer.Name, balancer.Address, balancer.Protocol, balancer.Forward, balancer.Servers, balancer.InUse)
+	}
 	if len(status.Certificates) > 0 {
 		p.table("CERTIFICATE", "SOURCE", "EXPIRES")
 	}
@@ -175,6 +181,14 @@ func describeDatapath(p *page, stats userspace.Stats) {
 	}
 	for _, nic := range stats.Interfaces {
 		p.row(nic.Name, nic.Packets, humanize.IBytes(nic.Bytes))
+	}
+	if len(stats.Balancers) > 0 {
+		p.table("BALANCER", "SERVER", "STATE", "FLOWS", "PACKETS", "BYTES")
+	}
+	for _, balancer := range stats.Balancers {
+		for _, server := range balancer.Servers {
+			p.row(balancer.Name, server.Server, server.State, server.Flows, server.Packets, humanize.IBytes(server.Bytes))
+		}
 	}
 	if len(stats.Maps) > 0 {
 		p.table("MAP", "TYPE", "ENTRIES", "CAPACITY", "MEMORY")

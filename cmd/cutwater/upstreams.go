@@ -2,7 +2,9 @@ package main
 
 import (
 	"fmt"
+	"slices"
 
+	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 	"github.com/urfave/cli/v2"
 
@@ -12,22 +14,22 @@ import (
 func upstreamCommands() []*cli.Command {
 	return []*cli.Command{{
 		Name:   "upstreams",
-		Usage:  "list the upstreams' servers with their health and load",
+		Usage:  "list the upstreams' and balancers' servers with their health and load",
 		Flags:  []cli.Flag{jsonFlag()},
 		Action: listUpstreams,
 	}, {
 		Name:        "drain",
-		Usage:       "send a server no new requests",
-		Description: "NAME and SERVER are as `cutwater upstreams` lists them. Requests in flight finish.",
+		Usage:       "send a server no new requests or flows",
+		Description: "NAME and SERVER are as `cutwater upstreams` lists them. Requests in flight finish, and flows keep their server.",
 		ArgsUsage:   "NAME SERVER",
 		Flags: []cli.Flag{
-			&cli.StringFlag{Name: "wait", Usage: "wait up to `DURATION` for the requests in flight, and exit 1 if some remain"},
+			&cli.StringFlag{Name: "wait", Usage: "wait up to `DURATION` for the requests or flows in flight, and exit 1 if some remain"},
 			jsonFlag(),
 		},
 		Action: drainServer,
 	}, {
 		Name:      "enable",
-		Usage:     "send a drained server requests again",
+		Usage:     "send a drained server requests or flows again",
 		ArgsUsage: "NAME SERVER",
 		Flags:     []cli.Flag{jsonFlag()},
 		Action:    enableServer,
@@ -69,30 +71,44 @@ func enableServer(c *cli.Context) error {
 }
 
 func describeUpstreams(p *page, all userspace.Upstreams) {
-	if len(all.Upstreams) == 0 {
+	if len(all.Upstreams)+len(all.Balancers) == 0 {
 		p.line("no upstreams")
 		return
 	}
-	var remarks []string
-	p.row("NAME", "SERVER", "STATE", "WEIGHT", "ACTIVE", "REQUESTS", "FAILURES", "TRANSPORT")
+	if len(all.Upstreams) > 0 {
+		p.row("NAME", "SERVER", "STATE", "WEIGHT", "ACTIVE", "REQUESTS", "FAILURES", "TRANSPORT")
+	}
 	for _, upstream := range all.Upstreams {
 		for _, server := range upstream.Servers {
 			p.row(upstream.Name, server.Server, serverState(server), server.Weight, server.Active, server.Requests, server.Failures, server.Transport)
-			if server.Fallback != "" {
-				remarks = append(remarks, fmt.Sprintf("%s: %s is reached over TCP: %s", upstream.Name, server.Server, server.Fallback))
-			}
-			if !server.Healthy {
-				remarks = append(remarks, fmt.Sprintf("%s: %s is down: %s", upstream.Name, server.Server, server.Error))
-			}
 		}
 	}
-	for _, remark := range remarks {
-		p.line("%s", remark)
+	if len(all.Balancers) > 0 {
+		p.table("BALANCER", "SERVER", "STATE", "WEIGHT", "FLOWS", "PACKETS", "BYTES", "FORWARD")
+	}
+	for _, balancer := range all.Balancers {
+		for _, server := range balancer.Servers {
+			p.row(balancer.Name, server.Server, serverState(server), server.Weight, server.Active, server.Packets, humanize.IBytes(server.Bytes), server.Transport)
+		}
+	}
+	for _, group := range slices.Concat(all.Upstreams, all.Balancers) {
+		for _, server := range group.Servers {
+			if server.Fallback != "" {
+				p.line("%s: %s is reached over TCP: %s", group.Name, server.Server, server.Fallback)
+			}
+			if !server.Healthy {
+				p.line("%s: %s is down: %s", group.Name, server.Server, server.Error)
+			}
+		}
 	}
 }
 
 func describeServer(p *page, server userspace.UpstreamServer) {
-	p.line("%s is %s, with %s in flight", server.Server, serverState(server), english.Plural(int(server.Active), "request", ""))
+	load := "request"
+	if server.Forwarded != nil {
+		load = "flow"
+	}
+	p.line("%s is %s, with %s in flight", server.Server, serverState(server), english.Plural(int(server.Active), load, ""))
 }
 
 func serverState(server userspace.UpstreamServer) string {

@@ -57,6 +57,9 @@ func describeWhy(p *page, answer userspace.Why) {
 	if answer.Name != "" && answer.Reason != "ban" {
 		p.row("decided by", place(answer.Name, answer.File, answer.Line))
 	}
+	if answer.Server != "" {
+		p.row("server", answer.Server)
+	}
 	if answer.Ban != nil {
 		describeCoveringBan(p, answer)
 	}

@@ -125,7 +125,11 @@ func (f *Firewall) install(p *policy) error {
 		}
 		wanted := p.forKernel(compiled)
 		wanted.MaxBans = max(wanted.MaxBans, f.store.Len())
-		if err := f.kernel.Apply(wanted); err != nil {
+		err = f.balancers.Install(f.kernel, f.policy.Load().config.Balancers, p.config.Balancers, func(balancers []loader.Balancer) error {
+			wanted.Balancers = balancers
+			return f.kernel.Apply(wanted)
+		})
+		if err != nil {
 			return err
 		}
 		f.kernel.policy = p
@@ -138,6 +142,7 @@ func (f *Firewall) releaseKernel() error {
 	if released == nil {
 		return nil
 	}
+	f.balancers.Reset()
 	f.kernel = nil
 	f.datapath.Store(nil)
 	if released.stopWatching != nil {

@@ -4,6 +4,7 @@ import (
 	"maps"
 
 	"github.com/cutwater/cutwater/loader"
+	"github.com/cutwater/cutwater/userspace/internal/balancer"
 	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
@@ -22,7 +23,7 @@ func (f *Firewall) Stats() (report.Stats, error) {
 	if err != nil {
 		return stats, err
 	}
-	stats.Packets = report.Packets{Received: counted.Received(), Passed: counted.Passed, Dropped: counted.Dropped, Answered: counted.Answered}
+	stats.Packets = report.Packets{Received: counted.Received(), Passed: counted.Passed, Dropped: counted.Dropped, Answered: counted.Answered, Forwarded: counted.Forwarded}
 	maps.Copy(stats.Drops, counted.Drops)
 	maps.Copy(stats.Observed, counted.Observed)
 	for _, hit := range counted.Hits {
@@ -36,5 +37,6 @@ func (f *Firewall) Stats() (report.Stats, error) {
 			Name: m.Name, Type: m.Type, Entries: uint64(m.Entries), Capacity: uint64(m.Capacity), Bytes: m.Bytes,
 		})
 	}
-	return stats, nil
+	stats.Balancers, err = balancer.Stats(datapath)
+	return stats, err
 }

@@ -37,10 +37,10 @@ func (f *Firewall) Why(flow report.Flow) (report.Why, error) {
 			break
 		}
 	}
-	q.noteSteering()
 	if q.Verdict == report.VerdictPass && !isDHCPReply(flow) {
 		q.balance()
 	}
+	q.noteSteering()
 	return q.Why, nil
 }
 

@@ -20,6 +20,7 @@ type Stats struct {
 	Hits       []Hit             `json:"hits"`
 	Interfaces []InterfaceStats  `json:"interfaces"`
 	Maps       []Map             `json:"maps"`
+	Balancers  []BalancerStats   `json:"balancers"`
 	// Abuse counts the clients' breaches of protocol by kind. It is empty when no engine runs.
 	Abuse map[string]uint64 `json:"abuse"`
 	// The rest are nil when no engine runs.
@@ -41,7 +42,7 @@ func NewStats() Stats {
 	}
 	return Stats{
 		Drops: reasons(), Observed: reasons(), Abuse: map[string]uint64{},
-		Hits: []Hit{}, Interfaces: []InterfaceStats{}, Maps: []Map{},
+		Hits: []Hit{}, Interfaces: []InterfaceStats{}, Maps: []Map{}, Balancers: []BalancerStats{},
 	}
 }
 

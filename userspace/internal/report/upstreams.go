@@ -3,6 +3,8 @@ package report
 // Upstreams lists the upstreams by name.
 type Upstreams struct {
 	Upstreams []Upstream `json:"upstreams"`
+	// Balancers are in the order of the configuration. Their servers' load is in flows.
+	Balancers []Upstream `json:"balancers"`
 }
 
 // Upstream is a group of servers. One that a route gives as a URL has that URL for its name.
@@ -26,13 +28,15 @@ type UpstreamServer struct {
 	Failures uint64 `json:"failures"`
 	// Error says why the server is not healthy.
 	Error string `json:"error"`
-	// Transport is what new connections use: "tcp", "unix" or "rdma".
+	// Transport is what new connections use: "tcp", "unix" or "rdma"; for a balancer, "dsr" or "ipip".
 	Transport string `json:"transport"`
 	// Fallback says why an RDMA server is reached over TCP.
 	Fallback string `json:"fallback"`
+	// Forwarded is nil except for a balancer's server.
+	*Forwarded
 }
 
-// DrainRequest takes one server of an upstream out, or back in.
+// DrainRequest takes one server of an upstream or a balancer out, or back in.
 type DrainRequest struct {
 	Name    string `json:"name"`
 	Server  string `json:"server"`

@@ -20,8 +20,9 @@ type Flow struct {
 
 // The verdicts on a Flow.
 const (
-	VerdictPass = "pass"
-	VerdictDrop = "drop"
+	VerdictPass    = "pass"
+	VerdictDrop    = "drop"
+	VerdictForward = "forward"
 )
 
 // Why is the verdict that a Flow would get, and what lies behind it.
@@ -30,12 +31,15 @@ type Why struct {
 	Verdict string     `json:"verdict"`
 	// Reason is a key of Stats.Drops, or empty for a flow that passes.
 	Reason string `json:"reason"`
-	// Name is what decided: a ban's origin, or the name of a list, rule or limit.
+	// Name is what decided: a ban's origin, or the name of a list, rule, limit or balancer.
 	// File and Line say where: for a feed, in its own file or URL.
 	Name    string     `json:"name"`
 	File    string     `json:"file"`
 	Line    int        `json:"line"`
 	Expires *time.Time `json:"expires"`
+	// Balancer is the one that the flow reaches, and Server its choice. Each may be empty.
+	Balancer string `json:"balancer"`
+	Server   string `json:"server"`
 	// Ban is the ban that drops the flow or, if it passes, one that covers its
 	// source to no effect: the source is exempt, the port is not a listener's, or
 	// bans are only observed.

@@ -41,13 +41,19 @@ func (s *supervisor) Upstreams() (report.Upstreams, error) {
 	if event.Upstreams == nil {
 		return report.Upstreams{}, errors.New("the engine's answer is empty")
 	}
-	return *event.Upstreams, nil
+	event.Upstreams.Balancers, err = s.Balancers().Describe()
+	return *event.Upstreams, err
 }
 
 // SetDrained takes a server out or back in, and returns once the engine obeys.
 func (s *supervisor) SetDrained(request report.DrainRequest) error {
 	s.changing.Lock()
 	defer s.changing.Unlock()
+	for _, b := range s.current.Load().config.Balancers {
+		if b.Name == request.Name {
+			return s.drainBalancer(b, request)
+		}
+	}
 	server := ipc.Drain{Upstream: request.Name, Server: request.Server}
 	if err := findServer(s.current.Load().config, server); err != nil {
 		return err
@@ -65,7 +71,10 @@ func findServer(current *config.Config, wanted ipc.Drain) error {
 	upstream, known := current.Upstreams[wanted.Upstream]
 	if !known {
 		names := slices.Sorted(maps.Keys(current.Upstreams))
-		return fmt.Errorf("no upstream is named %q; the configuration has %s", wanted.Upstream, listNames(names))
+		for _, b := range current.Balancers {
+			names = append(names, b.Name)
+		}
+		return fmt.Errorf("no upstream or balancer is named %q; the configuration has %s", wanted.Upstream, listNames(names))
 	}
 	var urls []string
 	for _, server := range upstream.Servers {
