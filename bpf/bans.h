@@ -2,6 +2,7 @@
 // Bans: sources that are dropped until a time. Only the loader writes them.
 #pragma once
 
+#include "balancers.h"
 #include "services.h"
 
 // The first three are in the hash table, the ranges in the trie.
@@ -148,7 +149,7 @@ VERIFIED_ALONE int search_bans(const struct packet *packet)
 
 	__u64 now = bpf_ktime_get_boot_ns();
 
-	return search.host_until > now || (search.service_until > now && is_for_service(packet));
+	return search.host_until > now || (search.service_until > now && (is_for_service(packet) || is_for_balancer(packet)));
 }
 
 INLINE bool is_banned(const struct packet *packet)

@@ -59,16 +59,6 @@ INLINE bool is_under_pressure(__u64 now)
 	return now < pressure->until;
 }
 
-// An answer to a group, or to an address that is never on a wire, is a reflection at best.
-INLINE bool has_unicast_source(const struct packet *packet)
-{
-	__u8 first = bpf_ntohl(packet->source.words[packet->ipv6 ? 0 : 3]) >> 24;
-
-	if (packet->ipv6)
-		return first != 0 && first < 0xfe;
-	return first != 0 && first != 127 && first < 224;
-}
-
 // has_plain_headers says whether only Ethernet, at most one tag and a bare IP
 // header come before TCP. Behind a second tag the tcx program could not act.
 INLINE bool has_plain_headers(struct xdp_md *context, const struct packet *packet, bool needs_tag)
@@ -103,6 +93,8 @@ INLINE void expect_cookies(__u64 now)
 VERIFIED_ALONE int answer_syn(struct xdp_md *context, const struct packet *packet)
 {
 	if (cookie_policy.mode == COOKIES_NEVER || !packet || packet->fragment || !is_for_service(packet))
+		return false;
+	if (is_for_balancer(packet))
 		return false;
 
 	__u64 now = bpf_ktime_get_ns();

@@ -5,12 +5,11 @@
 #include <linux/if_ether.h>
 #include <linux/in.h>
 
+#include "answers.h"
 #include "cookies_format.h"
 #include "packet.h"
 
-#define ANSWER_HOP_LIMIT 64
 #define ANSWER_WINDOW 64240
-#define IPV4_DONT_FRAGMENT 0x4000
 
 enum cookie_mode {
 	COOKIES_NEVER,
@@ -31,25 +30,6 @@ struct syn_ack {
 	struct tcphdr tcp;
 	__be32 options[5];
 };
-
-INLINE __u64 sum_words(const void *start, __u32 size)
-{
-	__u64 sum = 0;
-
-	barrier(); // the words were written under other types
-#pragma unroll
-	for (__u32 word = 0; word < size / 4; word++)
-		sum += ((const volatile __u32 *)start)[word];
-	return sum;
-}
-
-INLINE __sum16 checksum(__u64 sum)
-{
-	sum = (sum & 0xffffffff) + (sum >> 32);
-	sum = (sum & 0xffff) + (sum >> 16);
-	sum = (sum & 0xffff) + (sum >> 16);
-	return ~(sum + (sum >> 16));
-}
 
 // A VLAN may have a smaller MTU than the interface beneath it.
 INLINE __u32 our_mss(struct xdp_md *context, const struct packet *packet)
@@ -123,49 +103,6 @@ INLINE __s64 make_cookie(const struct packet *packet, const struct tcphdr *syn, 
 	return bpf_tcp_raw_gen_syncookie_ipv4(&ip.v4, &input, sizeof(input));
 }
 
-INLINE void write_ip_header(struct xdp_md *context, const struct packet *packet, __u32 length)
-{
-	union ip_header ip;
-
-	if (packet->ipv6) {
-		ip.v6 = (struct ipv6hdr){
-			.version = 6,
-			.payload_len = bpf_htons(length),
-			.nexthdr = IPPROTO_TCP,
-			.hop_limit = ANSWER_HOP_LIMIT,
-		};
-		*(struct address *)&ip.v6.saddr = packet->destination;
-		*(struct address *)&ip.v6.daddr = packet->source;
-		bpf_xdp_store_bytes(context, packet->offset - sizeof(ip.v6), &ip, sizeof(ip.v6));
-		return;
-	}
-	ip.v4 = (struct iphdr){
-		.version = 4,
-		.ihl = sizeof(ip.v4) / 4,
-		.tot_len = bpf_htons(sizeof(ip.v4) + length),
-		.frag_off = bpf_htons(IPV4_DONT_FRAGMENT),
-		.ttl = ANSWER_HOP_LIMIT,
-		.protocol = IPPROTO_TCP,
-		.saddr = packet->destination.words[3],
-		.daddr = packet->source.words[3],
-	};
-	ip.v4.check = checksum(sum_words(&ip, sizeof(ip.v4)));
-	bpf_xdp_store_bytes(context, packet->offset - sizeof(ip.v4), &ip, sizeof(ip.v4));
-}
-
-INLINE void swap_ethernet_addresses(struct xdp_md *context)
-{
-	struct ethernet_address { __u16 parts[ETH_ALEN / 2]; } *ends = (void *)(long)context->data;
-
-	if ((void *)(ends + 2) > (void *)(long)context->data_end)
-		return;
-
-	struct ethernet_address ours = ends[0];
-
-	ends[0] = ends[1];
-	ends[1] = ours;
-}
-
 // send_back leaves any VLAN tag where it is. If it fails, the frame is untouched.
 VERIFIED_ALONE int send_back(struct xdp_md *context, const struct packet *packet, struct syn_ack *answer)
 {
@@ -179,13 +116,9 @@ VERIFIED_ALONE int send_back(struct xdp_md *context, const struct packet *packet
 		return false;
 	if (bpf_xdp_adjust_tail(context, packet->offset + length - bpf_xdp_get_buff_len(context)))
 		return false;
-	// The ffff of a mapped IPv4 address adds nothing to a checksum.
-	answer->tcp.check = checksum(sum_words(&packet->source, sizeof(struct address)) +
-				     sum_words(&packet->destination, sizeof(struct address)) +
-				     bpf_htons(IPPROTO_TCP + length) + sum_words(answer, sizeof(*answer)));
+	answer->tcp.check = checksum(sum_pseudo_header(packet, IPPROTO_TCP, length) + sum_words(answer, sizeof(*answer)));
 	bpf_xdp_store_bytes(context, packet->offset, answer, length);
-	write_ip_header(context, packet, length);
-	swap_ethernet_addresses(context);
+	address_answer(context, packet, packet->offset, IPPROTO_TCP, length);
 	return true;
 }
 

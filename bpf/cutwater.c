@@ -2,6 +2,7 @@
 // The XDP program: every packet gets one reason, and the reason decides its verdict.
 
 #include "actions.h"
+#include "balancer_forward.h"
 #include "bans.h"
 #include "capture.h"
 #include "cookies.h"
@@ -84,7 +85,12 @@ INLINE enum reason filter(struct xdp_md *context, struct packet *packet)
 
 INLINE enum reason judge(struct xdp_md *context, struct packet *packet)
 {
-	return parse(context, packet) ?: is_essential(packet) ? PASS_ESSENTIAL : filter(context, packet);
+	enum reason reason = parse(context, packet) ?: is_essential(packet) ? PASS_ESSENTIAL : CARRY_ON;
+
+	if (reason != CARRY_ON)
+		return reason;
+	reason = filter(context, packet);
+	return policy.has_balancers && is_pass(reason) ? balance(context, packet) ?: reason : reason;
 }
 
 SEC("xdp.frags")
@@ -95,15 +101,17 @@ int cutwater(struct xdp_md *context)
 	enum reason reason = judge(context, &packet);
 
 	count(context, reason, packet.hit, length);
-	if (reason == ANSWER_COOKIE)
-		return XDP_TX;
-	if (!is_drop(reason))
+	if (is_pass(reason))
 		return XDP_PASS;
+	if (!is_drop(reason))
+		return packet.redirected ? XDP_REDIRECT : XDP_TX;
 	capture(context, reason, false);
 	return XDP_DROP;
 }
 
 // The loader shares these constants; only a use puts them into the object's types.
+const enum balancer_shape *shared_balancer_shape;
+const enum flow_stage *shared_stages;
 const enum field *shared_fields;
 const enum first_action *shared_actions;
 const enum sketch_shape *shared_shape;

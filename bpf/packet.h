@@ -24,6 +24,7 @@ struct packet {
 	bool fragment;
 	bool later_fragment;
 	bool opens_connection; // a TCP SYN with no ACK
+	bool redirected;       // forwarded through another interface
 };
 
 INLINE struct address mapped(__be32 ipv4)

@@ -59,7 +59,7 @@ struct policy {
 	__u32 first_client_port; // net.ipv4.ip_local_port_range
 	__u32 last_client_port;
 	bool observes_bans;
-	bool has_rules, has_interface_rules, has_limits;
+	bool has_rules, has_interface_rules, has_limits, has_balancers;
 	struct span_range fields[FIELDS];
 	struct action actions[ACTIONS];
 	struct limit limits[MAX_LIMITS];

@@ -17,7 +17,10 @@ enum reason {
 	PASS_ALLOW = 6,
 	PASS_ICMP = 7,
 
+	FORWARD_BALANCER = 16,
+
 	ANSWER_COOKIE = 24,
+	ANSWER_TOO_BIG = 25,
 
 	DROP_MALFORMED = 32,
 	DROP_TRUNCATED = 33,
@@ -28,9 +31,17 @@ enum reason {
 	DROP_PACKET_RATE = 38,
 	DROP_CONNECTION_RATE = 39,
 	DROP_CONNECTIONS = 40,
+	DROP_NO_SERVER = 41,
+	DROP_FRAGMENT = 42,
+	DROP_TOO_BIG = 43,
 };
 
 #define REASON_SLOTS 64
+
+INLINE bool is_pass(enum reason reason)
+{
+	return reason < FORWARD_BALANCER;
+}
 
 INLINE bool is_drop(enum reason reason)
 {

@@ -3,6 +3,7 @@
 // A look-up is dear, so only a packet about to be dropped is tested.
 #pragma once
 
+#include "balancers.h"
 #include "conntrack.h"
 #include "policy.h"
 #include "services.h"
@@ -73,6 +74,8 @@ INLINE bool is_reply(struct xdp_md *context, const struct packet *packet)
 		return false;
 	// Nothing is bound to a steered port, so the host may still give it to a client.
 	if (!is_for_client_port(packet) && is_for_steered_service(packet))
+		return false;
+	if (is_for_balancer(packet))
 		return false;
 
 	switch (tracked_opener(context, packet)) {

@@ -15,6 +15,8 @@ const (
 
 	smallestMTU, largestMTU = 576, 65535
 	largestVLAN             = 4094
+
+	ipv4HeaderSize, ipv6HeaderSize = 20, 40
 )
 
 // Balancer forwards the packets for one address to its servers, in XDP. Its flows

@@ -17,6 +17,7 @@ var (
 		xdpMapReasons, xdpMapObserved, xdpMapHits, xdpMapLowInterfaces, xdpMapInterfaces, manifestMap,
 		xdpMapSampling, xdpMapSamples,
 		xdpMapCookieExpiry, xdpMapSynPressure, xdpMapOwnAddresses,
+		xdpMapBalancers, xdpMapServers, xdpMapMaglev, xdpMapFlows, xdpMapServerTraffic,
 	}
 
 	counterMaps = []string{xdpMapReasons, xdpMapObserved, xdpMapHits, xdpMapLowInterfaces, xdpMapInterfaces}
@@ -85,6 +86,9 @@ func inherit(policy Policy, previous *generation, staged []Ban) (inherited inher
 	if previous.maps[xdpMapMarks].MaxEntries() == policy.markCapacity() {
 		share(xdpMapMarks)
 	}
+	if len(previous.manifest.Balancers) > 0 && len(policy.Balancers) > 0 {
+		share(xdpMapFlows, xdpMapServerTraffic)
+	}
 	if previous.bans.capacity() == inherited.maxBans {
 		share(banMaps...)
 	} else {
@@ -112,6 +116,9 @@ func (g *generation) load(policy Policy, matcher *matcher, inherited inheritance
 		return err
 	}
 	if err := setDestinations(spec, policy.Steered, func(int) uint32 { return 0 }); err != nil {
+		return err
+	}
+	if err := g.manifest.shapeBalancerMaps(spec); err != nil {
 		return err
 	}
 	services := spec.Maps[xdpMapServices]
@@ -149,6 +156,7 @@ func (g *generation) fill(policy Policy, matcher *matcher, inherited inheritance
 		matcher.copySpans(g.maps[xdpMapSpans]),
 		g.followInterfaces(),
 		g.clearNewHits(inherited.manifest.Hits),
+		g.fillBalancers(policy.Balancers, inherited.manifest),
 		g.copyDebts(inherited), // last, because what is charged from now until the switch is forgotten
 	)
 }

@@ -18,6 +18,9 @@ type manifest struct {
 	Hits     hitPlaces
 	Limits   []namedLimit
 	Buckets  uint32 // of all meters together
+
+	Balancers []placedBalancer
+	LastPlace uint16 // the last that a server was given
 }
 
 type namedLimit struct {
@@ -29,6 +32,7 @@ type namedLimit struct {
 func (m manifest) next(policy Policy) manifest {
 	next := manifest{Subjects: policy.subjects()}
 	next.Hits = m.Hits.next(next.Subjects)
+	next.Balancers, next.LastPlace = m.placeBalancers(policy.Balancers)
 	for _, limit := range policy.Limits {
 		previous, _ := m.limit(limit.Name)
 		next.Limits = append(next.Limits, namedLimit{limit.Name, xdpLimit{

@@ -229,12 +229,12 @@ func TestReasonsHaveTheSameNamesInCAndGo(t *testing.T) {
 	must(t, err)
 	var reasons *btf.Enum
 	must(t, spec.Types.TypeByName("reason", &reasons))
-	inC := map[string]map[xdpReason]string{"pass": {}, "answer": {}, "drop": {}}
+	inC := map[string]map[xdpReason]string{"pass": {}, "forward": {}, "answer": {}, "drop": {}}
 	for _, reason := range reasons.Values[1:] {
 		verdict, name, _ := strings.Cut(strings.ToLower(reason.Name), "_")
 		inC[verdict][xdpReason(reason.Value)] = name
 	}
-	if inGo := (map[string]map[xdpReason]string{"pass": passNames, "answer": answerNames, "drop": dropNames}); !reflect.DeepEqual(inC, inGo) {
+	if inGo := (map[string]map[xdpReason]string{"pass": passNames, "forward": forwardNames, "answer": answerNames, "drop": dropNames}); !reflect.DeepEqual(inC, inGo) {
 		t.Errorf("C has %v, Go has %v", inC, inGo)
 	}
 }
@@ -248,7 +248,7 @@ func TestMapsChangeOnlyWithTheLayoutVersion(t *testing.T) {
 			fmt.Fprintln(digest, name, uint32(m.Type), m.Flags, m.KeySize, m.ValueSize, m.MaxEntries, slices.Contains(allMaps, name))
 		}
 	}
-	const want = "5:a1130fdc899c"
+	const want = "6:81252a4e2e6e"
 	if got := fmt.Sprintf("%s:%.6x", layoutVersion, digest.Sum(nil)); got != want {
 		t.Errorf("the layout is %s, not %s: raise layoutVersion, then record the result here", got, want)
 	}

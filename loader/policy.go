@@ -122,6 +122,7 @@ func (p Policy) settings(m manifest, matcher *matcher) (xdpPolicy, error) {
 		HasRules:          len(p.Rules) > 0,
 		HasInterfaceRules: matcher.interfaces.nameAny(),
 		HasLimits:         len(p.Limits) > 0,
+		HasBalancers:      len(p.Balancers) > 0,
 	}
 	p.setActions(&settings, m.Hits)
 	for i, spans := range matcher.fields {

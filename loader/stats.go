@@ -21,8 +21,9 @@ var (
 		xdpReasonPASS_ALLOW:     "allow",
 		xdpReasonPASS_ICMP:      "icmp",
 	}
-	answerNames = map[xdpReason]string{xdpReasonANSWER_COOKIE: "cookie"}
-	dropNames   = map[xdpReason]string{
+	forwardNames = map[xdpReason]string{xdpReasonFORWARD_BALANCER: "balancer"}
+	answerNames  = map[xdpReason]string{xdpReasonANSWER_COOKIE: "cookie", xdpReasonANSWER_TOO_BIG: "too_big"}
+	dropNames    = map[xdpReason]string{
 		xdpReasonDROP_MALFORMED:       "malformed",
 		xdpReasonDROP_TRUNCATED:       "truncated",
 		xdpReasonDROP_HEADER_CHAIN:    "header_chain",
@@ -32,6 +33,9 @@ var (
 		xdpReasonDROP_PACKET_RATE:     "packet_rate",
 		xdpReasonDROP_CONNECTION_RATE: "connection_rate",
 		xdpReasonDROP_CONNECTIONS:     "connections",
+		xdpReasonDROP_NO_SERVER:       "no_server",
+		xdpReasonDROP_FRAGMENT:        "fragment",
+		xdpReasonDROP_TOO_BIG:         "too_big",
 	}
 )
 
@@ -75,7 +79,7 @@ func (d *Datapath) Stats() (stats Stats, err error) {
 	if err := d.usable(); err != nil {
 		return Stats{}, err
 	}
-	var failures [7]error
+	var failures [8]error
 	stats.Passes, stats.Passed, failures[0] = d.current.countReasons(xdpMapReasons, passNames)
 	stats.Drops, stats.Dropped, failures[1] = d.current.countReasons(xdpMapReasons, dropNames)
 	stats.Interfaces, failures[2] = d.countInterfaces()
@@ -83,6 +87,7 @@ func (d *Datapath) Stats() (stats Stats, err error) {
 	stats.Observed, _, failures[4] = d.current.countReasons(xdpMapObserved, dropNames)
 	stats.Hits, failures[5] = d.current.countHits()
 	_, stats.Answered, failures[6] = d.current.countReasons(xdpMapReasons, answerNames)
+	_, stats.Forwarded, failures[7] = d.current.countReasons(xdpMapReasons, forwardNames)
 	if err := errors.Join(failures[:]...); err != nil {
 		return Stats{}, fmt.Errorf("read the XDP counters: %w", err)
 	}
@@ -201,7 +206,7 @@ func (g *generation) measureMaps() (measured []MapStats, err error) {
 			if stats.Entries, err = g.countMarks(); err != nil {
 				return nil, err
 			}
-		case xdpMapServices, xdpMapDestinations, xdpMapOwnAddresses, xdpMapInterfaces, xdpMapRuleInterfaces:
+		case xdpMapBalancers, xdpMapServices, xdpMapDestinations, xdpMapOwnAddresses, xdpMapInterfaces, xdpMapRuleInterfaces:
 			if stats.Entries, err = countKeys(m); err != nil {
 				return nil, err
 			}

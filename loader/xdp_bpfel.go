@@ -25,6 +25,28 @@ type xdpAddress struct {
 	Words [4]uint32
 }
 
+type xdpBalancer struct {
+	_      structs.HostLayout
+	Seed   uint64
+	Number uint32
+	_      [4]byte
+}
+
+type xdpBalancerShape uint32
+
+const (
+	xdpBalancerShapeMAGLEV_SLOTS     xdpBalancerShape = 65521
+	xdpBalancerShapeMAGLEV_ROW       xdpBalancerShape = 32
+	xdpBalancerShapeMAGLEV_ROWS      xdpBalancerShape = 2048
+	xdpBalancerShapeFLOW_BUCKETS     xdpBalancerShape = 65536
+	xdpBalancerShapeFLOW_CELLS       xdpBalancerShape = 8
+	xdpBalancerShapeFLOW_SERVER_BITS xdpBalancerShape = 12
+	xdpBalancerShapeFLOW_STAGE_BITS  xdpBalancerShape = 2
+	xdpBalancerShapeFLOW_TIME_BITS   xdpBalancerShape = 22
+	xdpBalancerShapeFLOW_TICK_BITS   xdpBalancerShape = 30
+	xdpBalancerShapeUDP_IDLE_TICKS   xdpBalancerShape = 56
+)
+
 type xdpBan struct {
 	_            structs.HostLayout
 	HostUntil    uint64
@@ -109,6 +131,26 @@ const (
 	xdpFirstActionACTIONS     xdpFirstAction = 1152
 )
 
+type xdpFlowBucket struct {
+	_     structs.HostLayout
+	Cells [8]uint64
+}
+
+type xdpFlowStage uint32
+
+const (
+	xdpFlowStageFLOW_NEW    xdpFlowStage = 0
+	xdpFlowStageFLOW_OPEN   xdpFlowStage = 1
+	xdpFlowStageFLOW_CLOSED xdpFlowStage = 2
+)
+
+type xdpFront struct {
+	_        structs.HostLayout
+	Address  xdpAddress
+	Port     uint16
+	Protocol uint16
+}
+
 type xdpLimit struct {
 	_              structs.HostLayout
 	Id             uint64
@@ -120,6 +162,11 @@ type xdpListKey struct {
 	_    structs.HostLayout
 	High uint64
 	Low  uint64
+}
+
+type xdpMaglevRow struct {
+	_       structs.HostLayout
+	Servers [32]uint16
 }
 
 type xdpMarkKey struct {
@@ -153,6 +200,8 @@ type xdpPolicy struct {
 	HasRules          bool
 	HasInterfaceRules bool
 	HasLimits         bool
+	HasBalancers      bool
+	_                 [3]byte
 	Fields            [7]struct {
 		_     structs.HostLayout
 		First uint32
@@ -164,7 +213,6 @@ type xdpPolicy struct {
 		Drops    bool
 		Observes bool
 	}
-	_      [4]byte
 	Limits [64]struct {
 		_       structs.HostLayout
 		Id      uint64
@@ -208,7 +256,9 @@ const (
 	xdpReasonPASS_REPLY           xdpReason = 5
 	xdpReasonPASS_ALLOW           xdpReason = 6
 	xdpReasonPASS_ICMP            xdpReason = 7
+	xdpReasonFORWARD_BALANCER     xdpReason = 16
 	xdpReasonANSWER_COOKIE        xdpReason = 24
+	xdpReasonANSWER_TOO_BIG       xdpReason = 25
 	xdpReasonDROP_MALFORMED       xdpReason = 32
 	xdpReasonDROP_TRUNCATED       xdpReason = 33
 	xdpReasonDROP_HEADER_CHAIN    xdpReason = 34
@@ -218,6 +268,9 @@ const (
 	xdpReasonDROP_PACKET_RATE     xdpReason = 38
 	xdpReasonDROP_CONNECTION_RATE xdpReason = 39
 	xdpReasonDROP_CONNECTIONS     xdpReason = 40
+	xdpReasonDROP_NO_SERVER       xdpReason = 41
+	xdpReasonDROP_FRAGMENT        xdpReason = 42
+	xdpReasonDROP_TOO_BIG         xdpReason = 43
 )
 
 type xdpSample struct {
@@ -235,6 +288,19 @@ type xdpSampling struct {
 	_       structs.HostLayout
 	Credits int64
 	Reasons uint64
+}
+
+type xdpServer struct {
+	_         structs.HostLayout
+	Address   xdpAddress
+	Source    xdpAddress
+	Ethernet  [12]uint8
+	Interface uint32
+	Vlan      uint16
+	Mtu       uint16
+	Balancer  uint16
+	Wrapper   uint8
+	Admits    uint8
 }
 
 type xdpService struct {
@@ -282,35 +348,42 @@ const (
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
-	xdpMapBanCounts      = "ban_counts"
-	xdpMapBanRanges      = "ban_ranges"
-	xdpMapBans           = "bans"
-	xdpMapCookieExpiry   = "cookie_expiry"
-	xdpMapDestinations   = "destinations"
-	xdpMapHits           = "hits"
-	xdpMapInterfaces     = "interfaces"
-	xdpMapLastMark       = "last_mark"
-	xdpMapLists          = "lists"
-	xdpMapLowInterfaces  = "low_interfaces"
-	xdpMapMarks          = "marks"
-	xdpMapObserved       = "observed"
-	xdpMapOwnAddresses   = "own_addresses"
-	xdpMapPortSpans      = "port_spans"
-	xdpMapReasons        = "reasons"
-	xdpMapRuleInterfaces = "rule_interfaces"
-	xdpMapSamples        = "samples"
-	xdpMapSampling       = "sampling"
-	xdpMapServices       = "services"
-	xdpMapSketch         = "sketch"
-	xdpMapSpans          = "spans"
-	xdpMapSynPressure    = "syn_pressure"
-	xdpProgCutwater      = "cutwater"
-	xdpVarCookiePolicy   = "cookie_policy"
-	xdpVarPolicy         = "policy"
-	xdpVarSharedActions  = "shared_actions"
-	xdpVarSharedFields   = "shared_fields"
-	xdpVarSharedShape    = "shared_shape"
-	xdpVarSharedUnknowns = "shared_unknowns"
+	xdpMapBalancers           = "balancers"
+	xdpMapBanCounts           = "ban_counts"
+	xdpMapBanRanges           = "ban_ranges"
+	xdpMapBans                = "bans"
+	xdpMapCookieExpiry        = "cookie_expiry"
+	xdpMapDestinations        = "destinations"
+	xdpMapFlows               = "flows"
+	xdpMapHits                = "hits"
+	xdpMapInterfaces          = "interfaces"
+	xdpMapLastMark            = "last_mark"
+	xdpMapLists               = "lists"
+	xdpMapLowInterfaces       = "low_interfaces"
+	xdpMapMaglev              = "maglev"
+	xdpMapMarks               = "marks"
+	xdpMapObserved            = "observed"
+	xdpMapOwnAddresses        = "own_addresses"
+	xdpMapPortSpans           = "port_spans"
+	xdpMapReasons             = "reasons"
+	xdpMapRuleInterfaces      = "rule_interfaces"
+	xdpMapSamples             = "samples"
+	xdpMapSampling            = "sampling"
+	xdpMapServerTraffic       = "server_traffic"
+	xdpMapServers             = "servers"
+	xdpMapServices            = "services"
+	xdpMapSketch              = "sketch"
+	xdpMapSpans               = "spans"
+	xdpMapSynPressure         = "syn_pressure"
+	xdpProgCutwater           = "cutwater"
+	xdpVarCookiePolicy        = "cookie_policy"
+	xdpVarPolicy              = "policy"
+	xdpVarSharedActions       = "shared_actions"
+	xdpVarSharedBalancerShape = "shared_balancer_shape"
+	xdpVarSharedFields        = "shared_fields"
+	xdpVarSharedShape         = "shared_shape"
+	xdpVarSharedStages        = "shared_stages"
+	xdpVarSharedUnknowns      = "shared_unknowns"
 )
 
 // loadXdp returns the embedded CollectionSpec for xdp.
@@ -362,16 +435,19 @@ type xdpProgramSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type xdpMapSpecs struct {
+	Balancers      *ebpf.MapSpec `ebpf:"balancers"`
 	BanCounts      *ebpf.MapSpec `ebpf:"ban_counts"`
 	BanRanges      *ebpf.MapSpec `ebpf:"ban_ranges"`
 	Bans           *ebpf.MapSpec `ebpf:"bans"`
 	CookieExpiry   *ebpf.MapSpec `ebpf:"cookie_expiry"`
 	Destinations   *ebpf.MapSpec `ebpf:"destinations"`
+	Flows          *ebpf.MapSpec `ebpf:"flows"`
 	Hits           *ebpf.MapSpec `ebpf:"hits"`
 	Interfaces     *ebpf.MapSpec `ebpf:"interfaces"`
 	LastMark       *ebpf.MapSpec `ebpf:"last_mark"`
 	Lists          *ebpf.MapSpec `ebpf:"lists"`
 	LowInterfaces  *ebpf.MapSpec `ebpf:"low_interfaces"`
+	Maglev         *ebpf.MapSpec `ebpf:"maglev"`
 	Marks          *ebpf.MapSpec `ebpf:"marks"`
 	Observed       *ebpf.MapSpec `ebpf:"observed"`
 	OwnAddresses   *ebpf.MapSpec `ebpf:"own_addresses"`
@@ -380,6 +456,8 @@ type xdpMapSpecs struct {
 	RuleInterfaces *ebpf.MapSpec `ebpf:"rule_interfaces"`
 	Samples        *ebpf.MapSpec `ebpf:"samples"`
 	Sampling       *ebpf.MapSpec `ebpf:"sampling"`
+	ServerTraffic  *ebpf.MapSpec `ebpf:"server_traffic"`
+	Servers        *ebpf.MapSpec `ebpf:"servers"`
 	Services       *ebpf.MapSpec `ebpf:"services"`
 	Sketch         *ebpf.MapSpec `ebpf:"sketch"`
 	Spans          *ebpf.MapSpec `ebpf:"spans"`
@@ -390,12 +468,14 @@ type xdpMapSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type xdpVariableSpecs struct {
-	CookiePolicy   *ebpf.VariableSpec `ebpf:"cookie_policy"`
-	Policy         *ebpf.VariableSpec `ebpf:"policy"`
-	SharedActions  *ebpf.VariableSpec `ebpf:"shared_actions"`
-	SharedFields   *ebpf.VariableSpec `ebpf:"shared_fields"`
-	SharedShape    *ebpf.VariableSpec `ebpf:"shared_shape"`
-	SharedUnknowns *ebpf.VariableSpec `ebpf:"shared_unknowns"`
+	CookiePolicy        *ebpf.VariableSpec `ebpf:"cookie_policy"`
+	Policy              *ebpf.VariableSpec `ebpf:"policy"`
+	SharedActions       *ebpf.VariableSpec `ebpf:"shared_actions"`
+	SharedBalancerShape *ebpf.VariableSpec `ebpf:"shared_balancer_shape"`
+	SharedFields        *ebpf.VariableSpec `ebpf:"shared_fields"`
+	SharedShape         *ebpf.VariableSpec `ebpf:"shared_shape"`
+	SharedStages        *ebpf.VariableSpec `ebpf:"shared_stages"`
+	SharedUnknowns      *ebpf.VariableSpec `ebpf:"shared_unknowns"`
 }
 
 // xdpObjects contains all objects after they have been loaded into the kernel.
@@ -418,16 +498,19 @@ func (o *xdpObjects) Close() error {
 //
 // It can be passed to loadXdpObjects or ebpf.CollectionSpec.LoadAndAssign.
 type xdpMaps struct {
+	Balancers      *ebpf.Map `ebpf:"balancers"`
 	BanCounts      *ebpf.Map `ebpf:"ban_counts"`
 	BanRanges      *ebpf.Map `ebpf:"ban_ranges"`
 	Bans           *ebpf.Map `ebpf:"bans"`
 	CookieExpiry   *ebpf.Map `ebpf:"cookie_expiry"`
 	Destinations   *ebpf.Map `ebpf:"destinations"`
+	Flows          *ebpf.Map `ebpf:"flows"`
 	Hits           *ebpf.Map `ebpf:"hits"`
 	Interfaces     *ebpf.Map `ebpf:"interfaces"`
 	LastMark       *ebpf.Map `ebpf:"last_mark"`
 	Lists          *ebpf.Map `ebpf:"lists"`
 	LowInterfaces  *ebpf.Map `ebpf:"low_interfaces"`
+	Maglev         *ebpf.Map `ebpf:"maglev"`
 	Marks          *ebpf.Map `ebpf:"marks"`
 	Observed       *ebpf.Map `ebpf:"observed"`
 	OwnAddresses   *ebpf.Map `ebpf:"own_addresses"`
@@ -436,6 +519,8 @@ type xdpMaps struct {
 	RuleInterfaces *ebpf.Map `ebpf:"rule_interfaces"`
 	Samples        *ebpf.Map `ebpf:"samples"`
 	Sampling       *ebpf.Map `ebpf:"sampling"`
+	ServerTraffic  *ebpf.Map `ebpf:"server_traffic"`
+	Servers        *ebpf.Map `ebpf:"servers"`
 	Services       *ebpf.Map `ebpf:"services"`
 	Sketch         *ebpf.Map `ebpf:"sketch"`
 	Spans          *ebpf.Map `ebpf:"spans"`
@@ -444,16 +529,19 @@ type xdpMaps struct {
 
 func (m *xdpMaps) Close() error {
 	return _XdpClose(
+		m.Balancers,
 		m.BanCounts,
 		m.BanRanges,
 		m.Bans,
 		m.CookieExpiry,
 		m.Destinations,
+		m.Flows,
 		m.Hits,
 		m.Interfaces,
 		m.LastMark,
 		m.Lists,
 		m.LowInterfaces,
+		m.Maglev,
 		m.Marks,
 		m.Observed,
 		m.OwnAddresses,
@@ -462,6 +550,8 @@ func (m *xdpMaps) Close() error {
 		m.RuleInterfaces,
 		m.Samples,
 		m.Sampling,
+		m.ServerTraffic,
+		m.Servers,
 		m.Services,
 		m.Sketch,
 		m.Spans,
@@ -473,12 +563,14 @@ func (m *xdpMaps) Close() error {
 //
 // It can be passed to loadXdpObjects or ebpf.CollectionSpec.LoadAndAssign.
 type xdpVariables struct {
-	CookiePolicy   *ebpf.Variable `ebpf:"cookie_policy"`
-	Policy         *ebpf.Variable `ebpf:"policy"`
-	SharedActions  *ebpf.Variable `ebpf:"shared_actions"`
-	SharedFields   *ebpf.Variable `ebpf:"shared_fields"`
-	SharedShape    *ebpf.Variable `ebpf:"shared_shape"`
-	SharedUnknowns *ebpf.Variable `ebpf:"shared_unknowns"`
+	CookiePolicy        *ebpf.Variable `ebpf:"cookie_policy"`
+	Policy              *ebpf.Variable `ebpf:"policy"`
+	SharedActions       *ebpf.Variable `ebpf:"shared_actions"`
+	SharedBalancerShape *ebpf.Variable `ebpf:"shared_balancer_shape"`
+	SharedFields        *ebpf.Variable `ebpf:"shared_fields"`
+	SharedShape         *ebpf.Variable `ebpf:"shared_shape"`
+	SharedStages        *ebpf.Variable `ebpf:"shared_stages"`
+	SharedUnknowns      *ebpf.Variable `ebpf:"shared_unknowns"`
 }
 
 // xdpPrograms contains all programs after they have been loaded into the kernel.

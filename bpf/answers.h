@@ -1,0 +1,98 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Writing headers: checksums, IP headers, and a frame's way back to its sender.
+#pragma once
+
+#include <linux/if_ether.h>
+
+#include "cookies_format.h"
+#include "packet.h"
+
+#define OUR_HOP_LIMIT 64
+#define IPV4_DONT_FRAGMENT 0x4000
+
+INLINE __u64 sum_words(const void *start, __u32 size)
+{
+	__u64 sum = 0;
+
+	barrier(); // the words were written under other types
+#pragma unroll
+	for (__u32 word = 0; word < size / 4; word++)
+		sum += ((const volatile __u32 *)start)[word];
+	return sum;
+}
+
+INLINE __sum16 checksum(__u64 sum)
+{
+	sum = (sum & 0xffffffff) + (sum >> 32);
+	sum = (sum & 0xffff) + (sum >> 16);
+	sum = (sum & 0xffff) + (sum >> 16);
+	return ~(sum + (sum >> 16));
+}
+
+// The ffff of a mapped IPv4 address adds nothing to a checksum.
+INLINE __u64 sum_pseudo_header(const struct packet *packet, __u8 protocol, __u32 length)
+{
+	return sum_words(&packet->source, sizeof(struct address)) + sum_words(&packet->destination, sizeof(struct address)) +
+	       bpf_htons(protocol + length);
+}
+
+// fill_ipv4 leaves the checksum at 0.
+INLINE void fill_ipv4(struct iphdr *ip, const struct address *from, const struct address *to, __u8 protocol, __u32 length)
+{
+	*ip = (struct iphdr){
+		.version = 4,
+		.ihl = sizeof(*ip) / 4,
+		.tot_len = bpf_htons(sizeof(*ip) + length),
+		.frag_off = bpf_htons(IPV4_DONT_FRAGMENT),
+		.ttl = OUR_HOP_LIMIT,
+		.protocol = protocol,
+		.saddr = from->words[3],
+		.daddr = to->words[3],
+	};
+}
+
+INLINE void fill_ipv6(struct ipv6hdr *ip, const struct address *from, const struct address *to, __u8 protocol, __u32 length)
+{
+	*ip = (struct ipv6hdr){.version = 6, .payload_len = bpf_htons(length), .nexthdr = protocol, .hop_limit = OUR_HOP_LIMIT};
+	*(struct address *)&ip->saddr = *from;
+	*(struct address *)&ip->daddr = *to;
+}
+
+// An answer to a group, or to an address that is never on a wire, is a reflection at best.
+INLINE bool has_unicast_source(const struct packet *packet)
+{
+	__u8 first = bpf_ntohl(packet->source.words[packet->ipv6 ? 0 : 3]) >> 24;
+
+	if (packet->ipv6)
+		return first != 0 && first < 0xfe;
+	return first != 0 && first != 127 && first < 224;
+}
+
+INLINE void swap_ethernet_addresses(struct xdp_md *context)
+{
+	struct ethernet_address { __u16 parts[ETH_ALEN / 2]; } *ends = (void *)(long)context->data;
+
+	if ((void *)(ends + 2) > (void *)(long)context->data_end)
+		return;
+
+	struct ethernet_address ours = ends[0];
+
+	ends[0] = ends[1];
+	ends[1] = ours;
+}
+
+// address_answer sends the length bytes at offset back to the packet's source.
+INLINE void address_answer(struct xdp_md *context, const struct packet *packet, __u32 offset, __u8 protocol, __u32 length)
+{
+	union ip_header ip;
+
+	if (packet->ipv6) {
+		fill_ipv6(&ip.v6, &packet->destination, &packet->source, protocol, length);
+		bpf_xdp_store_bytes(context, offset - sizeof(ip.v6), &ip, sizeof(ip.v6));
+	} else {
+		fill_ipv4(&ip.v4, &packet->destination, &packet->source, protocol, length);
+		ip.v4.check = checksum(sum_words(&ip, sizeof(ip.v4)));
+		bpf_xdp_store_bytes(context, offset - sizeof(ip.v4), &ip, sizeof(ip.v4));
+	}
+	swap_ethernet_addresses(context);
+}
