@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// Gives each new connection of one address to the less loaded of two workers.
+// Gives each new connection to the less loaded of two workers.
 #include "base.h"
 
 #define MAX_WORKERS 1024
@@ -22,7 +22,6 @@ struct worker_load {
 	__u8 padding[48];
 };
 
-// All addresses share it.
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(map_flags, BPF_F_MMAPABLE);
@@ -31,14 +30,24 @@ struct {
 	__type(value, struct worker_load);
 } worker_loads SEC(".maps");
 
-// Each worker's socket. A REUSEPORT_SOCKARRAY would keep a socket to itself,
-// and sk_lookup needs it in a sockmap too.
+// For one address after another, each worker's socket. A REUSEPORT_SOCKARRAY
+// would keep a socket to itself, and sk_lookup needs it in a sockmap too.
+// The loader sizes this map and the next.
 struct {
 	__uint(type, BPF_MAP_TYPE_SOCKMAP);
-	__uint(max_entries, MAX_WORKERS);
-	__type(key, __u32);
-	__type(value, __u64);
+	__uint(max_entries, 1);
+	// Sizes, not types: the kernel takes 30 ms to refuse a sockmap with BTF.
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(__u64));
 } worker_sockets SEC(".maps");
+
+// From any socket's cookie to where its address begins in worker_sockets.
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 1);
+	__type(key, __u64);
+	__type(value, __u32);
+} group_starts SEC(".maps");
 
 // At least 2.
 volatile const __u32 workers;
@@ -65,11 +74,13 @@ INLINE bool is_syn(const struct sk_reuseport_md *context)
 SEC("sk_reuseport")
 int choose_worker(struct sk_reuseport_md *context)
 {
+	__u64 cookie = bpf_get_socket_cookie(context->sk);
+	const __u32 *start = bpf_map_lookup_elem(&group_starts, &cookie);
 	__u32 chosen = bpf_get_prandom_u32() % workers;
 	__u32 other = (chosen + 1 + bpf_get_prandom_u32() % (workers - 1)) % workers;
 	struct worker_load *load = bpf_map_lookup_elem(&worker_loads, &chosen);
 	struct worker_load *other_load = bpf_map_lookup_elem(&worker_loads, &other);
-	if (!load || !other_load)
+	if (!start || !load || !other_load)
 		return SK_PASS;
 
 	__u32 period = bpf_ktime_get_coarse_ns() >> PERIOD_SHIFT;
@@ -77,7 +88,8 @@ int choose_worker(struct sk_reuseport_md *context)
 		chosen = other;
 		load = other_load;
 	}
-	if (!bpf_sk_select_reuseport(context, &worker_sockets, &chosen, 0) && is_syn(context))
+	__u32 socket = *start + chosen;
+	if (!bpf_sk_select_reuseport(context, &worker_sockets, &socket, 0) && is_syn(context))
 		__sync_fetch_and_add(&load->expected, 1);
 	return SK_PASS;
 }

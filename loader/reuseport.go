@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
@@ -21,14 +22,15 @@ type WorkerLoads struct {
 
 // NewWorkerLoads makes an array in which every worker is idle.
 func NewWorkerLoads() (*WorkerLoads, error) {
+	if err := checkPrivilegesFor("steering by load"); err != nil {
+		return nil, err
+	}
 	spec, err := loadReuseport()
 	if err != nil {
 		return nil, err
 	}
 	array, err := ebpf.NewMap(spec.Maps["worker_loads"])
-	if errors.Is(err, unix.EPERM) {
-		return nil, fmt.Errorf("%w: steering by load needs CAP_BPF", os.ErrPermission)
-	} else if err != nil {
+	if err != nil {
 		return nil, fmt.Errorf("create the workers' loads: %w", err)
 	}
 	fd, err := unix.FcntlInt(uintptr(array.FD()), unix.F_DUPFD_CLOEXEC, 0)
@@ -42,17 +44,22 @@ func NewWorkerLoads() (*WorkerLoads, error) {
 // nothing else, and is open until Close.
 func (w *WorkerLoads) File() *os.File { return w.file }
 
-// Steer sends each new connection of an address to the less loaded of two
-// workers. It takes one listening TCP socket for each worker, in their order and
-// all of one SO_REUSEPORT group; other members of the group get no more. It
-// replaces earlier steering in one step, and lasts as long as the group does.
-func (w *WorkerLoads) Steer(sockets []*os.File) error {
-	if limit := int(w.array.MaxEntries()); len(sockets) < 2 || len(sockets) > limit {
-		return fmt.Errorf("cannot steer among %d workers: it takes from 2 to %d", len(sockets), limit)
+// Steer sends each new connection to the less loaded of two workers. A group is
+// all the listening TCP sockets that share one address by SO_REUSEPORT. They
+// begin with one for each worker, in order, and the rest get no connections.
+// A group's earlier steering is replaced in one step, and the new lasts as long
+// as the group does. After a failure, some groups may have it.
+func (w *WorkerLoads) Steer(workers int, groups ...[]*os.File) error {
+	if limit := int(w.array.MaxEntries()); workers < 2 || workers > limit {
+		return fmt.Errorf("cannot steer among %d workers: it takes from 2 to %d", workers, limit)
+	}
+	if len(groups) == 0 {
+		return nil
 	}
 	spec := w.spec.Copy()
-	spec.Maps["worker_sockets"].MaxEntries = uint32(len(sockets))
-	if err := spec.Variables["workers"].Set(uint32(len(sockets))); err != nil {
+	spec.Maps["worker_sockets"].MaxEntries = uint32(workers * len(groups))
+	spec.Maps["group_starts"].MaxEntries = uint32(len(slices.Concat(groups...)))
+	if err := spec.Variables["workers"].Set(uint32(workers)); err != nil {
 		return err
 	}
 	var objects reuseportObjects
@@ -60,16 +67,38 @@ func (w *WorkerLoads) Steer(sockets []*os.File) error {
 	if err := spec.LoadAndAssign(&objects, &ebpf.CollectionOptions{MapReplacements: shared}); err != nil {
 		return fmt.Errorf("load the sk_reuseport program: %w", err)
 	}
-	defer objects.Close() // The group holds the program, and the program its maps.
+	defer objects.Close() // The groups hold the program, and the program its maps.
 
-	for worker, socket := range sockets {
-		err := useSocket(socket, func(fd int) error { return objects.WorkerSockets.Put(uint32(worker), uint64(fd)) })
+	for i, group := range groups {
+		if len(group) < workers {
+			return fmt.Errorf("cannot steer among %d workers with %d sockets", workers, len(group))
+		}
+		if err := objects.steer(group, uint32(i*workers), workers); err != nil {
+			return fmt.Errorf("%s: %w", group[0].Name(), err)
+		}
+	}
+	return nil
+}
+
+// steer enters a group in the maps, from start on, and attaches the program to it.
+func (o *reuseportObjects) steer(group []*os.File, start uint32, workers int) error {
+	for i, socket := range group {
+		err := useSocket(socket, func(fd int) error {
+			cookie, err := unix.GetsockoptUint64(fd, unix.SOL_SOCKET, unix.SO_COOKIE)
+			if err == nil && i < workers {
+				err = o.WorkerSockets.Put(start+uint32(i), uint64(fd))
+			}
+			if err != nil {
+				return err
+			}
+			return o.GroupStarts.Put(cookie, start)
+		})
 		if err != nil {
 			return fmt.Errorf("add a socket to the sockmap: %w", err)
 		}
 	}
-	return useSocket(sockets[0], func(fd int) error {
-		err := unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_ATTACH_REUSEPORT_EBPF, objects.ChooseWorker.FD())
+	return useSocket(group[0], func(fd int) error {
+		err := unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_ATTACH_REUSEPORT_EBPF, o.ChooseWorker.FD())
 		return os.NewSyscallError("attach the sk_reuseport program", err)
 	})
 }

@@ -16,6 +16,7 @@ import (
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
+	reuseportMapGroupStarts   = "group_starts"
 	reuseportMapWorkerLoads   = "worker_loads"
 	reuseportMapWorkerSockets = "worker_sockets"
 	reuseportProgChooseWorker = "choose_worker"
@@ -71,6 +72,7 @@ type reuseportProgramSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type reuseportMapSpecs struct {
+	GroupStarts   *ebpf.MapSpec `ebpf:"group_starts"`
 	WorkerLoads   *ebpf.MapSpec `ebpf:"worker_loads"`
 	WorkerSockets *ebpf.MapSpec `ebpf:"worker_sockets"`
 }
@@ -102,12 +104,14 @@ func (o *reuseportObjects) Close() error {
 //
 // It can be passed to loadReuseportObjects or ebpf.CollectionSpec.LoadAndAssign.
 type reuseportMaps struct {
+	GroupStarts   *ebpf.Map `ebpf:"group_starts"`
 	WorkerLoads   *ebpf.Map `ebpf:"worker_loads"`
 	WorkerSockets *ebpf.Map `ebpf:"worker_sockets"`
 }
 
 func (m *reuseportMaps) Close() error {
 	return _ReuseportClose(
+		m.GroupStarts,
 		m.WorkerLoads,
 		m.WorkerSockets,
 	)

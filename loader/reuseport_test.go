@@ -2,7 +2,6 @@ package loader
 
 import (
 	"context"
-	"errors"
 	"net"
 	"os"
 	"runtime"
@@ -106,7 +105,7 @@ func TestWorkerWithLessLoadGetsTheConnection(t *testing.T) {
 	for _, address := range []string{"127.0.0.1:80", "[::1]:80"} {
 		for busy, want := range [][]int{{0, 30}, {30, 0}} {
 			g := newWorkerGroup(t, address, 2)
-			must(t, g.loads.Steer(g.sockets))
+			must(t, g.loads.Steer(len(g.sockets), g.sockets))
 			g.table.Publish(busy, 1000)
 			g.expect(want...)
 		}
@@ -116,16 +115,24 @@ func TestWorkerWithLessLoadGetsTheConnection(t *testing.T) {
 func TestWorkerWithTheMostLoadGetsNothingAndAllOthersSome(t *testing.T) {
 	g := newWorkerGroup(t, "127.0.0.1:80", 4)
 	g.table.Publish(2, 1000)
-	must(t, g.loads.Steer(g.sockets))
+	must(t, g.loads.Steer(len(g.sockets), g.sockets))
 	if got := g.connect(100); got[2] != 0 || min(got[0], got[1], got[3]) == 0 {
 		t.Errorf("the sockets got %v connections", got)
 	}
 }
 
+func TestWorkerLoadsSteerEveryAddress(t *testing.T) {
+	first, second := newWorkerGroup(t, "127.0.0.1:80", 3), newWorkerGroup(t, "[::1]:81", 2)
+	first.table.Publish(0, 1000)
+	must(t, first.loads.Steer(2, first.sockets, second.sockets))
+	first.expect(0, 20, 0)
+	second.expect(0, 20)
+}
+
 func TestWorkersShareABurstThatNoneHasAccepted(t *testing.T) {
 	g := newWorkerGroup(t, "127.0.0.1:80", 2)
 	g.table.Publish(0, 1)
-	must(t, g.loads.Steer(g.sockets))
+	must(t, g.loads.Steer(len(g.sockets), g.sockets))
 	// By the published loads alone, the second would get all. Each period may add one to its lead.
 	start := time.Now()
 	got := g.connect(100)
@@ -137,7 +144,7 @@ func TestWorkersShareABurstThatNoneHasAccepted(t *testing.T) {
 func TestWorkerHandshakesThatNeverArriveAreForgotten(t *testing.T) {
 	g := newWorkerGroup(t, "127.0.0.1:80", 2)
 	g.table.Publish(0, 20)
-	must(t, g.loads.Steer(g.sockets))
+	must(t, g.loads.Steer(len(g.sockets), g.sockets))
 	g.connect(40)
 	// While those count, the workers seem equal and take turns.
 	eventually(t, "the idle worker is preferred again", func() bool { return g.connect(6)[1] == 6 })
@@ -147,8 +154,8 @@ func TestWorkerSteeringIsReplacedAndRemoved(t *testing.T) {
 	g := newWorkerGroup(t, "127.0.0.1:80", 3)
 	g.table.Publish(0, 1000)
 	g.table.Publish(1, 2000)
-	must(t, g.loads.Steer(g.sockets))
-	must(t, g.loads.Steer(g.sockets[:2]))
+	must(t, g.loads.Steer(len(g.sockets), g.sockets))
+	must(t, g.loads.Steer(2, g.sockets))
 	must(t, g.loads.Close())
 	runtime.GC()
 	g.expect(30, 0, 0)
@@ -164,7 +171,7 @@ func TestWorkerSteeringIsReplacedAndRemoved(t *testing.T) {
 func TestWorkerSteeringNeverLosesAConnection(t *testing.T) {
 	g := newWorkerGroup(t, "127.0.0.1:80", 3)
 	g.table.Publish(0, 1000)
-	must(t, g.loads.Steer(g.sockets[:2]))
+	must(t, g.loads.Steer(2, g.sockets))
 	must(t, g.sockets[1].Close())
 	g.connect(20) // The chosen socket is gone.
 
@@ -184,7 +191,7 @@ func TestWorkerSocketsCanBeInAnotherSockmap(t *testing.T) {
 	}
 	g.table.Publish(1, 1000)
 	add(0)
-	must(t, g.loads.Steer(g.sockets))
+	must(t, g.loads.Steer(len(g.sockets), g.sockets))
 	add(1)
 	g.expect(20, 0)
 }
@@ -194,28 +201,14 @@ func TestWorkerSteeringRefusesWhatItCannotSteer(t *testing.T) {
 	for name, sockets := range map[string][]*os.File{
 		"one": g.sockets, "too many": slices.Repeat(g.sockets, 1025), "no socket": {g.sockets[0], g.loads.File()},
 	} {
-		if g.loads.Steer(sockets) == nil {
+		if g.loads.Steer(len(sockets), sockets) == nil {
 			t.Errorf("%s: no error", name)
 		}
 	}
-	must(t, g.loads.Steer(slices.Repeat(g.sockets, 1024)))
+	if g.loads.Steer(2, g.sockets) == nil {
+		t.Error("too few sockets: no error")
+	}
+	must(t, g.loads.Steer(1024, slices.Repeat(g.sockets, 1024)))
 	g.table.Publish(1023, 1)
 	g.expect(5)
-}
-
-func TestWorkerLoadsNameTheMissingPrivilege(t *testing.T) {
-	testhost.RequireRoot(t)
-	outcome := make(chan error)
-	go func() {
-		runtime.LockOSThread() // The thread ends with the goroutine.
-		var none [2]unix.CapUserData
-		if err := unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &none[0]); err != nil {
-			t.Errorf("drop the capabilities: %v", err)
-		}
-		_, err := NewWorkerLoads()
-		outcome <- err
-	}()
-	if err := <-outcome; !errors.Is(err, os.ErrPermission) {
-		t.Errorf("got %v", err)
-	}
 }

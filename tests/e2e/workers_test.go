@@ -180,3 +180,17 @@ func TestWorkersShareConnectionsWithoutPrivileges(t *testing.T) {
 		t.Errorf("the workers have %v connections", loads)
 	}
 }
+
+func TestWorkersTakeTurnsAlsoOnSteeredPorts(t *testing.T) {
+	eachFamily(t, func(t *testing.T, e edge) {
+		const ranged = `
+engine: {workers: %d}
+listeners:
+  - {address: ":80", also: "%s-8999", routes: [{respond: {status: 200, body: hello}}]}
+`
+		appliance := e.server.Cutwater(ranged, 3, e.port(8000))
+		appliance.Configure(ranged, 2, e.port(8000))
+		appliance.Do("reload")
+		wantTurns(t, appliance, e.client, e.port(8123), e.port(8999), e.port(80))
+	})
+}

@@ -2,10 +2,11 @@ package supervisor
 
 import (
 	"cmp"
-	"fmt"
 	"os"
+	"slices"
 
 	"github.com/cutwater/cutwater/loader"
+	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/ipc"
 	"github.com/cutwater/cutwater/userspace/internal/report"
 )
@@ -35,7 +36,7 @@ func (s *supervisor) steerWorkers(d *deployment, send func(loads *ipc.Descriptor
 		return err
 	}
 	if loads != nil {
-		failure = d.sockets.eachGroup(func(group []*os.File) error { return loads.Steer(group[:d.workers]) })
+		failure = loads.Steer(d.workers, d.sockets.tcpGroups()...)
 	}
 	if failure != nil {
 		next.failure = failure.Error()
@@ -43,8 +44,10 @@ func (s *supervisor) steerWorkers(d *deployment, send func(loads *ipc.Descriptor
 	// A program that stayed would go by loads that nobody updates.
 	previous := s.workerSteering.Swap(&next)
 	if failure != nil || loads == nil && previous != nil && previous.unwanted == "" {
-		if err := d.sockets.eachGroup(func(group []*os.File) error { return loader.SteerByHash(group[0]) }); err != nil {
-			s.logger.Error("cannot stop steering by load", "error", err)
+		for _, group := range d.sockets.tcpGroups() {
+			if err := loader.SteerByHash(group[0]); err != nil {
+				s.logger.Error("cannot stop steering by load", "address", group[0].Name(), "error", err)
+			}
 		}
 	}
 	return nil
@@ -52,26 +55,24 @@ func (s *supervisor) steerWorkers(d *deployment, send func(loads *ipc.Descriptor
 
 // whyNotByLoad keeps BPF away from a configuration that asks nothing of the kernel, even under root.
 func whyNotByLoad(d *deployment) string {
+	hasAlso := func(l config.Listener) bool { return len(l.Also) > 0 }
 	switch {
 	case d.workers == 1:
 		return "there is one worker"
-	case len(d.config.Interfaces) == 0:
+	case len(d.config.Interfaces) == 0 && !slices.ContainsFunc(d.config.Listeners, hasAlso):
 		return "no `interfaces` or `also` asks for BPF"
 	}
 	return ""
 }
 
-// eachGroup visits each TCP address's sockets, also after a failure, and returns the first.
-func (s socketSet) eachGroup(visit func(group []*os.File) error) (first error) {
+// tcpGroups returns each TCP address's sockets.
+func (s socketSet) tcpGroups() (groups [][]*os.File) {
 	for address, group := range s {
-		if address.Network == "unix" {
-			continue
-		}
-		if err := visit(group); err != nil && first == nil {
-			first = fmt.Errorf("%s: %w", address, err)
+		if address.Network != "unix" {
+			groups = append(groups, group)
 		}
 	}
-	return first
+	return groups
 }
 
 // describe adds the steering to a status, given what keeps the engine from publishing its loads.
