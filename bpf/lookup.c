@@ -21,12 +21,15 @@ int cutwater_lookup(struct bpf_sk_lookup *context)
 {
 	const __u32 ipv4_family = 2; // AF_INET, which no kernel header exports
 	bool ipv6 = context->family != ipv4_family;
-	struct address address = mapped(context->local_ip4);
+	// Both are read, and word by word: the verifier refuses a computed offset into the context.
+	const volatile struct bpf_sk_lookup *fields = context;
+	struct address address = {{fields->local_ip6[0], fields->local_ip6[1], fields->local_ip6[2], fields->local_ip6[3]}};
+	__be32 ipv4 = fields->local_ip4;
 
 	if (context->protocol != IPPROTO_TCP)
 		return SK_PASS;
-	if (ipv6)
-		address = (struct address){{context->local_ip6[0], context->local_ip6[1], context->local_ip6[2], context->local_ip6[3]}};
+	if (!ipv6)
+		address = mapped(ipv4);
 
 	__u32 *number = find_destination(&address, ipv6, context->local_port);
 	struct bpf_sock *listener = number ? bpf_map_lookup_elem(&listeners, number) : NULL;
