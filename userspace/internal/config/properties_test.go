@@ -28,6 +28,7 @@ func checkAnyText(t fataler, text string) {
 func FuzzParse(f *testing.F) {
 	f.Add(fullExample(f))
 	f.Add(streamsExample(f))
+	f.Add(balancersExample)
 	f.Add(withRoutesOn("rpc", "{sni: a, hub: b, rpc_methods: 1-2, proxy: 'tcp+tls://c:3'}"))
 	f.Add("x-a: &a {workers: 1}\nengine:\n  <<: *a\n  user: |-\n    u\n? k\n: !t v\n---\n")
 	f.Add(withRoutes("{redirect: '/{{{uri}', limit: 1/s}"))
@@ -36,7 +37,7 @@ func FuzzParse(f *testing.F) {
 }
 
 func TestDamagedFilesAreRefusedOrUsable(t *testing.T) {
-	examples := []string{fullExample(t), streamsExample(t)}
+	examples := []string{fullExample(t), streamsExample(t), balancersExample}
 	rapid.Check(t, func(t *rapid.T) {
 		clean := rapid.SampledFrom(examples).Draw(t, "example")
 		start := rapid.IntRange(0, len(clean)).Draw(t, "start")
