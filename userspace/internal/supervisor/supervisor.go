@@ -198,5 +198,8 @@ func (s *supervisor) logStop() {
 		s.logger.Info("stopped")
 		return
 	}
+	if len(s.current.Load().config.Balancers) > 0 {
+		s.logger.Warn("the balancers keep forwarding, and nothing checks their servers until the next start")
+	}
 	s.logger.Info("stopped; XDP still filters until you run `cutwater detach --all`", "interfaces", strings.Join(names, ","))
 }
