@@ -3,7 +3,9 @@ package firewall
 import (
 	"cmp"
 	"fmt"
+	"net"
 	"net/netip"
+	"os"
 
 	"github.com/cutwater/cutwater/loader"
 	"github.com/cutwater/cutwater/userspace/internal/config"
@@ -47,4 +49,28 @@ func (q *inquiry) noteSteering() {
 	if found && !claim.IsBound() && q.Verdict == report.VerdictPass && q.Flow.Protocol == "tcp" && (q.Flow.To.IsValid() || claim.Prefix.Bits() == 0) {
 		q.Notes = append(q.Notes, fmt.Sprintf("`also` at %s steers it to the listener %q", claim.Position, q.policy.config.Listeners[claim.Listener].Name))
 	}
+}
+
+// claimOnClientPorts finds a claim that has both an address of the host and a port that
+// it gives to its own connections. Sockets alone cannot tell those from accepted ones.
+func (p *policy) claimOnClientPorts() (config.Claim, bool) {
+	claims := p.config.Steered()
+	if len(claims) == 0 {
+		return config.Claim{}, false
+	}
+	// What cannot be read only costs a warning.
+	var clients config.Range
+	text, _ := os.ReadFile("/proc/sys/net/ipv4/ip_local_port_range")
+	_, _ = fmt.Sscan(string(text), &clients.First, &clients.Last)
+	assigned, _ := net.InterfaceAddrs()
+	for _, entry := range assigned {
+		own, _ := netip.ParsePrefix(entry.String())
+		for _, claim := range claims {
+			port := max(claim.Ports.First, clients.First)
+			if own.Addr().IsGlobalUnicast() && clients.Contains(port) && !claim.IsBound() && claim.Covers(netip.AddrPortFrom(own.Addr(), uint16(port))) {
+				return claim, true
+			}
+		}
+	}
+	return config.Claim{}, false
 }

@@ -11,12 +11,11 @@ import (
 // startTracking adds a rule that nothing runs, and whose presence is enough.
 const startTracking = "nft 'add table inet cutwater; add chain inet cutwater track; add rule inet cutwater track ct state new'"
 
-// trackingWarning is empty unless a catch-all rule drops replies for want of
+// trackingWarning is empty unless replies drop for want of
 // connection tracking. The caller holds f.mutex.
 func (f *Firewall) trackingWarning() string {
-	rules := f.policy.Load().config.Firewall.Rules
-	index := slices.IndexFunc(rules, dropsEverythingElse)
-	if index < 0 || f.kernel == nil {
+	loss := f.policy.Load().untrackedLoss()
+	if loss == "" || f.kernel == nil {
 		return ""
 	}
 	fix := "turn tracking on with `" + startTracking + "`"
@@ -25,8 +24,21 @@ func (f *Firewall) trackingWarning() string {
 	} else if tracking.Active {
 		return ""
 	}
-	return fmt.Sprintf("%s is a catch-all drop rule without connection tracking, so it drops replies to unconnected UDP sockets, "+
-		"to fixed client ports (NTP) and to containers: %s", rules[index].Name, fix)
+	return loss + ": " + fix
+}
+
+// untrackedLoss says which replies only connection tracking would pass, if any.
+func (p *policy) untrackedLoss() string {
+	rules := p.config.Firewall.Rules
+	if index := slices.IndexFunc(rules, dropsEverythingElse); index >= 0 {
+		return rules[index].Name + " is a catch-all drop rule without connection tracking, so it drops replies to unconnected UDP sockets, " +
+			"to fixed client ports (NTP) and to containers"
+	}
+	if claim, found := p.claimOnClientPorts(); found {
+		return fmt.Sprintf("%s: also covers ports that the host gives to its own connections, so without connection tracking "+
+			"their replies meet lists, bans, rules and limits", claim.Position)
+	}
+	return ""
 }
 
 // dropsEverythingElse reports whether a rule drops TCP or UDP from anyone to any port.
