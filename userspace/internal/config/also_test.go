@@ -66,9 +66,9 @@ func TestBadClaimsAreRefusedWithTheCause(t *testing.T) {
 func TestUselessClaimsAreWarnedOf(t *testing.T) {
 	const claiming, filtered = `address: ":1", also: "198.18.0.0/24:80-90"`, "interfaces: eth0\nfirewall: {allow: 198.19.0.1, rules: [{protocol: tcp, ports: [1, %d], action: pass}, {action: drop}]}"
 	for text, want := range map[string]string{
-		withListeners(claiming + ", except_ports: 1-100"):   "leaves nothing",
-		withListeners(claiming) + fmt.Sprintf(filtered, 91): "drops every connection to 198.18.0.0/24:80-90",
-		withListeners(claiming) + fmt.Sprintf(filtered, 90): "[]",
+		withListeners(claiming + ", except_ports: 1-100"):                                                "leaves nothing",
+		withListeners(claiming) + fmt.Sprintf(filtered, 91):                                              "drops every connection to 198.18.0.0/24:80-90",
+		withListeners(claiming) + fmt.Sprintf(filtered, 90):                                              "[]",
 		`listeners: [{address: "0.0.0.0:1", also: ":80-90", routes: [{proxy: "http://127.0.0.1:85"}]}]`:  "would come back here",
 		`listeners: [{address: "0.0.0.0:1", also: ":80-90", routes: [{proxy: "http://198.18.0.1:85"}]}]`: "[]",
 	} {
@@ -93,7 +93,9 @@ func TestExceptPortsLeaveExactlyTheRest(t *testing.T) {
 		excepted := strings.ReplaceAll(fmt.Sprint(holes), " ", ", ")
 		steered := mustParse(t, withListeners(fmt.Sprintf(`address: ":99", also: "198.18.0.0/24:%s", except_ports: %s`, ports, excepted))).Steered()
 		for port := range 22 {
-			got := slices.ContainsFunc(steered, func(c Claim) bool { return c.Covers(netip.AddrPortFrom(netip.MustParseAddr("198.18.0.1"), uint16(port))) })
+			got := slices.ContainsFunc(steered, func(c Claim) bool {
+				return c.Covers(netip.AddrPortFrom(netip.MustParseAddr("198.18.0.1"), uint16(port)))
+			})
 			expect(t, fmt.Sprint("port ", port), got, ports.Contains(port) && !slices.ContainsFunc(holes, func(r Range) bool { return r.Contains(port) }))
 		}
 	})
