@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
+	"net"
 	"net/netip"
 	"slices"
 	"testing"
@@ -247,4 +248,16 @@ func TestADamagedErrorIsForwardedWholeOrLeftAlone(t *testing.T) {
 			}
 		})
 	})
+}
+
+func TestAPacketForABalancerIsNeverAReply(t *testing.T) {
+	r := openRig(t, testhost.NewNetwork(t).Server, "")
+	socket := dial(t, r.host, net.UDPAddrFromAddrPort(netip.AddrPortFrom(testhost.Client4, 53)))
+	b := balanced4.balancer(unix.IPPROTO_UDP, 1)
+	b.Address = netip.MustParseAddrPort(socket.LocalAddr().String())
+	frame := packet{from: testhost.Client4, to: b.Address.Addr(), payload: udp(53, b.Address.Port())}.frame()
+	must(t, r.SetBans(hostBans(testhost.Client4)))
+	r.expect(t, "without the balancer", frame, "reply")
+	must(t, r.apply(balancing(b)))
+	r.expect(t, "with the balancer", frame, "ban")
 }
