@@ -57,7 +57,7 @@ func TestIPIPWrapsEitherFamilyInEither(t *testing.T) {
 			b := f.web(1)
 			b.IPIP, b.Servers[0].Hop.VLAN = true, uint16(i/2*9)
 			must(t, r.apply(balancing(b)))
-			inner, kind := f.ofSize(1500 - outer.headerSize()).frame(), layers.IPProtocolIPv4
+			inner, kind := f.ofSize(1500-outer.headerSize()).frame(), layers.IPProtocolIPv4
 			const class = 0xba
 			if f.front.Is4() {
 				inner[15] = class
