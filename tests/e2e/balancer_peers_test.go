@@ -60,6 +60,7 @@ func eachFarmOf(t *testing.T, protocol, forward string, test func(*testing.T, *f
 func newFarm(t *testing.T, protocol, forward string, address netip.Addr) *farm {
 	t.Helper()
 	site := rig.NewSite(t)
+	rig.Program(t, "sysctl")
 	f := &farm{
 		t: t, protocol: protocol, forward: forward, service: netip.AddrPortFrom(address, balancedPort),
 		router: site.Router, outside: site.AddLink(), near: site.AddLink(),

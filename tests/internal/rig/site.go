@@ -2,8 +2,12 @@ package rig
 
 import (
 	"fmt"
+	"net"
 	"net/netip"
+	"os"
 	"testing"
+
+	"github.com/vishvananda/netlink"
 
 	"github.com/cutwater/cutwater/internal/netlab"
 	"github.com/cutwater/cutwater/internal/testhost"
@@ -22,6 +26,7 @@ type Link struct {
 	Bridge string
 
 	site          *Site
+	device        *netlink.Bridge
 	number, hosts byte
 }
 
@@ -34,9 +39,9 @@ type Machine struct {
 // NewSite returns a site with no links, which ends with the test.
 func NewSite(t testing.TB) *Site {
 	t.Helper()
+	Program(t, "ip") // for scripts
 	site := &Site{Router: newNamespace(t), t: t}
-	site.Router.Script(`cd /proc/sys/net
-		echo 1 | tee ipv4/ip_forward ipv6/conf/all/forwarding`)
+	site.Router.setSysctls("1", "ipv4/ip_forward", "ipv6/conf/all/forwarding")
 	return site
 }
 
@@ -45,9 +50,15 @@ func NewSite(t testing.TB) *Site {
 func newNamespace(t testing.TB) Host {
 	t.Helper()
 	host := Inside(t, testhost.NewHost(t))
-	host.Script(`cd /proc/sys/net
-		for setting in ipv6/conf/*/accept_dad ipv4/conf/*/rp_filter; do echo 0 >$setting; done`)
+	host.setSysctls("0", "ipv6/conf/all/accept_dad", "ipv6/conf/default/accept_dad", "ipv4/conf/all/rp_filter", "ipv4/conf/default/rp_filter")
 	return host
+}
+
+func (h Host) setSysctls(value string, names ...string) {
+	h.t.Helper()
+	for _, name := range names {
+		Must(h.t, h.namespace.Do(func() error { return os.WriteFile("/proc/sys/net/"+name, []byte(value), 0) }))
+	}
 }
 
 // AddLink adds a link with only the router on it.
@@ -55,8 +66,10 @@ func (s *Site) AddLink() *Link {
 	s.t.Helper()
 	s.links++
 	link := &Link{Bridge: fmt.Sprint("bridge", s.links), site: s, number: s.links, hosts: 1}
-	// Left to itself, a bridge changes its MAC address as ports join.
-	s.Router.Script("%s link add %s address 02:00:00:00:00:%02x up type bridge mcast_snooping 0", Program(s.t, "ip"), link.Bridge, link.number)
+	link.device = &netlink.Bridge{LinkAttrs: netlink.NewLinkAttrs(), MulticastSnooping: new(false)}
+	link.device.Name, link.device.Flags = link.Bridge, net.FlagUp
+	link.device.HardwareAddr = net.HardwareAddr{2, 0, 0, 0, 0, link.number} // or it would change as ports join
+	Must(s.t, s.Router.namespace.Netlink.LinkAdd(link.device))
 	Must(s.t, s.Router.namespace.AddAddresses(link.Bridge, link.addresses(1)...))
 	return link
 }
@@ -74,13 +87,15 @@ func (l *Link) AddMachine() Machine {
 	t.Helper()
 	l.hosts++
 	host, port := newNamespace(t), fmt.Sprintf("port%d-%d", l.number, l.hosts)
-	own, gateway := l.addresses(l.hosts), l.addresses(1)
+	own := l.addresses(l.hosts)
 	Must(t, netlab.Connect(
 		netlab.End{Host: router.namespace, NIC: port},
 		netlab.End{Host: host.namespace, NIC: testhost.NIC, Addresses: own},
 	))
-	router.Script("ip link set %s master %s", port, l.Bridge)
-	host.Script("ip route add default via %s; ip route add default via %s", gateway[0].Addr(), gateway[1].Addr())
+	Must(t, router.namespace.Netlink.LinkSetMaster(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: port}}, l.device))
+	for _, gateway := range l.addresses(1) {
+		Must(t, host.namespace.Netlink.RouteAdd(&netlink.Route{Gw: gateway.Addr().AsSlice()}))
+	}
 	return Machine{host, own[0].Addr(), own[1].Addr()}
 }
 
