@@ -9,7 +9,7 @@ import (
 )
 
 func TestBalancerRestartKeepsFlowsHealthAndDrains(t *testing.T) {
-	eachFarmOf(t, "tcp", "dsr", func(t *testing.T, f *farm) {
+	eachFarmOf(t, "tcp", func(t *testing.T, f *farm) {
 		f.addBackends(1, 1, 1)
 		serving, drained, down := f.backends[0], f.backends[1], f.backends[2]
 		node := f.startNode()
@@ -37,7 +37,7 @@ func TestBalancerRestartKeepsFlowsHealthAndDrains(t *testing.T) {
 }
 
 func TestBalancerDrainWaitsForTheServersConnections(t *testing.T) {
-	eachFarmOf(t, "tcp", "dsr", func(t *testing.T, f *farm) {
+	eachFarmOf(t, "tcp", func(t *testing.T, f *farm) {
 		only := f.addBackends(1)
 		node := f.startNode()
 		flow := f.open(1)[0]

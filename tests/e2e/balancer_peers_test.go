@@ -18,9 +18,11 @@ import (
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
-const (
-	balancedPort = 7000
-	healthPort   = 7001
+const balancedPort = 7000
+
+var (
+	balancedAddresses = map[string]netip.Addr{"IPv4": netip.MustParseAddr("198.19.0.80"), "IPv6": netip.MustParseAddr("2001:db8:ffff::80")}
+	healthPorts       = map[string]int{"tcp": 7001, "udp": 7002} // by the balancer's protocol
 )
 
 // farm is a client, a Cutwater node and backends, each in a namespace, around a router:
@@ -28,47 +30,45 @@ const (
 //	client ── outside ── router ── near ── nodes, and backends for direct return
 //	                        └───── far ─── backends for IPIP
 type farm struct {
-	t                 *testing.T
-	protocol, forward string
-	service           netip.AddrPort
-	router            rig.Host
-	outside, near     *rig.Link
-	backendsLink      *rig.Link
-	client            rig.Machine
-	backends          []*farmBackend // by number
-	listed            []*farmBackend // in the configuration's order
+	t                       *testing.T
+	name, protocol, forward string
+	service                 netip.AddrPort
+	site                    *rig.Site
+	outside, near           *rig.Link
+	backendsLink            *rig.Link
+	client                  rig.Machine
+	backends                []*farmBackend // by number
+	listed                  []*farmBackend // in the configuration's order
 }
 
-// eachFarm runs the test for TCP and UDP, over IPv4 and IPv6.
-func eachFarm(t *testing.T, forward string, test func(*testing.T, *farm)) {
+// eachFarm runs the test with direct return for TCP and UDP, over IPv4 and IPv6.
+func eachFarm(t *testing.T, test func(*testing.T, *farm)) {
 	t.Parallel()
 	for _, protocol := range []string{"tcp", "udp"} {
-		t.Run(protocol, func(t *testing.T) { eachFarmOf(t, protocol, forward, test) })
+		t.Run(protocol, func(t *testing.T) { eachFarmOf(t, protocol, test) })
 	}
 }
 
-func eachFarmOf(t *testing.T, protocol, forward string, test func(*testing.T, *farm)) {
+func eachFarmOf(t *testing.T, protocol string, test func(*testing.T, *farm)) {
 	t.Parallel()
-	for name, address := range map[string]string{"IPv4": "198.19.0.80", "IPv6": "2001:db8:ffff::80"} {
+	for name, address := range balancedAddresses {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			test(t, newFarm(t, protocol, forward, netip.MustParseAddr(address)))
+			test(t, newFarm(t, protocol, address))
 		})
 	}
 }
 
-func newFarm(t *testing.T, protocol, forward string, address netip.Addr) *farm {
+// newFarm has no node and no backend yet. Backends will join the near link.
+func newFarm(t *testing.T, protocol string, address netip.Addr) *farm {
 	t.Helper()
 	site := rig.NewSite(t)
 	rig.Program(t, "sysctl")
 	f := &farm{
-		t: t, protocol: protocol, forward: forward, service: netip.AddrPortFrom(address, balancedPort),
-		router: site.Router, outside: site.AddLink(), near: site.AddLink(),
+		t: t, name: "farm", protocol: protocol, forward: "dsr", service: netip.AddrPortFrom(address, balancedPort),
+		site: site, outside: site.AddLink(), near: site.AddLink(),
 	}
 	f.client, f.backendsLink = f.outside.AddMachine(), f.near
-	if forward == "ipip" {
-		f.backendsLink = site.AddLink()
-	}
 	return f
 }
 
@@ -91,23 +91,28 @@ func (f *farm) headerSize() int {
 // datagramFilling is the UDP payload that makes a packet of that size.
 func (f *farm) datagramFilling(size int) int { return size - f.headerSize() - 8 }
 
-// configuration has one balancer, named farm, with every backend so far.
-func (f *farm) configuration() string {
+const balancing = `
+interfaces: [{name: lab0, mode: native}]
+engine: {workers: 1}
+balancers:
+`
+
+func (f *farm) configuration() string { return balancing + f.balancer() }
+
+// balancer is the farm's item in the configuration, with every backend so far.
+func (f *farm) balancer() string {
 	var servers []string
 	for _, b := range f.listed {
 		servers = append(servers, fmt.Sprintf("{address: %q, weight: %d}", b.address, b.weight))
 	}
 	return fmt.Sprintf(`
-interfaces: [{name: lab0, mode: native}]
-engine: {workers: 1}
-balancers:
-  - name: farm
+  - name: %s
     address: "%s"
     protocol: %s
     forward: %s
     servers: [%s]
     health: {port: %d, every: 200ms, timeout: 20s}
-`, f.service, f.protocol, f.forward, strings.Join(servers, ", "), healthPort)
+`, f.name, f.service, f.protocol, f.forward, strings.Join(servers, ", "), healthPorts[f.protocol])
 }
 
 type farmNode struct {
@@ -129,7 +134,7 @@ func (f *farm) startNode() farmNode {
 
 func (f *farm) routeTo(node farmNode) {
 	f.t.Helper()
-	f.router.Script("ip route replace %s via %s", f.service.Addr(), f.addressOf(node.Machine))
+	f.site.Router.Script("ip route replace %s via %s", f.service.Addr(), f.addressOf(node.Machine))
 }
 
 // farmServer follows the documented JSON of a balancer's server.
@@ -177,11 +182,18 @@ func (f *farm) addBackends(weights ...int) (b *farmBackend) {
 	f.t.Helper()
 	for _, weight := range weights {
 		machine := f.backendsLink.AddMachine()
-		b = &farmBackend{Machine: machine, farm: f, t: f.t, address: f.addressOf(machine).String(), number: byte(len(f.backends)), weight: weight}
-		b.Script("%s", f.backendSetUp())
-		b.start()
-		f.backends, f.listed = append(f.backends, b), append(f.listed, b)
+		machine.Script("%s", f.backendSetUp())
+		b = f.serveOn(machine, weight)
 	}
+	return b
+}
+
+// serveOn starts a backend on a machine that is set up.
+func (f *farm) serveOn(machine rig.Machine, weight int) *farmBackend {
+	f.t.Helper()
+	b := &farmBackend{Machine: machine, farm: f, t: f.t, address: f.addressOf(machine).String(), number: byte(len(f.backends)), weight: weight}
+	b.start()
+	f.backends, f.listed = append(f.backends, b), append(f.listed, b)
 	return b
 }
 
@@ -217,7 +229,7 @@ func (b *farmBackend) start() {
 	} else {
 		b.accept(b.farm.service.String(), b.echoStream)
 	}
-	b.accept(net.JoinHostPort(b.address, fmt.Sprint(healthPort)), func(net.Conn) {})
+	b.accept(net.JoinHostPort(b.address, fmt.Sprint(healthPorts[b.farm.protocol])), func(net.Conn) {})
 }
 
 // kill closes the backend's listening sockets.

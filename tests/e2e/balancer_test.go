@@ -16,7 +16,7 @@ import (
 const someFlows = 100
 
 func TestBalancerSharesFollowWeights(t *testing.T) {
-	eachFarm(t, "dsr", func(t *testing.T, f *farm) {
+	eachFarm(t, func(t *testing.T, f *farm) {
 		f.addBackends(1, 2, 5)
 		node := f.startNode()
 		flows := f.open(2500) // Five points are then five standard deviations.
@@ -38,7 +38,7 @@ func TestBalancerSharesFollowWeights(t *testing.T) {
 }
 
 func TestBalancerKeepsFlowsWhileServersComeAndGo(t *testing.T) {
-	eachFarm(t, "dsr", func(t *testing.T, f *farm) {
+	eachFarm(t, func(t *testing.T, f *farm) {
 		f.addBackends(1, 1, 1)
 		drained, killed := f.backends[0], f.backends[1]
 		node := f.startNode()
@@ -87,7 +87,7 @@ func TestBalancerKeepsFlowsWhileServersComeAndGo(t *testing.T) {
 }
 
 func TestBalancerFlowKeepsItsServerOnAnotherNode(t *testing.T) {
-	eachFarm(t, "dsr", func(t *testing.T, f *farm) {
+	eachFarm(t, func(t *testing.T, f *farm) {
 		f.addBackends(1, 2, 3)
 		first := f.startNode()
 		flows := f.open(someFlows)
@@ -103,7 +103,7 @@ func TestBalancerFlowKeepsItsServerOnAnotherNode(t *testing.T) {
 }
 
 func TestBalancerForwardsWhileTheDaemonIsDead(t *testing.T) {
-	eachFarm(t, "dsr", func(t *testing.T, f *farm) {
+	eachFarm(t, func(t *testing.T, f *farm) {
 		f.addBackends(1, 1)
 		node := f.startNode()
 		flows := f.open(someFlows)
@@ -146,7 +146,7 @@ func (f *farm) whyOf(flow farmFlow) []string {
 }
 
 func TestBalancerAndServerAreNamedByWhy(t *testing.T) {
-	eachFarm(t, "dsr", func(t *testing.T, f *farm) {
+	eachFarm(t, func(t *testing.T, f *farm) {
 		f.addBackends(1, 1, 1)
 		node := f.startNode()
 		flows := f.open(10)
@@ -165,7 +165,7 @@ func TestBalancerAndServerAreNamedByWhy(t *testing.T) {
 }
 
 func TestBalancerWithNoServerDropsUnderItsOwnReason(t *testing.T) {
-	eachFarm(t, "dsr", func(t *testing.T, f *farm) {
+	eachFarm(t, func(t *testing.T, f *farm) {
 		only := f.addBackends(1)
 		node := f.startNode()
 		only.kill()
@@ -180,7 +180,7 @@ func TestBalancerWithNoServerDropsUnderItsOwnReason(t *testing.T) {
 }
 
 func TestBalancerComesAfterTheFirewall(t *testing.T) {
-	eachFarm(t, "dsr", func(t *testing.T, f *farm) {
+	eachFarm(t, func(t *testing.T, f *farm) {
 		f.addBackends(1)
 		node, client := f.startNode(), f.addressOf(f.client).String()
 		enforce := func(firewall string, arguments ...any) {
@@ -206,10 +206,10 @@ func TestBalancerComesAfterTheFirewall(t *testing.T) {
 // The router tells the service's address that a reply is too big. Unless that
 // reaches the server of the flow, the reply never arrives.
 func TestBalancerHandsICMPErrorsToTheFlowsServer(t *testing.T) {
-	eachFarmOf(t, "tcp", "dsr", func(t *testing.T, f *farm) {
+	eachFarmOf(t, "tcp", func(t *testing.T, f *farm) {
 		f.addBackends(1, 1, 1)
 		f.startNode()
-		f.router.Script("ip link set %s mtu 1300", f.outside.Bridge)
+		f.site.Router.Script("ip link set %s mtu 1300", f.outside.Bridge)
 		for _, flow := range f.open(10) {
 			_, err := f.exchange(flow, 64<<10)
 			rig.Must(t, err)
@@ -219,7 +219,7 @@ func TestBalancerHandsICMPErrorsToTheFlowsServer(t *testing.T) {
 }
 
 func TestBalancerForwardsFullSizeDatagramsAndDropsFragments(t *testing.T) {
-	eachFarmOf(t, "udp", "dsr", func(t *testing.T, f *farm) {
+	eachFarmOf(t, "udp", func(t *testing.T, f *farm) {
 		f.addBackends(1)
 		node := f.startNode()
 		flow := f.open(1)[0]
@@ -245,7 +245,7 @@ balancers:
 }
 
 func TestBalancerServerOutOfReachIsShownAndLeftOut(t *testing.T) {
-	eachFarmOf(t, "tcp", "dsr", func(t *testing.T, f *farm) {
+	eachFarmOf(t, "tcp", func(t *testing.T, f *farm) {
 		near := f.addBackends(1)
 		node := f.startNode()
 		f.backendsLink = f.outside
