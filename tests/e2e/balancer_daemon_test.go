@@ -23,7 +23,7 @@ func TestBalancerRestartKeepsFlowsHealthAndDrains(t *testing.T) {
 		down.start()
 		node.Configure("%s", strings.Replace(f.configuration(), "every: 200ms", "every: 1h", 1))
 		node.Script("ip neighbour flush all")
-		node.Appliance.Start()
+		node.Start()
 		f.wantKept("a restart", flows)
 		if count := serving.count(f.open(60)); count != 60 {
 			t.Errorf("the one server in use got %d new flows of 60", count)

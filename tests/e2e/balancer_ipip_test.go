@@ -35,7 +35,7 @@ func TestIPIPCarriesFullSizePackets(t *testing.T) {
 		}
 	}
 	node.Configure("%s", configuration)
-	node.Appliance.Start()
+	node.Start()
 
 	for _, f := range farms {
 		t.Log(f.name)

@@ -118,7 +118,7 @@ func TestBalancerForwardsWhileTheDaemonIsDead(t *testing.T) {
 		// With one more server, only the flow table can tell where a third of them belong.
 		added := f.addBackends(1)
 		node.Configure("%s", f.configuration())
-		node.Appliance.Start()
+		node.Start()
 		node.awaitHealth(added, true)
 		f.wantKept("a restart", flows)
 		if added.count(f.open(someFlows)) == 0 {
