@@ -67,6 +67,26 @@ INLINE bool wrap(void *outer, void *end, const struct server *server, bool ipv6,
 	return true;
 }
 
+// spend_hop ends the loop of two nodes that have each other for a server, where no router would.
+INLINE bool spend_hop(void *header, void *end, bool ipv6)
+{
+	struct ipv6hdr *v6 = header;
+	struct iphdr *v4 = header;
+
+	if ((void *)(v4 + 1) > end) // both fields lie within the shorter header
+		return false;
+	if (ipv6) {
+		v6->hop_limit--;
+		return true;
+	}
+
+	__u32 check = v4->check + bpf_htons(0x0100);
+
+	v4->check = check + (check >= 0xffff); // RFC 1624
+	v4->ttl--;
+	return true;
+}
+
 // readdress replaces all that comes before the IP header at start.
 INLINE bool readdress(struct xdp_md *context, const struct packet *packet, const struct server *server, __u32 start)
 {
@@ -87,7 +107,9 @@ INLINE bool readdress(struct xdp_md *context, const struct packet *packet, const
 		*ether_type++ = bpf_htons(vlan);
 	}
 	*ether_type = (wrapper ? wrapper == sizeof(struct ipv6hdr) : packet->ipv6) ? bpf_htons(ETH_P_IPV6) : bpf_htons(ETH_P_IP);
-	return !wrapper || wrap(ether_type + 1, end, server, packet->ipv6, packet->end - start);
+	if (!wrapper)
+		return spend_hop(ether_type + 1, end, packet->ipv6);
+	return wrap(ether_type + 1, end, server, packet->ipv6, packet->end - start);
 }
 
 VERIFIED_ALONE int send_on(struct xdp_md *context, struct packet *packet, __u32 place)
@@ -98,12 +120,20 @@ VERIFIED_ALONE int send_on(struct xdp_md *context, struct packet *packet, __u32 
 	const struct server *server = bpf_map_lookup_elem(&servers, &place);
 	struct traffic *traffic = bpf_map_lookup_elem(&server_traffic, &place);
 
-	if (!server || !traffic || !server->interface)
+	if (!server || !traffic)
+		return DROP_NO_SERVER;
+
+	// The loader may be filling or clearing the entry, and a client would remember a wrong MTU.
+	__u32 mtu = *(const volatile __u16 *)&server->mtu;
+
+	if (!server->interface || !mtu)
 		return DROP_NO_SERVER;
 	if (is_overheard(context, server))
 		return CARRY_ON;
+	if (!server->wrapper && packet->hop_limit <= 1)
+		return DROP_HOP_LIMIT;
 
-	__u32 start = ip_start(context), length = packet->end - start, room = server->mtu - server->wrapper;
+	__u32 start = ip_start(context), length = packet->end - start, room = mtu - server->wrapper;
 
 	if (length > room)
 		return answer_too_big(context, packet, start, room);

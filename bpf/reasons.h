@@ -34,6 +34,7 @@ enum reason {
 	DROP_NO_SERVER = 41,
 	DROP_FRAGMENT = 42,
 	DROP_TOO_BIG = 43,
+	DROP_HOP_LIMIT = 44,
 };
 
 #define REASON_SLOTS 64

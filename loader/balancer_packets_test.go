@@ -17,7 +17,7 @@ import (
 	"github.com/cutwater/cutwater/internal/testhost"
 )
 
-func TestDirectReturnChangesOnlyTheLinkHeader(t *testing.T) {
+func TestDirectReturnChangesOnlyTheLinkHeaderAndTheHopLimit(t *testing.T) {
 	inBothBalancedFamilies(t, func(t *testing.T, r rig, f balanced) {
 		for _, vlan := range []uint16{0, 7} {
 			b := f.web(1)
@@ -28,16 +28,43 @@ func TestDirectReturnChangesOnlyTheLinkHeader(t *testing.T) {
 				if p.options = tags; f.front.Is6() && tags > 0 {
 					p.payload = p.behind(layers.IPProtocolIPv6Destination)
 				}
-				p.tags = min(int(vlan), 1)
+				p.tags, p.hopLimit = min(int(vlan), 1), 63
 				want := p.frame()
 				copy(want, b.Servers[0].Hop.To[:])
-				p.tags = tags
+				p.tags, p.hopLimit = tags, 64
 				if got := r.transmit(t, p, xdpReasonFORWARD_BALANCER); !bytes.Equal(got, want) {
 					t.Errorf("%d tags to VLAN %d: got %x, want %x", tags, vlan, got[:80], want[:80])
 				}
 			}
 		}
 	})
+}
+
+// As between two nodes that each have the other for a server.
+func TestAPacketThatKeepsComingBackIsDropped(t *testing.T) {
+	inBothBalancedFamilies(t, func(t *testing.T, r rig, f balanced) {
+		must(t, r.apply(balancing(f.web(1))))
+		p := f.ofSize(100)
+		p.hopLimit = 255
+		frame := p.frame()
+		for ; p.hopLimit > 1; p.hopLimit-- {
+			verdict, out := r.run(t, frame)
+			if copy(frame[12:], out[12:]); verdict != xdpTX || f.front.Is4() && onesSum(frame[14:34]) != 0xffff {
+				t.Fatalf("with %d hops left: verdict %d, frame %x", p.hopLimit, verdict, out)
+			}
+		}
+		r.expect(t, "its last hop", frame, "hop_limit")
+	})
+}
+
+// The kernel overwrites a server's entry in place, so a packet can meet half of one.
+func TestAHalfWrittenServerNeverShrinksAClientsMTU(t *testing.T) {
+	r, b := newRig(t), balanced4.web(1)
+	must(t, r.apply(balancing(b)))
+	half := b.Servers[0].forKernel(0, false)
+	half.Mtu = 0
+	must(t, r.current.maps[xdpMapServers].Put(uint32(r.current.manifest.Balancers[0].Servers[0].Place), half))
+	r.expect(t, "no MTU yet", balanced4.ofSize(1000).frame(), "no_server")
 }
 
 func TestAServerBehindAnotherInterfaceIsRedirectedTo(t *testing.T) {
@@ -243,6 +270,9 @@ func TestADamagedErrorIsForwardedWholeOrLeftAlone(t *testing.T) {
 			p := f.errorAbout(quoted, rapid.IntRange(0, 100).Draw(rt, "length"))
 			p.payload = p.with(rapid.IntRange(1, len(p.bytes)-1).Draw(rt, "index"), rapid.Byte().Draw(rt, "value"))
 			verdict, out := r.run(t, p.frame())
+			if verdict == xdpTX {
+				p.hopLimit--
+			}
 			if verdict != xdpTX && verdict != xdpPass || !bytes.Equal(out[6:], p.frame()[6:]) {
 				rt.Fatalf("verdict %d, frame %x", verdict, out)
 			}

@@ -55,7 +55,7 @@ func (f balanced) errorAbout(quoted packet, length int) packet {
 		p = payload{layers.IPProtocolICMPv4, []byte{0: 3, 1: 4, 7: 0}}
 	}
 	p.bytes = append(p.bytes, quote[:min(length, len(quote))]...)
-	return packet{from: f.client.Next(), to: f.front, payload: p}
+	return packet{from: f.client.Next(), to: f.front, hopLimit: 64, payload: p}
 }
 
 func (f balanced) headerSize() int {

@@ -235,6 +235,7 @@ func (p packet) frame() []byte {
 		for range 4 * p.options {
 			header.Options = append(header.Options, layers.IPv4Option{OptionType: 1, OptionLength: 1})
 		}
+		header.Checksum = ^uint16(onesSum(serialize(header, gopacket.Payload(p.bytes))[:20+4*p.options]))
 		ip = header
 	} else {
 		ip = &layers.IPv6{Version: 6, HopLimit: p.hopLimit, NextHeader: p.protocol, SrcIP: p.from.AsSlice(), DstIP: to.AsSlice()}

@@ -36,6 +36,7 @@ var (
 		xdpReasonDROP_NO_SERVER:       "no_server",
 		xdpReasonDROP_FRAGMENT:        "fragment",
 		xdpReasonDROP_TOO_BIG:         "too_big",
+		xdpReasonDROP_HOP_LIMIT:       "hop_limit",
 	}
 )
 

@@ -271,6 +271,7 @@ const (
 	xdpReasonDROP_NO_SERVER       xdpReason = 41
 	xdpReasonDROP_FRAGMENT        xdpReason = 42
 	xdpReasonDROP_TOO_BIG         xdpReason = 43
+	xdpReasonDROP_HOP_LIMIT       xdpReason = 44
 )
 
 type xdpSample struct {
