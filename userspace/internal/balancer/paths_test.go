@@ -72,6 +72,18 @@ func TestAServerOutOfReachIsLeftOutWithTheCause(t *testing.T) {
 	})
 }
 
+func TestAnIPv6TunnelThatNoClientCouldFitIsLeftOut(t *testing.T) {
+	inLab(t, func(l *lab) {
+		ours, _ := l.nics()
+		for mtu, problems := range map[int]int{1319: 1, 1320: 0} {
+			l.must(l.Server.Netlink.LinkSetMTU(ours, mtu))
+			if got := Check(l.farm("forward: ipip", testhost.Client6)); len(got) != problems {
+				t.Errorf("with an MTU of %d, Check found %v", mtu, got)
+			}
+		}
+	})
+}
+
 func TestAChangedEthernetAddressReachesTheKernel(t *testing.T) {
 	inLab(t, func(l *lab) {
 		l.run(l.farm("", first))

@@ -13,8 +13,11 @@ import (
 	"github.com/cutwater/cutwater/userspace/internal/config"
 )
 
-// smallestMTU is the least that the loader takes.
-const smallestMTU = 576
+const (
+	smallestMTU = 576 // the least that the loader takes
+	// No IPv6 sender goes below 1280 bytes, whatever "too big" says.
+	smallestIPv6TunnelMTU = 1280 + 40
+)
 
 // A route is what the host's routing table says of one server.
 type route struct {
@@ -107,6 +110,8 @@ func (r route) suits(forward string) error {
 		return fmt.Errorf("it is not on the link, which direct return needs: its route goes through %s; use `forward: ipip`", r.gateway)
 	case forward == config.IPIP && !r.hop.Source.IsGlobalUnicast():
 		return errors.New("this host has no address to send IPIP to it from; give the interface a routable one of its family")
+	case forward == config.IPIP && r.hop.Source.Is6() && r.hop.MTU < smallestIPv6TunnelMTU:
+		return fmt.Errorf("its route has an MTU of %d, and IPIP over IPv6 needs %d", r.hop.MTU, smallestIPv6TunnelMTU)
 	}
 	return nil
 }

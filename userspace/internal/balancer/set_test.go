@@ -99,6 +99,19 @@ func TestTheKernelStandsInForDamagedDrains(t *testing.T) {
 	})
 }
 
+func TestStoredDrainsAreReadOnlyInTheirOwnFormat(t *testing.T) {
+	for version, admits := range map[string]loader.Admission{"1": loader.OwnFlows, "2": loader.AllFlows} {
+		t.Run(version, func(t *testing.T) {
+			inLab(t, func(l *lab) {
+				stored := `{"version":` + version + `,"drained":[{"balancer":"198.19.0.80:80","protocol":"tcp","server":"` + first.String() + `"}]}`
+				l.must(os.WriteFile(filepath.Join(l.stateDir, drainsName), []byte(stored), 0o600))
+				l.run(l.farm("", first))
+				l.await(first, admits)
+			})
+		})
+	}
+}
+
 func TestADrainEndsOnlyWhenItsServerHasLeftForGood(t *testing.T) {
 	inLab(t, func(l *lab) {
 		both, one := l.farm("", first, second), l.farm("", second)
