@@ -50,11 +50,16 @@ func (a Appliance) setDrained(ctx context.Context, request report.DrainRequest, 
 
 // describeChanged fails if the server is no longer as the request left it.
 func describeChanged(daemon control.Daemon, request report.DrainRequest) (UpstreamServer, error) {
-	all, err := daemon.Upstreams()
+	groups, err := daemon.Balancing()
+	if err == nil && !slices.ContainsFunc(groups, func(b report.Upstream) bool { return b.Name == request.Name }) {
+		var all Upstreams
+		all, err = daemon.Upstreams()
+		groups = all.Upstreams
+	}
 	if err != nil {
 		return UpstreamServer{}, err
 	}
-	for _, upstream := range slices.Concat(all.Upstreams, all.Balancers) {
+	for _, upstream := range groups {
 		for _, server := range upstream.Servers {
 			if upstream.Name == request.Name && server.Server == request.Server && server.Drained == request.Drained {
 				return server, nil

@@ -73,6 +73,9 @@ func (c *Client) Reload() (report.ReloadResult, error) { return reload.send(c, n
 // Upstreams describes the health and load of every server.
 func (c *Client) Upstreams() (report.Upstreams, error) { return upstreams.send(c, none{}) }
 
+// Balancing is the balancers' part of Upstreams, which needs no engine.
+func (c *Client) Balancing() ([]report.Upstream, error) { return balancing.send(c, none{}) }
+
 // SetDrained takes a server out, or back in.
 func (c *Client) SetDrained(r report.DrainRequest) error {
 	_, err := drain.send(c, r)

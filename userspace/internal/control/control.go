@@ -32,6 +32,7 @@ type Daemon interface {
 	Reload() (report.ReloadResult, error)
 	RefreshFeeds(report.RefreshRequest) (report.Feeds, error)
 	Upstreams() (report.Upstreams, error)
+	Balancing() ([]report.Upstream, error)
 	SetDrained(report.DrainRequest) error
 }
 
@@ -49,5 +50,6 @@ var (
 	status    = define("status", query(Daemon.Status))
 	reload    = define("reload", query(Daemon.Reload))
 	upstreams = define("upstreams", query(Daemon.Upstreams))
+	balancing = define("balancing", query(Daemon.Balancing))
 	drain     = define("drain", func(d Daemon, r report.DrainRequest) (none, error) { return none{}, d.SetDrained(r) })
 )

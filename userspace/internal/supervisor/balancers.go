@@ -8,6 +8,9 @@ import (
 	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
+// Balancing is the balancers' part of Upstreams, which needs no engine.
+func (s *supervisor) Balancing() ([]report.Upstream, error) { return s.Balancers().Describe() }
+
 // drainBalancer is SetDrained for a balancer's server, which the engine knows nothing of.
 func (s *supervisor) drainBalancer(b config.Balancer, request report.DrainRequest) error {
 	var names []string

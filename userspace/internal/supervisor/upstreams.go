@@ -41,7 +41,7 @@ func (s *supervisor) Upstreams() (report.Upstreams, error) {
 	if event.Upstreams == nil {
 		return report.Upstreams{}, errors.New("the engine's answer is empty")
 	}
-	event.Upstreams.Balancers, err = s.Balancers().Describe()
+	event.Upstreams.Balancers, err = s.Balancing()
 	return *event.Upstreams, err
 }
 
