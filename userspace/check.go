@@ -7,6 +7,7 @@ import (
 	"github.com/cutwater/cutwater/userspace/internal/balancer"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/feeds"
+	"github.com/cutwater/cutwater/userspace/internal/shadow"
 )
 
 // CheckResult is the verdict on a configuration file.
@@ -47,7 +48,7 @@ func checkNamedFiles(loaded *config.Config) ([]config.Problem, error) {
 	_, err := loaded.ReadSecrets()
 	problems, _ := errors.AsType[config.Errors](err)
 	badRows, badFeeds := feeds.Check(loaded.Firewall.Feeds)
-	warnings := slices.Concat(loaded.Warnings, balancer.Check(loaded.Balancers), badRows)
+	warnings := slices.Concat(loaded.Warnings, balancer.Check(loaded.Balancers), shadow.Balancers(loaded), badRows)
 	if problems = append(badFeeds, problems...); len(problems) > 0 {
 		return warnings, problems
 	}

@@ -56,6 +56,41 @@ func TestBalancerDrainWaitsForTheServersConnections(t *testing.T) {
 	})
 }
 
+func TestBalancerDrainsWithoutTheEngine(t *testing.T) {
+	t.Parallel()
+	f := newFarm(t, "tcp", balancedAddresses["IPv4"])
+	only := f.addBackends(1)
+	node := f.startNode()
+	engine := node.Status().Engine.PID
+	rig.Must(t, syscall.Kill(engine, syscall.SIGSTOP))
+	defer func() { _ = syscall.Kill(engine, syscall.SIGCONT) }() // It may have been replaced.
+	wantText(t, node.Do("drain", "farm", only.address).Stdout, "is drained")
+	wantText(t, node.Do("enable", "farm", only.address).Stdout, "is up")
+}
+
+func TestBalancerThatTakesTheHostsOwnTrafficIsNamed(t *testing.T) {
+	t.Parallel()
+	machine := rig.NewSite(t).AddLink().AddMachine()
+	defer machine.Listen(":22").Close()
+	machine.Script("echo 39000,40001-40003 >/proc/sys/net/ipv4/ip_local_reserved_ports")
+	node := machine.Cutwater(`%s
+  - {name: git, address: "%[2]s:22", servers: 198.19.9.9}
+  - {name: game, address: "%[2]s:40000", protocol: udp, servers: 198.19.9.9}
+  - {name: harmless-reserved, address: "%[2]s:39000", servers: 198.19.9.9}
+  - {name: harmless-in-span, address: "%[2]s:40002", servers: 198.19.9.9}
+  - {name: harmless-udp, address: "%[2]s:22", protocol: udp, servers: 198.19.9.9}
+  - {name: harmless-routed, address: "198.19.0.80:22", servers: 198.19.9.9}
+  - {name: harmless-ours, address: "%[2]s:80", servers: 198.19.9.9}
+listeners: [{address: ":80", routes: [{respond: {status: 200}}]}]
+`, balancing, machine.IPv4)
+	for _, text := range []string{node.Do("check", "-c", node.ConfigFile).Stderr, node.Do("status").Stdout} {
+		wantText(t, text, "balancer git takes", "another program", "balancer game takes", "own connections")
+		if count := strings.Count(text, " takes "); count != 2 {
+			t.Errorf("%d balancers are named in %s", count, text)
+		}
+	}
+}
+
 func TestBalancerServerWithNoRouteIsNamedByCheck(t *testing.T) {
 	t.Parallel()
 	appliance := rig.NewSite(t).Router.Install()

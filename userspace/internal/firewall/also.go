@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"os"
 
+	"github.com/cutwater/cutwater/internal/localnet"
 	"github.com/cutwater/cutwater/loader"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/report"
@@ -59,9 +59,8 @@ func (p *policy) claimOnClientPorts() (config.Claim, bool) {
 		return config.Claim{}, false
 	}
 	// What cannot be read only costs a warning.
-	var clients config.Range
-	text, _ := os.ReadFile("/proc/sys/net/ipv4/ip_local_port_range")
-	_, _ = fmt.Sscan(string(text), &clients.First, &clients.Last)
+	first, last, _ := localnet.ClientPorts()
+	clients := config.Range{First: int(first), Last: int(last)}
 	assigned, _ := net.InterfaceAddrs()
 	for _, entry := range assigned {
 		own, _ := netip.ParsePrefix(entry.String())

@@ -1,5 +1,5 @@
-// Package shadow compares a configuration's `also` with the host: whose listeners it
-// would take connections from, and which of its prefixes the host does not receive.
+// Package shadow compares a configuration's `also` and balancers with the host: whose
+// connections they would take, and which prefixes the host does not receive.
 package shadow
 
 import (

@@ -10,6 +10,7 @@ import (
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/ipc"
 	"github.com/cutwater/cutwater/userspace/internal/report"
+	"github.com/cutwater/cutwater/userspace/internal/shadow"
 )
 
 // Status says what runs, and what works less well than it should.
@@ -32,6 +33,9 @@ func (s *supervisor) Status() (report.Status, error) {
 	}
 	for _, problem := range current.config.Warnings {
 		warn("configuration", problem.String())
+	}
+	for _, problem := range shadow.Balancers(current.config) {
+		warn("balancer_shadows", problem.String())
 	}
 	if engine.sharesOurUser() {
 		warn("shared_user", "the engine runs as the supervisor's own user, so it could reach the ban journal and the control socket; start cutwater as root, with an engine.user that is not root, to keep them apart")
