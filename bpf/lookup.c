@@ -12,8 +12,9 @@ char licence[] SEC("license") = "Dual MIT/GPL";
 struct {
 	__uint(type, BPF_MAP_TYPE_SOCKMAP);
 	__uint(max_entries, 1); // the loader sets the number of sockets
-	__type(key, __u32);
-	__type(value, __u64);
+	// Sizes, not types: the kernel is slow to refuse a sockmap with BTF.
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(__u64));
 } listeners SEC(".maps");
 
 SEC("sk_lookup")

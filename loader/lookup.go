@@ -144,19 +144,10 @@ func loadLookupProgram(claims []Claim) (*ebpf.Program, error) {
 	}
 	defer collection.Close()
 	for socket, number := range numbers {
-		if err := putListener(collection.Maps[lookupMapListeners], number, socket); err != nil {
+		put := func(fd int) error { return collection.Maps[lookupMapListeners].Put(number, uint64(fd)) }
+		if err := useSocket(socket, put); err != nil {
 			return nil, fmt.Errorf("register a listening socket: %w", err)
 		}
 	}
 	return collection.DetachProgram(lookupProgCutwaterLookup), nil
-}
-
-func putListener(sockmap *ebpf.Map, number uint32, socket syscall.Conn) error {
-	raw, err := socket.SyscallConn()
-	if err != nil {
-		return err
-	}
-	var refused error
-	err = raw.Control(func(fd uintptr) { refused = sockmap.Put(number, uint64(fd)) })
-	return errors.Join(err, refused)
 }

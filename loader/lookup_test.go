@@ -172,3 +172,12 @@ func TestDestinationsThatDoNotFitAreRefused(t *testing.T) {
 		}
 	}
 }
+
+// The kernel takes long to refuse a sockmap's types, and the library then tries again without.
+func TestLookupsSockmapHasNoTypes(t *testing.T) {
+	spec, err := loadLookup()
+	must(t, err)
+	if listeners := spec.Maps[lookupMapListeners]; listeners.Key != nil || listeners.Value != nil {
+		t.Errorf("the map has the types %v and %v", listeners.Key, listeners.Value)
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"syscall"
 
 	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
@@ -118,7 +119,7 @@ func SteerByHash(socket *os.File) error {
 }
 
 // useSocket avoids File.Fd, which may make the socket blocking for all its holders.
-func useSocket(socket *os.File, use func(fd int) error) error {
+func useSocket(socket syscall.Conn, use func(fd int) error) error {
 	raw, err := socket.SyscallConn()
 	if err != nil {
 		return err

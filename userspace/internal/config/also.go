@@ -9,8 +9,9 @@ import (
 )
 
 const (
-	maxAlso        = 1024 // in all listeners together
-	maxExceptPorts = 256  // in each listener
+	maxAlso        = 1024    // in all listeners together
+	maxExceptPorts = 256     // in each listener
+	maxAlsoTable   = 1 << 18 // what the loader takes
 )
 
 // Claim is a range of TCP ports, on every address of a prefix, that a listener takes.
@@ -78,6 +79,17 @@ func (c *Config) Steered() (steered []Claim) {
 		return !slices.ContainsFunc(steered, func(claim Claim) bool { return claim.Covers(bound) })
 	})
 	return append(single, steered...)
+}
+
+// LeaveOut adds a port to a listener's except_ports, as if the file had named it.
+func (c *Config) LeaveOut(listener, port int) {
+	excepted := &c.Listeners[listener].ExceptPorts
+	*excepted = mergeRanges(append(*excepted, Range{port, port}))
+	for i, limit := range c.Firewall.Limits {
+		if limit.DefaultPorts {
+			c.Firewall.Limits[i].Ports = listenerPorts(c.Listeners)
+		}
+	}
 }
 
 // boundClaims returns the listener's own TCP addresses as claims.
@@ -184,6 +196,32 @@ func (d *decoder) checkClaimedOnce() {
 			}
 			earlier[claim.Prefix] = append(earlier[claim.Prefix], claim)
 		}
+	}
+}
+
+// checkTableSize counts as the loader does: one entry for each prefix
+// and each piece into which the ends of all ranges cut its ports.
+func (d *decoder) checkTableSize() {
+	steered := d.config.Steered()
+	var edges []int
+	ports := map[netip.Prefix][]Range{}
+	for _, claim := range steered {
+		edges = append(edges, claim.Ports.First, claim.Ports.Last+1)
+		ports[claim.Prefix] = append(ports[claim.Prefix], claim.Ports)
+	}
+	slices.Sort(edges)
+	edges = slices.Compact(edges)
+	entries := 0
+	for _, ranges := range ports {
+		for _, merged := range mergeRanges(ranges) {
+			first, _ := slices.BinarySearch(edges, merged.First)
+			end, _ := slices.BinarySearch(edges, merged.Last+1)
+			entries += end - first
+		}
+	}
+	if entries > maxAlsoTable {
+		d.fail(steered[len(steered)-1].Position,
+			"also: the prefixes and the port ranges that cut across them need %d table entries, and the limit is %d; merge some", entries, maxAlsoTable)
 	}
 }
 

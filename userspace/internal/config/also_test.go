@@ -113,3 +113,29 @@ func FuzzAlso(f *testing.F) {
 		}
 	})
 }
+
+func TestAPortThatIsLeftOutLeavesOnlyDefaultLimits(t *testing.T) {
+	c := throughGob(t, mustParse(t, withListeners(`address: ":1", also: ":20-90", except_ports: 85`)+
+		"firewall: {limits: [{connections: 1}, {connections: 2, ports: 20-30}]}"))
+	c.LeaveOut(0, 22)
+	expect(t, "default ports", c.Firewall.Limits[0].Ports, []Range{{1, 1}, {20, 21}, {23, 84}, {86, 90}})
+	expect(t, "named ports", c.Firewall.Limits[1].Ports, []Range{{20, 30}})
+}
+
+func TestClaimsThatOverfillTheKernelsTableAreRefused(t *testing.T) {
+	// Each prefix has 512 spans: its ports are cut at every one of them.
+	crossing := func(prefixes int) string {
+		var entries []string
+		for i := range prefixes {
+			entries = append(entries, fmt.Sprintf(`"198.18.%d.%d:1000-1511"`, i/256, i%256))
+		}
+		for port := 1000; port < 1512; port += 2 {
+			entries = append(entries, fmt.Sprintf(`"198.18.0.0:%d"`, port))
+		}
+		return withListeners(`address: ":1", also: [` + strings.Join(entries, ",") + `]`)
+	}
+	mustParse(t, crossing(512))
+	if _, err := parseString(crossing(513)); err == nil || !strings.Contains(err.Error(), "262656 table entries") {
+		t.Errorf("got %v, want a refusal", err)
+	}
+}

@@ -44,6 +44,7 @@ func (d *decoder) decode(root *node) (*Config, error) {
 	d.decodeUpstreams(top.get("upstreams")) // before the routes that name them
 	d.config.Listeners = d.decodeListeners(top.get("listeners"))
 	d.checkClaimedOnce()
+	d.checkTableSize()
 	d.config.Balancers = d.decodeBalancers(top.get("balancers"))
 	d.config.Firewall = d.decodeFirewall(top.get("firewall"))
 	d.config.AccessLog = decodeAccessLog(top.get("access_log"))

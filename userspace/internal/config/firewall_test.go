@@ -55,7 +55,7 @@ func TestSourceLimitsReachTheirFields(t *testing.T) {
 		"{name: c, protocol: icmp, packets: 5/m}"))
 	expect(t, "limits", throughGob(t, c).Firewall.Limits, []SourceLimit{
 		{Position: at(5), Name: "a", Protocols: []uint8{TCP}, Ports: []Range{{80, 80}, {443, 443}},
-			NewConnections: Rate{100, time.Second, 5}, Connections: 256, Ban: 10 * time.Minute, BanAfter: 3},
+			NewConnections: Rate{100, time.Second, 5}, Connections: 256, Ban: 10 * time.Minute, BanAfter: 3, DefaultPorts: true},
 		{Position: at(6), Name: "b", Protocols: []uint8{TCP, UDP}, Ports: []Range{{53, 53}}, Packets: Rate{500, time.Second, 500}, BanAfter: 20, Observe: true},
 		{Position: at(7), Name: "c", Protocols: []uint8{ICMP, ICMPv6}, Packets: Rate{5, time.Minute, 5}, BanAfter: 20},
 	})

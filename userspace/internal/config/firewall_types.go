@@ -73,4 +73,6 @@ type SourceLimit struct {
 	Ban      time.Duration // 0: never ban
 	BanAfter int           // seconds of a minute at the limit that earn the ban
 	Observe  bool
+	// DefaultPorts says that Ports are the listeners', because the file names none.
+	DefaultPorts bool
 }

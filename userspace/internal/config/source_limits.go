@@ -21,7 +21,9 @@ func (d *decoder) decodeSourceLimits(n *node, observe bool) []SourceLimit {
 		limit := decodeSourceLimit(item, observe)
 		limit.Name = taken.claimOrDerive(item, limit.Name, limit.derivedName())
 		if len(d.errors) == errorsBefore {
+			named := limit.Ports != nil
 			limit.Ports = limit.portsOr(item, listening)
+			limit.DefaultPorts = !named && limit.Ports != nil
 		}
 		if len(d.errors) == errorsBefore {
 			d.checkEnforceable(item, limit, listening)

@@ -57,8 +57,7 @@ func Refuse(c *config.Config, ours map[uint32]bool) error {
 func Spare(c *config.Config, ours map[uint32]bool) ([]Victim, error) {
 	victims, err := Victims(c, ours)
 	for _, victim := range victims {
-		listener, port := &c.Listeners[victim.Claim.Listener], int(victim.Address.Port())
-		listener.ExceptPorts = append(listener.ExceptPorts, config.Range{First: port, Last: port})
+		c.LeaveOut(victim.Claim.Listener, int(victim.Address.Port()))
 	}
 	return victims, err
 }
