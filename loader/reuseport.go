@@ -65,7 +65,12 @@ func (w *WorkerLoads) Steer(workers int, groups ...[]*os.File) error {
 	}
 	var objects reuseportObjects
 	shared := map[string]*ebpf.Map{"worker_loads": w.array}
-	if err := spec.LoadAndAssign(&objects, &ebpf.CollectionOptions{MapReplacements: shared}); err != nil {
+	// Without the variables, whose mapping would last until a garbage collection.
+	wanted := struct {
+		Programs *reuseportPrograms
+		Maps     *reuseportMaps
+	}{&objects.reuseportPrograms, &objects.reuseportMaps}
+	if err := spec.LoadAndAssign(&wanted, &ebpf.CollectionOptions{MapReplacements: shared}); err != nil {
 		return fmt.Errorf("load the sk_reuseport program: %w", err)
 	}
 	defer objects.Close() // The groups hold the program, and the program its maps.

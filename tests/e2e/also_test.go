@@ -289,3 +289,45 @@ func TestAlsoOverClientPortsWarnsUntilTrackingPassesReplies(t *testing.T) {
 	wantBody(t, e.server, remote, "hello")
 	wantDroppedAs(t, "list", appliance, e.client, e.port(45000))
 }
+
+func TestAlsoKeepsALeftOutPortFromDefaultLimits(t *testing.T) {
+	eachBlock(t, func(t *testing.T, b block) {
+		b.serveOther(":8022")
+		b.server.Cutwater(claiming+"interfaces: lab0\nfirewall: {limits: [{new_connections: 1/m}]}", b.claim("8000-8999"), "")
+		for range 5 {
+			wantBodyOn(t, b.client.Connect(b.at(7, 8022), nil), "other")
+		}
+		rig.Eventually(t, "the limit to act on a steered port", func() bool {
+			return b.client.Knock(b.at(7, 8000), moment) != nil
+		})
+	})
+}
+
+// bpfHeldBy counts a process's descriptors and mappings of BPF objects.
+func bpfHeldBy(t *testing.T, pid int) int {
+	mappings, err := os.ReadFile(fmt.Sprintf("/proc/%d/maps", pid))
+	rig.Must(t, err)
+	held := strings.Count(string(mappings), "anon_inode:bpf")
+	descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))
+	for _, descriptor := range descriptors {
+		if target, _ := os.Readlink(descriptor); strings.HasPrefix(target, "anon_inode:bpf") {
+			held++
+		}
+	}
+	return held
+}
+
+func TestAlsoReloadsLeaveNoBPFObjectBehind(t *testing.T) {
+	t.Parallel()
+	const steering = claiming + "engine: {workers: %d}\n"
+	appliance := newEdge(t, ipv4).server.Cutwater(steering, ":8000", "", 2)
+	for i := range 6 {
+		appliance.Configure(steering, ":800"+strconv.Itoa(i), "", 1+i%3)
+		appliance.Do("reload")
+	}
+	engine := appliance.Status().Engine.PID
+	if held := bpfHeldBy(t, appliance.Daemon.PID); held != 1 {
+		t.Errorf("the supervisor holds %d, want only its link", held)
+	}
+	rig.Eventually(t, "the engine to hold only its mapping of the loads", func() bool { return bpfHeldBy(t, engine) == 1 })
+}
