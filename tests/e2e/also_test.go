@@ -241,8 +241,9 @@ func TestAlsoIsCoveredByCookiesLimitsAndAutomaticBans(t *testing.T) {
 		b.serveOther(":8022")
 		appliance := b.server.Cutwater(claiming+`
 interfaces: [{name: lab0, mode: native}]
-firewall: {syn_cookies: always, limits: [{connections: 1, ban: 10m, ban_after: 1}]}
+firewall: {syn_cookies: always, limits: [{connections: 2, ban: 10m, ban_after: 1}]}
 `, b.claim("8000-8999"), "")
+		// It stays open, one short of the limit: a ban would reset it.
 		wantBodyOn(t, b.client.Connect(b.at(7, 8000), nil), "hello")
 		tooOld := strings.Contains(fmt.Sprint(appliance.Status().Warnings), "Linux 6.9")
 		if answered := appliance.Stats().Packets.Answered; (answered == 0) != tooOld {
