@@ -66,6 +66,9 @@ type diagAnswer struct {
 const diagIPv6Only = 11 // INET_DIAG_SKV6ONLY
 
 func readListener(message []byte) ([]Listener, error) {
+	if len(message)%unix.RTA_ALIGNTO != 0 { // the netlink package panics at an attribute with no padding
+		return nil, fmt.Errorf("an answer of %d bytes is cut short", len(message))
+	}
 	var socket diagAnswer
 	size, err := binary.Decode(message, binary.NativeEndian, &socket)
 	if err != nil {

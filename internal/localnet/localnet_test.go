@@ -33,6 +33,7 @@ func TestListenersHaveTheFamiliesThatTheyTake(t *testing.T) {
 
 func FuzzReadListener(f *testing.F) {
 	f.Add(append(make([]byte, 72), 5, 0, diagIPv6Only, 0, 1, 0, 0, 0))
+	f.Add(append(make([]byte, 72), 5, 0, diagIPv6Only, 0, 1))
 	f.Fuzz(func(t *testing.T, message []byte) {
 		listeners, _ := readListener(message)
 		for _, listener := range listeners {
