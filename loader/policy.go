@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"os"
 
 	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
 
+	"github.com/cutwater/cutwater/internal/localnet"
 	"github.com/cutwater/cutwater/loader/lists"
 )
 
@@ -132,13 +132,11 @@ func (p Policy) settings(m manifest, matcher *matcher) (xdpPolicy, error) {
 		target := &settings.Limits[i]
 		target.Id, target.Packets, target.NewConnections = limit.Kernel.Id, limit.Kernel.Packets, limit.Kernel.NewConnections
 	}
-	ports, err := os.ReadFile("/proc/sys/net/ipv4/ip_local_port_range")
-	if err == nil {
-		_, err = fmt.Sscan(string(ports), &settings.FirstClientPort, &settings.LastClientPort)
-	}
+	first, last, err := localnet.ClientPorts()
 	if err != nil {
 		return settings, fmt.Errorf("read the range of client ports: %w", err)
 	}
+	settings.FirstClientPort, settings.LastClientPort = uint32(first), uint32(last)
 	return settings, nil
 }
 

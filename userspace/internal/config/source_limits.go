@@ -104,7 +104,7 @@ func (l SourceLimit) portsOr(n *node, listening []Range) []Range {
 func (d *decoder) checkEnforceable(n *node, limit SourceLimit, listening []Range) {
 	foreign := slices.IndexFunc(limit.Ports, func(ports Range) bool { return !ports.within(listening) })
 	ours := slices.ContainsFunc(listening, func(a Range) bool {
-		return slices.ContainsFunc(limit.Ports, func(b Range) bool { return a.First <= b.Last && b.First <= a.Last })
+		return slices.ContainsFunc(limit.Ports, a.overlaps)
 	})
 	engineKey := "connections"
 	if limit.Ban > 0 {

@@ -68,7 +68,7 @@ func (p tunnelPolicy) resolve(ctx context.Context, host string, port uint16) (ta
 
 func (p tunnelPolicy) lists(port uint16, covers func(config.ConnectTarget) bool) bool {
 	return slices.ContainsFunc(p.allow, func(entry config.ConnectTarget) bool {
-		return entry.Ports.First <= int(port) && int(port) <= entry.Ports.Last && covers(entry)
+		return entry.Ports.Contains(int(port)) && covers(entry)
 	})
 }
 

@@ -45,7 +45,7 @@ func (x *exchange) fail(status int, reason string) {
 }
 
 func holdsStatus(ranges []config.Range, status int) bool {
-	return slices.ContainsFunc(ranges, func(r config.Range) bool { return r.First <= status && status <= r.Last })
+	return slices.ContainsFunc(ranges, func(r config.Range) bool { return r.Contains(status) })
 }
 
 // notFound is the action of a group, for the requests that none of its children matches.

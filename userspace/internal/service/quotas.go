@@ -113,7 +113,7 @@ func (q *quotas) claim(source netip.Addr, port uint16, now time.Time) (claimed *
 }
 
 func (one *quota) covers(port uint16) bool {
-	holds := func(r config.Range) bool { return r.First <= int(port) && int(port) <= r.Last }
+	holds := func(r config.Range) bool { return r.Contains(int(port)) }
 	return len(one.Ports) == 0 || slices.ContainsFunc(one.Ports, holds)
 }
 
