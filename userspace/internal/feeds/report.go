@@ -83,7 +83,10 @@ func (m *Manager) logChange(previous, next feed) {
 	known := previous.warnings()
 	for _, warning := range next.warnings() {
 		if !slices.Contains(known, warning) {
-			m.options.Logger.Warn(warning.Message)
+			m.options.Logger.Warn(warning.Message, "code", warning.Code, "feed", next.Feed.Name)
 		}
+	}
+	if previous.failure != nil && next.failure == nil {
+		m.options.Logger.Info("a feed's source works again", "feed", next.Feed.Name)
 	}
 }

@@ -39,6 +39,9 @@ func (f *Firewall) Ban(request report.BanRequest) (report.BanResult, error) {
 		return report.BanResult{}, err
 	}
 	displaced, err := f.store.Ban(wanted)
+	if tookEffect(err) {
+		f.logBans(wanted)
+	}
 	if err != nil {
 		return report.BanResult{}, err
 	}
@@ -122,6 +125,9 @@ func (f *Firewall) Unban(request report.UnbanRequest) (report.UnbanResult, error
 		return (request.Origin == "" || ban.Origin == request.Origin) &&
 			(request.All || ban.Prefix == prefix || bans.Automatic(ban))
 	})
+	if tookEffect(err) && lifted > 0 {
+		f.logUnban(request, lifted)
+	}
 	if err != nil {
 		return report.UnbanResult{}, err
 	}

@@ -13,6 +13,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/cutwater/cutwater/userspace/internal/logging"
 )
 
 // engineCommand describes an engine process that runs as the named user, if we are root.
@@ -35,12 +37,12 @@ func engineCommand(userName string, link *os.File) (*exec.Cmd, error) {
 	}, nil
 }
 
-// isPrivateVariable is true of all but what the Go runtime and its libraries read.
+// isPrivateVariable is true of all but what the log, the Go runtime and its libraries read.
 func isPrivateVariable(variable string) bool {
 	name, _, _ := strings.Cut(variable, "=")
 	return !slices.Contains([]string{
 		"GODEBUG", "GOGC", "GOMAXPROCS", "GOMEMLIMIT", "GOTRACEBACK", "GORACE", "GOCOVERDIR",
-		"TZ", "SSL_CERT_FILE", "SSL_CERT_DIR",
+		"TZ", "SSL_CERT_FILE", "SSL_CERT_DIR", logging.FormatVariable, logging.LevelVariable,
 	}, name)
 }
 

@@ -1,0 +1,49 @@
+package firewall
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"github.com/cutwater/cutwater/userspace/internal/bans"
+	"github.com/cutwater/cutwater/userspace/internal/report"
+)
+
+// logInterfaces logs how the filtered NICs differ from before. Call it without the mutex.
+func (f *Firewall) logInterfaces(before []report.Interface) {
+	after := f.Interfaces()
+	for _, nic := range before {
+		if !slices.ContainsFunc(after, func(now report.Interface) bool { return now.Name == nic.Name }) {
+			f.options.Logger.Info("no longer filtering", "interface", nic.Name)
+		}
+	}
+	for _, nic := range after {
+		if nic.Mode != report.Absent && !slices.Contains(before, nic) {
+			f.options.Logger.Info("filtering", "interface", nic.Name, "mode", nic.Mode)
+		}
+	}
+}
+
+// tookEffect reports whether a change to the bans that ended so is enforced.
+func tookEffect(err error) bool { return err == nil || errors.Is(err, bans.ErrUnsaved) }
+
+// logBans gives a transaction one line, however large it is.
+func (f *Firewall) logBans(made []report.Ban) {
+	if len(made) > 1 {
+		f.options.Logger.Info("banned", "bans", len(made), "first", made[0].Prefix, "origin", made[0].Origin)
+	} else if len(made) == 1 {
+		ban, expires := made[0], any("never")
+		if ban.Expires != nil {
+			expires = *ban.Expires
+		}
+		f.options.Logger.Info("banned", "prefix", ban.Prefix, "origin", ban.Origin, "reason", ban.Reason, "expires", expires)
+	}
+}
+
+func (f *Firewall) logUnban(request report.UnbanRequest, lifted int) {
+	prefix := any(request.Prefix)
+	if request.All {
+		prefix = "all"
+	}
+	f.options.Logger.Info("unbanned", "prefix", prefix, "origin", cmp.Or(request.Origin, "any"), "bans", lifted)
+}
