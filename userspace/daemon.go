@@ -34,6 +34,18 @@ func (a Appliance) Reload(ctx context.Context) (ReloadResult, error) {
 	return askDaemon(ctx, a, control.Daemon.Reload)
 }
 
+// ReloadUnconfirmed is a Reload that the daemon rolls back unless Confirm follows
+// within that time, which is at most a day.
+func (a Appliance) ReloadUnconfirmed(ctx context.Context, within time.Duration) (ReloadResult, error) {
+	return askDaemon(ctx, a, func(d control.Daemon) (ReloadResult, error) { return d.ReloadUnconfirmed(within) })
+}
+
+// Confirm keeps what ReloadUnconfirmed applied. It fails if nothing awaits it any more.
+func (a Appliance) Confirm(ctx context.Context) error {
+	_, err := askDaemon(ctx, a, func(d control.Daemon) (any, error) { return nil, d.Confirm() })
+	return err
+}
+
 // askDaemon makes a call that only a running daemon can answer.
 func askDaemon[Reply any](ctx context.Context, a Appliance, call func(control.Daemon) (Reply, error)) (reply Reply, err error) {
 	if err := a.complete(); err != nil {

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"log/slog"
 	"os/signal"
 	"syscall"
 
@@ -22,6 +21,8 @@ func runCommands() []*cli.Command {
 			&cli.StringFlag{Name: "listen", Usage: "with no file: listen on `ADDR`, such as :8080"},
 			&cli.StringFlag{Name: "to", Usage: "with no file: proxy to `URL`, such as http://127.0.0.1:3000"},
 			&cli.StringFlag{Name: "interface", Usage: "with no file: filter `NIC` until exit"},
+			&cli.StringFlag{Name: "log-format", EnvVars: []string{"CUTWATER_LOG_FORMAT"}, Value: "text", Usage: "log in this `FORMAT`: text or json"},
+			&cli.StringFlag{Name: "log-level", EnvVars: []string{"CUTWATER_LOG_LEVEL"}, Value: "info", Usage: "log from this `LEVEL` up: debug, info, warn or error"},
 		},
 		Action: run,
 	}, {
@@ -36,9 +37,13 @@ func runCommands() []*cli.Command {
 	}, {
 		Name:   "reload",
 		Usage:  "apply the daemon's configuration file, whole or not at all",
-		Flags:  []cli.Flag{jsonFlag()},
+		Flags:  []cli.Flag{&cli.StringFlag{Name: "confirm-within", Usage: "roll back unless confirm follows within `DURATION`"}, jsonFlag()},
 		Action: reload,
 	}, {
+		Name:   "confirm",
+		Usage:  "keep what reload --confirm-within applied",
+		Action: confirm,
+	}, upgradeCommand(), {
 		Name:   "engine",
 		Usage:  "serve connections for the supervisor that started this process",
 		Hidden: true,
@@ -49,7 +54,11 @@ func runCommands() []*cli.Command {
 func run(c *cli.Context) error {
 	ctx, stop := signal.NotifyContext(c.Context, syscall.SIGTERM, syscall.SIGINT)
 	defer stop()
-	logger := slog.New(slog.NewTextHandler(c.App.ErrWriter, nil))
+	logger, flush, err := userspace.StartLog(c.String("log-format"), c.String("log-level"))
+	if err != nil {
+		return usageError{err}
+	}
+	defer flush()
 	switch {
 	case !c.IsSet("listen") && !c.IsSet("to") && !c.IsSet("interface"):
 		return appliance(c).Run(ctx, c.String("config"), logger)
@@ -75,15 +84,4 @@ func check(c *cli.Context) error {
 		return invalid
 	}
 	return err
-}
-
-func reload(c *cli.Context) error {
-	result, err := appliance(c).Reload(c.Context)
-	if err != nil {
-		return err
-	}
-	for _, warning := range result.Warnings {
-		warn(c, warning.Message)
-	}
-	return show(c, result, func(p *page, _ userspace.ReloadResult) { p.line("reloaded") })
 }

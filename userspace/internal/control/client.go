@@ -70,6 +70,17 @@ func (c *Client) Status() (report.Status, error) { return status.send(c, none{})
 // Reload applies the configuration file, whole or not at all.
 func (c *Client) Reload() (report.ReloadResult, error) { return reload.send(c, none{}) }
 
+// ReloadUnconfirmed is a Reload that is rolled back unless Confirm follows in time.
+func (c *Client) ReloadUnconfirmed(within time.Duration) (report.ReloadResult, error) {
+	return tryReload.send(c, within)
+}
+
+// Confirm keeps what ReloadUnconfirmed applied.
+func (c *Client) Confirm() error {
+	_, err := confirm.send(c, none{})
+	return err
+}
+
 // Upstreams describes the health and load of every server.
 func (c *Client) Upstreams() (report.Upstreams, error) { return upstreams.send(c, none{}) }
 
@@ -80,6 +91,11 @@ func (c *Client) Balancing() ([]report.Upstream, error) { return balancing.send(
 func (c *Client) SetDrained(r report.DrainRequest) error {
 	_, err := drain.send(c, r)
 	return err
+}
+
+// Profile takes a profile of one of the daemon's processes, unless ctx ends first.
+func (c *Client) Profile(ctx context.Context, r report.ProfileRequest) ([]byte, error) {
+	return profile.send(NewClient(ctx, c.runDir), r)
 }
 
 // answerTimeout keeps a script from waiting for ever on a daemon that is stuck.

@@ -6,6 +6,7 @@ package control
 
 import (
 	"context"
+	"time"
 
 	"github.com/cutwater/cutwater/userspace/internal/report"
 )
@@ -30,10 +31,15 @@ type Daemon interface {
 	Firewall
 	Status() (report.Status, error)
 	Reload() (report.ReloadResult, error)
+	ReloadUnconfirmed(within time.Duration) (report.ReloadResult, error)
+	Confirm() error
 	RefreshFeeds(report.RefreshRequest) (report.Feeds, error)
 	Upstreams() (report.Upstreams, error)
 	Balancing() ([]report.Upstream, error)
 	SetDrained(report.DrainRequest) error
+	BeginUpgrade() error
+	UpgradeResult() (report.UpgradeResult, error)
+	Profile(context.Context, report.ProfileRequest) ([]byte, error)
 }
 
 var (
@@ -49,7 +55,10 @@ var (
 	detachAll = define("detach-all", func(d Daemon, _ none) (none, error) { return none{}, d.DetachAll() })
 	status    = define("status", query(Daemon.Status))
 	reload    = define("reload", query(Daemon.Reload))
+	tryReload = define("reload-unconfirmed", Daemon.ReloadUnconfirmed) // apart, so that an older daemon refuses it
+	confirm   = define("confirm", func(d Daemon, _ none) (none, error) { return none{}, d.Confirm() })
 	upstreams = define("upstreams", query(Daemon.Upstreams))
+	profile   = defineLong("profile", Daemon.Profile)
 	balancing = define("balancing", query(Daemon.Balancing))
 	drain     = define("drain", func(d Daemon, r report.DrainRequest) (none, error) { return none{}, d.SetDrained(r) })
 )

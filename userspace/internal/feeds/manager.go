@@ -40,6 +40,7 @@ type Manager struct {
 	routines sync.WaitGroup // the followers
 
 	feeds atomic.Pointer[[]feed] // never changed in place, so readers need no lock
+	held  atomic.Pointer[[]feed] // see Hold
 
 	mutex     sync.Mutex           // guards what follows; held to replace feeds, and to enforce
 	followers map[string]*follower // by feed name; nil until Start
@@ -143,7 +144,7 @@ func (m *Manager) Close() {
 
 func (m *Manager) sweep(kept []feed) {
 	var names []string
-	for _, f := range kept {
+	for _, f := range slices.Concat(kept, m.heldFeeds()) {
 		names = append(names, f.Feed.Name)
 	}
 	if err := m.copies.keepOnly(names); err != nil {

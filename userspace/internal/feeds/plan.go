@@ -1,6 +1,7 @@
 package feeds
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -30,7 +31,8 @@ func (m *Manager) plan(configured []config.Feed, read reader) (plan, error) {
 			m.restore(&next)
 		}
 		// A server's failure is not the configuration's, and must not hold up a reload.
-		if next.edition == nil && next.failure != nil && !isURL(settings.Source) && m.started() {
+		_, held := m.heldAs(settings)
+		if next.edition == nil && next.failure != nil && !isURL(settings.Source) && m.started() && !held {
 			problems = append(problems, problemOf(settings, next.failure))
 		}
 		var err error
@@ -48,7 +50,11 @@ func (m *Manager) plan(configured []config.Feed, read reader) (plan, error) {
 // carryOver returns as much of a feed's state as still holds under new settings.
 func (m *Manager) carryOver(settings config.Feed) feed {
 	next, found := m.current(settings.Name)
+	held, isHeld := m.heldAs(settings)
 	switch {
+	case isHeld && (!found || !sameReading(next.Feed, settings)):
+		held.slot = cmp.Or(next.slot, held.slot)
+		next = held
 	case !found:
 		next = feed{slot: new(slot)}
 	case !sameReading(next.Feed, settings):

@@ -175,7 +175,7 @@ func (m *Manager) enforce(f feed, next *edition) (Loaded, error) {
 // save stores the document in force, unless it is stored. The caller has the turn.
 func (m *Manager) save(name string, slot *slot) {
 	unsaved := slot.unsaved.Load()
-	if unsaved == nil {
+	if unsaved == nil || m.displaces(name, unsaved) {
 		return
 	}
 	err := m.copies.save(name, unsaved)

@@ -52,6 +52,8 @@ type Firewall struct {
 	kernel *kernel    // nil until something needs it
 	// Why the last good configuration could not be read or written.
 	unreadable, unsaved error
+	keepAttachments     bool // for one Apply
+	onTrial             bool // what is applied is not stored as the last good one
 }
 
 // Open takes the state directory, and reads the journal and the last good
@@ -76,6 +78,9 @@ func Open(options Options) (*Firewall, error) {
 			c = stored
 			f.spareOthers(c)
 		}
+		if marks, _ := loadUnconfirmed(dir); marks.Pending {
+			options.Logger.Warn("the daemon ended before a change was confirmed, so a pinned program may enforce that change until the next start or attach")
+		}
 	}
 	f.policy.Store(storedPolicy(c, options))
 	if f.store, err = bans.Open(options.StateDir, c.Firewall.MaxBans, options.Logger); err != nil {
@@ -99,7 +104,11 @@ func (f *Firewall) Close() error {
 // last good one. Its interfaces are attached, and all others detached. With no
 // interfaces and nothing pinned, it needs no privilege.
 func (f *Firewall) Apply(c *config.Config) error {
+	defer f.logInterfaces(f.Interfaces())
 	return f.configure(c, func(next *policy) error {
+		if f.keepAttachments {
+			return f.filterAsPinned(next)
+		}
 		if len(c.Interfaces) > 0 {
 			return f.filter(next, c.Interfaces, true)
 		}
@@ -133,7 +142,7 @@ func (f *Firewall) adoptPolicy(next *policy) {
 	f.policy.Store(next)
 	f.store.SetCapacity(next.config.Firewall.MaxBans)
 	f.unreadable, f.unsaved = nil, nil
-	if f.options.StateDir == "" {
+	if f.options.StateDir == "" || f.onTrial {
 		return
 	}
 	// A full disk must not keep the daemon from starting.

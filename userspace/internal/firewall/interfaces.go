@@ -13,6 +13,7 @@ import (
 // Attach filters one more NIC by the configuration in force, in the mode that it
 // gives that NIC. With no configuration, only the bans are enforced.
 func (f *Firewall) Attach(nic string) (report.Interface, error) {
+	defer f.logInterfaces(f.Interfaces())
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
 	if f.unreadable != nil {
@@ -22,8 +23,15 @@ func (f *Firewall) Attach(nic string) (report.Interface, error) {
 }
 
 // AttachWith is Attach for when no daemon runs. It makes c the configuration in
-// force and the last good one, but attaches and detaches no other NIC.
+// force and the last good one, but attaches and detaches no other NIC. Like a
+// start, it passes over content that was never confirmed.
 func (f *Firewall) AttachWith(c *config.Config, nic string) (attached report.Interface, err error) {
+	if confirmed, reason, err := Substitute(f.options.StateDir, c); err != nil {
+		return attached, err
+	} else if confirmed != nil {
+		f.options.Logger.Warn(reason + ", so the last confirmed configuration is used")
+		c = confirmed
+	}
 	f.spareOthers(c)
 	err = f.configure(c, func(next *policy) (err error) {
 		attached, err = f.attach(next, nic)
@@ -59,9 +67,7 @@ func (f *Firewall) filter(p *policy, interfaces []config.Interface, only bool) e
 		err = f.attachEach(interfaces)
 	}
 	if err == nil && only {
-		err = f.detachExcept(func(name string) bool {
-			return slices.ContainsFunc(interfaces, func(nic config.Interface) bool { return nic.Name == name })
-		})
+		err = f.detachOthers(interfaces)
 	}
 	switch {
 	case err != nil && unused:
@@ -85,6 +91,12 @@ func (f *Firewall) attachEach(interfaces []config.Interface) error {
 		}
 	}
 	return nil
+}
+
+func (f *Firewall) detachOthers(kept []config.Interface) error {
+	return f.detachExcept(func(name string) bool {
+		return slices.ContainsFunc(kept, func(nic config.Interface) bool { return nic.Name == name })
+	})
 }
 
 func (f *Firewall) detachExcept(keep func(name string) bool) (err error) {
@@ -116,6 +128,7 @@ func (f *Firewall) restore(before []loader.Attachment) error {
 
 // Detach stops filtering a NIC. It is no error if it was not filtered.
 func (f *Firewall) Detach(nic string) error {
+	defer f.logInterfaces(f.Interfaces())
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
 	if err := f.adoptPins(); err != nil || f.kernel == nil {
@@ -126,6 +139,7 @@ func (f *Firewall) Detach(nic string) error {
 
 // DetachAll removes every link and pin. The bans stay in the journal.
 func (f *Firewall) DetachAll() error {
+	defer f.logInterfaces(f.Interfaces())
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
 	return f.detachAll()

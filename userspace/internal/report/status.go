@@ -3,6 +3,8 @@
 // whoever fills in a list makes it empty rather than nil.
 package report
 
+import "time"
+
 // Status says what runs, and in which mode.
 type Status struct {
 	Version string `json:"version"`
@@ -15,6 +17,10 @@ type Status struct {
 	Balancers    []Balancer    `json:"balancers"`
 	Certificates []Certificate `json:"certificates"`
 	Warnings     []Warning     `json:"warnings"`
+	// ConfirmBy is when a change is rolled back unless it is confirmed, or nil.
+	ConfirmBy *time.Time `json:"confirm_by"`
+	// RolledBack is when the last confirmed configuration took the file's place, or nil if the file is in force.
+	RolledBack *time.Time `json:"rolled_back"`
 }
 
 // Engine describes the process that serves connections.
@@ -63,4 +69,6 @@ type Warning struct {
 // ReloadResult is the answer to a reload that was applied.
 type ReloadResult struct {
 	Warnings []Warning `json:"warnings"`
+	// ConfirmBy is as in Status.
+	ConfirmBy *time.Time `json:"confirm_by"`
 }

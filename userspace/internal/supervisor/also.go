@@ -18,6 +18,7 @@ type alsoSteering struct {
 	lookup loader.Lookup
 	// What is in force, and what commit puts in force.
 	current, staged alsoState
+	inheritedStop   string // why the supervisor before an upgrade steered nothing
 }
 
 type alsoState struct {
@@ -38,7 +39,7 @@ func (a *alsoSteering) stage(next, previous *deployment) (err error) {
 		return a.lookup.Stage(nil)
 	}
 	a.staged = alsoState{config: next.config, ours: inodesOf(next.sockets, previous.sockets)}
-	if previous.config == nil {
+	if previous.config == nil || next.rollback != nil {
 		a.staged.leftOut, err = shadow.Spare(next.config, a.staged.ours)
 	} else {
 		err = shadow.Refuse(next.config, a.staged.ours)
@@ -75,6 +76,11 @@ func (a *alsoSteering) commit() {
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
 	a.current = a.staged
+	if a.inheritedStop != "" {
+		a.current.stopped, a.inheritedStop = a.inheritedStop, ""
+		_ = a.lookup.Close() // it has steered nothing
+		return
+	}
 	if err := a.lookup.Commit(); err != nil {
 		a.current.stopped = fmt.Sprintf("the switch to the new sk_lookup program failed: %v", err)
 		_ = a.lookup.Close() // so that a reload attaches afresh
@@ -93,6 +99,34 @@ func (a *alsoSteering) stop(why string) error {
 	defer a.mutex.Unlock()
 	a.current.stopped = why
 	return a.lookup.Close()
+}
+
+func (a *alsoSteering) whyStopped() string {
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	return a.current.stopped
+}
+
+// handOver keeps the link, and with it the steering, alive across an exec.
+func (a *alsoSteering) handOver(h *handover) (err error) {
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	if fd := a.lookup.FD(); fd >= 0 {
+		h.Lookup, err = duplicate(fd)
+	}
+	return err
+}
+
+// takeOver comes before the first stage.
+func (a *alsoSteering) takeOver(h *handover) error {
+	if a.inheritedStop = h.AlsoStopped; h.Lookup == 0 || h.AlsoStopped != "" {
+		return nil
+	}
+	fd, err := duplicate(int(h.Lookup))
+	if err != nil {
+		return err
+	}
+	return a.lookup.Adopt(int(fd))
 }
 
 // describe gives the warnings. It looks at the host afresh, since listeners and routes come and go.

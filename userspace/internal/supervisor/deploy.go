@@ -7,10 +7,10 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"time"
 
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/ipc"
-	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
 // A deployment is a configuration with all that was read and opened for it. A new engine can be
@@ -21,38 +21,37 @@ type deployment struct {
 	workers int
 	sockets socketSet
 	log     *os.File // the access log, if there is one
+	// rollback is set if this is the way back from an unconfirmed change, which stops for as little as it can.
+	rollback *rollback
 }
 
+// load reads what a start deploys: the file, unless its content was never confirmed.
 func load(options Options) (*deployment, error) {
 	loaded, err := options.Load()
 	if err != nil {
 		return nil, err
 	}
+	confirmed, reason, err := substitute(options, loaded)
+	if err != nil {
+		return nil, err
+	} else if confirmed == nil {
+		return prepare(loaded)
+	}
+	first, err := prepare(confirmed)
+	if err != nil {
+		options.Logger.Error(reason + ", and the last confirmed configuration cannot be used")
+		return nil, err
+	}
+	first.rollback = &rollback{time.Now(), reason}
+	return first, nil
+}
+
+func prepare(loaded *config.Config) (*deployment, error) {
 	secrets, err := loaded.ReadSecrets()
 	if err != nil {
 		return nil, err
 	}
 	return &deployment{config: loaded, secrets: secrets, workers: cmp.Or(loaded.Engine.Workers, runtime.GOMAXPROCS(0))}, nil
-}
-
-// Reload applies the configuration as it now stands, whole or not at all.
-func (s *supervisor) Reload() (report.ReloadResult, error) {
-	s.changing.Lock()
-	defer s.changing.Unlock()
-	if s.stopping {
-		return report.ReloadResult{}, errors.New("cutwater is stopping; start it again to apply the file")
-	}
-	next, err := load(s.options)
-	if err == nil {
-		err = s.deploy(next)
-	}
-	if err != nil {
-		s.logger.Error("reload failed, and nothing changed", "error", err)
-		return report.ReloadResult{}, err
-	}
-	s.logger.Info("reloaded")
-	status, err := s.Status()
-	return report.ReloadResult{Warnings: status.Warnings}, err
 }
 
 // deploy puts next in force, or changes nothing. Its steps run from the likeliest to fail and
@@ -68,7 +67,11 @@ func (s *supervisor) deploy(next *deployment) (err error) {
 			next.log.Close()
 		}
 	}()
-	if next.log, err = openAccessLog(next.config.AccessLog); err != nil {
+	if next.log, err = openAccessLog(next.config.AccessLog); err != nil && next.rollback != nil {
+		s.logger.Error("requests are not logged until SIGUSR1 or a reload", "error", err)
+		next.log, err = openLogFile(os.DevNull)
+	}
+	if err != nil {
 		return err
 	}
 
@@ -93,12 +96,19 @@ func (s *supervisor) deploy(next *deployment) (err error) {
 		}()
 	}
 
-	if err := s.Apply(next.config); err != nil {
+	apply := s.Apply
+	if next.rollback != nil {
+		apply = s.Restore
+	}
+	if err := apply(next.config); err != nil {
 		return err
 	}
 	if err := s.configure(engine, next); err != nil {
 		if previous.config != nil {
-			err = errors.Join(err, s.Apply(previous.config), s.acme.giveTo(serving))
+			if next.rollback == nil {
+				err = errors.Join(err, s.Restore(previous.config))
+			}
+			err = errors.Join(err, s.acme.giveTo(serving))
 			s.shareLists()
 			s.Balancers().Watch()
 		}
@@ -186,6 +196,7 @@ func (s *supervisor) configure(engine *engineProcess, d *deployment) error {
 		Secrets:    d.secrets,
 		Workers:    d.workers,
 		TicketKeys: s.tickets,
+		Rehearsal:  s.options.rehearsing,
 		ACMEFolder: folder,
 		AccessLog:  ipc.Pass(d.log),
 		Sockets:    map[config.Address][]*ipc.Descriptor{},

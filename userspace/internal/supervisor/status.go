@@ -40,6 +40,7 @@ func (s *supervisor) Status() (report.Status, error) {
 	if engine.sharesOurUser() {
 		warn("shared_user", "the engine runs as the supervisor's own user, so it could reach the ban journal and the control socket; start cutwater as root, with an engine.user that is not root, to keep them apart")
 	}
+	s.describeProbation(&status, warn)
 	steers := s.also.describe(warn)
 	answer, err := engine.report()
 	if err != nil {

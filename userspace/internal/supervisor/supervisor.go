@@ -4,6 +4,7 @@ package supervisor
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -27,6 +28,8 @@ type Options struct {
 	// Ephemeral pins and stores nothing.
 	Ephemeral bool
 	Logger    *slog.Logger
+
+	rehearsing bool // for an upgrade: the engine serves nothing
 }
 
 type supervisor struct {
@@ -36,12 +39,21 @@ type supervisor struct {
 	judge   *judge
 	drains  drainSet
 	also    alsoSteering
+	control *control.Server
+
+	// lifetime ends when the daemon is told to stop.
+	lifetime    context.Context
+	binary      string         // where an upgrade looks
+	predecessor *predecessor   // nil unless an upgrade started this supervisor
+	upgrading   chan *handover // gets one at most
 
 	// current is replaced, never edited, so that status need not wait for a change in progress.
 	current atomic.Pointer[deployment]
 	engine  atomic.Pointer[engineProcess]
 	// workerSteering is set before the first deployment is current.
 	workerSteering atomic.Pointer[workerSteering]
+	// probation is nil unless a change awaits confirmation or rollback. Changing it takes changing.
+	probation atomic.Pointer[probation]
 	// engineLost gets a token whenever the link to any engine ends.
 	engineLost chan struct{}
 
@@ -49,11 +61,14 @@ type supervisor struct {
 	// update, so the update cannot wait for changing.
 	sharing sync.Mutex
 
-	changing sync.Mutex // one change at a time; guards what follows
-	stopping bool
-	tickets  ticketKeys
-	secrets  *secretsWatch
-	acme     acmeFolder
+	changing   sync.Mutex // one change at a time; guards what follows
+	stopping   bool
+	tickets    ticketKeys
+	ticketsDue time.Time // for rotation
+	secrets    *secretsWatch
+	acme       acmeFolder
+	// rollbackTimer is nil until the first probation.
+	rollbackTimer *time.Timer
 	// engines holds every process that may still run: the serving one and those that drain.
 	engines []*engineProcess
 }
@@ -64,39 +79,65 @@ func Run(ctx context.Context, options Options) error {
 	signal.Notify(signals, syscall.SIGHUP, syscall.SIGUSR1)
 	defer signal.Stop(signals)
 
-	first, err := load(options)
+	if h, err := receiveHandover(rehearsalVariable); err != nil {
+		return err
+	} else if h != nil {
+		return rehearse(options, h)
+	}
+	s, err := start(options)
 	if err != nil {
 		return err
 	}
-	server, err := control.Listen(options.RunDir)
-	if err != nil {
-		return err
-	}
-	closeControl := sync.OnceValue(server.Close)
-	defer closeControl() //nolint:errcheck // only reached on a path that already fails
-
-	s, err := open(options)
-	if err != nil {
-		return err
-	}
-	defer s.Close()
-	if err := s.deploy(first); err != nil {
-		s.stop()
-		return err
-	}
+	closeFirewall := sync.OnceValue(s.Close)
+	defer closeFirewall() //nolint:errcheck // nothing could be done about it
+	s.lifetime = ctx
 	s.OnLists(s.shareLists)
 	s.WatchFeeds()
 	s.logStart()
 
 	go func() {
-		if err := server.Serve(s); err != nil {
+		if err := s.control.Serve(s); err != nil {
 			s.logger.Error("the control socket failed", "error", err)
 		}
 	}()
-	s.supervise(ctx, signals)
+	if h := s.supervise(ctx, signals); h != nil {
+		err = s.handOver(ctx, h, closeFirewall)
+	}
 	s.stop()
 	s.logStop()
-	return closeControl()
+	return errors.Join(err, s.control.Close())
+}
+
+// start returns a supervisor whose engine accepts.
+func start(options Options) (*supervisor, error) {
+	if h, err := receiveHandover(handoverVariable); err != nil {
+		return nil, err
+	} else if h != nil {
+		return takeOver(options, h)
+	}
+	binary := startedFrom()
+	abandonProbation(options)
+	first, err := load(options)
+	if err != nil {
+		return nil, err
+	}
+	server, err := control.Listen(options.RunDir)
+	if err != nil {
+		return nil, err
+	}
+	s, err := open(options)
+	if err != nil {
+		server.Close()
+		return nil, err
+	}
+	s.binary, s.control = binary, server
+	if err := s.deploy(first); err != nil {
+		s.stop()
+		s.Close()
+		server.Close()
+		return nil, err
+	}
+	return s, nil
 }
 
 func open(options Options) (*supervisor, error) {
@@ -115,24 +156,28 @@ func open(options Options) (*supervisor, error) {
 		judge:      newJudge(wall, options.Logger),
 		secrets:    newSecretsWatch(),
 		engineLost: make(chan struct{}, 1),
+		upgrading:  make(chan *handover, 1),
+		ticketsDue: time.Now().Add(ticketKeyPeriod),
 	}
 	s.tickets.rotate()
 	return s, nil
 }
 
-// supervise reacts to signals, time and the engine's death until ctx ends.
-func (s *supervisor) supervise(ctx context.Context, signals <-chan os.Signal) {
-	rotation := time.NewTicker(ticketKeyPeriod)
+// supervise reacts to signals, time and the engine's death until ctx ends or an upgrade is ready.
+func (s *supervisor) supervise(ctx context.Context, signals <-chan os.Signal) *handover {
+	rotation := time.NewTimer(time.Until(s.ticketsDue))
 	defer rotation.Stop()
 	var restarts backoff
 	var restart <-chan time.Time
 	for {
 		select {
 		case <-ctx.Done():
-			return
+			return nil
+		case h := <-s.upgrading:
+			return h
 		case received := <-signals:
 			if received == syscall.SIGHUP {
-				_, _ = s.Reload() // Reload logs its outcome
+				_, _ = s.reload(reloadRequest{unattended: true}) // it logs its outcome
 			} else if err := s.reopenLog(); err != nil {
 				s.logger.Error("cannot reopen the access log", "error", err)
 			}
@@ -140,6 +185,7 @@ func (s *supervisor) supervise(ctx context.Context, signals <-chan os.Signal) {
 			s.refreshSecrets()
 		case <-rotation.C:
 			s.rotateTicketKeys()
+			rotation.Reset(ticketKeyPeriod)
 		case <-s.engineLost:
 			if restart == nil && s.engine.Load().isLost() {
 				restart = time.After(restarts.next(time.Now()))
@@ -158,6 +204,7 @@ func (s *supervisor) supervise(ctx context.Context, signals <-chan os.Signal) {
 func (s *supervisor) stop() {
 	s.changing.Lock()
 	s.stopping = true
+	s.endProbation()
 	s.secrets.close()
 	_ = s.also.stop("cutwater is stopping") // the link ends with the process in any case
 	s.changing.Unlock()
@@ -177,9 +224,6 @@ func (s *supervisor) stop() {
 
 func (s *supervisor) logStart() {
 	status, _ := s.Status()
-	for _, nic := range status.Interfaces {
-		s.logger.Info("filtering", "interface", nic.Name, "mode", nic.Mode)
-	}
 	for _, listener := range status.Listeners {
 		s.logger.Info("listening", "listener", listener.Name, "address", listener.Address)
 	}

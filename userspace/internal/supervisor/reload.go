@@ -1,0 +1,73 @@
+package supervisor
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/cutwater/cutwater/userspace/internal/report"
+)
+
+const maxProbation = 24 * time.Hour
+
+// A reloadRequest says how much trust the file gets.
+type reloadRequest struct {
+	within     time.Duration // to be confirmed in; 0: no confirmation is asked for
+	unattended bool          // a hook or a timer may be behind it
+}
+
+// Reload applies the configuration as it now stands, whole or not at all.
+func (s *supervisor) Reload() (report.ReloadResult, error) { return s.reload(reloadRequest{}) }
+
+// ReloadUnconfirmed is a Reload that is rolled back unless Confirm follows in time.
+func (s *supervisor) ReloadUnconfirmed(within time.Duration) (report.ReloadResult, error) {
+	if within <= 0 || within > maxProbation {
+		return report.ReloadResult{}, fmt.Errorf("the time to confirm must be above zero and at most %v", maxProbation)
+	}
+	return s.reload(reloadRequest{within: within})
+}
+
+func (s *supervisor) reload(request reloadRequest) (report.ReloadResult, error) {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	if s.stopping {
+		return report.ReloadResult{}, errors.New("cutwater is stopping; start it again to apply the file")
+	}
+	if err := s.applyFile(request); err != nil {
+		s.logger.Error("reload failed, and nothing changed", "error", err)
+		return report.ReloadResult{}, err
+	}
+	s.logger.Info("reloaded")
+	status, err := s.Status()
+	return report.ReloadResult{Warnings: status.Warnings, ConfirmBy: status.ConfirmBy}, err
+}
+
+func (s *supervisor) applyFile(request reloadRequest) error {
+	loaded, err := s.options.Load()
+	if err != nil {
+		return err
+	}
+	next, err := prepare(loaded)
+	if err != nil {
+		return err
+	}
+	// Only Confirm closes an open window, unless the file has been put back.
+	p := s.probation.Load()
+	if request.within > 0 || p.isOpen() && loaded.Sources.Digest() != p.confirmed.config.Sources.Digest() {
+		return s.try(next, request.within)
+	}
+	if request.unattended {
+		if confirmed, reason, err := substitute(s.options, loaded); err != nil {
+			return err
+		} else if confirmed != nil {
+			return errors.New(reason + ", so a signal does not apply it; correct it, or run `cutwater reload`")
+		}
+	}
+	if err := s.deploy(next); err != nil {
+		return err
+	}
+	if err := s.settle(); err != nil {
+		s.logger.Error("the reload will be rolled back", "error", err) // and its warnings say so
+	}
+	return nil
+}
