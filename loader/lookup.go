@@ -83,6 +83,35 @@ func (l *Lookup) Close() (err error) {
 	return err
 }
 
+// FD returns the link's descriptor, which stays the Lookup's, or -1 if nothing is steered.
+func (l *Lookup) FD() int {
+	if l.link == nil {
+		return -1
+	}
+	return l.link.FD()
+}
+
+// Adopt makes a zero Lookup the owner of a copy of another's descriptor. Steering goes on as it is.
+func (l *Lookup) Adopt(fd int) error {
+	adopted, err := link.NewFromFD(fd)
+	if err != nil {
+		return fmt.Errorf("adopt the sk_lookup link: %w", err)
+	}
+	if l.link, l.committed = adopted.(*link.NetNsLink); !l.committed {
+		return errors.Join(errors.New("the descriptor is not an sk_lookup link"), adopted.Close())
+	}
+	return nil
+}
+
+// CheckLookup reports whether the kernel accepts the sk_lookup program. It attaches nothing.
+func CheckLookup() error {
+	program, err := loadLookupProgram(nil)
+	if err != nil {
+		return fmt.Errorf("load the sk_lookup program: %w", err)
+	}
+	return program.Close()
+}
+
 // Rivals counts the sk_lookup programs that run ahead of this one, and so may take its connections.
 func (l *Lookup) Rivals() (int, error) {
 	if l.link == nil {

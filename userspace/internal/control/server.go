@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/net/netutil"
@@ -25,7 +26,9 @@ const (
 type Server struct {
 	path     string
 	lock     *os.File
+	socket   *net.UnixListener
 	listener net.Listener
+	callers  atomic.Int64
 	http     http.Server
 	stop     func() // ends a capture, which would never end by itself
 }
@@ -42,17 +45,24 @@ func Listen(runDir string) (*Server, error) {
 		lock.Close()
 		return nil, fmt.Errorf("open the control socket in %s: %w", runDir, err)
 	}
+	return newServer(runDir, listener, lock), nil
+}
+
+func newServer(runDir string, listener *net.UnixListener, lock *os.File) *Server {
 	serving, stop := context.WithCancel(context.Background())
-	return &Server{
+	s := &Server{
+		socket:   listener,
 		stop:     stop,
 		path:     filepath.Join(runDir, socketName),
 		lock:     lock,
 		listener: netutil.LimitListener(ownerListener{listener}, maxCallers),
 		http:     http.Server{ReadTimeout: requestTimeout, MaxHeaderBytes: maxHeader, BaseContext: func(net.Listener) context.Context { return serving }},
-	}, nil
+	}
+	s.http.ConnState = s.countCallers
+	return s
 }
 
-// Serve answers calls, several at once, and returns nil after Close.
+// Serve answers calls, several at once, and returns nil after Close or StopAccepting.
 func (s *Server) Serve(daemon Daemon) error {
 	mux := http.NewServeMux()
 	for path, answer := range answers {
@@ -66,7 +76,7 @@ func (s *Server) Serve(daemon Daemon) error {
 	}
 	mux.HandleFunc("POST "+capturePath, func(w http.ResponseWriter, r *http.Request) { answerCapture(daemon, w, r) })
 	s.http.Handler = http.MaxBytesHandler(mux, maxRequest)
-	if err := s.http.Serve(s.listener); !errors.Is(err, http.ErrServerClosed) {
+	if err := s.http.Serve(s.listener); !errors.Is(err, http.ErrServerClosed) && !errors.Is(err, net.ErrClosed) {
 		return fmt.Errorf("serve %s: %w", s.path, err)
 	}
 	return nil

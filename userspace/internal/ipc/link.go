@@ -15,6 +15,7 @@ import (
 	"net"
 	"os"
 	"sync"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -80,6 +81,9 @@ func unixConn(file *os.File) (*net.UnixConn, error) {
 
 // Close ends the conversation, which tells the engine to drain and exit.
 func (l *link) Close() error { return l.conn.Close() }
+
+// SyscallConn lets an upgrade keep the link open across its exec.
+func (s *SupervisorEnd) SyscallConn() (syscall.RawConn, error) { return s.conn.SyscallConn() }
 
 // Send writes a command, then the descriptors that it refers to. They stay the caller's.
 func (s *SupervisorEnd) Send(command Command) error {

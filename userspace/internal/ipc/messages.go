@@ -26,8 +26,18 @@ type Command struct {
 	Drained   *Drains
 	Report    bool
 	Upstreams bool
+	// Profile comes alone, and is answered when it is done: later commands do not wait for it.
+	Profile *Profile
+	// CancelProfile is the ticket of a profile that nobody waits for any more.
+	CancelProfile uint64
 	// Stop makes the engine finish its requests and exit, as SIGTERM does.
 	Stop bool
+}
+
+// A Profile asks for a profile of the engine. Its ticket is not zero.
+type Profile struct {
+	Ticket  uint64
+	Request report.ProfileRequest
 }
 
 // A Snapshot is all that the engine needs to serve one configuration.
@@ -46,6 +56,8 @@ type Snapshot struct {
 	ACMEFolder *Descriptor
 	// AccessLog is nil if the configuration has none.
 	AccessLog *Descriptor
+	// Rehearsal has the engine build all that the configuration needs, and serve none of it.
+	Rehearsal bool
 }
 
 // Drains is every server that an operator has taken out.
@@ -66,6 +78,7 @@ type Event struct {
 	Error     string            `json:"error,omitempty"`
 	Report    *Report           `json:"report,omitempty"`
 	Upstreams *report.Upstreams `json:"upstreams,omitempty"`
+	Profile   []byte            `json:"profile,omitempty"`
 	Offence   *Offence          `json:"offence,omitempty"`
 	Mark      *Mark             `json:"mark,omitempty"`
 }

@@ -27,7 +27,7 @@ func (s *service) apply(snapshot *ipc.Snapshot) error {
 		return err
 	}
 	sites, err := s.buildSites(snapshot, table, manager)
-	if err != nil {
+	if err != nil || snapshot.Rehearsal {
 		return err
 	}
 	listeners, err := s.adoptSockets(snapshot)

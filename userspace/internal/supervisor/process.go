@@ -72,6 +72,19 @@ func startEngineProcess(settings config.Engine, logger *slog.Logger) (*enginePro
 	return p, nil
 }
 
+// adoptEngineProcess takes charge of a child from before an upgrade. It has no link: it can only be
+// signalled and reaped.
+func adoptEngineProcess(pid int) *engineProcess {
+	process, _ := os.FindProcess(pid) // it never fails on Unix
+	p := &engineProcess{command: &exec.Cmd{Process: process}, lost: make(chan struct{}), exited: make(chan struct{})}
+	close(p.lost)
+	go func() {
+		defer close(p.exited)
+		_, _ = process.Wait() // an error means that it was reaped just before the exec
+	}()
+	return p
+}
+
 func (p *engineProcess) pid() int { return p.command.Process.Pid }
 
 // sharesOurUser reports whether the engine could open all that the supervisor can.
@@ -154,7 +167,9 @@ func (p *engineProcess) retire() { p.link.Close() }
 // stop tells the engine to finish now, and waits for its exit. A timeout of zero waits for ever.
 func (p *engineProcess) stop(timeout time.Duration) {
 	// A retired engine has no link, and without CAP_KILL only the link reaches another user's process.
-	_, _ = p.call(ipc.Command{Stop: true}, reportTimeout)
+	if !p.isLost() {
+		_, _ = p.call(ipc.Command{Stop: true}, reportTimeout)
+	}
 	_ = p.command.Process.Signal(syscall.SIGTERM)
 	var overdue <-chan time.Time
 	if timeout > 0 {
