@@ -15,11 +15,17 @@ import (
 // that the calls surround whatever happens in between.
 func repeat(t *testing.T, work func() error) (stop func()) {
 	t.Helper()
+	return repeatEvery(t, time.Millisecond, work)
+}
+
+// repeatEvery is repeat with a pause of the caller's choosing.
+func repeatEvery(t *testing.T, pause time.Duration, work func() error) (stop func()) {
+	t.Helper()
 	rig.Must(t, work())
 	var stopping atomic.Bool
 	var running sync.WaitGroup
 	running.Go(func() {
-		for last := false; !last; time.Sleep(time.Millisecond) {
+		for last := false; !last; time.Sleep(pause) {
 			last = stopping.Load()
 			if err := work(); err != nil {
 				t.Errorf("in the background: %v", err)

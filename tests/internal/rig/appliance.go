@@ -65,8 +65,15 @@ func (a *Appliance) Start() {
 	a.StartWith("-c", a.ConfigFile)
 }
 
-// StartWith is Start with other flags. A data race or a panic in the daemon fails the test.
+// StartWith is Start with other flags.
 func (a *Appliance) StartWith(flags ...string) {
+	a.host.t.Helper()
+	a.Launch(flags...)
+	a.Daemon.await("status to succeed", func() bool { return a.Try("status").Status == 0 })
+}
+
+// Launch runs the daemon and does not wait for it. A data race or a panic in it fails the test.
+func (a *Appliance) Launch(flags ...string) {
 	t := a.host.t
 	t.Helper()
 	daemon := a.host.Start(a.CommandLine(append([]string{"run"}, flags...)...)...)
@@ -75,7 +82,7 @@ func (a *Appliance) StartWith(flags ...string) {
 			t.Errorf("the daemon logged a data race or a panic")
 		}
 	})
-	a.Daemon = daemon.await("status to succeed", func() bool { return a.Try("status").Status == 0 })
+	a.Daemon = daemon
 }
 
 // CommandLine is the command with this appliance's directories.
