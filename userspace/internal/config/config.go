@@ -23,6 +23,7 @@ type Config struct {
 	// Limits holds every route limit by name.
 	Limits    map[string]Limit
 	AccessLog AccessLog
+	Metrics   Metrics
 
 	// Warnings are findings that do not stop the configuration from being used.
 	Warnings []Problem

@@ -48,6 +48,7 @@ func (d *decoder) decode(root *node) (*Config, error) {
 	d.config.Balancers = d.decodeBalancers(top.get("balancers"))
 	d.config.Firewall = d.decodeFirewall(top.get("firewall"))
 	d.config.AccessLog = decodeAccessLog(top.get("access_log"))
+	d.config.Metrics = d.decodeMetrics(top.get("metrics"))
 	d.checkProxyProtocolIsTrusted()
 	for _, entry := range top.entries {
 		if strings.HasPrefix(entry.key.text, "x-") {

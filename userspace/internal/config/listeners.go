@@ -97,18 +97,24 @@ func decodeListenerTLS(n *node, listener Listener) *ListenerTLS {
 func (d *decoder) decodeListenAddresses(n *node) []Address {
 	var addresses []Address
 	for _, item := range n.filledList() {
-		address, ok := parse(item, parseListenAddress)
-		if !ok {
-			continue
+		if address, ok := d.decodeListenAddress(item); ok {
+			addresses = append(addresses, address)
 		}
-		address = item.resolveSocket(address)
-		if rival, taken := d.sockets.claim(address, item); taken {
-			item.fail("%s overlaps %s at %s; only one of them can listen there", quote(item.text), quote(rival.text), rival.position)
-			continue
-		}
-		addresses = append(addresses, address)
 	}
 	return addresses
+}
+
+func (d *decoder) decodeListenAddress(n *node) (Address, bool) {
+	address, ok := parse(n, parseListenAddress)
+	if !ok {
+		return address, false
+	}
+	address = n.resolveSocket(address)
+	rival, taken := d.sockets.claim(address, n)
+	if taken {
+		n.fail("%s overlaps %s at %s; only one of them can listen there", quote(n.text), quote(rival.text), rival.position)
+	}
+	return address, !taken
 }
 
 // sockets remembers who listens where. The kernel would not object to an

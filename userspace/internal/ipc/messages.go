@@ -26,10 +26,14 @@ type Command struct {
 	Drained   *Drains
 	Report    bool
 	Upstreams bool
+	// Figures answer an event that says Scraped.
+	Figures *report.Figures
 	// Profile comes alone, and is answered when it is done: later commands do not wait for it.
 	Profile *Profile
 	// CancelProfile is the ticket of a profile that nobody waits for any more.
 	CancelProfile uint64
+	// Tally is a pipe, to which the engine writes its last Report as JSON once it has drained.
+	Tally *Descriptor
 	// Stop makes the engine finish its requests and exit, as SIGTERM does.
 	Stop bool
 }
@@ -81,6 +85,8 @@ type Event struct {
 	Profile   []byte            `json:"profile,omitempty"`
 	Offence   *Offence          `json:"offence,omitempty"`
 	Mark      *Mark             `json:"mark,omitempty"`
+	// Scraped asks for the supervisor's figures.
+	Scraped bool `json:"scraped,omitempty"`
 }
 
 // A Report is the engine's part of `status` and `stats`.
@@ -101,6 +107,12 @@ type Report struct {
 	Unopened int `json:"unopened"`
 	// Certificates are those that ACME keeps.
 	Certificates []report.Certificate `json:"certificates"`
+}
+
+// AddTo fills in the engine's sections of stats.
+func (r *Report) AddTo(stats *report.Stats) {
+	stats.HTTP, stats.Connections, stats.Abuse = &r.HTTP, &r.Connections, r.Abuse
+	stats.Hub, stats.TCP, stats.RPC, stats.RDMA = &r.Hub, &r.TCP, &r.RPC, &r.RDMA
 }
 
 // An Offence asks for a ban. It names no prefix and no duration: the supervisor decides those.
@@ -156,6 +168,9 @@ func (c *Command) descriptors() []*Descriptor {
 	if c.Lists != nil {
 		all = append(all, c.Lists.Table)
 	}
+	if c.Tally != nil {
+		all = append(all, c.Tally)
+	}
 	if c.AccessLog != nil {
 		all = append(all, c.AccessLog)
 	}
@@ -169,7 +184,7 @@ func (c *Command) descriptors() []*Descriptor {
 		if c.Snapshot.AccessLog != nil {
 			all = append(all, c.Snapshot.AccessLog)
 		}
-		for _, listener := range c.Snapshot.Config.Listeners {
+		for _, listener := range c.Snapshot.Config.Bound() {
 			for _, address := range listener.Addresses {
 				all = append(all, c.Snapshot.Sockets[address]...)
 			}

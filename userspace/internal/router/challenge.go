@@ -18,6 +18,6 @@ func (x *exchange) answerChallenge() (answered bool) {
 	if !challenge(x.writer, x.request) {
 		return false
 	}
-	x.counters.countResponse(cmp.Or(x.meter.status, http.StatusOK))
+	x.countResponse(cmp.Or(x.meter.status, http.StatusOK))
 	return true
 }

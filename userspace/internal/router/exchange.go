@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"net/netip"
 	"sync"
+	"time"
 
 	"github.com/cutwater/cutwater/protocols/message"
 )
@@ -30,6 +31,7 @@ type progress struct {
 	request  *message.Request
 	worker   int
 	counters *counters
+	arrived  time.Duration // since the router started; zero unless metrics are on
 
 	target      []byte     // as received
 	client      netip.Addr // not valid on a Unix socket
@@ -68,6 +70,9 @@ func (l *listener) Serve(w message.ResponseWriter, r *message.Request) {
 	x.relayed = l.relayed
 	x.counters = &l.router.counters[x.worker%counterShards]
 	x.counters.requests.Add(1)
+	if l.root.tally != nil {
+		x.noteArrival()
+	}
 
 	if l.router.host.Log.Enabled() {
 		x.serveLogged(l.name)

@@ -43,7 +43,7 @@ func (x *exchange) finishHead(head *message.Response) {
 			x.applyEdit(&head.Header, edit)
 		}
 	}
-	x.counters.countResponse(head.Status)
+	x.countResponse(head.Status)
 }
 
 func (x *exchange) applyEdit(header *message.Header, edit *config.HeaderEdit) {

@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cutwater/cutwater/protocols/message"
@@ -67,6 +68,7 @@ type Router struct {
 	hub      *hub.Hub
 	started  time.Time
 	counters [counterShards]counters
+	tallies  atomic.Pointer[tallies]
 }
 
 // New returns a router. The caller must close it.

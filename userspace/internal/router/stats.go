@@ -22,9 +22,6 @@ type counters struct {
 	_                         [120]byte
 }
 
-// countResponse takes a status beyond 599 for a server's error, as RFC 9110, section 15, says to.
-func (c *counters) countResponse(status int) { c.responses[min(status/100, 5)].Add(1) }
-
 // Stats returns the counters.
 func (r *Router) Stats() Stats {
 	stats := Stats{UpstreamErrors: r.pools.Failures()}

@@ -32,7 +32,8 @@ type route struct {
 	guards     []guard
 	children   routeList
 	action     action
-	tunnels    bool // CONNECT requests can match it
+	tunnels    bool  // CONNECT requests can match it
+	tally      tally // nil unless metrics are on
 }
 
 // An action answers a request that has passed every stage.

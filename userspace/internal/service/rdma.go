@@ -60,9 +60,6 @@ func (s *service) onlyWeHold(wanted netip.AddrPort) bool {
 }
 
 func (s *service) describeRDMA(r *ipc.Report) {
-	r.RDMA = s.fabric.Stats()
-	r.Connections.Accepted += r.RDMA.Accepted
-	r.Connections.Panics += s.fabric.Panics()
 	var unopened []report.Warning
 	for _, l := range s.listeners {
 		if l.rdma == nil {

@@ -21,6 +21,8 @@ import (
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/fabric"
 	"github.com/cutwater/cutwater/userspace/internal/ipc"
+	"github.com/cutwater/cutwater/userspace/internal/logging"
+	"github.com/cutwater/cutwater/userspace/internal/metrics"
 	"github.com/cutwater/cutwater/userspace/internal/router"
 	"github.com/cutwater/cutwater/userspace/internal/rpcproxy"
 	"github.com/cutwater/cutwater/userspace/internal/tcpproxy"
@@ -43,6 +45,7 @@ type service struct {
 	news         chan ipc.Event
 	abuse        *abuseMonitor
 	log          *accesslog.Log
+	metrics      *metrics.Server
 	streamPanics atomic.Uint64
 	refused      atomic.Uint64
 
@@ -61,6 +64,8 @@ type service struct {
 
 	loads        *loads.Table // nil unless the kernel steers by them
 	loadsProblem string
+
+	tally *os.File // see ipc.Command.Tally
 }
 
 // Main serves until the supervisor hangs up or SIGTERM arrives, then drains.
@@ -74,8 +79,7 @@ func Main() error {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(garbagePercent)
 	}
-	// These are meant for the supervisor, and a closed log pipe is no reason to drop clients.
-	signal.Ignore(syscall.SIGHUP, syscall.SIGUSR1, syscall.SIGPIPE)
+	signal.Ignore(syscall.SIGHUP, syscall.SIGUSR1) // meant for the supervisor
 	terminated, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
 	defer stop()
 
@@ -83,7 +87,12 @@ func Main() error {
 	if err != nil {
 		return err
 	}
-	newService(link, slog.New(slog.NewTextHandler(os.Stderr, nil)).With("process", "engine")).run(terminated)
+	logger, err := logging.Start(logging.Inherited(), "process", "engine", "pid", os.Getpid())
+	if err != nil {
+		return err
+	}
+	defer logging.Flush(logger)
+	newService(link, logger).run(terminated)
 	return nil
 }
 
@@ -98,6 +107,7 @@ func newService(link *ipc.EngineEnd, logger *slog.Logger) *service {
 	}
 	s.gate = newGate(newQuotas(s.tell))
 	s.abuse = newAbuseMonitor(s.gate)
+	s.metrics = s.newMetricsServer()
 	return s
 }
 
@@ -114,19 +124,29 @@ func (s *service) run(terminated context.Context) {
 	background.Go(func() { s.gate.patrol(running) })
 
 	s.obey(stop)
+	background.Go(s.metrics.Close)
 	s.issuance.close()
 	s.drain(stopping)
 	s.log.Close()
+	s.sendTally()
 }
 
 // obey runs the supervisor's commands until the link ends.
 func (s *service) obey(stop func()) {
 	defer s.link.Close()
+	linked, unlink := context.WithCancel(context.Background())
+	defer unlink()
+	profiles := &profiler{link: s.link}
 	for {
 		command, err := s.link.Receive()
 		if err != nil {
 			return
 		}
+		if command.Profile != nil {
+			profiles.start(linked, command)
+			continue
+		}
+		profiles.cancel(command.CancelProfile)
 		answer := ipc.Event{ID: command.ID}
 		if err := s.execute(command, &answer); err != nil {
 			answer.Error = err.Error()
@@ -164,6 +184,14 @@ func (s *service) execute(command ipc.Command, answer *ipc.Event) error {
 		if err := s.logTo(s.logging, command.AccessLog); err != nil {
 			return err
 		}
+	}
+	if command.Tally != nil {
+		if err := s.keepTally(command.Tally); err != nil {
+			return err
+		}
+	}
+	if command.Figures != nil {
+		s.metrics.Deliver(command.Figures)
 	}
 	if s.engine == nil && (command.Report || command.Upstreams) {
 		return errors.New("the engine has no configuration yet")

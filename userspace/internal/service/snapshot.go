@@ -30,6 +30,10 @@ func (s *service) apply(snapshot *ipc.Snapshot) error {
 	if err != nil || snapshot.Rehearsal {
 		return err
 	}
+	scraped, err := adoptMetricsSockets(snapshot)
+	if err != nil {
+		return err
+	}
 	listeners, err := s.adoptSockets(snapshot)
 	if err == nil {
 		err = s.openRDMA(snapshot.Config.Listeners, listeners)
@@ -42,9 +46,11 @@ func (s *service) apply(snapshot *ipc.Snapshot) error {
 	}
 	if err != nil {
 		closeListenersExcept(listeners, s.listeners)
+		scraped.Close()
 		return err
 	}
 
+	s.router.Measure(table, snapshot.Config, snapshot.Workers)
 	s.publishLoads(snapshot.Loads)
 	s.gate.configure(snapshot.Config.Firewall)
 	s.abuse.configure(snapshot.Config.Firewall.Abuse)
@@ -54,6 +60,7 @@ func (s *service) apply(snapshot *ipc.Snapshot) error {
 	}
 	closeListenersExcept(s.listeners, listeners)
 	s.router.Activate(table)
+	s.metrics.Serve(scraped)
 	s.listeners, s.settings, s.configured = listeners, snapshot.Config.Engine, true
 	return nil
 }
@@ -90,6 +97,9 @@ func (s *service) startEngine(snapshot *ipc.Snapshot) (err error) {
 func (s *service) adoptSockets(snapshot *ipc.Snapshot) (map[config.Address]*listener, error) {
 	listeners := map[config.Address]*listener{}
 	for address, descriptors := range snapshot.Sockets {
+		if address == snapshot.Config.Metrics.Address {
+			continue
+		}
 		files := make([]*os.File, len(descriptors))
 		var err error
 		for i, descriptor := range descriptors {

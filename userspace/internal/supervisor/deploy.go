@@ -58,7 +58,7 @@ func prepare(loaded *config.Config) (*deployment, error) {
 // easiest to undo, to the one that cannot be undone.
 func (s *supervisor) deploy(next *deployment) (err error) {
 	previous := cmp.Or(s.current.Load(), &deployment{})
-	if next.sockets, err = previous.sockets.extend(next.config.Listeners, next.workers); err != nil {
+	if next.sockets, err = previous.sockets.extend(next.config.Bound(), next.workers); err != nil {
 		return err
 	}
 	defer func() {
@@ -102,6 +102,9 @@ func (s *supervisor) deploy(next *deployment) (err error) {
 	}
 	if err := apply(next.config); err != nil {
 		return err
+	}
+	if serving != nil && serving != engine {
+		s.tallies.follow(serving)
 	}
 	if err := s.configure(engine, next); err != nil {
 		if previous.config != nil {
@@ -172,7 +175,7 @@ func (s *supervisor) startEngine(settings config.Engine) (*engineProcess, error)
 	}
 	s.engines = append(slices.DeleteFunc(s.engines, (*engineProcess).hasExited), engine)
 	go func() {
-		engine.receive(s.judge.hear)
+		engine.receive(s.hearing(engine))
 		select {
 		case s.engineLost <- struct{}{}:
 		default:

@@ -33,7 +33,9 @@ func (s *supervisor) reload(request reloadRequest) (report.ReloadResult, error) 
 	if s.stopping {
 		return report.ReloadResult{}, errors.New("cutwater is stopping; start it again to apply the file")
 	}
-	if err := s.applyFile(request); err != nil {
+	err := s.applyFile(request)
+	s.reloadFailed.Store(err != nil)
+	if err != nil {
 		s.logger.Error("reload failed, and nothing changed", "error", err)
 		return report.ReloadResult{}, err
 	}

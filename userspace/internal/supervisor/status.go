@@ -62,12 +62,10 @@ func (s *supervisor) Stats() (report.Stats, error) {
 	if err != nil {
 		return stats, err
 	}
-	if answer, err := s.engine.Load().report(); err == nil {
-		stats.HTTP, stats.Connections, stats.Abuse = &answer.HTTP, &answer.Connections, answer.Abuse
-		stats.Hub = &answer.Hub
-		stats.TCP = &answer.TCP
-		stats.RPC = &answer.RPC
-		stats.RDMA = &answer.RDMA
+	engine := s.engine.Load()
+	if answer, err := engine.report(); err == nil {
+		s.tallies.addTo(answer, engine)
+		answer.AddTo(&stats)
 	}
 	return stats, nil
 }

@@ -38,6 +38,7 @@ type supervisor struct {
 	logger  *slog.Logger
 	judge   *judge
 	drains  drainSet
+	tallies tallies
 	also    alsoSteering
 	control *control.Server
 
@@ -55,7 +56,8 @@ type supervisor struct {
 	// probation is nil unless a change awaits confirmation or rollback. Changing it takes changing.
 	probation atomic.Pointer[probation]
 	// engineLost gets a token whenever the link to any engine ends.
-	engineLost chan struct{}
+	engineLost   chan struct{}
+	reloadFailed atomic.Bool
 
 	// sharing keeps a feed's update from falling between two engines. A reload may wait for such an
 	// update, so the update cannot wait for changing.

@@ -1,0 +1,34 @@
+package metrics
+
+import (
+	"math"
+	"runtime"
+	"time"
+
+	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
+
+	"github.com/cutwater/cutwater/userspace/internal/report"
+)
+
+var started = time.Now()
+
+// OwnProcess says what the calling process uses.
+func OwnProcess() report.Process {
+	own := report.Process{Started: started, Goroutines: runtime.NumGoroutine()}
+	var used unix.Rusage
+	if unix.Getrusage(unix.RUSAGE_SELF, &used) == nil {
+		own.CPU = time.Duration(used.Utime.Nano() + used.Stime.Nano())
+	}
+	var files unix.Rlimit
+	if unix.Getrlimit(unix.RLIMIT_NOFILE, &files) == nil {
+		own.MaxDescriptors = int(min(files.Cur, math.MaxInt32))
+	}
+	if self, err := procfs.Self(); err == nil {
+		own.Descriptors, _ = self.FileDescriptorsLen()
+		if stat, err := self.Stat(); err == nil {
+			own.Resident = stat.ResidentMemory()
+		}
+	}
+	return own
+}
