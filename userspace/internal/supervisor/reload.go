@@ -33,6 +33,7 @@ func (s *supervisor) reload(request reloadRequest) (report.ReloadResult, error) 
 	if s.stopping {
 		return report.ReloadResult{}, errors.New("cutwater is stopping; start it again to apply the file")
 	}
+	defer s.notifyReloading()()
 	err := s.applyFile(request)
 	s.reloadFailed.Store(err != nil)
 	if err != nil {

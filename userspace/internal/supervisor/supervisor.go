@@ -96,6 +96,7 @@ func Run(ctx context.Context, options Options) error {
 	s.OnLists(s.shareLists)
 	s.WatchFeeds()
 	s.logStart()
+	s.notifyReady()
 
 	go func() {
 		if err := s.control.Serve(s); err != nil {
@@ -105,6 +106,7 @@ func Run(ctx context.Context, options Options) error {
 	if h := s.supervise(ctx, signals); h != nil {
 		err = s.handOver(ctx, h, closeFirewall)
 	}
+	s.notifyStopping()
 	s.stop()
 	s.logStop()
 	return errors.Join(err, s.control.Close())
@@ -144,7 +146,7 @@ func start(options Options) (*supervisor, error) {
 
 func open(options Options) (*supervisor, error) {
 	places := firewall.Options{Logger: options.Logger}
-	if !options.Ephemeral {
+	if !options.Ephemeral && !options.rehearsing {
 		places.StateDir, places.PinDir = options.StateDir, options.PinDir
 	}
 	wall, err := firewall.Open(places)
@@ -206,6 +208,11 @@ func (s *supervisor) supervise(ctx context.Context, signals <-chan os.Signal) *h
 func (s *supervisor) stop() {
 	s.changing.Lock()
 	s.stopping = true
+	select {
+	case overtaken := <-s.upgrading:
+		overtaken.close()
+	default:
+	}
 	s.endProbation()
 	s.secrets.close()
 	_ = s.also.stop("cutwater is stopping") // the link ends with the process in any case
