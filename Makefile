@@ -3,23 +3,35 @@
 # The toolchain stamps the version, where git can tell it.
 FROM_GIT = $(shell git rev-parse HEAD >/dev/null 2>&1 && echo true || echo false)
 MODULES := . tests
+BINARY := bin/cutwater
+ARCHITECTURES ?= amd64 arm64
 FUZZTIME ?= 30s
 # Linux 6.1 and 6.12, as Debian 12 names them.
 VM_KERNELS ?= linux-image-amd64 linux-image-6.12-amd64
 export RAPID_SEED ?= 1
 
 # Debian packages.
-TEST_PACKAGES  := curl ethtool haproxy iproute2 nginx nftables procps tcpdump gcc libc6-dev libibverbs-dev librdmacm-dev
-SLOW_PACKAGES  := chromium fail2ban testssl.sh
+TEST_PACKAGES  := curl ethtool haproxy iproute2 nginx nftables procps systemd man-db tcpdump gcc libc6-dev libibverbs-dev librdmacm-dev
+SLOW_PACKAGES  := logrotate chromium fail2ban testssl.sh
 CHECK_PACKAGES := $(TEST_PACKAGES) clang-19 llvm-19 libbpf-dev
 VM_PACKAGES    := qemu-system-x86 busybox-static cpio xz-utils zstd ibverbs-providers ibverbs-utils librdmacm1 rdmacm-utils
 BENCH_PACKAGES := nginx libnginx-mod-stream haproxy h2o nghttp2-client nftables xdp-tools ethtool bpftool iproute2
 
-.PHONY: build demo test check test-all test-vm fuzz bench generate clean test-packages
+.PHONY: build install uninstall package demo test check test-all test-vm fuzz bench generate clean test-packages
 .NOTPARALLEL:
 
 build:
-	CGO_ENABLED=0 go build -trimpath -buildvcs=$(FROM_GIT) -o bin/cutwater ./cmd/cutwater
+	CGO_ENABLED=0 go build -trimpath -buildvcs=$(FROM_GIT) -o '$(BINARY)' ./cmd/cutwater
+
+# Both take PREFIX and DESTDIR. sudo's PATH often lacks Go: then the last build is installed.
+install: $(if $(shell command -v go),build)
+	tree=$$(mktemp -d) && trap 'rm -rf "$$tree"' EXIT && packaging/stage "$$tree" '$(BINARY)' && sh "$$tree/install"
+
+uninstall:
+	packaging/install --uninstall
+
+package: build
+	packaging/build $(ARCHITECTURES)
 
 demo: build
 	bin/cutwater demo
@@ -63,4 +75,4 @@ generate:
 	go generate ./...
 
 clean:
-	rm -rf bin
+	rm -rf bin dist

@@ -15,7 +15,7 @@ func aboutCommands() []*cli.Command {
 		Name:   "demo",
 		Usage:  "watch a client go from 429 to an XDP drop, on a private network",
 		Action: demo,
-	}, {
+	}, debugCommand(), completionCommand(), {
 		Name:   "version",
 		Usage:  "print the version",
 		Flags:  []cli.Flag{jsonFlag()},
@@ -25,7 +25,7 @@ func aboutCommands() []*cli.Command {
 		Usage:     "list the commands, or explain one",
 		ArgsUsage: "[COMMAND]",
 		Action:    help,
-	}}
+	}, manualCommand()}
 }
 
 func demo(c *cli.Context) error {
