@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"golang.org/x/net/netutil"
+
+	"github.com/cutwater/cutwater/userspace/internal/descriptors"
 )
 
 const (
@@ -55,7 +57,7 @@ func newServer(runDir string, listener *net.UnixListener, lock *os.File) *Server
 		stop:     stop,
 		path:     filepath.Join(runDir, socketName),
 		lock:     lock,
-		listener: netutil.LimitListener(ownerListener{listener}, maxCallers),
+		listener: netutil.LimitListener(descriptors.WithSpare(ownerListener{listener}), maxCallers),
 		http:     http.Server{ReadTimeout: requestTimeout, MaxHeaderBytes: maxHeader, BaseContext: func(net.Listener) context.Context { return serving }},
 	}
 	s.http.ConnState = s.countCallers

@@ -3,6 +3,7 @@ package service
 import (
 	"fmt"
 
+	"github.com/cutwater/cutwater/userspace/internal/descriptors"
 	"github.com/cutwater/cutwater/userspace/internal/ipc"
 	"github.com/cutwater/cutwater/userspace/internal/report"
 )
@@ -16,6 +17,7 @@ func (s *service) report() *ipc.Report {
 	if problem := s.log.Warning(); problem != "" {
 		r.Warnings = append(r.Warnings, report.Warning{Code: "access_log", Message: problem})
 	}
+	r.Warnings = append(r.Warnings, descriptors.Warnings("engine", "new connections wait and upstreams cannot be dialed")...)
 	s.describeRDMA(r)
 	s.issuance.describe(r)
 	return r

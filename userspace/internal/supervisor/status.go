@@ -8,6 +8,7 @@ import (
 
 	"github.com/cutwater/cutwater/userspace/internal/certs"
 	"github.com/cutwater/cutwater/userspace/internal/config"
+	"github.com/cutwater/cutwater/userspace/internal/descriptors"
 	"github.com/cutwater/cutwater/userspace/internal/ipc"
 	"github.com/cutwater/cutwater/userspace/internal/report"
 	"github.com/cutwater/cutwater/userspace/internal/shadow"
@@ -28,6 +29,7 @@ func (s *supervisor) Status() (report.Status, error) {
 	status.Balancers, status.Warnings = balancers, append(status.Warnings, problems...)
 	status.Warnings = append(status.Warnings, *s.secrets.warnings.Load()...)
 	status.Warnings = append(status.Warnings, certs.ExpiryWarnings(status.Certificates, time.Now())...)
+	status.Warnings = append(status.Warnings, descriptors.Warnings("supervisor", "changes fail and bans are not saved")...)
 	warn := func(code, message string) {
 		status.Warnings = append(status.Warnings, report.Warning{Code: code, Message: message})
 	}
