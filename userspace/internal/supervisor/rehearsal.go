@@ -89,7 +89,7 @@ func (o *output) String() string {
 	return string(o.text)
 }
 
-// rehearse is the child's side. It does what a start does, with no socket, pin or stored state.
+// rehearse is the child's side. It does what a start does, with no socket, pin or journal.
 func rehearse(options Options, h *handover) error {
 	fmt.Print(rehearsalBegun)
 	// The file is not put in force, but the next start has to accept it.
@@ -110,7 +110,7 @@ func rehearse(options Options, h *handover) error {
 		}
 	}
 
-	options.Ephemeral, options.rehearsing = true, true
+	options.rehearsing = true
 	s, err := open(options)
 	if err != nil {
 		return err
