@@ -25,6 +25,10 @@ const (
 
 func main() {
 	app := newApp()
+	if len(os.Args) > 1 && os.Args[1] == completeWord {
+		complete(os.Stdout, app, os.Args[2:])
+		return
+	}
 	err := app.Run(append(os.Args[:1:1], reorder(app.Commands, os.Args[1:])...))
 	os.Exit(conclude(os.Stderr, err))
 }
@@ -36,7 +40,7 @@ func newApp() *cli.App {
 		UsageText:       "cutwater COMMAND [ARGUMENT] [flags]",
 		Version:         userspace.Version(),
 		Flags:           append(directoryFlags(), cli.HelpFlag),
-		Commands:        slices.Concat(runCommands(), statusCommands(), banCommands(), feedCommands(), upstreamCommands(), rpcCommands(), interfaceCommands(), aboutCommands()),
+		Commands:        slices.Concat(runCommands(), statusCommands(), banCommands(), feedCommands(), upstreamCommands(), rpcCommands(), interfaceCommands(), doctorCommands(), aboutCommands()),
 		Action:          unknownCommand,
 		HideHelpCommand: true, // aboutCommands has one that fails as the others do
 		// Only main prints errors and exits.

@@ -2,6 +2,7 @@ package control
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -29,6 +30,11 @@ var answers = map[string]func(Daemon, http.ResponseWriter, *http.Request){}
 
 // define makes a method of the daemon callable.
 func define[Request, Reply any](name string, method func(Daemon, Request) (Reply, error)) call[Request, Reply] {
+	return defineLong(name, func(daemon Daemon, _ context.Context, request Request) (Reply, error) { return method(daemon, request) })
+}
+
+// defineLong is define for a method that gives up when the caller leaves or the server closes.
+func defineLong[Request, Reply any](name string, method func(Daemon, context.Context, Request) (Reply, error)) call[Request, Reply] {
 	path := "/v1/" + name
 	answers[path] = func(daemon Daemon, w http.ResponseWriter, r *http.Request) {
 		var request Request
@@ -37,7 +43,7 @@ func define[Request, Reply any](name string, method func(Daemon, Request) (Reply
 		if err != nil {
 			err = fmt.Errorf("read the %s request: %w", name, err)
 		} else {
-			result.Reply, err = method(daemon, request)
+			result.Reply, err = method(daemon, r.Context(), request)
 		}
 		if err != nil {
 			result = outcome[Reply]{Error: err.Error()}
