@@ -57,7 +57,6 @@ func hasTrackedFlows() bool {
 // loadCollection loads the program whole or, if the kernel refuses that, without
 // trackingFunction. untracked then says why.
 func loadCollection(spec *ebpf.CollectionSpec, options ebpf.CollectionOptions) (collection *ebpf.Collection, untracked, err error) {
-	requestTrackingModule()
 	collection, refusal := ebpf.NewCollectionWithOptions(spec, options)
 	if refusal == nil || errors.Is(refusal, unix.ENOMEM) {
 		return collection, nil, refusal

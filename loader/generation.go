@@ -13,7 +13,7 @@ var (
 	// allMaps are pinned beside the program, and reported by Stats in this order.
 	allMaps = []string{
 		xdpMapBans, xdpMapBanRanges, xdpMapBanCounts, xdpMapLists, xdpMapServices, xdpMapPortSpans, xdpMapDestinations,
-		xdpMapSpans, xdpMapRuleInterfaces, xdpMapSketch, xdpMapMarks, xdpMapLastMark,
+		xdpMapSpans, xdpMapRuleInterfaces, xdpMapSketch, xdpMapMarks, xdpMapLastMark, xdpMapRefusals,
 		xdpMapReasons, xdpMapObserved, xdpMapHits, xdpMapLowInterfaces, xdpMapInterfaces, manifestMap,
 		xdpMapSampling, xdpMapSamples,
 		xdpMapCookieExpiry, xdpMapSynPressure, xdpMapOwnAddresses,
@@ -128,11 +128,15 @@ func (g *generation) load(policy Policy, matcher *matcher, inherited inheritance
 	spec.Maps[xdpMapSpans].MaxEntries = uint32(len(matcher.spans))
 	spec.Maps[xdpMapSketch].MaxEntries = max(1, g.manifest.Buckets)
 	spec.Maps[xdpMapMarks].MaxEntries = policy.markCapacity()
+	spec.Maps[xdpMapRefusals].MaxEntries = uint32(max(1, len(policy.Limits)*refusalSlots))
 	maxBans := uint32(max(inherited.maxBans, len(inherited.bans)))
 	spec.Maps[xdpMapBans].MaxEntries = maxBans
 	// Older kernels refuse even to overwrite an entry of a full trie.
 	spec.Maps[xdpMapBanRanges].MaxEntries = maxBans + 1
 
+	if !policy.probing {
+		requestTrackingModule()
+	}
 	collection, untracked, err := loadCollection(spec, ebpf.CollectionOptions{MapReplacements: inherited.shared, Cache: kernelTypes()})
 	if err != nil {
 		return explainLoadFailure(err)

@@ -28,7 +28,7 @@ const (
 	linksDir   = "links"
 
 	// layoutVersion changes with the name, key, value or meaning of any map.
-	layoutVersion = "6"
+	layoutVersion = "7"
 )
 
 // ErrLocked means that another Datapath has the pin directory open.
@@ -64,8 +64,8 @@ func lockPinDir(root string) (*pinDir, error) {
 	return &pinDir{root, lock}, nil
 }
 
-// openOnBPFFS creates the directory, but only inside a BPF file system.
-func openOnBPFFS(dir string) (*os.File, error) {
+// checkBPFFS asks of the nearest directory that exists.
+func checkBPFFS(dir string) error {
 	var system unix.Statfs_t
 	existing := filepath.Clean(dir)
 	err := unix.Statfs(existing, &system)
@@ -74,10 +74,18 @@ func openOnBPFFS(dir string) (*os.File, error) {
 		err = unix.Statfs(existing, &system)
 	}
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if uint32(system.Type) != unix.BPF_FS_MAGIC {
-		return nil, errors.New("not on a BPF file system: run `mount -t bpf bpf /sys/fs/bpf`, and keep --pin-dir under it")
+		return errors.New("not on a BPF file system: run `mount -t bpf bpf /sys/fs/bpf`, and keep --pin-dir under it")
+	}
+	return nil
+}
+
+// openOnBPFFS creates the directory, but only inside a BPF file system.
+func openOnBPFFS(dir string) (*os.File, error) {
+	if err := checkBPFFS(dir); err != nil {
+		return nil, err
 	}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("%w (a BPF file system allows no dot in a name, and this user must be able to write there)", err)

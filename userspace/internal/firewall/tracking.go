@@ -8,8 +8,8 @@ import (
 	"github.com/cutwater/cutwater/userspace/internal/config"
 )
 
-// startTracking adds a rule that nothing runs, and whose presence is enough.
-const startTracking = "nft 'add table inet cutwater; add chain inet cutwater track; add rule inet cutwater track ct state new'"
+// StartTracking adds a rule that nothing runs, and whose presence is enough.
+const StartTracking = "nft 'add table inet cutwater; add chain inet cutwater track; add rule inet cutwater track ct state new'"
 
 // trackingWarning is empty unless replies drop for want of
 // connection tracking. The caller holds f.mutex.
@@ -18,7 +18,7 @@ func (f *Firewall) trackingWarning() string {
 	if loss == "" || f.kernel == nil {
 		return ""
 	}
-	fix := "turn tracking on with `" + startTracking + "`"
+	fix := "turn tracking on with `" + StartTracking + "`"
 	if tracking := f.kernel.Tracking(); tracking.Unavailable != nil {
 		fix = tracking.Unavailable.Error()
 	} else if tracking.Active {
