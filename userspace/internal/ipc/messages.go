@@ -26,6 +26,7 @@ type Command struct {
 	Drained   *Drains
 	Report    bool
 	Upstreams bool
+	OverLimit bool
 	// Figures answer an event that says Scraped.
 	Figures *report.Figures
 	// Profile comes alone, and is answered when it is done: later commands do not wait for it.
@@ -34,6 +35,8 @@ type Command struct {
 	CancelProfile uint64
 	// Tally is a pipe, to which the engine writes its last Report as JSON once it has drained.
 	Tally *Descriptor
+	// Yield makes the engine drain, as the link's end does. It still takes Bans and Stop, and nothing else.
+	Yield bool
 	// Stop makes the engine finish its requests and exit, as SIGTERM does.
 	Stop bool
 }
@@ -78,13 +81,14 @@ type Lists struct {
 
 // An Event is the answer to a command or, if its ID is zero, news.
 type Event struct {
-	ID        uint64            `json:"id,omitempty"`
-	Error     string            `json:"error,omitempty"`
-	Report    *Report           `json:"report,omitempty"`
-	Upstreams *report.Upstreams `json:"upstreams,omitempty"`
-	Profile   []byte            `json:"profile,omitempty"`
-	Offence   *Offence          `json:"offence,omitempty"`
-	Mark      *Mark             `json:"mark,omitempty"`
+	ID        uint64             `json:"id,omitempty"`
+	Error     string             `json:"error,omitempty"`
+	Report    *Report            `json:"report,omitempty"`
+	Upstreams *report.Upstreams  `json:"upstreams,omitempty"`
+	Profile   []byte             `json:"profile,omitempty"`
+	OverLimit []report.OverLimit `json:"over_limit,omitempty"`
+	Offence   *Offence           `json:"offence,omitempty"`
+	Mark      *Mark              `json:"mark,omitempty"`
 	// Scraped asks for the supervisor's figures.
 	Scraped bool `json:"scraped,omitempty"`
 }

@@ -123,7 +123,9 @@ func (s *service) run(terminated context.Context) {
 	background.Go(func() { s.forwardNews(running) })
 	background.Go(func() { s.gate.patrol(running) })
 
+	defer s.link.Close()
 	s.obey(stop)
+	background.Go(func() { s.obeyWhileDraining(stop) })
 	background.Go(s.metrics.Close)
 	s.issuance.close()
 	s.drain(stopping)
@@ -131,15 +133,15 @@ func (s *service) run(terminated context.Context) {
 	s.sendTally()
 }
 
-// obey runs the supervisor's commands until the link ends.
+// obey runs the supervisor's commands until the link ends or the engine is to yield.
 func (s *service) obey(stop func()) {
-	defer s.link.Close()
 	linked, unlink := context.WithCancel(context.Background())
 	defer unlink()
 	profiles := &profiler{link: s.link}
 	for {
 		command, err := s.link.Receive()
 		if err != nil {
+			s.link.Close()
 			return
 		}
 		if command.Profile != nil {
@@ -157,6 +159,9 @@ func (s *service) obey(stop func()) {
 			stop()
 		}
 		if err != nil {
+			s.link.Close()
+		}
+		if err != nil || command.Yield {
 			return
 		}
 	}
@@ -193,11 +198,14 @@ func (s *service) execute(command ipc.Command, answer *ipc.Event) error {
 	if command.Figures != nil {
 		s.metrics.Deliver(command.Figures)
 	}
-	if s.engine == nil && (command.Report || command.Upstreams) {
+	if s.engine == nil && (command.Report || command.OverLimit || command.Upstreams) {
 		return errors.New("the engine has no configuration yet")
 	}
 	if command.Report {
 		answer.Report = s.report()
+	}
+	if command.OverLimit {
+		answer.OverLimit = append(s.router.OverLimit(), s.gate.quotas.overLimit()...)
 	}
 	if command.Upstreams {
 		answer.Upstreams = s.reportUpstreams()

@@ -125,7 +125,7 @@ func (s *supervisor) deploy(next *deployment) (err error) {
 	s.drains.follow(next.config)
 	s.Balancers().Watch()
 	if serving != nil && serving != engine {
-		serving.retire()
+		serving.yield()
 	}
 	previous.sockets.closeExcept(next.sockets)
 	previous.log.Close()

@@ -33,6 +33,11 @@ func (s *supervisor) Status() (report.Status, error) {
 	warn := func(code, message string) {
 		status.Warnings = append(status.Warnings, report.Warning{Code: code, Message: message})
 	}
+	for _, nic := range current.config.Interfaces {
+		if !slices.ContainsFunc(status.Interfaces, func(a report.Interface) bool { return a.Name == nic.Name }) {
+			warn("interface_detached", nic.Name+" is not filtered; reload, or run `cutwater attach "+nic.Name+"`")
+		}
+	}
 	for _, problem := range current.config.Warnings {
 		warn("configuration", problem.String())
 	}
