@@ -304,7 +304,7 @@ func TestRDMANamesTooLittleLockableMemory(t *testing.T) {
 		return edge
 	}
 	request(host)
-	wantText(t, request(cramped).Daemon.Result().Stderr, "too little lockable memory", "LimitMEMLOCK")
+	awaitLog(t, request(cramped), "LimitMEMLOCK", "too little lockable memory")
 	rig.Eventually(t, "the bridge's complaint", func() bool { return strings.Contains(bridge.Daemon.Result().Stderr, "LimitMEMLOCK") })
 	if log := bridge.Daemon.Result().Stderr; strings.Contains(log, "listener failed") {
 		t.Errorf("one refusal closed the listener:\n%s", log)

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
@@ -133,5 +134,25 @@ func TestFirewallWarnings(t *testing.T) {
 		{withItems("feeds", "{source: 'http://lists.example/a', action: trust}"), "5: use https"},
 	} {
 		t.Run(c[0], func(t *testing.T) { expectProblems(t, mustParse(t, c[0]).Warnings, c[1:]...) })
+	}
+}
+
+func TestWhatTheKernelWouldRefuseIsRefusedWithItsLine(t *testing.T) {
+	const limit = "interfaces: [eth0]\nfirewall: {limits: [{ports: [%s], packets: %s}]}"
+	items := func(format string, count int) (list string) {
+		for i := range count {
+			list += fmt.Sprintf(format, 2*i+1)
+		}
+		return list
+	}
+	mustParse(t, fmt.Sprintf(limit, items("%d,", maxLimitPorts), "5/3d"))
+	mustParse(t, "interfaces: ["+items("eth%d,", maxInterfaces)+"]")
+	for want, text := range map[string]string{
+		"2: 1025 port ranges": fmt.Sprintf(limit, items("%d,", maxLimitPorts+1), "5/s"),
+		"2: over 72 hours":    fmt.Sprintf(limit, "53", "5/73h"),
+		"1: at most 256":      "interfaces: [" + items("eth%d,", maxInterfaces+1) + "]",
+	} {
+		_, err := Parse(Sources{Main: "main", Files: map[string][]byte{"main": []byte(text)}})
+		expectProblems(t, problemsOf(t, err), want)
 	}
 }

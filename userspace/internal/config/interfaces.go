@@ -5,10 +5,12 @@ import (
 	"strings"
 )
 
+const maxInterfaces = 256 // what the kernel program counts apart
+
 func decodeInterfaces(n *node) []Interface {
 	var interfaces []Interface
 	taken := names{}
-	for _, item := range n.list() {
+	for _, item := range n.listOfAtMost(maxInterfaces) {
 		nic := Interface{Position: item.position, Mode: "auto"}
 		s := item.sectionOr("name")
 		read(s.require("name"), &nic.Name, parseInterfaceName)

@@ -4,12 +4,17 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"slices"
+	"time"
 )
 
 const (
 	maxSourceLimits = 64
 	maxConnections  = 10_000_000
 	secondsToBan    = 60 // ban_after counts the seconds of one minute
+
+	// What the loader takes.
+	maxLimitPorts = 1024
+	longestRefill = 72 * time.Hour
 )
 
 func (d *decoder) decodeSourceLimits(n *node, observe bool) []SourceLimit {
@@ -27,6 +32,9 @@ func (d *decoder) decodeSourceLimits(n *node, observe bool) []SourceLimit {
 		}
 		if len(d.errors) == errorsBefore {
 			d.checkEnforceable(item, limit, listening)
+		}
+		if len(d.errors) == errorsBefore && len(d.config.Interfaces) > 0 {
+			limit.checkFitsKernel(item)
 		}
 		limits = append(limits, limit)
 	}
@@ -128,4 +136,16 @@ func (d *decoder) checkEnforceable(n *node, limit SourceLimit, listening []Range
 func (l SourceLimit) derivedName() string {
 	digest := sha256.Sum256(fmt.Append(nil, l.Protocols, l.Ports, l.Packets, l.NewConnections, l.Connections))
 	return fmt.Sprintf("limit %s #%x", trafficLabel(l.Protocols, l.Ports), digest[:4])
+}
+
+// checkFitsKernel refuses here, with a line, what would otherwise fail only at a start.
+func (l SourceLimit) checkFitsKernel(n *node) {
+	if len(l.Ports) > maxLimitPorts {
+		n.fail("covers %d port ranges, and a limit holds at most %d; merge some", len(l.Ports), maxLimitPorts)
+	}
+	for _, rate := range []Rate{l.Packets, l.NewConnections} {
+		if rate.Count > 0 && float64(rate.Period)/float64(rate.Count)*float64(rate.Burst) > float64(longestRefill) {
+			n.fail("a burst of %d takes over %.0f hours to refill; lower it, or raise the rate", rate.Burst, longestRefill.Hours())
+		}
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"slices"
 	"strconv"
@@ -14,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cutwater/cutwater/userspace/internal/logging"
 	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
@@ -140,6 +142,7 @@ func (h *handover) exec(path string) error {
 			return os.NewSyscallError("fcntl", err)
 		}
 	}
+	logging.Flush(slog.Default())
 	environment := append(os.Environ(), fmt.Sprintf("%s=%d", handoverVariable, file.Fd()))
 	return &os.PathError{Op: "exec", Path: path, Err: syscall.Exec(path, os.Args, environment)}
 }
