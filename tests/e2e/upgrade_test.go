@@ -2,6 +2,7 @@ package e2e_test
 
 import (
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -91,7 +92,6 @@ func TestUpgradeRunsTheBinaryOnDiskInTheSameProcess(t *testing.T) {
 	t.Parallel()
 	host, address := rig.Loopback(t), rig.FreeAddress()
 	u := startUpgradable(t, host, proxying, address, host.Serve(hello))
-	stop := repeatHello(t, host, address)
 	stopAsking := repeat(t, func() error {
 		if result := u.Try("bans"); result.Status != 0 {
 			return fmt.Errorf("%v", result)
@@ -101,14 +101,13 @@ func TestUpgradeRunsTheBinaryOnDiskInTheSameProcess(t *testing.T) {
 	u.install(rig.Binary)
 
 	// Until the upgrade, a replacement engine is the supervisor's own version.
-	stop()
 	engine := u.Status().Engine.PID
 	rig.Must(t, syscall.Kill(engine, syscall.SIGKILL))
 	awaitExit(t, engine)
 	u.Do("status", "--wait", rig.Patience.String())
 	u.wantRunning(rig.Binary)
 
-	stop = repeatHello(t, host, address)
+	stop := repeatHello(t, host, address)
 	version := u.Status().Version
 	wantText(t, u.Do("upgrade").Stdout, "upgraded from "+version+" to "+version)
 	u.wantRunning(u.path)
@@ -142,6 +141,34 @@ func TestUpgradesLeaveNoDescriptorBehind(t *testing.T) {
 	rig.Eventually(t, "the descriptors to be as few as before", func() bool {
 		return count(status.PID) <= supervisor && count(status.Engine.PID) <= engine
 	})
+}
+
+func TestMetricsAndTheAccessLogGoOnAcrossUpgrade(t *testing.T) {
+	t.Parallel()
+	host, address, metrics := rig.Loopback(t), rig.FreeAddress(), rig.FreeAddress()
+	log := filepath.Join(rig.TempDir(t), "access.log")
+	appliance := host.Cutwater(proxying+"metrics: {address: %q}\naccess_log: {path: %q}", address, host.Serve(hello), metrics, log)
+	stop := repeat(t, func() error {
+		reply, err := host.Get(metrics, "/metrics")
+		// The old engine sends its last scrapes on to the new one.
+		if err == nil && reply.Status != http.StatusTemporaryRedirect && !strings.Contains(reply.Body, "cutwater_") {
+			err = fmt.Errorf("got %d %.100q", reply.Status, reply.Body)
+		}
+		return err
+	})
+	const upgrades = 3
+	for range upgrades {
+		lasting := host.Connect(address, nil)
+		wantBodyOn(t, lasting, "hello")
+		appliance.Do("upgrade")
+		wantBodyOn(t, lasting, "hello")
+		lasting.Close()
+	}
+	stop()
+	appliance.Daemon.Stop(syscall.SIGTERM)
+	if lines, err := os.ReadFile(log); err != nil || strings.Count(string(lines), "\n") != 2*upgrades {
+		t.Errorf("want %d lines, got %s, %v", 2*upgrades, lines, err)
+	}
 }
 
 func TestSessionsResumeAcrossUpgrade(t *testing.T) {
@@ -224,6 +251,23 @@ func TestStreamOutlivesAnUpgradeUntilTheDrainTimeout(t *testing.T) {
 	ended := follow(t, host, address)
 	earliest := time.Now().Add(2 * time.Second)
 	appliance.Do("upgrade")
+	wantEndAfter(t, ended, earliest)
+	awaitOneEngine(t, appliance)
+}
+
+func TestBanReachesAnEngineThatAReloadReplaced(t *testing.T) {
+	t.Parallel()
+	e := newEdge(t, ipv4)
+	origin := e.server.Serve(trickle)
+	appliance := e.server.Cutwater(proxying, ":80", origin)
+	ended := follow(t, e.client, e.port(80))
+	appliance.Configure(proxying+"engine: {driver: epoll}", ":80", origin)
+	appliance.Do("reload")
+	if processes := appliance.Daemon.Tree(); len(processes) != 3 {
+		t.Fatalf("there are %d processes, want two engines and their supervisor", len(processes))
+	}
+	earliest := time.Now()
+	appliance.Do("ban", e.family.client.String())
 	wantEndAfter(t, ended, earliest)
 	awaitOneEngine(t, appliance)
 }
@@ -328,6 +372,13 @@ func TestUpgradeLeavesNoGapInAlsoOrInFiltering(t *testing.T) {
 			if after := appliance.Stats().Packets.Received; after < before {
 				t.Errorf("the count of packets went from %d to %d", before, after)
 			}
+		}
+		// The next binary meets the maps as those of another version.
+		layout := filepath.Join(appliance.PinDir, "current", "layout")
+		rig.Must(t, errors.Join(os.Remove(layout), os.Symlink("0", layout)))
+		appliance.Do("upgrade")
+		if version, err := os.Readlink(layout); err != nil || version == "0" {
+			t.Errorf("the layout is %q, %v", version, err)
 		}
 		for _, stop := range stops {
 			stop()

@@ -3,6 +3,8 @@ package service
 import (
 	"context"
 	"time"
+
+	"github.com/cutwater/cutwater/userspace/internal/ipc"
 )
 
 // drain stops accepting and waits for the connections to end. While another engine takes over, an
@@ -35,6 +37,30 @@ func (s *service) drain(stopping context.Context) {
 	}
 	s.router.Close()
 	s.fabric.Close()
+}
+
+// obeyWhileDraining lets a ban reach the connections that are left, for as long as there is a link.
+func (s *service) obeyWhileDraining(stop func()) {
+	defer s.link.Close()
+	for {
+		command, err := s.link.Receive()
+		if err != nil {
+			return
+		}
+		command.Close()
+		answer := ipc.Event{ID: command.ID}
+		switch {
+		case command.Stop:
+			stop()
+		case len(command.Bans) > 0:
+			s.gate.applyBans(command.Bans)
+		default:
+			answer.Error = "the engine has just been replaced"
+		}
+		if s.link.Send(answer) != nil {
+			return
+		}
+	}
 }
 
 // callAfter calls f after the timeout, unless ctx ends first. A timeout of zero never ends.

@@ -34,6 +34,7 @@ type engineProcess struct {
 	mirror   *banMirror
 	lost     chan struct{} // closed when the link has ended
 	exited   chan struct{} // closed when the process has been reaped
+	lists    listsEdition  // the last that it took; guarded by the supervisor's sharing mutex
 
 	mu      sync.Mutex
 	lastID  uint64
@@ -163,6 +164,13 @@ func (p *engineProcess) receive(hear func(news ipc.Event)) {
 
 // retire lets the engine finish its connections and exit in its own time.
 func (p *engineProcess) retire() { p.link.Close() }
+
+// yield is retire for an engine that works: it keeps the link, and so hears of new bans.
+func (p *engineProcess) yield() {
+	if _, err := p.call(ipc.Command{Yield: true}, reportTimeout); err != nil {
+		p.retire()
+	}
+}
 
 // stop tells the engine to finish now, and waits for its exit. A timeout of zero waits for ever.
 func (p *engineProcess) stop(timeout time.Duration) {

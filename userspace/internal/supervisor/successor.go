@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/control"
@@ -99,6 +100,18 @@ func (s *supervisor) inherit(h *handover) error {
 	return errors.Join(append(problems, err, s.also.takeOver(h))...)
 }
 
+// rdmaPatience covers the engine's longest pause between two tries of an RDMA address.
+const rdmaPatience = 3 * time.Second
+
+// awaitRDMA gives the engine time to open the RDMA ports, which its predecessor held until now.
+func (s *supervisor) awaitRDMA() {
+	for deadline := time.Now().Add(rdmaPatience); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+		if answer, err := s.engine.Load().report(); err != nil || answer.Unopened == 0 {
+			return
+		}
+	}
+}
+
 // A predecessor is the supervisor that this one has replaced.
 type predecessor struct {
 	version string
@@ -113,6 +126,7 @@ func (s *supervisor) UpgradeResult() (report.UpgradeResult, error) {
 	case s.predecessor.failure != "":
 		return report.UpgradeResult{}, fmt.Errorf("the new binary could not take over: %s\nthe old version still serves", s.predecessor.failure)
 	}
+	s.awaitRDMA()
 	status, err := s.Status()
 	result := report.UpgradeResult{From: s.predecessor.version, To: s.options.Version, Warnings: status.Warnings}
 	if onDisk, err := s.options.Load(); err != nil || !s.Enforces(onDisk) {

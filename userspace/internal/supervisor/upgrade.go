@@ -13,8 +13,8 @@ import (
 	"github.com/cutwater/cutwater/userspace/internal/config"
 )
 
-// An upgrade has three steps, each with a file. The new binary is tried as a child (rehearsal.go). This
-// process hands over and becomes that binary (here). The new supervisor takes over (successor.go).
+// An upgrade has three steps, each with a file. The new binary is tried as a child (rehearsal.go).
+// This process hands over and becomes that binary (here). The new supervisor takes over (successor.go).
 // The old engine accepts throughout.
 
 const runningBinary = "/proc/self/exe"
