@@ -53,7 +53,8 @@ type Firewall struct {
 	// Why the last good configuration could not be read or written.
 	unreadable, unsaved error
 	keepAttachments     bool // for one Apply
-	onTrial             bool // what is applied is not stored as the last good one
+	// wayBack is set during a trial, and stays the last good configuration whatever is applied.
+	wayBack *config.Sources
 }
 
 // Open takes the state directory, and reads the journal and the last good
@@ -142,7 +143,7 @@ func (f *Firewall) adoptPolicy(next *policy) {
 	f.policy.Store(next)
 	f.store.SetCapacity(next.config.Firewall.MaxBans)
 	f.unreadable, f.unsaved = nil, nil
-	if f.options.StateDir == "" || f.onTrial {
+	if f.options.StateDir == "" || f.wayBack != nil {
 		return
 	}
 	// A full disk must not keep the daemon from starting.

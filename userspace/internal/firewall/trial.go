@@ -1,6 +1,7 @@
 package firewall
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -21,18 +22,17 @@ func (f *Firewall) BeginTrial(c *config.Config) error {
 func (f *Firewall) markUnconfirmed(c *config.Config) error {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
+	confirmed := cmp.Or(f.wayBack, &f.policy.Load().config.Sources)
 	if dir := f.options.StateDir; dir != "" {
 		// An earlier attempt to store the way back may have failed, or the file been removed.
-		if !f.onTrial {
-			if err := saveLastGood(dir, f.policy.Load().config.Sources); err != nil {
-				return err
-			}
+		if err := saveLastGood(dir, *confirmed); err != nil {
+			return err
 		}
-		if err := amendUnconfirmed(dir, func(u *unconfirmed) { u.add(c.Sources) }); err != nil {
+		if err := amendUnconfirmed(dir, func(u *unconfirmed) { u.add(c.Sources); u.remove(*confirmed) }); err != nil {
 			return err
 		}
 	}
-	f.onTrial = true
+	f.wayBack = confirmed
 	return nil
 }
 
@@ -41,7 +41,7 @@ func (f *Firewall) Confirm() error {
 	confirmed := f.policy.Load().config.Sources
 	f.mutex.Lock()
 	var err error
-	if f.onTrial && f.options.StateDir != "" {
+	if f.wayBack != nil && f.options.StateDir != "" {
 		err = saveLastGood(f.options.StateDir, confirmed)
 	}
 	f.mutex.Unlock()
@@ -59,7 +59,7 @@ func (f *Firewall) endTrial(amend func(*unconfirmed)) {
 	f.feeds.Release()
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
-	f.onTrial = false
+	f.wayBack = nil
 	if f.options.StateDir == "" {
 		return
 	}
