@@ -115,4 +115,5 @@ const enum flow_stage *shared_stages;
 const enum field *shared_fields;
 const enum first_action *shared_actions;
 const enum sketch_shape *shared_shape;
+const enum refusal_shape *shared_refusal_shape;
 const enum unknown *shared_unknowns;

@@ -4,6 +4,7 @@
 
 #include "actions.h"
 #include "lists.h"
+#include "refusals.h"
 #include "sketch.h"
 
 struct mark_key {
@@ -85,9 +86,13 @@ VERIFIED_ALONE int apply_limits(struct xdp_md *context, struct packet *packet, _
 
 		if (reason == CARRY_ON)
 			continue;
-		reason = act(context, packet, FIRST_LIMIT + index, reason);
-		if (reason != CARRY_ON)
-			return reason;
+
+		enum reason verdict = act(context, packet, FIRST_LIMIT + index, reason);
+
+		if (verdict != PASS_REPLY)
+			note_refusal(index, source, reason, verdict == CARRY_ON, now);
+		if (verdict != CARRY_ON)
+			return verdict;
 		admitting ^= limits & -limits;
 	}
 	for (int turn = 0; turn < MAX_LIMITS && admitting; turn++, admitting &= admitting - 1)

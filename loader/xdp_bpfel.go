@@ -274,6 +274,21 @@ const (
 	xdpReasonDROP_HOP_LIMIT       xdpReason = 44
 )
 
+type xdpRefusal struct {
+	_        structs.HostLayout
+	Source   uint64
+	At       uint64
+	Reason   uint32
+	Observed uint32
+}
+
+type xdpRefusalShape uint32
+
+const (
+	xdpRefusalShapeREFUSAL_SLOTS   xdpRefusalShape = 256
+	xdpRefusalShapeREFUSAL_HOLD_MS xdpRefusalShape = 100
+)
+
 type xdpSample struct {
 	_         structs.HostLayout
 	Time      uint64
@@ -367,6 +382,7 @@ const (
 	xdpMapOwnAddresses        = "own_addresses"
 	xdpMapPortSpans           = "port_spans"
 	xdpMapReasons             = "reasons"
+	xdpMapRefusals            = "refusals"
 	xdpMapRuleInterfaces      = "rule_interfaces"
 	xdpMapSamples             = "samples"
 	xdpMapSampling            = "sampling"
@@ -382,6 +398,7 @@ const (
 	xdpVarSharedActions       = "shared_actions"
 	xdpVarSharedBalancerShape = "shared_balancer_shape"
 	xdpVarSharedFields        = "shared_fields"
+	xdpVarSharedRefusalShape  = "shared_refusal_shape"
 	xdpVarSharedShape         = "shared_shape"
 	xdpVarSharedStages        = "shared_stages"
 	xdpVarSharedUnknowns      = "shared_unknowns"
@@ -454,6 +471,7 @@ type xdpMapSpecs struct {
 	OwnAddresses   *ebpf.MapSpec `ebpf:"own_addresses"`
 	PortSpans      *ebpf.MapSpec `ebpf:"port_spans"`
 	Reasons        *ebpf.MapSpec `ebpf:"reasons"`
+	Refusals       *ebpf.MapSpec `ebpf:"refusals"`
 	RuleInterfaces *ebpf.MapSpec `ebpf:"rule_interfaces"`
 	Samples        *ebpf.MapSpec `ebpf:"samples"`
 	Sampling       *ebpf.MapSpec `ebpf:"sampling"`
@@ -474,6 +492,7 @@ type xdpVariableSpecs struct {
 	SharedActions       *ebpf.VariableSpec `ebpf:"shared_actions"`
 	SharedBalancerShape *ebpf.VariableSpec `ebpf:"shared_balancer_shape"`
 	SharedFields        *ebpf.VariableSpec `ebpf:"shared_fields"`
+	SharedRefusalShape  *ebpf.VariableSpec `ebpf:"shared_refusal_shape"`
 	SharedShape         *ebpf.VariableSpec `ebpf:"shared_shape"`
 	SharedStages        *ebpf.VariableSpec `ebpf:"shared_stages"`
 	SharedUnknowns      *ebpf.VariableSpec `ebpf:"shared_unknowns"`
@@ -517,6 +536,7 @@ type xdpMaps struct {
 	OwnAddresses   *ebpf.Map `ebpf:"own_addresses"`
 	PortSpans      *ebpf.Map `ebpf:"port_spans"`
 	Reasons        *ebpf.Map `ebpf:"reasons"`
+	Refusals       *ebpf.Map `ebpf:"refusals"`
 	RuleInterfaces *ebpf.Map `ebpf:"rule_interfaces"`
 	Samples        *ebpf.Map `ebpf:"samples"`
 	Sampling       *ebpf.Map `ebpf:"sampling"`
@@ -548,6 +568,7 @@ func (m *xdpMaps) Close() error {
 		m.OwnAddresses,
 		m.PortSpans,
 		m.Reasons,
+		m.Refusals,
 		m.RuleInterfaces,
 		m.Samples,
 		m.Sampling,
@@ -569,6 +590,7 @@ type xdpVariables struct {
 	SharedActions       *ebpf.Variable `ebpf:"shared_actions"`
 	SharedBalancerShape *ebpf.Variable `ebpf:"shared_balancer_shape"`
 	SharedFields        *ebpf.Variable `ebpf:"shared_fields"`
+	SharedRefusalShape  *ebpf.Variable `ebpf:"shared_refusal_shape"`
 	SharedShape         *ebpf.Variable `ebpf:"shared_shape"`
 	SharedStages        *ebpf.Variable `ebpf:"shared_stages"`
 	SharedUnknowns      *ebpf.Variable `ebpf:"shared_unknowns"`
