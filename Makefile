@@ -6,18 +6,19 @@ MODULES := . tests
 BINARY := bin/cutwater
 ARCHITECTURES ?= amd64 arm64
 FUZZTIME ?= 30s
+SOAKTIME ?= 10m
 # Linux 6.1 and 6.12, as Debian 12 names them.
 VM_KERNELS ?= linux-image-amd64 linux-image-6.12-amd64
 export RAPID_SEED ?= 1
 
 # Debian packages.
-TEST_PACKAGES  := curl ethtool haproxy iproute2 nginx nftables procps systemd man-db tcpdump gcc libc6-dev libibverbs-dev librdmacm-dev
+TEST_PACKAGES  := curl ethtool haproxy iproute2 nginx nftables procps prometheus systemd man-db tcpdump tmux zsh fish gcc libc6-dev libibverbs-dev librdmacm-dev
 SLOW_PACKAGES  := logrotate chromium fail2ban testssl.sh
 CHECK_PACKAGES := $(TEST_PACKAGES) clang-19 llvm-19 libbpf-dev
 VM_PACKAGES    := qemu-system-x86 busybox-static cpio xz-utils zstd ibverbs-providers ibverbs-utils librdmacm1 rdmacm-utils
 BENCH_PACKAGES := nginx libnginx-mod-stream haproxy h2o nghttp2-client nftables xdp-tools ethtool bpftool iproute2
 
-.PHONY: build install uninstall package demo test check test-all test-vm fuzz bench generate clean test-packages
+.PHONY: build install uninstall package demo test check test-all test-vm soak fuzz bench generate clean test-packages
 .NOTPARALLEL:
 
 build:
@@ -63,6 +64,9 @@ test-vm: test-packages
 
 test-packages:
 	scripts/install-packages $(TEST_PACKAGES)
+
+soak:
+	CI=true go -C tests test -count=1 -v -timeout 0 -parallel 2 ./e2e -run ^TestSoak -soak $(SOAKTIME)
 
 fuzz:
 	scripts/fuzz $(FUZZTIME)

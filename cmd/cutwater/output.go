@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -13,6 +12,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"github.com/urfave/cli/v2"
+
+	"github.com/cutwater/cutwater/cmd/cutwater/internal/escape"
 )
 
 // show prints one value: as JSON if the command has --json set, or else as describe words it.
@@ -62,18 +63,7 @@ func (p *page) table(headings ...any) {
 	p.row(headings...)
 }
 
-// printable spells out, as Go escapes, the characters that a terminal would obey or hide.
-func printable(text string) string {
-	var safe strings.Builder
-	for _, r := range text {
-		if unicode.IsGraphic(r) {
-			safe.WriteRune(r)
-		} else {
-			safe.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
-		}
-	}
-	return safe.String()
-}
+func printable(text string) string { return escape.Text(text) }
 
 // printableJSON escapes the controls that JSON allows raw, such as DEL and CSI.
 func printableJSON(encoded []byte) string {

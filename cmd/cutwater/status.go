@@ -25,7 +25,7 @@ func statusCommands() []*cli.Command {
 		Usage:  "print the counters and the use of the BPF maps",
 		Flags:  []cli.Flag{jsonFlag()},
 		Action: stats,
-	}}
+	}, topCommand()}
 }
 
 func status(c *cli.Context) error {

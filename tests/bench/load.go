@@ -19,18 +19,24 @@ var (
 )
 
 // smallOrigin starts an nginx that answers everything with smallBody.
-func smallOrigin(l *lab) (address string) {
+func smallOrigin(l *lab) (address string) { return smallOriginOn(rig.Loopback(l)) }
+
+func smallOriginOn(host rig.Host) (address string) {
 	address = rig.FreeAddress()
-	rig.Loopback(l).Nginx(address, fmt.Sprintf(
+	host.Nginx(address, fmt.Sprintf(
 		`server { listen %s backlog=4096; keepalive_requests 1000000000; return 200 "%s"; }`, address, smallBody))
 	return address
 }
 
 // connect opens connections that end with the lab, and makes one request on each.
-func connect(l *lab, address string, s site, count int) (conns []*rig.Conn) {
+func connect(l *lab, address string, s site, count int) []*rig.Conn {
+	return connectFrom(l, rig.Loopback(l), address, s, count)
+}
+
+func connectFrom(l *lab, host rig.Host, address string, s site, count int) (conns []*rig.Conn) {
 	client := s.client()
 	for range count {
-		conn := rig.Loopback(l).Connect(address, client)
+		conn := host.Connect(address, client)
 		rig.Must(l, conn.SetDeadline(time.Now().Add(rig.Patience)))
 		rig.Must(l, exchange(conn))
 		conns = append(conns, conn)

@@ -66,7 +66,7 @@ func startCutwater(l *lab, address string, s site) *rig.Process {
 }
 
 func runCutwater(l *lab, listener string) *rig.Process {
-	daemon := l.pinned(rig.Loopback(l)).Cutwater("engine: {driver: %s}\nlisteners: [%s]\n", l.driver, listener).Daemon
+	daemon := l.pinned(rig.Loopback(l)).Cutwater("engine: {driver: %s}\nmetrics: %q\nlisteners: [%s]\n", l.driver, rig.FreeAddress(), listener).Daemon
 	record(l, daemon)
 	return daemon
 }

@@ -71,6 +71,7 @@ upstreams: {app: {servers: ["http://%s"], health: {path: /, every: 20ms, timeout
 
 	appliance.Do("upgrade")
 	expect("supervisor", "upgrading")
+	expect("supervisor", "upgraded")
 
 	first := appliance.Status().Engine.PID
 	rig.Must(t, syscall.Kill(first, syscall.SIGKILL))

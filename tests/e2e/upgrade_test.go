@@ -247,7 +247,7 @@ func wantEndAfter(t *testing.T, ended <-chan time.Time, earliest time.Time) {
 func TestStreamOutlivesAnUpgradeUntilTheDrainTimeout(t *testing.T) {
 	t.Parallel()
 	host, address := rig.Loopback(t), rig.FreeAddress()
-	appliance := host.Cutwater(proxying+"engine: {drain_timeout: 2s}", address, host.Serve(trickle))
+	appliance := host.AsOrdinaryUser().Cutwater(proxying+"engine: {drain_timeout: 2s}", address, host.Serve(trickle))
 	ended := follow(t, host, address)
 	earliest := time.Now().Add(2 * time.Second)
 	appliance.Do("upgrade")
@@ -392,6 +392,20 @@ func TestUpgradeLeavesNoGapInAlsoOrInFiltering(t *testing.T) {
 		wantBody(t, b.client, b.at(7, 8001), "hello")
 		wantNobodyAt(t, b.client, b.at(7, 8000))
 	})
+}
+
+func TestUpgradeKeepsABalancersFlowsAndDrains(t *testing.T) {
+	t.Parallel()
+	f := newFarm(t, "tcp", balancedAddresses["IPv4"])
+	f.addBackends(1, 1)
+	node := f.startNode()
+	flows := f.open(20)
+	node.Do("drain", "farm", f.backends[1].address)
+	node.Do("upgrade")
+	f.wantKept("an upgrade", flows)
+	if count := f.backends[0].count(f.open(20)); count != 20 {
+		t.Errorf("the one server in use got %d new flows of 20", count)
+	}
 }
 
 func TestUpgradeAttachesNothingThatAnOperatorDetached(t *testing.T) {

@@ -25,6 +25,7 @@ type table struct {
 	// lists can share them.
 	byPrefix map[netip.Prefix][]report.Ban
 	count    int
+	recent   recentPrefixes
 }
 
 func (t *table) find(prefix netip.Prefix, origin string) (report.Ban, bool) {
@@ -42,6 +43,7 @@ func (t *table) apply(r record) {
 	})
 	if !r.lift {
 		bans = append(bans, r.Ban)
+		t.recent.add(r.Prefix)
 	}
 	t.set(r.Prefix, bans)
 }

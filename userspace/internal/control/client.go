@@ -93,6 +93,9 @@ func (c *Client) SetDrained(r report.DrainRequest) error {
 	return err
 }
 
+// Overview reads all that `top` shows.
+func (c *Client) Overview() (report.Overview, error) { return overview.send(c, none{}) }
+
 // Profile takes a profile of one of the daemon's processes, unless ctx ends first.
 func (c *Client) Profile(ctx context.Context, r report.ProfileRequest) ([]byte, error) {
 	return profile.send(NewClient(ctx, c.runDir), r)

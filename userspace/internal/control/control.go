@@ -37,6 +37,7 @@ type Daemon interface {
 	Upstreams() (report.Upstreams, error)
 	Balancing() ([]report.Upstream, error)
 	SetDrained(report.DrainRequest) error
+	Overview() (report.Overview, error)
 	BeginUpgrade() error
 	UpgradeResult() (report.UpgradeResult, error)
 	Profile(context.Context, report.ProfileRequest) ([]byte, error)
@@ -59,6 +60,7 @@ var (
 	confirm   = define("confirm", func(d Daemon, _ none) (none, error) { return none{}, d.Confirm() })
 	upstreams = define("upstreams", query(Daemon.Upstreams))
 	profile   = defineLong("profile", Daemon.Profile)
+	overview  = define("overview", query(Daemon.Overview))
 	balancing = define("balancing", query(Daemon.Balancing))
 	drain     = define("drain", func(d Daemon, r report.DrainRequest) (none, error) { return none{}, d.SetDrained(r) })
 )

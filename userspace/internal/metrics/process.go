@@ -3,6 +3,7 @@ package metrics
 import (
 	"math"
 	"runtime"
+	"runtime/metrics"
 	"time"
 
 	"github.com/prometheus/procfs"
@@ -16,6 +17,9 @@ var started = time.Now()
 // OwnProcess says what the calling process uses.
 func OwnProcess() report.Process {
 	own := report.Process{Started: started, Goroutines: runtime.NumGoroutine()}
+	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(heap)
+	own.LiveHeap = int(heap[0].Value.Uint64())
 	var used unix.Rusage
 	if unix.Getrusage(unix.RUSAGE_SELF, &used) == nil {
 		own.CPU = time.Duration(used.Utime.Nano() + used.Stime.Nano())

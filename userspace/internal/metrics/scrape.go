@@ -45,6 +45,7 @@ func (p page) process(name string, used report.Process) {
 	}
 	gauge("process_start_time_seconds", "When the process started, in Unix time.", timestamp(used.Started))
 	gauge("process_resident_memory_bytes", "Resident memory.", float64(used.Resident))
+	gauge("process_live_heap_bytes", "Heap that the last garbage collection found in use.", float64(used.LiveHeap))
 	gauge("process_open_fds", "Open file descriptors.", float64(used.Descriptors))
 	gauge("process_max_fds", "The limit on open file descriptors.", float64(used.MaxDescriptors))
 	gauge("process_goroutines", "Goroutines.", float64(used.Goroutines))

@@ -17,7 +17,7 @@ type Figures struct {
 type Process struct {
 	Started                     time.Time
 	CPU                         time.Duration
-	Resident                    int // bytes
+	Resident, LiveHeap          int // bytes
 	Descriptors, MaxDescriptors int
 	Goroutines                  int
 }

@@ -29,7 +29,7 @@ func TestAProxiedRequestAllocatesNothing(t *testing.T) {
     limit: {requests: 1000000/s}
     request_headers: {set: {X-Id: "{request_id}", X-From: "{client} {host}{uri}"}, remove: [Proxy]}
     response_headers: {set: {X-Id: "{request_id}"}}
-    routes: [{path: /api/, strip_prefix: true, add_prefix: /v2/, proxy: %q}]`,
+    routes: [{path: /api/, strip_prefix: true, add_prefix: /v2/, proxy: %q}]`+metricsOn,
 		rawOrigin(t, func(w *wire, _ int) {
 			room, end, reply := make([]byte, 4096), []byte("\r\n\r\n"), []byte(okReply)
 			for readUntil(w, room, end) != nil {
@@ -46,6 +46,7 @@ func TestAProxiedRequestAllocatesNothing(t *testing.T) {
 		}
 	})
 	expect(t, "allocations for each request", allocations, 0)
+	expect(t, "requests measured", e.routeStats()["*.example.com /api"].Responses[2], 501)
 }
 
 func TestCompressingAndLoggingAllocateNothing(t *testing.T) {

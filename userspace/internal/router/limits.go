@@ -8,6 +8,7 @@ import (
 
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/limit"
+	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
 // Limits are the rate limits of one route, on a listener of any protocol. Routes that name the same
@@ -44,11 +45,15 @@ func (l Limits) Charge(client netip.Addr) (wait time.Duration) {
 			l.router.host.Offend(Offence{Client: client, Limit: each.Name()})
 		}
 		if verdict.Wait > 0 {
+			l.router.refusals.Note(client, each.Name(), report.ReasonRequests, false, now)
 			return verdict.Wait
 		}
 	}
 	return 0
 }
+
+// OverLimit returns the clients that routes' limits have just refused.
+func (r *Router) OverLimit() []report.OverLimit { return r.refusals.Recent(time.Since(r.started)) }
 
 func (x *exchange) chargeLimits() bool {
 	wait := x.route.limits.Charge(x.client)

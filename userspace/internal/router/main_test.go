@@ -115,6 +115,7 @@ func (e *edge) load(routes string, args ...any) {
 		e.t.Fatal(err)
 	}
 	table := must(e.router.Compile(cfg, must(cfg.ReadSecrets())))
+	e.router.Measure(table, cfg, e.engine.Stats().Workers)
 	e.table.Store(table)
 	e.router.Activate(table)
 }

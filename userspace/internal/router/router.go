@@ -65,6 +65,7 @@ type Router struct {
 	host     Host
 	pools    *upstream.Pools
 	buckets  func() *limit.Table // made when a configuration first has a limit
+	refusals limit.Refusals
 	hub      *hub.Hub
 	started  time.Time
 	counters [counterShards]counters

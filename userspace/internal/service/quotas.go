@@ -14,6 +14,7 @@ import (
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/ipc"
 	"github.com/cutwater/cutwater/userspace/internal/limit"
+	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
 // quotaBuckets bounds the sources whose rates and strikes are remembered.
@@ -22,11 +23,12 @@ const quotaBuckets = 1 << 16
 // quotas applies firewall.limits to accepted connections. XDP drops most of the excess earlier, but
 // only a completed handshake proves a source, so open connections and bans are reckoned here.
 type quotas struct {
-	tell    func(ipc.Event)
-	current atomic.Pointer[[]quota]
-	buckets func() *limit.Table // made when a configuration first needs it
-	started time.Time
-	refused atomic.Uint64
+	tell     func(ipc.Event)
+	current  atomic.Pointer[[]quota]
+	buckets  func() *limit.Table // made when a configuration first needs it
+	started  time.Time
+	refused  atomic.Uint64
+	refusals limit.Refusals
 
 	seed   maphash.Seed
 	shards [gateShards]usageShard
@@ -95,6 +97,8 @@ func (q *quotas) configure(limits []config.SourceLimit) {
 
 func (q *quotas) exist() bool { return len(*q.current.Load()) > 0 }
 
+func (q *quotas) overLimit() []report.OverLimit { return q.refusals.Recent(time.Since(q.started)) }
+
 // claim charges a new connection to every quota of its port. A claim that is not nil must be released.
 func (q *quotas) claim(source netip.Addr, port uint16, now time.Time) (claimed *claim, admitted bool) {
 	claimed = &claim{source: source}
@@ -122,13 +126,20 @@ func (one *quota) covers(port uint16) bool {
 func (q *quotas) charge(one *quota, claimed *claim, now time.Time) bool {
 	elapsed := now.Sub(q.started)
 	var reached, over bool
+	reason := report.ReasonConnectionRate
 	if one.rate != nil {
 		verdict := one.rate.Take(claimed.source, elapsed)
 		reached, over = verdict.Tight, verdict.Wait > 0
 	}
 	if one.Connections > 0 && (!over || one.Observe) {
 		open := q.open(one, claimed, now)
+		if !over {
+			reason = report.ReasonConnections
+		}
 		reached, over = reached || open >= one.Connections, over || open > one.Connections
+	}
+	if over {
+		q.refusals.Note(claimed.source, one.Name, reason, one.Observe, elapsed)
 	}
 	if one.Observe {
 		return true

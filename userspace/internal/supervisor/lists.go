@@ -3,41 +3,70 @@ package supervisor
 import (
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"os"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cutwater/cutwater/loader/lists"
+	"github.com/cutwater/cutwater/userspace/internal/firewall"
 	"github.com/cutwater/cutwater/userspace/internal/ipc"
 )
 
-// shareLists gives the engine the lists after a feed has changed them. An engine that cannot take them
+// A listsEdition tells one set of lists from another, without keeping either alive.
+type listsEdition struct {
+	table uint64
+	roles firewall.Roles
+}
+
+var editionSeed = maphash.MakeSeed()
+
+func editionOf(table *lists.Table, roles firewall.Roles) listsEdition {
+	return listsEdition{maphash.Bytes(editionSeed, table.Bytes()), roles}
+}
+
+// shareLists gives the engine the lists in force, unless it has them. An engine that cannot take them
 // is replaced.
 func (s *supervisor) shareLists() {
 	s.sharing.Lock()
 	defer s.sharing.Unlock()
 	engine := s.engine.Load()
-	if engine.isLost() {
+	if engine.isLost() || engine.lists == editionOf(s.Lists()) {
 		return
 	}
-	if err := s.sendWithLists(engine, ipc.Command{}); err != nil {
+	if err := s.sendLists(engine); err != nil {
 		s.logger.Error("the engine did not take the new lists", "error", err)
 		engine.retire()
 	}
 }
 
-// sendWithLists adds the lists in force to a command, and returns once the engine has applied both.
-// It needs the sharing mutex.
+// sendWithLists returns once the engine has applied the lists in force, and then the command. They go
+// apart, so that after a failure it is known which lists the engine has. It needs the sharing mutex.
 func (s *supervisor) sendWithLists(engine *engineProcess, command ipc.Command) error {
+	if err := s.sendLists(engine); err != nil {
+		return err
+	}
+	return engine.change(command)
+}
+
+func (s *supervisor) sendLists(engine *engineProcess) error {
 	table, roles := s.Lists()
 	sealed, err := sealedFile("lists", table.Bytes())
 	if err != nil {
 		return err
 	}
 	defer sealed.Close()
-	command.Lists = &ipc.Lists{Table: ipc.Pass(sealed), Roles: roles}
-	_, err = engine.call(command, changeTimeout)
+	if err := engine.change(ipc.Command{Lists: &ipc.Lists{Table: ipc.Pass(sealed), Roles: roles}}); err != nil {
+		return err
+	}
+	engine.lists = editionOf(table, roles)
+	return nil
+}
+
+func (p *engineProcess) change(command ipc.Command) error {
+	_, err := p.call(command, changeTimeout)
 	if errors.Is(err, errEngineSilent) {
-		engine.retire() // it might still apply the command, after we have given up on it
+		p.retire() // it might still apply the command, after we have given up on it
 	}
 	return err
 }

@@ -1,0 +1,16 @@
+package userspace
+
+import (
+	"context"
+
+	"github.com/cutwater/cutwater/userspace/internal/control"
+	"github.com/cutwater/cutwater/userspace/internal/report"
+)
+
+// Overview is one reading of all that `top` shows.
+type Overview = report.Overview
+
+// Overview asks the daemon for a reading, whose cost does not grow with the bans or the traffic.
+func (a Appliance) Overview(ctx context.Context) (Overview, error) {
+	return askDaemon(ctx, a, control.Daemon.Overview)
+}
