@@ -13,7 +13,7 @@ export RAPID_SEED ?= 1
 
 # Debian packages.
 TEST_PACKAGES  := curl ethtool haproxy iproute2 nginx nftables procps prometheus systemd man-db tcpdump tmux zsh fish gcc libc6-dev libibverbs-dev librdmacm-dev
-SLOW_PACKAGES  := logrotate chromium fail2ban testssl.sh
+SLOW_PACKAGES  := git init-system-helpers logrotate chromium fail2ban testssl.sh
 CHECK_PACKAGES := $(TEST_PACKAGES) clang-19 llvm-19 libbpf-dev
 VM_PACKAGES    := qemu-system-x86 busybox-static cpio xz-utils zstd ibverbs-providers ibverbs-utils librdmacm1 rdmacm-utils
 BENCH_PACKAGES := nginx libnginx-mod-stream haproxy h2o nghttp2-client nftables xdp-tools ethtool bpftool iproute2
