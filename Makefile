@@ -54,7 +54,7 @@ check:
 # What test and check leave out.
 test-all: test-packages test-vm
 	scripts/install-packages $(SLOW_PACKAGES)
-	go run ./scripts/runtests -tags slow -run ^TestSlow $(MODULES)
+	go run ./scripts/runtests -tags slow -timeout 40m -run ^TestSlow $(MODULES)
 	go run ./scripts/runtests -race tests
 	scripts/fuzz 3000x
 
