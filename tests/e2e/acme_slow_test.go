@@ -131,7 +131,7 @@ const refusingAll = `
     routes: [{respond: {status: 403}}]
 `
 
-func TestSlowACMEByHTTPChallengeOutlivesReloadRestartAndUser(t *testing.T) {
+func TestSlowACMEByHTTPChallengeOutlivesReloadUpgradeRestartAndUser(t *testing.T) {
 	t.Parallel()
 	issuer := startPebble(t, 90*24*60*60)
 	listeners := "listeners:" + refusingAll + fmt.Sprintf(certified, unvalidated, "{acme: "+issuer.yaml+"}")
@@ -148,6 +148,15 @@ func TestSlowACMEByHTTPChallengeOutlivesReloadRestartAndUser(t *testing.T) {
 	}
 	appliance.Do("reload")
 	wantSame("a reload")
+	stop := repeat(t, func() error {
+		if got := issuer.served(unvalidated); got != serial {
+			return fmt.Errorf("during an upgrade the serial number is %q, want %s", got, serial)
+		}
+		return nil
+	})
+	appliance.Do("upgrade")
+	awaitOneEngine(t, appliance)
+	stop()
 	if issued := strings.Count(issuer.Stop(syscall.SIGKILL).Stdout, "Issued certificate"); issued != 1 {
 		t.Errorf("Pebble issued %d certificates, want 1", issued)
 	}
@@ -198,6 +207,9 @@ func TestSlowACMERenewsAndKeepsTheOldCertificateWhenTheIssuerIsDown(t *testing.T
 	t.Parallel()
 	issuer := startPebble(t, 18)
 	appliance := issuer.host.Cutwater("listeners:"+refusingAll+certified, validatedTLS, "{acme: "+issuer.yaml+"}")
+	issuer.awaitOther(t, validatedTLS, "")
+	appliance.Do("upgrade") // so it is a later engine that renews
+	awaitOneEngine(t, appliance)
 	renewed := issuer.awaitOther(t, validatedTLS, issuer.awaitOther(t, validatedTLS, ""))
 	issuer.Stop(syscall.SIGKILL)
 	rig.Eventually(t, "a warning", func() bool { return strings.Contains(warningsCoded(appliance, "acme_failed"), "the old one serves") })

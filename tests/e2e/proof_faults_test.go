@@ -82,6 +82,7 @@ func TestFullDiskWarnsAndServiceGoesOn(t *testing.T) {
 	awaitWarning(t, appliance, "access_log", disk+"/log", noSpace)
 	wantFailure(t, appliance.Try("ban", ipv4.client.String()), 1, "will not survive a restart", noSpace)
 	awaitWarning(t, appliance, "journal_unwritable", appliance.StateDir, noSpace)
+	wantFailure(t, appliance.Try("upgrade"), 1, "would lose the latest bans", noSpace)
 	wantDropped(t, appliance, e.client, e.port(80))
 	feed.publish(stranger, otherStranger)
 	appliance.Do("feeds", "refresh")

@@ -104,6 +104,26 @@ func TestReloadThatReplacesTheEngineLosesNoRequestAndNoCounter(t *testing.T) {
 	rig.Eventually(t, fmt.Sprint("stats to count ", sent, " requests"), func() bool { return appliance.Stats().HTTP.Requests == sent })
 }
 
+func TestFailedReloadOfTheEngineCostsTheNextOneNoCounter(t *testing.T) {
+	t.Parallel()
+	host, address := rig.Loopback(t), rig.FreeAddress()
+	const base = "engine: {driver: %s}\nlisteners:\n" + responding
+	appliance := host.Cutwater(base, "auto", address, "hello")
+
+	// A file in the place of ACME's folder fails the reload at its last step.
+	rig.WriteFile(t, appliance.StateDir, "acme-v1", "")
+	appliance.Configure(base+`  - {address: "%s", tls: {acme: {email: ops@app.test, directory: "https://%s/dir"}}, routes: [{host: app.test, respond: {status: 200}}]}`,
+		"epoll", address, "hello", rig.FreeAddress(), rig.FreeAddress())
+	wantFailure(t, appliance.Try("reload"), 1, "folder for ACME")
+
+	wantBodyOn(t, host.Connect(address, nil), "hello") // the connection keeps this engine draining
+	appliance.Configure(base, "epoll", address, "hello")
+	appliance.Do("reload")
+	if counted := appliance.Stats().HTTP.Requests; counted != 1 {
+		t.Errorf("stats counts %d requests, want 1", counted)
+	}
+}
+
 func TestReloadChangesInterfacesModesAndTheBanTableAndKeepsTheirCounters(t *testing.T) {
 	t.Parallel()
 	e := newEdge(t, ipv4)

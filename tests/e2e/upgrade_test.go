@@ -1,10 +1,12 @@
 package e2e_test
 
 import (
+	"bufio"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -169,6 +171,47 @@ func TestMetricsAndTheAccessLogGoOnAcrossUpgrade(t *testing.T) {
 	if lines, err := os.ReadFile(log); err != nil || strings.Count(string(lines), "\n") != 2*upgrades {
 		t.Errorf("want %d lines, got %s, %v", 2*upgrades, lines, err)
 	}
+}
+
+func TestUpgradeKeepsAUnixListener(t *testing.T) {
+	eachDriver(t, func(t *testing.T, driver string) {
+		socket := filepath.Join(rig.TempDir(t), "web.sock")
+		appliance := rig.Loopback(t).Cutwater("engine: {driver: %s}\nlisteners:\n"+responding, driver, "unix:"+socket, "hello")
+		stop := repeat(t, func() error {
+			conn, err := net.Dial("unix", socket)
+			if err != nil {
+				return err
+			}
+			defer conn.Close()
+			return check("hello")((&rig.Conn{Conn: conn, Reader: bufio.NewReader(conn)}).Get("/"))
+		})
+		appliance.Do("upgrade")
+		awaitOneEngine(t, appliance)
+		stop()
+		appliance.Daemon.Stop(syscall.SIGTERM)
+		if _, err := os.Stat(socket); !os.IsNotExist(err) {
+			t.Errorf("the socket's file outlives the daemon (error: %v)", err)
+		}
+	})
+}
+
+func TestUpgradeKeepsFeedsInForceAndFollowsThem(t *testing.T) {
+	t.Parallel()
+	e := newEdge(t, ipv4)
+	server, file := newFeedServer(t, e.server, ipv4.client), newListFile(t, stranger)
+	appliance := e.server.Cutwater(filtering+`firewall: {feeds: [{name: far, source: "%s"}, {name: near, source: "%s"}]}`, server.URL, file.path)
+	awaitVerdict(t, appliance, ipv4.client, "drop")
+	server.publish("<html>Try again later</html>") // so only the stored copy has the client
+	stop := repeat(t, func() error { return silence(e.client, e.port(80)) })
+	appliance.Do("upgrade")
+	stop()
+	wantBody(t, e.bystander, e.port(80), "hello")
+
+	file.replace(stranger, ipv4.bystander)
+	awaitVerdict(t, appliance, ipv4.bystander, "drop")
+	server.publish(otherStranger)
+	appliance.Do("feeds", "refresh", "far")
+	wantBody(t, e.client, e.port(80), "hello")
 }
 
 func TestSessionsResumeAcrossUpgrade(t *testing.T) {

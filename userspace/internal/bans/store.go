@@ -85,6 +85,13 @@ func (s *Store) Close() error {
 	return s.save(false)
 }
 
+// Save returns once every change so far is on disk.
+func (s *Store) Save() error {
+	s.disk.Lock()
+	defer s.disk.Unlock()
+	return s.save(false)
+}
+
 // EnforceIn makes the kernel's bans equal to the store's, and keeps them so.
 // With nil it lets go of the kernel.
 func (s *Store) EnforceIn(kernel Kernel) error {

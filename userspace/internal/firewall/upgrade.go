@@ -20,6 +20,9 @@ func (f *Firewall) Rehearse(c *config.Config) error {
 	})
 }
 
+// SaveBans returns once the journal, from which a successor takes its bans, is up to date.
+func (f *Firewall) SaveBans() error { return f.store.Save() }
+
 // KeepAttachments makes the next Apply attach and detach nothing, so that an operator's
 // `attach` and `detach` outlast an upgrade.
 func (f *Firewall) KeepAttachments() {

@@ -125,6 +125,7 @@ func (s *supervisor) deploy(next *deployment) (err error) {
 	s.drains.follow(next.config)
 	s.Balancers().Watch()
 	if serving != nil && serving != engine {
+		s.tallies.refresh(serving)
 		serving.yield()
 	}
 	previous.sockets.closeExcept(next.sockets)
@@ -176,10 +177,7 @@ func (s *supervisor) startEngine(settings config.Engine) (*engineProcess, error)
 	s.engines = append(slices.DeleteFunc(s.engines, (*engineProcess).hasExited), engine)
 	go func() {
 		engine.receive(s.hearing(engine))
-		select {
-		case s.engineLost <- struct{}{}:
-		default:
-		}
+		s.suspectEngine()
 	}()
 	if err := engine.mirror.start(s.Firewall); err != nil {
 		engine.retire()
@@ -219,5 +217,14 @@ func (s *supervisor) configure(engine *engineProcess, d *deployment) error {
 		return err
 	}
 	s.engine.Store(engine)
+	s.suspectEngine() // its end would have gone unheeded until now
 	return nil
+}
+
+// suspectEngine has supervise look whether the serving engine is lost.
+func (s *supervisor) suspectEngine() {
+	select {
+	case s.engineLost <- struct{}{}:
+	default:
+	}
 }

@@ -55,7 +55,7 @@ type supervisor struct {
 	workerSteering atomic.Pointer[workerSteering]
 	// probation is nil unless a change awaits confirmation or rollback. Changing it takes changing.
 	probation atomic.Pointer[probation]
-	// engineLost gets a token whenever the link to any engine ends.
+	// engineLost gets a token whenever the serving engine may be lost.
 	engineLost   chan struct{}
 	reloadFailed atomic.Bool
 

@@ -19,7 +19,7 @@ type tallies struct {
 }
 
 // follow notes the counters of an engine that is about to be replaced, and has it send its final ones
-// when it ends. They come by a pipe, since a draining engine has no link. A failure costs only counts.
+// when it ends. They come by a pipe, which outlasts the link. A failure costs only counts.
 func (t *tallies) follow(engine *engineProcess) {
 	t.mutex.Lock()
 	followed := t.draining[engine] != nil // by a reload that then failed
@@ -44,6 +44,16 @@ func (t *tallies) follow(engine *engineProcess) {
 	}
 	t.draining[engine] = answer.Report
 	go t.awaitFinal(engine, ours)
+}
+
+// refresh is for the last moment before a followed engine yields, since it has served on meanwhile.
+func (t *tallies) refresh(engine *engineProcess) {
+	counted, err := engine.report()
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	if err == nil && t.draining[engine] != nil {
+		t.draining[engine] = counted
+	}
 }
 
 func (t *tallies) awaitFinal(engine *engineProcess, pipe *os.File) {

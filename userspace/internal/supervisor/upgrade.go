@@ -74,6 +74,9 @@ func (s *supervisor) prepareUpgrade() (*handover, error) {
 		}
 		return nil, fmt.Errorf("%w\nthe old version still serves", err)
 	}
+	if err := s.SaveBans(); err != nil {
+		return nil, fmt.Errorf("an upgrade would lose the latest bans and unbans: %w", err)
+	}
 	if err := s.gatherDescriptors(h); err != nil {
 		h.close()
 		return nil, fmt.Errorf("cannot hand over: %w", err)
