@@ -93,6 +93,28 @@ func TestFailedReloadChangesNothing(t *testing.T) {
 	}
 }
 
+func TestFailedReloadThatAddsSocketsLosesNoConnection(t *testing.T) {
+	eachDriver(t, func(t *testing.T, driver string) {
+		host, address := rig.Loopback(t), rig.FreeAddress()
+		taken := host.Listen(rig.FreeAddress()).Addr().String()
+		const base = "engine: {driver: %s, workers: %d}\nlisteners:\n" + responding
+		appliance := host.Cutwater(base, driver, 1, address, "hello")
+		stop := repeat(t, func() error { return check("hello")(host.Get(address, "/")) })
+
+		// The supervisor finds the first fault, and the engine the second.
+		for _, unusable := range []string{taken, "rdma://198.18.0.9:7471"} {
+			appliance.Configure(base+responding, driver, 4, address, "hello", unusable, "never")
+			wantFailure(t, appliance.Try("reload"), 1, appliance.ConfigFile+":4")
+		}
+		appliance.Configure(base, driver, 4, address, "hello")
+		appliance.Do("reload")
+		for range 40 { // enough to reach every socket
+			wantBody(t, host, address, "hello")
+		}
+		stop()
+	})
+}
+
 func TestReloadThatCannotAttachChangesNothing(t *testing.T) {
 	t.Parallel()
 	e := newEdge(t, ipv4)

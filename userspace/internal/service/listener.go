@@ -3,6 +3,7 @@ package service
 import (
 	"os"
 	"runtime/debug"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/engine"
 	"github.com/cutwater/cutwater/userspace/internal/fabric"
+	"github.com/cutwater/cutwater/userspace/internal/ipc"
 	"github.com/cutwater/cutwater/userspace/internal/rpcproxy"
 )
 
@@ -23,7 +25,7 @@ type listener struct {
 	// It has either sockets or rdma.
 	sockets *engine.Listener
 	rdma    *fabric.Listener
-	adopted int // how many of the address's sockets it has
+	adopted []os.FileInfo // which sockets it has
 	web     atomic.Pointer[webServers]
 	rpc     rpcproxy.Server
 	site    atomic.Pointer[site]
@@ -35,26 +37,32 @@ func (s *service) newListener() *listener {
 	return l
 }
 
-func (s *service) listenOn(files []*os.File) (*listener, error) {
-	sockets, err := s.engine.Adopt(files...)
-	if err != nil {
-		return nil, err
+// adopt takes those sockets that are new to it. Their number would not tell, since it keeps those of a
+// reload that then failed, and the next reload brings others.
+func (l *listener) adopt(files []*os.File) (err error) {
+	var gained []*os.File
+	adopted := l.adopted
+	for _, file := range files {
+		identity, err := file.Stat()
+		if err != nil {
+			return err
+		}
+		if !slices.ContainsFunc(adopted, func(held os.FileInfo) bool { return os.SameFile(held, identity) }) {
+			gained, adopted = append(gained, file), append(adopted, identity)
+		}
 	}
-	l := s.newListener()
-	l.sockets, l.adopted = sockets, len(files)
-	return l, nil
-}
-
-// adopt takes the sockets that the address has gained.
-func (l *listener) adopt(files []*os.File) error {
-	if len(files) <= l.adopted {
-		return nil
-	}
-	if err := l.sockets.Add(files[l.adopted:]...); err != nil {
+	if err := ipc.Listen(gained...); err != nil || len(gained) == 0 {
 		return err
 	}
-	l.adopted = len(files)
-	return nil
+	if l.sockets == nil {
+		l.sockets, err = l.service.engine.Adopt(gained...)
+	} else {
+		err = l.sockets.Add(gained...)
+	}
+	if err == nil {
+		l.adopted = adopted
+	}
+	return err
 }
 
 // serve switches to a site, and starts accepting if it is the first. If the address no longer speaks

@@ -29,6 +29,9 @@ func adoptMetricsSockets(snapshot *ipc.Snapshot) (metrics.Listeners, error) {
 	var sockets []*os.File
 	for _, descriptor := range snapshot.Sockets[address] {
 		socket, err := descriptor.File()
+		if err == nil {
+			err = ipc.Listen(socket)
+		}
 		if err != nil {
 			return nil, err
 		}

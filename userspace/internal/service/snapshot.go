@@ -34,9 +34,10 @@ func (s *service) apply(snapshot *ipc.Snapshot) error {
 	if err != nil {
 		return err
 	}
-	listeners, err := s.adoptSockets(snapshot)
+	listeners := map[config.Address]*listener{}
+	err = s.openRDMA(snapshot.Config.Listeners, listeners)
 	if err == nil {
-		err = s.openRDMA(snapshot.Config.Listeners, listeners)
+		err = s.adoptSockets(snapshot, listeners) // late, since a listener cannot give a socket back
 	}
 	if err == nil {
 		err = s.engine.Resize(snapshot.Workers)
@@ -92,10 +93,8 @@ func (s *service) startEngine(snapshot *ipc.Snapshot) (err error) {
 	return nil
 }
 
-// adoptSockets returns a listener for each address of the snapshot, also when it fails part way. New
-// listeners accept nothing yet.
-func (s *service) adoptSockets(snapshot *ipc.Snapshot) (map[config.Address]*listener, error) {
-	listeners := map[config.Address]*listener{}
+// adoptSockets adds a listener for each address of the snapshot. New listeners accept nothing yet.
+func (s *service) adoptSockets(snapshot *ipc.Snapshot, listeners map[config.Address]*listener) error {
 	for address, descriptors := range snapshot.Sockets {
 		if address == snapshot.Config.Metrics.Address {
 			continue
@@ -104,21 +103,19 @@ func (s *service) adoptSockets(snapshot *ipc.Snapshot) (map[config.Address]*list
 		var err error
 		for i, descriptor := range descriptors {
 			if files[i], err = descriptor.File(); err != nil {
-				return listeners, err
+				return err
 			}
 		}
 		l := s.listeners[address]
 		if l == nil {
-			l, err = s.listenOn(files)
-		} else {
-			err = l.adopt(files)
+			l = s.newListener()
 		}
-		if err != nil {
-			return listeners, fmt.Errorf("cannot accept on %s: %w", address, err)
+		if err := l.adopt(files); err != nil {
+			return fmt.Errorf("cannot accept on %s: %w", address, err)
 		}
 		listeners[address] = l
 	}
-	return listeners, nil
+	return nil
 }
 
 func closeListenersExcept(listeners, kept map[config.Address]*listener) {

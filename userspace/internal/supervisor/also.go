@@ -9,6 +9,7 @@ import (
 	"github.com/cutwater/cutwater/loader"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/firewall"
+	"github.com/cutwater/cutwater/userspace/internal/ipc"
 	"github.com/cutwater/cutwater/userspace/internal/shadow"
 )
 
@@ -49,7 +50,11 @@ func (a *alsoSteering) stage(next, previous *deployment) (err error) {
 	}
 	var claims []loader.Claim
 	for _, claim := range next.config.Steered() {
-		claims = append(claims, loader.Claim{Destination: firewall.SteeredTo(claim), Socket: next.sockets[claim.Via][0]})
+		socket := next.sockets[claim.Via][0]
+		if err := ipc.Listen(socket); err != nil { // the kernel steers to no other
+			return fmt.Errorf("%s: also: %w", claim.Position, err)
+		}
+		claims = append(claims, loader.Claim{Destination: firewall.SteeredTo(claim), Socket: socket})
 	}
 	if err := a.lookup.Stage(claims); err != nil {
 		return fmt.Errorf("%s: also: %w", written[len(written)-1].Position, err)

@@ -14,21 +14,19 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cutwater/cutwater/userspace/internal/config"
+	"github.com/cutwater/cutwater/userspace/internal/ipc"
 )
 
-const (
-	// backlog is cut down by the kernel to net.core.somaxconn.
-	backlog = 65535
-	// addressPatience covers the moment that a killed supervisor's engine takes to let its sockets go.
-	addressPatience = time.Second
-)
+// addressPatience covers the moment that a killed supervisor's engine takes to let its sockets go.
+const addressPatience = time.Second
 
 // A socketSet holds each address's listening sockets. The supervisor keeps them open, so that
 // connections queue while no engine accepts.
 type socketSet map[config.Address][]*os.File
 
 // extend returns the sockets that the listeners need, reusing those of s, which it leaves unchanged.
-// An address never loses a socket: closing one resets the connections in its queue.
+// An address never loses a socket: closing one resets the connections in its queue. For that reason a
+// socket that would take connections from s is only bound, until the engine accepts on it.
 func (s socketSet) extend(listeners []config.Listener, workers int) (socketSet, error) {
 	next := socketSet{}
 	for _, listener := range listeners {
@@ -41,13 +39,19 @@ func (s socketSet) extend(listeners []config.Listener, workers int) (socketSet, 
 			if address.Network == "unix" {
 				wanted = 1
 			}
+			served := s.overlaps(address)
 			for len(next[address]) < wanted {
-				socket, err := listenPatiently(address, len(next[address]) == 0 && !s.overlaps(address))
+				socket, err := bindPatiently(address, len(next[address]) == 0 && !served)
+				if err == nil {
+					next[address] = append(next[address], socket)
+				}
+				if err == nil && !served {
+					err = ipc.Listen(socket)
+				}
 				if err != nil {
 					next.closeExcept(s)
 					return nil, fmt.Errorf("%s: cannot listen on %s: %w", listener.Position, address, explainListenError(err))
 				}
-				next[address] = append(next[address], socket)
 			}
 		}
 	}
@@ -88,20 +92,20 @@ func isSocketFile(address config.Address) bool {
 	return address.Network == "unix" && !strings.HasPrefix(address.Address, "@")
 }
 
-func listenPatiently(address config.Address, exclusive bool) (*os.File, error) {
+func bindPatiently(address config.Address, exclusive bool) (*os.File, error) {
 	for deadline := time.Now().Add(addressPatience); ; time.Sleep(20 * time.Millisecond) {
-		socket, err := listen(address, exclusive)
+		socket, err := bind(address, exclusive)
 		if !errors.Is(err, unix.EADDRINUSE) || time.Now().After(deadline) {
 			return socket, err
 		}
 	}
 }
 
-func listen(address config.Address, exclusive bool) (*os.File, error) {
+func bind(address config.Address, exclusive bool) (*os.File, error) {
 	family, place := socketAddress(address)
 	fd, err := unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
 	if errors.Is(err, unix.EAFNOSUPPORT) && address.Network == "tcp" {
-		return listen(config.Address{Network: "tcp4", Address: "0.0.0.0" + address.Address}, exclusive)
+		return bind(config.Address{Network: "tcp4", Address: "0.0.0.0" + address.Address}, exclusive)
 	}
 	if err != nil {
 		return nil, err
@@ -110,9 +114,6 @@ func listen(address config.Address, exclusive bool) (*os.File, error) {
 		err = bindUnix(fd, address, place)
 	} else {
 		err = bindTCP(fd, address, place, exclusive)
-	}
-	if err == nil {
-		err = unix.Listen(fd, backlog)
 	}
 	if err != nil {
 		unix.Close(fd)

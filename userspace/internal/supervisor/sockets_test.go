@@ -88,7 +88,7 @@ func TestOnlyAStaleSocketFileIsReplaced(t *testing.T) {
 		t.Fatal(err)
 	}
 	for address, replaced := range map[config.Address]bool{stale: true, live: false, precious: false} {
-		socket, err := listen(address, true)
+		socket, err := bind(address, true)
 		if (err == nil) != replaced {
 			t.Errorf("%s: %v", address, err)
 		}
