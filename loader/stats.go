@@ -191,6 +191,12 @@ func (d *Datapath) forgetTraffic() error {
 	return err
 }
 
+// mapTypeNames are the kernel's, as bpftool prints them.
+var mapTypeNames = map[ebpf.MapType]string{
+	ebpf.Array: "array", ebpf.PerCPUArray: "percpu_array", ebpf.Hash: "hash", ebpf.PerCPUHash: "percpu_hash",
+	ebpf.LRUHash: "lru_hash", ebpf.LPMTrie: "lpm_trie", ebpf.RingBuf: "ringbuf",
+}
+
 func (g *generation) measureMaps() (measured []MapStats, err error) {
 	for _, name := range allMaps {
 		m := g.maps[name]
@@ -198,7 +204,7 @@ func (g *generation) measureMaps() (measured []MapStats, err error) {
 		if err != nil {
 			return nil, err
 		}
-		stats := MapStats{Name: name, Type: m.Type().String(), Entries: int(m.MaxEntries()), Capacity: int(m.MaxEntries())}
+		stats := MapStats{Name: name, Type: mapTypeNames[m.Type()], Entries: int(m.MaxEntries()), Capacity: int(m.MaxEntries())}
 		stats.Bytes, _ = info.Memlock()
 		switch name {
 		case xdpMapBans, xdpMapBanRanges:

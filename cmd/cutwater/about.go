@@ -3,6 +3,7 @@ package main
 import (
 	"os/signal"
 	"runtime"
+	"slices"
 	"syscall"
 
 	"github.com/urfave/cli/v2"
@@ -23,7 +24,7 @@ func aboutCommands() []*cli.Command {
 	}, {
 		Name:      "help",
 		Usage:     "list the commands, or explain one",
-		ArgsUsage: "[COMMAND]",
+		ArgsUsage: "[COMMAND] [SUBCOMMAND]",
 		Action:    help,
 	}, manualCommand()}
 }
@@ -50,5 +51,9 @@ func help(c *cli.Context) error {
 	if !c.Args().Present() {
 		return cli.ShowAppHelp(c)
 	}
-	return newApp().RunContext(c.Context, []string{c.App.Name, "--", c.Args().First(), "--help"})
+	// A second word that is no subcommand would be an operand, and the command would run.
+	if command, second := c.App.Command(c.Args().First()), c.Args().Get(1); c.NArg() > 1 && (command == nil || command.Command(second) == nil) {
+		return misuse(c, "unexpected argument %q", second)
+	}
+	return newApp().RunContext(c.Context, slices.Concat([]string{c.App.Name, "--"}, c.Args().Slice(), []string{"--help"}))
 }

@@ -154,6 +154,12 @@ func offerFor(app *cli.App, placeholder string) offer {
 		return offerWords(processes...)
 	case "KIND":
 		return offerWords(profileKinds()...)
+	case "FORMAT":
+		return offerWords("text", "json")
+	case "LEVEL":
+		return offerWords("debug", "info", "warn", "error")
+	case "PROTOCOL":
+		return offerWords("tcp", "udp", "icmp")
 	case "REASON":
 		return offerWords(loader.DropReasons()...)
 	case "NIC":

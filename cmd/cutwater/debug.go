@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -43,7 +44,7 @@ func debugCommand() *cli.Command {
 			Flags: []cli.Flag{
 				process(),
 				&cli.StringFlag{Name: "for", Usage: "with cpu, block and mutex: watch for `DURATION`", DefaultText: defaultProfileTime.String()},
-				&cli.StringFlag{Name: "write", Aliases: []string{"w"}, Usage: "write to `FILE`, or with - to standard output"},
+				&cli.StringFlag{Name: "write", Aliases: []string{"w"}, Usage: "write to `FILE`", DefaultText: "standard output, unless that is a terminal"},
 			},
 			Action: debugProfile,
 		}},
@@ -77,9 +78,12 @@ func debugProfile(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	path := c.String("write")
-	if path == "" || path == "-" && isTerminal(os.Stdout) {
+	path := cmp.Or(c.String("write"), "-")
+	if path == "-" && isTerminal(os.Stdout) {
 		return misuse(c, "a profile is not for a terminal: name a file with -w")
+	}
+	if _, err := os.Stat(filepath.Dir(path)); err != nil { // now, and not after minutes of watching
+		return err
 	}
 	// The profile comes first, so that a failure leaves an existing file alone.
 	profile, err := appliance(c).Profile(c.Context, request)

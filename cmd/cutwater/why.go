@@ -19,7 +19,7 @@ func whyCommand() *cli.Command {
 			&cli.StringFlag{Name: "to", Usage: "the destination `ADDR`", DefaultText: "the first listener's"},
 			&cli.StringFlag{Name: "port", Usage: "the destination port `N`", DefaultText: "the first listener's"},
 			&cli.StringFlag{Name: "source-port", Usage: "the source port `N`"},
-			&cli.StringFlag{Name: "protocol", Usage: "the protocol's `NAME` (tcp, udp, icmp) or number", DefaultText: "tcp"},
+			&cli.StringFlag{Name: "protocol", Usage: "the `PROTOCOL`: tcp, udp, icmp or a number", DefaultText: "tcp"},
 			&cli.StringFlag{Name: "interface", Usage: "the `NIC` that it arrives on", DefaultText: "the first of interfaces"},
 			jsonFlag(),
 		},

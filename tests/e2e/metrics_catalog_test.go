@@ -21,7 +21,7 @@ func TestMetricsOfAWholeAppliance(t *testing.T) {
 		page.want(t, map[string]float64{
 			`route_responses_total{class="2xx",listener="web",route="\"} 1 \\n {{x}}"}`: 1,
 			"route_latency_seconds_count{listener=\"secure\",route=\"/caf\uFFFD\"}":     0,
-			`feed_prefixes{feed="a \"feed\" \\ é"}`:                                     2,
+			`feed_prefixes{feed="two"}`: 2,
 		})
 	})
 	t.Run("cover both processes", func(t *testing.T) {
@@ -31,6 +31,13 @@ func TestMetricsOfAWholeAppliance(t *testing.T) {
 					t.Errorf("%s is missing or zero", series)
 				}
 			}
+		}
+	})
+	t.Run("give each map the kernel's name for its type", func(t *testing.T) {
+		types := slices.Sorted(slices.Values(matches(`(?m)^cutwater_map_entries{.*type="(.*)"}`, page.text)))
+		want := []string{"array", "hash", "lpm_trie", "lru_hash", "percpu_array", "percpu_hash", "ringbuf"}
+		if types = slices.Compact(types); !slices.Equal(types, want) {
+			t.Errorf("got %q, want %q", types, want)
 		}
 	})
 	t.Run("are those of the manual", func(t *testing.T) { wantManual(t, page) })

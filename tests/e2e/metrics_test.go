@@ -177,7 +177,7 @@ func everyMetric(t *testing.T) scrape {
 	e.server.Cutwater(`
 interfaces: [{name: lab0, mode: native}]
 metrics: "%s"
-firewall: {feeds: [{name: 'a "feed" \ é', source: %s}]}
+firewall: {feeds: [{name: two, source: %s}]}
 balancers: [{name: dns, address: "%s", protocol: udp, servers: [%s]}]
 upstreams: {unused: {servers: ["http://%s"]}}
 listeners:

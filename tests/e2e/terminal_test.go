@@ -25,7 +25,7 @@ func openTerminal(t *testing.T, commandLine ...string) terminal {
 	t.Helper()
 	dir := rig.TempDir(t)
 	term := terminal{t, filepath.Join(dir, "tmux")}
-	settings := rig.WriteFile(t, dir, "tmux.conf", "set -g status off\nset -g remain-on-exit on\n")
+	settings := rig.WriteFile(t, dir, "tmux.conf", "set -g status off\n")
 	rig.Loopback(t).Start(rig.Program(t, "tmux"), "-D", "-u", "-S", term.socket, "-f", settings)
 	rig.Eventually(t, "tmux to listen", func() bool { return term.try("list-sessions").Status == 0 })
 	term.do(append([]string{"new-session", "-d", "-x", "80", "-y", "24", "-c", dir}, commandLine...)...)

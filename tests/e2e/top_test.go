@@ -52,7 +52,9 @@ func TestTopFollowsTheDaemonAndTheTerminal(t *testing.T) {
 	host, address := rig.Loopback(t), rig.FreeAddress()
 	appliance := host.Install()
 	appliance.Configure(proxying, address, host.Serve(hello))
-	term := openTerminal(t, append([]string{"env", "NO_COLOR="}, appliance.CommandLine("top")...)...)
+	// The shell gives the status, since tmux 3.3 can miss a child's exit.
+	const script = `echo "main screen"; NO_COLOR= "$@"; echo "status $?"; read -r line`
+	term := openTerminal(t, append([]string{"sh", "-c", script, "sh"}, appliance.CommandLine("top")...)...)
 	term.await("waiting for the daemon", "cutwater is not running")
 
 	appliance.Start()
@@ -75,9 +77,7 @@ func TestTopFollowsTheDaemonAndTheTerminal(t *testing.T) {
 	appliance.Start()
 	term.await("ready", "198.18.0.9")
 	term.press("q")
-	rig.Eventually(t, "top to exit with 0, on the main screen", func() bool {
-		return term.do("display-message", "-p", "#{pane_dead_status} #{alternate_on}") == "0 0\n"
-	})
+	term.await("main screen", "status 0")
 }
 
 func TestTopWorksOnATerminalThatNeverAnswersAndObeysNoColor(t *testing.T) {

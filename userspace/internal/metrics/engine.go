@@ -82,8 +82,8 @@ func (p page) hub(h *report.HubStats) {
 	p.gauge("hub_channels", "Channels with subscribers or history.")(float64(h.Channels))
 	p.gauge("hub_subscribers", "Subscribers of all channels.")(float64(h.Subscribers))
 	p.gauge("hub_history_bytes", "Memory that holds the channels' history.")(float64(h.HistoryBytes))
-	p.counter("hub_published_total", "Messages published.")(float64(h.Published))
-	p.counter("hub_dropped_total", "Subscribers that were dropped for being too slow.")(float64(h.Dropped))
+	p.counter("hub_messages_published_total", "Messages published.")(float64(h.Published))
+	p.counter("hub_subscribers_dropped_total", "Subscribers that were dropped for being too slow.")(float64(h.Dropped))
 }
 
 func (p page) tcp(t *report.TCPStats) {

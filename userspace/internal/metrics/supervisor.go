@@ -63,7 +63,7 @@ func (p page) packets(stats *report.Stats) {
 		"forwarded": stats.Packets.Forwarded, "answered": stats.Packets.Answered,
 	})
 	p.counter("drops_total", "Packets that the XDP program dropped.", "reason").each(stats.Drops)
-	p.counter("observed_total", "Packets that would have been dropped but for observe mode.", "reason").each(stats.Observed)
+	p.counter("observed_drops_total", "Packets that would have been dropped but for observe mode.", "reason").each(stats.Observed)
 
 	hits := p.counter("hits_total", "Packets that a list, rule or limit decided.", "kind", "name")
 	for _, hit := range stats.Hits {
