@@ -1,6 +1,7 @@
 package loader
 
 import (
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -30,6 +31,7 @@ func kernelTypes() *btf.Cache {
 
 func forgetKernelTypes() {
 	recentTypes.Lock()
-	defer recentTypes.Unlock()
 	recentTypes.cache = nil
+	recentTypes.Unlock()
+	debug.FreeOSMemory() // an idle process would keep them for minutes
 }
