@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -109,6 +111,32 @@ func TestUnconfirmedLockOutIsRolledBackAndStaysSoAfterAStart(t *testing.T) {
 		wantRolledBack(t, appliance)
 		rig.Must(t, e.client.Knock(e.port(22), rig.Patience))
 	})
+}
+
+func TestUnconfirmedLockOutThatFailsHalfWayIsStillRolledBack(t *testing.T) {
+	t.Parallel()
+	e := newEdge(t, ipv4)
+	e.server.Listen(":22")
+	appliance := e.server.Cutwater(filtering)
+	supervisor, engine := appliance.Daemon.PID, appliance.Status().Engine.PID
+
+	// A stopped engine holds the reload up once the firewall has changed.
+	rig.Must(t, syscall.Kill(engine, syscall.SIGSTOP))
+	appliance.Configure(lockedOut)
+	result := make(chan rig.Result, 1)
+	go func() { result <- appliance.Try("reload", "--confirm-within", "1h") }()
+	rig.Eventually(t, "the lock-out", func() bool { return silence(e.client, e.port(22)) == nil && appliance.Stats().Drops["rule"] > 0 })
+	appliance.Try("status") // It waits for the firewall's change to end.
+
+	// The reload now fails, and with no descriptors so does its way back.
+	var ample unix.Rlimit
+	rig.Must(t, unix.Prlimit(supervisor, unix.RLIMIT_NOFILE, nil, &ample))
+	rig.Must(t, unix.Prlimit(supervisor, unix.RLIMIT_NOFILE, &unix.Rlimit{Max: ample.Max}, nil))
+	rig.Must(t, syscall.Kill(engine, syscall.SIGKILL))
+	wantFailure(t, <-result, 1, "too many open files")
+	rig.Must(t, unix.Prlimit(supervisor, unix.RLIMIT_NOFILE, &ample, nil))
+
+	rig.Eventually(t, "the rollback", func() bool { return e.client.Knock(e.port(22), 100*time.Millisecond) == nil })
 }
 
 func TestUnconfirmedProgramIsNotLeftPinnedByAStopOrPutBackByAttach(t *testing.T) {

@@ -56,8 +56,12 @@ func (s *supervisor) try(next *deployment, within time.Duration) error {
 		return err
 	}
 	if err := s.deploy(next); err != nil {
-		if earlier == nil {
+		switch {
+		case earlier != nil: // its rollback is still to come
+		case s.Enforces(begun.confirmed.config):
 			s.EndTrial()
+		default: // the firewall changed, and could not be put back
+			s.rollBackAfter(0, &probation{begun.confirmed, time.Now(), err})
 		}
 		return err
 	}
