@@ -115,6 +115,21 @@ func TestFailedReloadThatAddsSocketsLosesNoConnection(t *testing.T) {
 	})
 }
 
+func TestReloadNarrowsAnAddressAndAddsWorkersToTheMetrics(t *testing.T) {
+	t.Parallel()
+	e := newEdge(t, ipv4)
+	const base = "engine: {workers: %d}\nmetrics: {address: %q}\nlisteners:\n" + responding
+	const metrics = "127.0.0.1:9477"
+	appliance := e.server.Cutwater(base, 1, metrics, ":80", "wide")
+	appliance.Configure(base, 3, metrics, e.port(80), "narrow")
+	appliance.Do("reload")
+	for range 10 {
+		wantBody(t, e.client, e.port(80), "narrow")
+		_, err := bodyOf(e.server.Get(metrics, "/metrics"))
+		rig.Must(t, err)
+	}
+}
+
 func TestReloadThatCannotAttachChangesNothing(t *testing.T) {
 	t.Parallel()
 	e := newEdge(t, ipv4)
