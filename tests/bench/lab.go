@@ -5,6 +5,7 @@ import (
 	"log"
 	"runtime"
 	"strconv"
+	"strings"
 	"sync/atomic"
 
 	"github.com/cutwater/cutwater/tests/internal/rig"
@@ -78,6 +79,13 @@ func (l *lab) Fatalf(format string, arguments ...any) {
 }
 
 // pinned makes the host start programs on the contenders' CPU. All else shares the load's.
-func (l *lab) pinned(host rig.Host) rig.Host {
-	return host.Under("taskset", "--cpu-list", strconv.Itoa(l.serverCPU))
+func (l *lab) pinned(host rig.Host) rig.Host { return l.pinnedTo(1, host) }
+
+// pinnedTo gives them that many CPUs. On a machine with no more, the load shares the last.
+func (l *lab) pinnedTo(count int, host rig.Host) rig.Host {
+	var list []string
+	for _, cpu := range l.cpus[:count] {
+		list = append(list, strconv.Itoa(cpu))
+	}
+	return host.Under("taskset", "--cpu-list", strings.Join(list, ","))
 }

@@ -1,8 +1,6 @@
 package main
 
 import (
-	"bufio"
-	"bytes"
 	"fmt"
 	"strconv"
 	"strings"
@@ -13,10 +11,7 @@ import (
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
-var (
-	smallRequest = []byte(rig.Request("/"))
-	smallBody    = strings.Repeat("x", 128)
-)
+var smallBody = strings.Repeat("x", 128)
 
 // smallOrigin starts an nginx that answers everything with smallBody.
 func smallOrigin(l *lab) (address string) { return smallOriginOn(rig.Loopback(l)) }
@@ -29,28 +24,33 @@ func smallOriginOn(host rig.Host) (address string) {
 }
 
 // connect opens connections that end with the lab, and makes one request on each.
-func connect(l *lab, address string, s site, count int) []*rig.Conn {
+func connect(l *lab, address string, s site, count int) []client {
 	return connectFrom(l, rig.Loopback(l), address, s, count)
 }
 
-func connectFrom(l *lab, host rig.Host, address string, s site, count int) (conns []*rig.Conn) {
-	client := s.client()
-	for range count {
-		conn := host.Connect(address, client)
-		rig.Must(l, conn.SetDeadline(time.Now().Add(rig.Patience)))
-		rig.Must(l, exchange(conn))
-		conns = append(conns, conn)
+func connectFrom(l *lab, host rig.Host, address string, s site, count int) (clients []client) {
+	settings := s.client()
+	for i := range count {
+		c := s.newClient(host.Connect(address, settings), i)
+		rig.Must(l, c.SetDeadline(time.Now().Add(rig.Patience)))
+		rig.Must(l, c.exchange())
+		clients = append(clients, c)
 	}
-	return conns
+	return clients
 }
 
 // drive keeps one request in flight on every connection for that long, and
 // returns the number of replies. Any reply but the expected one fails the lab.
-func drive(l *lab, conns []*rig.Conn, length time.Duration) int64 {
-	for _, conn := range conns {
-		rig.Must(l, conn.SetDeadline(time.Now().Add(length+rig.Patience)))
+func drive(l *lab, clients []client, length time.Duration) int64 {
+	allow(l, clients, length)
+	return repeat(l, clients, length, client.exchange)
+}
+
+// allow sets the deadlines for a slice.
+func allow(l *lab, clients []client, length time.Duration) {
+	for _, c := range clients {
+		rig.Must(l, c.SetDeadline(time.Now().Add(length+rig.Patience)))
 	}
-	return repeat(l, conns, length, exchange)
 }
 
 // repeat has all the clients do a step again and again for that long, and
@@ -85,35 +85,4 @@ var stamps atomic.Uint64
 func stamp(message []byte) []byte {
 	strconv.AppendUint(message[:0], stamps.Add(1), 10)
 	return message
-}
-
-// exchange is far cheaper than net/http, which would leave the contender mostly idle.
-func exchange(conn *rig.Conn) error {
-	if _, err := conn.Write(smallRequest); err != nil {
-		return err
-	}
-	return checkReply(conn.Reader, smallBody)
-}
-
-// checkReply reads a 200 with that body. Whatever followed the body would spoil the next reply.
-func checkReply(reader *bufio.Reader, body string) error {
-	line, err := reader.ReadSlice('\n')
-	if err == nil && !bytes.HasPrefix(line, []byte("HTTP/1.1 200 ")) {
-		return fmt.Errorf("the reply begins %q", line)
-	}
-	for err == nil && string(line) != "\r\n" {
-		line, err = reader.ReadSlice('\n')
-	}
-	if err != nil {
-		return err
-	}
-	got, err := reader.Peek(len(body))
-	if err != nil {
-		return err
-	}
-	if string(got) != body {
-		return fmt.Errorf("the body is %q", got)
-	}
-	_, err = reader.Discard(len(body))
-	return err
 }

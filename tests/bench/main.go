@@ -17,7 +17,7 @@ import (
 )
 
 // rows is the table, top to bottom. Each group has a file.
-var rows = slices.Concat(proxyRows, http2Rows, idleRows, bulkRows, webSocketRows, relayRows, hubRows, rpcRows, banRows, operationRows, workerRows, packetRows, balancerRows, listRows)
+var rows = slices.Concat(proxyRows, http2Rows, connectionRows, bodyRows, rateRows, scaleRows, insideRows, idleRows, bulkRows, webSocketRows, relayRows, hubRows, rpcRows, banRows, operationRows, workerRows, packetRows, balancerRows, listRows)
 
 // settings are the flags.
 type settings struct {
@@ -28,8 +28,9 @@ type settings struct {
 	bulk        uint64
 	driver      string
 	profile     string
+	chart       string
 	prefixes    int
-	serverCPU   int
+	cpus        []int // the contenders' first, the load's last
 	kept        *kept
 }
 
@@ -52,6 +53,7 @@ func main() {
 	flag.IntVar(&s.prefixes, "prefixes", 1_000_000, "prefixes in the large list")
 	flag.StringVar(&s.driver, "driver", "auto", "Cutwater's engine.driver")
 	flag.StringVar(&s.profile, "profile", "", "record Cutwater with perf into this `file`; choose one row")
+	flag.StringVar(&s.chart, "chart", "", "draw the ratios into this SVG `file`")
 	flag.Parse()
 
 	if err := run(s, chosen); err != nil {
@@ -72,7 +74,7 @@ func run(s settings, chosen *regexp.Regexp) error {
 		return err
 	}
 	defer remove()
-	if s.serverCPU, err = divideCPUs(); err != nil {
+	if s.cpus, err = divideCPUs(); err != nil {
 		return err
 	}
 
@@ -92,6 +94,9 @@ func run(s settings, chosen *regexp.Regexp) error {
 	printTable(os.Stdout, results)
 	if len(broken) > 0 {
 		return fmt.Errorf("could not measure %v", broken)
+	}
+	if s.chart != "" {
+		return os.WriteFile(s.chart, chart(results), 0o644)
 	}
 	return nil
 }

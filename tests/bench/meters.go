@@ -15,20 +15,19 @@ import (
 )
 
 // divideCPUs moves this process, and so all that it starts, to the last CPU
-// that it may use, and returns the first for the contenders.
-func divideCPUs() (serverCPU int, err error) {
+// that it may use, and returns them all.
+func divideCPUs() (cpus []int, err error) {
 	var allowed, own unix.CPUSet
 	if err := unix.SchedGetaffinity(0, &allowed); err != nil {
-		return 0, err
+		return nil, err
 	}
-	var cpus []int
 	for cpu := 0; len(cpus) < allowed.Count(); cpu++ {
 		if allowed.IsSet(cpu) {
 			cpus = append(cpus, cpu)
 		}
 	}
 	if len(cpus) < 2 {
-		return 0, errors.New("the benchmark needs two CPUs: one for the contender, one for the load")
+		return nil, errors.New("the benchmark needs two CPUs: one for the contender, one for the load")
 	}
 	own.Set(cpus[len(cpus)-1])
 	runtime.GOMAXPROCS(1)
@@ -36,7 +35,7 @@ func divideCPUs() (serverCPU int, err error) {
 	for _, thread := range threads {
 		err = errors.Join(err, unix.SchedSetaffinity(thread.PID, &own))
 	}
-	return cpus[0], err
+	return cpus, err
 }
 
 // cpuTime is the user and system time of the processes. Their CPU clocks count
@@ -49,6 +48,23 @@ func cpuTime(l *lab, processes []procfs.Proc) (total time.Duration) {
 		total += time.Duration(used.Nano())
 	}
 	return total
+}
+
+// cpuForEach returns the processes' CPU time, in µs, for each of the steps that work counts.
+func cpuForEach(l *lab, processes []procfs.Proc, work func() int64) float64 {
+	before := cpuTime(l, processes)
+	steps := work()
+	return (cpuTime(l, processes) - before).Seconds() * 1e6 / float64(steps)
+}
+
+// ticks counts the clock's ticks that found the processes in their own code, and in the kernel.
+func ticks(l *lab, processes []procfs.Proc) (user, kernel float64) {
+	for _, process := range processes {
+		stat, err := process.Stat()
+		rig.Must(l, err)
+		user, kernel = user+float64(stat.UTime), kernel+float64(stat.STime)
+	}
+	return user, kernel
 }
 
 // resident is the sum of the processes' resident sets, in bytes.

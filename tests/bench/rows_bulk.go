@@ -50,7 +50,7 @@ func (c bulkCost) prepare(l *lab) []contender {
 	return []contender{{"Cutwater", func(l *lab) float64 {
 		address := rig.FreeAddress()
 		server := startCutwater(l, address, s)
-		conn := connect(l, address, s, 1)[0]
+		conn := connect(l, address, s, 1)[0].Conn
 		processes := server.Tree()
 		before := resident(l, processes)
 

@@ -10,14 +10,14 @@ import (
 
 var http2Rows = []row{{
 	name: "proxy/h2", work: "the same for HTTP/2 over TLS, 32 connections of 10 streams, µs",
-	rounds: 7, ratioAtMost: 1.0, prepare: prepareHTTP2,
+	rounds: 7, ratioAtMost: 0.85, prepare: prepareHTTP2,
 }}
 
 // Each run of h2load makes new connections. Their handshakes are spread over this many requests.
 const h2loadRequests = 20_000
 
 func prepareHTTP2(l *lab) (contenders []contender) {
-	s := newSite(l, smallOrigin(l), true)
+	s := secured(smallSite)(l)
 	s.http2 = true
 	for _, p := range append(proxies, proxy{"h2o", startH2O}) {
 		address := rig.FreeAddress()

@@ -7,17 +7,14 @@ import (
 )
 
 var idleRows = []row{
-	{name: "idle/plain", work: "memory for each idle connection, KiB", rounds: 1, atMost: 6, prepare: idleCost{}.prepare},
-	{name: "idle/tls", work: "the same over TLS 1.3, KiB", rounds: 1, atMost: 20, prepare: idleCost{secure: true}.prepare},
+	{name: "idle/plain", work: "memory for each idle connection, KiB", rounds: 1, atMost: 6, prepare: idleCost(smallSite)},
+	{name: "idle/tls", work: "the same over TLS 1.3, KiB", rounds: 1, atMost: 20, prepare: idleCost(secured(smallSite))},
 }
 
 // idleCost is the growth of resident memory for each connection that has made
 // one small request. Memory once taken stays taken, so each slice has a new server.
-type idleCost struct{ secure bool }
-
-func (c idleCost) prepare(l *lab) []contender {
-	s := newSite(l, smallOrigin(l), c.secure)
-	return eachProxy(func(p proxy) func(*lab) float64 {
+func idleCost(newSite func(*lab) site) func(*lab) []contender {
+	return compare(newSite, func(_ *lab, p proxy, s site) func(*lab) float64 {
 		return func(l *lab) float64 {
 			address := rig.FreeAddress()
 			server := p.start(l, address, s)

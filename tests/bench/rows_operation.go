@@ -34,7 +34,7 @@ type node struct {
 func startNode(l *lab) node {
 	server, _ := cable(l, netip.MustParseAddr("198.18.0.1"))
 	n := node{host: rig.Inside(l, server), address: rig.FreeAddress(), metrics: rig.FreeAddress()}
-	n.site = newSite(l, smallOriginOn(n.host), true)
+	n.site = site{origin: smallOriginOn(n.host), certificate: new(rig.NewCertificate(l))}
 	n.Appliance = l.pinned(n.host).Cutwater(`
 interfaces: [{name: lab0, mode: native}]
 engine: {driver: %s}

@@ -94,7 +94,7 @@ func passCost(l *lab) []contender {
 	for i := range frames {
 		frames[i] = ackToListener(nil, anyClient())
 	}
-	request := requestCost{connections: connections}.serve(l, cutwaterProxy, site{origin: smallOrigin(l)})
+	request := keepAlive(connections).serve(l, cutwaterProxy, smallSite(l))
 
 	return []contender{
 		{"Cutwater", func(l *lab) float64 {

@@ -3,38 +3,57 @@ package main
 import "github.com/cutwater/cutwater/tests/internal/rig"
 
 var proxyRows = []row{
-	{
-		name: "proxy/plain", work: "CPU for each proxied request, 256 connections, µs",
-		rounds: 20, ratioAtMost: 0.90, prepare: requestCost{connections: 256}.prepare,
-	},
-	{
-		name: "proxy/tls", work: "the same over TLS 1.3, µs",
-		rounds: 20, ratioAtMost: 0.90, prepare: requestCost{connections: 256, secure: true}.prepare,
-	},
+	costRow("proxy/plain", "CPU for each proxied request, 256 connections", 0.75, compare(smallSite, keepAlive(256).serve)),
+	costRow("proxy/tls", "the same over TLS 1.3", 0.70, compare(secured(smallSite), keepAlive(256).serve)),
+	costRow("proxy/browser", "browsers' requests, 16 KiB replies, 100 routes, a limit and a log", 0.85, compare(applicationSite, keepAlive(256).serve)),
+	costRow("proxy/16-connections", "small requests on 16 connections", 1, compare(smallSite, keepAlive(16).serve)),
+	costRow("proxy/two-workers", "small requests on 256 connections, two workers", 0.85, compare(twoWorkerSite, keepAlive(256).serve)),
 }
 
-// requestCost is the CPU for each small request under closed-loop load. Servers
-// and connections stay up throughout, so that no slice pays for a handshake.
-type requestCost struct {
-	connections int
-	secure      bool
+var bodyRows = []row{
+	costRow("body/plain", "CPU for each 1 MiB reply, 16 connections", 1, compare(largeSite, keepAlive(16).serve)),
+	costRow("body/tls", "the same over TLS 1.3", 1, compare(secured(largeSite), keepAlive(16).serve)),
+	costRow("body/file", "CPU for each 16 KiB static file, 256 connections", 1,
+		compare(staticSite, keepAlive(256).serve, cutwaterProxy, nginxProxy, cachingNginx)),
 }
 
-func (c requestCost) prepare(l *lab) []contender {
-	s := newSite(l, smallOrigin(l), c.secure)
-	return eachProxy(func(p proxy) func(*lab) float64 { return c.serve(l, p, s) })
+// costRow has no target if the ratio is 0.
+func costRow(name, work string, ratio float64, prepare func(*lab) []contender) row {
+	return row{name: name, work: work + ", µs", rounds: 20, ratioAtMost: ratio, untargeted: ratio == 0, prepare: prepare}
 }
 
-// serve starts one proxy, and returns its slice, in µs.
-func (c requestCost) serve(l *lab, p proxy, s site) func(*lab) float64 {
-	address := rig.FreeAddress()
-	server := p.start(l, address, s)
-	conns := connect(l, address, s, c.connections)
-	drive(l, conns, 2*l.slice) // It fills the upstream pool.
+func applicationSite(l *lab) site {
+	s := sizedSite(l, 16<<10)
+	s.application = true
+	return s
+}
+
+func twoWorkerSite(l *lab) site { return site{origin: smallOrigin(l), workers: 2} }
+func largeSite(l *lab) site     { return sizedSite(l, 1<<20) }
+func staticSite(l *lab) site    { return fileSite(l, 16<<10) }
+
+// cachingNginx may serve a replaced file for another minute.
+var cachingNginx = proxy{"nginx with open_file_cache", func(l *lab, address string, s site) *rig.Process {
+	return startNginxWith("open_file_cache max=16;", l, address, s)
+}}
+
+// keepAlive is closed-loop load on that many connections. Servers and
+// connections stay up throughout, so that no slice pays for a handshake.
+type keepAlive int
+
+// serve measures the CPU for each request, in µs.
+func (k keepAlive) serve(l *lab, p proxy, s site) func(*lab) float64 {
+	server, clients := k.start(l, p, s)
 	processes := server.Tree()
 	return func(l *lab) float64 {
-		before := cpuTime(l, processes)
-		replies := drive(l, conns, l.slice)
-		return (cpuTime(l, processes) - before).Seconds() * 1e6 / float64(replies)
+		return cpuForEach(l, processes, func() int64 { return drive(l, clients, l.slice) })
 	}
+}
+
+func (k keepAlive) start(l *lab, p proxy, s site) (*rig.Process, []client) {
+	address := rig.FreeAddress()
+	server := p.start(l, address, s)
+	clients := connect(l, address, s, int(k))
+	drive(l, clients, 2*l.slice) // It fills the upstream pool.
+	return server, clients
 }

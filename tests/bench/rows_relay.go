@@ -27,7 +27,7 @@ load_module /usr/lib/nginx/modules/ngx_stream_module.so;
 stream { server { listen %s; proxy_pass %s; proxy_buffer_size 1m; } }`, address, s.origin))
 	}},
 	{"HAProxy", func(l *lab, address string, s site) *rig.Process {
-		return runHAProxy(l, address, fmt.Sprintf(`
+		return runHAProxy(l, 1, address, fmt.Sprintf(`
 global
 	nbthread 1
 	maxconn 100

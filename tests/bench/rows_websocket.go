@@ -14,11 +14,8 @@ import (
 )
 
 var webSocketRows = []row{
-	{
-		name: "websocket/message", work: "CPU for each proxied 128-byte WebSocket message, 256 connections, µs",
-		rounds: 20, ratioAtMost: 1, prepare: prepareMessages,
-	},
-	{name: "websocket/idle", work: "memory for each idle proxied WebSocket, KiB", rounds: 1, atMost: 12, prepare: prepareIdleWebSockets},
+	costRow("websocket/message", "CPU for each proxied 128-byte WebSocket message, 256 connections", 1, compare(echoSite, messageCost)),
+	{name: "websocket/idle", work: "memory for each idle proxied WebSocket, KiB", rounds: 1, atMost: 12, prepare: compare(echoSite, idleWebSocketCost)},
 }
 
 // socketBuffer holds a whole message, and keeps thousands of the load's sockets small.
@@ -26,41 +23,33 @@ const socketBuffer = 512
 
 var upgrader = websocket.Upgrader{ReadBufferSize: socketBuffer, WriteBufferSize: socketBuffer}
 
-func prepareMessages(l *lab) []contender {
-	s := echoSite(l)
-	return eachProxy(func(p proxy) func(*lab) float64 {
-		address := rig.FreeAddress()
-		server := p.start(l, address, s)
-		clients := connectEchoes(l, address, 256)
-		driveEchoes(l, clients, l.slice)
-		processes := server.Tree()
-		return func(l *lab) float64 {
-			before := cpuTime(l, processes)
-			messages := 2 * driveEchoes(l, clients, l.slice) // Each crosses the proxy twice.
-			return (cpuTime(l, processes) - before).Seconds() * 1e6 / float64(messages)
-		}
-	})
+func messageCost(l *lab, p proxy, s site) func(*lab) float64 {
+	address := rig.FreeAddress()
+	server := p.start(l, address, s)
+	clients := connectEchoes(l, address, 256)
+	driveEchoes(l, clients, l.slice)
+	processes := server.Tree()
+	return func(l *lab) float64 {
+		return cpuForEach(l, processes, func() int64 { return 2 * driveEchoes(l, clients, l.slice) }) // Each crosses the proxy twice.
+	}
 }
 
-func prepareIdleWebSockets(l *lab) []contender {
-	s := echoSite(l)
-	return eachProxy(func(p proxy) func(*lab) float64 {
-		return func(l *lab) float64 {
-			address := rig.FreeAddress()
-			server := p.start(l, address, s)
-			connectEchoes(l, address, 1)
-			processes := server.Tree()
-			before := resident(l, processes)
-			clients := connectEchoes(l, address, max(l.idle/2, 1)) // Each takes two sockets, here and there.
-			time.Sleep(time.Second)
-			after := resident(l, processes)
-			for _, client := range clients { // Closing idle connections would be a way to cheat.
-				client.renew(l, 0)
-				rig.Must(l, client.echo())
-			}
-			return (after - before) / 1024 / float64(len(clients))
+func idleWebSocketCost(_ *lab, p proxy, s site) func(*lab) float64 {
+	return func(l *lab) float64 {
+		address := rig.FreeAddress()
+		server := p.start(l, address, s)
+		connectEchoes(l, address, 1)
+		processes := server.Tree()
+		before := resident(l, processes)
+		clients := connectEchoes(l, address, max(l.idle/2, 1)) // Each takes two sockets, here and there.
+		time.Sleep(time.Second)
+		after := resident(l, processes)
+		for _, client := range clients { // Closing idle connections would be a way to cheat.
+			client.renew(l, 0)
+			rig.Must(l, client.echo())
 		}
-	})
+		return (after - before) / 1024 / float64(len(clients))
+	}
 }
 
 // echoSite starts an origin that sends back each message of smallBody's size.

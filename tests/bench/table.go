@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"strings"
 )
@@ -22,6 +23,9 @@ func (r row) target() string {
 	if r.untargeted {
 		return "none"
 	}
+	if r.withinSpread {
+		return fmt.Sprintf("ratio ≤ %.3g, within the spread", r.ratioAtMost)
+	}
 	if r.ratioAtMost > 0 {
 		return fmt.Sprintf("ratio ≤ %.3g", r.ratioAtMost)
 	}
@@ -38,20 +42,34 @@ func (r result) cells() (ours, peers, ratio, met string) {
 	own, others := r.series[0].figures, r.series[1:]
 	var named []string
 	for _, peer := range others {
-		named = append(named, peer.name+" "+describe(peer.figures, 2))
+		named = append(named, peer.name+" "+describe(peer.figures))
 	}
 	ratios := ratiosToBest(own, others)
 	if ratios != nil {
-		ratio = describe(ratios, 3)
+		ratio = describe(ratios)
 	}
 	switch {
 	case r.untargeted:
-	case r.ratioAtMost > 0 && ratios != nil && median(ratios) <= r.ratioAtMost, r.ratioAtMost == 0 && median(own) <= r.atMost:
+	case r.met():
 		met = "yes"
 	default:
 		met = "no"
 	}
-	return describe(own, 2), strings.Join(named, ", "), ratio, met
+	return describe(own), strings.Join(named, ", "), ratio, met
+}
+
+func (r result) met() bool {
+	own := r.series[0].figures
+	switch ratios := ratiosToBest(own, r.series[1:]); {
+	case r.ratioAtMost == 0:
+		return median(own) <= r.atMost
+	case ratios == nil:
+		return false
+	case r.withinSpread:
+		return quantile(ratios, 0.25) <= r.ratioAtMost
+	default:
+		return median(ratios) <= r.ratioAtMost
+	}
 }
 
 // ratiosToBest divides round by round, which cancels drift, by the peer with the
@@ -70,7 +88,15 @@ func ratiosToBest(own []float64, peers []series) (ratios []float64) {
 	return ratios
 }
 
-func describe(figures []float64, decimals int) string {
+// describe gives three digits or more, and the quartiles where there are several figures.
+func describe(figures []float64) string {
+	decimals := 3
+	for size := math.Abs(median(figures)); size >= 1 && decimals > 0; size /= 10 {
+		decimals--
+	}
+	if len(figures) == 1 {
+		return fmt.Sprintf("%.*f", decimals, figures[0])
+	}
 	return fmt.Sprintf("%.*f (%.*f–%.*f)", decimals, median(figures), decimals, quantile(figures, 0.25), decimals, quantile(figures, 0.75))
 }
 

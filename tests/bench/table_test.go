@@ -11,7 +11,8 @@ func TestRowIsJudgedRoundByRoundAgainstTheBestPeer(t *testing.T) {
 	for _, test := range []struct {
 		target row
 		met    string
-	}{{row{ratioAtMost: 0.8}, "yes"}, {row{ratioAtMost: 0.7}, "no"}, {row{atMost: 9}, "yes"}, {row{atMost: 8}, "no"}, {row{untargeted: true}, ""}} {
+	}{{row{ratioAtMost: 0.8}, "yes"}, {row{ratioAtMost: 0.7}, "no"}, {row{atMost: 9}, "yes"}, {row{atMost: 8}, "no"}, {row{untargeted: true}, ""},
+		{row{ratioAtMost: 0.7, withinSpread: true}, "yes"}, {row{ratioAtMost: 0.6, withinSpread: true}, "no"}} {
 		ours, _, ratio, met := result{row: test.target, series: figures}.cells()
 		if ours != "9.00 (8.50–12.50)" || ratio != "0.800 (0.650–0.800)" || met != test.met {
 			t.Errorf("%s: got %s, ratio %s, met %s", test.target.target(), ours, ratio, met)

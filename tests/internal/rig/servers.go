@@ -36,16 +36,21 @@ func (h Host) StartServer(address string, commandLine ...string) *Process {
 // and waits until it accepts at the address.
 func (h Host) Nginx(address, directives string) *Process {
 	h.t.Helper()
-	return h.NginxWith(address, fmt.Sprintf(`
+	return h.NginxWith(address, NginxHTTP(directives))
+}
+
+// NginxHTTP is an http block with these directives, which needs no folder of the machine's.
+func NginxHTTP(directives string) string {
+	return fmt.Sprintf(`
 http {
 	access_log off;
 	client_body_temp_path body; proxy_temp_path proxy;
 	fastcgi_temp_path fastcgi; scgi_temp_path scgi; uwsgi_temp_path uwsgi;
 	%s
-}`, directives))
+}`, directives)
 }
 
-// NginxWith is Nginx for directives of the top level.
+// NginxWith is Nginx for directives of the top level. One worker is nginx's default.
 func (h Host) NginxWith(address, directives string) *Process {
 	h.t.Helper()
 	dir := TempDir(h.t)
@@ -53,7 +58,6 @@ func (h Host) NginxWith(address, directives string) *Process {
 	file := WriteFile(h.t, dir, "nginx.conf", directives+`
 daemon off;
 pid nginx.pid;
-worker_processes 1;
 worker_rlimit_nofile 16384;
 events { worker_connections 16000; }
 `)

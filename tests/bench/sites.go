@@ -1,0 +1,123 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"crypto/rand"
+	"crypto/tls"
+	"fmt"
+	"strings"
+
+	"github.com/cutwater/cutwater/tests/internal/rig"
+)
+
+// site is what a proxy is asked to serve. The zero value of a field is the plain case.
+type site struct {
+	origin      string
+	root        string // a folder to serve in place of an origin
+	body        string // of every reply, if not smallBody
+	certificate *rig.Certificate
+	http2       bool // whether the peers offer it, as Cutwater always does
+	upgrades    bool // whether nginx passes them on, as the others always do
+	application bool // whether it has applicationRoutes routes, a limit, an access log and browsers
+	workers     int
+}
+
+const (
+	applicationRoutes = 100
+	fileName          = "file.txt"
+)
+
+func smallSite(l *lab) site { return site{origin: smallOrigin(l)} }
+
+// fileSite is a folder with one file of random text.
+func fileSite(l *lab, size int) site {
+	var body strings.Builder
+	for body.Len() < size {
+		body.WriteString(rand.Text())
+	}
+	s := site{root: rig.TempDir(l), body: body.String()[:size]}
+	rig.WriteFile(l, s.root, fileName, s.body)
+	return s
+}
+
+// sizedSite has an nginx answer everything with one file.
+func sizedSite(l *lab, size int) site {
+	files, origin := fileSite(l, size), rig.FreeAddress()
+	rig.Loopback(l).Nginx(origin, fmt.Sprintf(`server {
+		listen %s backlog=4096; keepalive_requests 1000000000;
+		root %s; sendfile on; tcp_nopush on; open_file_cache max=16; rewrite ^ /%s break;
+	}`, origin, files.root, fileName))
+	return site{origin: origin, body: files.body}
+}
+
+func secured(newSite func(*lab) site) func(*lab) site {
+	return func(l *lab) site {
+		s := newSite(l)
+		s.certificate = new(rig.NewCertificate(l))
+		return s
+	}
+}
+
+func (s site) workerCount() int { return cmp.Or(s.workers, 1) }
+
+// bulky reports whether the peers do better with settings for large bodies.
+func (s site) bulky() bool { return len(s.body) > 64<<10 }
+
+// eachRoute joins the format's lines for every route of an application.
+func eachRoute(format string) string {
+	var lines strings.Builder
+	for i := range applicationRoutes {
+		fmt.Fprintf(&lines, format+"\n", routePath(i))
+	}
+	return lines.String()
+}
+
+func routePath(i int) string { return fmt.Sprintf("/part%02d/", i%applicationRoutes) }
+
+// browserFields are 15, with Host.
+var browserFields = strings.ReplaceAll(`User-Agent: Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/140.0.0.0 Safari/537.36
+Accept: text/html,application/xhtml+xml,application/xml;q=0.9,image/avif,image/webp,*/*;q=0.8
+Accept-Language: en-GB,en;q=0.9
+Accept-Encoding: gzip, deflate, br, zstd
+Referer: https://app.test/part00/index.html
+Connection: keep-alive
+Sec-Ch-Ua: "Chromium";v="140", "Not=A?Brand";v="24"
+Sec-Ch-Ua-Mobile: ?0
+Sec-Ch-Ua-Platform: "Linux"
+Sec-Fetch-Dest: document
+Sec-Fetch-Mode: navigate
+Sec-Fetch-Site: same-origin
+Upgrade-Insecure-Requests: 1
+Cookie: `+strings.Repeat("name=0123456789abcdefghijklmno; ", 31)+`last=0123456789abcdefghijklmnopq
+`, "\n", "\r\n")
+
+// newClient makes a site's client of that number.
+func (s site) newClient(conn *rig.Conn, number int) client {
+	request := rig.Request("/")
+	if s.application {
+		request = strings.TrimSuffix(rig.Request(routePath(number)+"items/1234?page=2"), "\r\n") + browserFields + "\r\n"
+	} else if s.root != "" {
+		request = rig.Request("/" + fileName)
+	}
+	if s.body != "" {
+		conn.Reader = bufio.NewReaderSize(conn.Conn, min(2*len(s.body), 128<<10))
+	}
+	return client{conn, []byte(request), cmp.Or(s.body, smallBody)}
+}
+
+// client holds every proxy to the same cipher and key exchange. It resumes no session.
+func (s site) client() *tls.Config {
+	if s.certificate == nil {
+		return nil
+	}
+	settings := s.certificate.Client()
+	settings.CurvePreferences = []tls.CurveID{tls.X25519}
+	settings.VerifyConnection = func(state tls.ConnectionState) error {
+		if state.CipherSuite != tls.TLS_AES_128_GCM_SHA256 {
+			return fmt.Errorf("the server chose %s", tls.CipherSuiteName(state.CipherSuite))
+		}
+		return nil
+	}
+	return settings
+}
