@@ -17,7 +17,7 @@ var connectionRows = []row{
 // oneRequestEach has 64 clients connect, ask with "Connection: close", and read until the server closes.
 func oneRequestEach(l *lab, p proxy, s site) func(*lab) float64 {
 	address, host, settings := rig.FreeAddress(), rig.Loopback(l), s.client()
-	processes := p.start(l, address, s).Tree()
+	server := p.start(l, address, s)
 	visit := func(struct{}) error {
 		conn, err := host.Open(address, settings)
 		if err != nil {
@@ -37,6 +37,7 @@ func oneRequestEach(l *lab, p proxy, s site) func(*lab) float64 {
 	}
 	visitors := make([]struct{}, 64)
 	repeat(l, visitors, 2*l.slice, visit)
+	processes := server.Tree()
 	return func(l *lab) float64 {
 		return cpuForEach(l, processes, func() int64 { return repeat(l, visitors, l.slice, visit) })
 	}

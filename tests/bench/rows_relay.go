@@ -50,8 +50,9 @@ func prepareRelay(l *lab) (contenders []contender) {
 	s := site{origin: half.serve(l)}
 	for _, p := range relays {
 		address := rig.FreeAddress()
-		processes := p.start(l, address, s).Tree()
+		server := p.start(l, address, s)
 		contenders = append(contenders, contender{p.name, func(l *lab) float64 {
+			processes := server.Tree()
 			before := cpuTime(l, processes)
 			conn := rig.Loopback(l).Connect(address, nil).Conn
 			rig.Must(l, conn.SetDeadline(time.Now().Add(4*rig.Patience)))

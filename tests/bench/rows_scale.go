@@ -14,10 +14,10 @@ var scaleRows = []row{
 func growth(_ *lab, p proxy, s site) func(*lab) float64 {
 	return func(l *lab) float64 {
 		address := rig.FreeAddress()
-		processes := p.start(l, address, s).Tree()
+		server := p.start(l, address, s)
 		cost := func(clients []client) float64 {
 			takeTurns(l, clients)
-			return cpuForEach(l, processes, func() int64 { return takeTurns(l, clients) })
+			return cpuForEach(l, server.Tree(), func() int64 { return takeTurns(l, clients) })
 		}
 		clients := connect(l, address, s, inFlight)
 		few := cost(clients)

@@ -1,7 +1,7 @@
 package files
 
 import (
-	"context"
+	"bytes"
 	"fmt"
 	"io"
 	"maps"
@@ -17,23 +17,38 @@ import (
 // maxRanges bounds the seeks, and the framing, that one request can ask for. Past it, all is sent.
 const maxRanges = 16
 
-// A File is one form of a file, open for one request.
+// conditionFields are all that http.ServeContent reads of a request's header.
+var conditionFields = []string{"If-Match", "If-None-Match", "If-Modified-Since", "If-Unmodified-Since", "If-Range", "Range"}
+
+// A File is one form of a file: either open for one request, or a copy that requests share.
 type File struct {
 	entry
 	mediaType string
 	coding    string // empty unless this is a precompressed sibling
 	varies    bool   // some sibling exists
-	ctx       context.Context
-	disk      gate
+	sources   []source
+
+	reader *message.Request // of an open file
+	disk   gate
+
+	content   []byte // of a copy
+	wholeHead message.Response
 }
 
 // Close releases the descriptor.
-func (f *File) Close() { f.file.Close() }
+func (f *File) Close() {
+	if f.file != nil {
+		f.file.Close()
+	}
+}
 
 // ReadAt implements io.ReaderAt. Nothing reads past the size that the file had when it was opened,
 // so to meet its end is to find that it has shrunk.
 func (f *File) ReadAt(p []byte, offset int64) (int, error) {
-	if err := f.disk.enter(f.ctx); err != nil {
+	if f.file == nil {
+		return bytes.NewReader(f.content).ReadAt(p, offset)
+	}
+	if err := f.disk.enter(f.reader); err != nil {
 		return 0, err
 	}
 	defer f.disk.leave()
@@ -42,6 +57,17 @@ func (f *File) ReadAt(p []byte, offset int64) (int, error) {
 		err = io.ErrUnexpectedEOF
 	}
 	return n, err
+}
+
+// AnswerWhole is a cheaper Answer, which works only for a copy and a request with no condition or range.
+// Nobody may change the body, or the bytes that it gives head.
+func (f *File) AnswerWhole(r *message.Request, head *message.Response) (body []byte, answered bool) {
+	if f.file != nil || slices.ContainsFunc(conditionFields, r.Header.Has) {
+		return nil, false
+	}
+	head.Status, head.Length = f.wholeHead.Status, f.wholeHead.Length
+	head.Header.Fields = append(head.Header.Fields, f.wholeHead.Header.Fields...)
+	return f.content, true
 }
 
 // Answer weighs the conditions and ranges of a GET or HEAD, fills in head, and calls send once. The
@@ -75,7 +101,7 @@ func (f *File) entityTag() string {
 // conditions returns as much of the request as http.ServeContent reads.
 func (f *File) conditions(r *message.Request) *http.Request {
 	header := http.Header{}
-	for _, name := range []string{"If-Match", "If-None-Match", "If-Modified-Since", "If-Unmodified-Since", "If-Range", "Range"} {
+	for _, name := range conditionFields {
 		var lines []string
 		for _, field := range r.Header.Fields {
 			if field.Is(name) {

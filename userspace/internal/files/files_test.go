@@ -13,11 +13,18 @@ import (
 
 	"go.uber.org/goleak"
 	"pgregory.net/rapid"
+
+	"github.com/cutwater/cutwater/protocols/message"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func acceptAll(string) bool { return true }
+// asking is a request that accepts every coding.
+func asking(ctx context.Context) *message.Request {
+	r := &message.Request{Method: "GET", Peer: &message.Peer{Context: ctx}}
+	r.Header.Add("Accept-Encoding", "*")
+	return r
+}
 
 // trap returns a folder in which every file that may be served says "public".
 func trap(t testing.TB) *Folder {
@@ -34,7 +41,7 @@ func trap(t testing.TB) *Folder {
 }
 
 func checkContained(t interface{ Fatalf(string, ...any) }, folder *Folder, path string) {
-	file, err := folder.Open(context.Background(), path, acceptAll)
+	file, err := folder.Open(asking(context.Background()), path)
 	if errors.Is(err, ErrMissing) || errors.Is(err, ErrNeedsSlash) {
 		return
 	}
@@ -69,19 +76,19 @@ func TestAStuckFolderHoldsUpOnlyItsOwnRequests(t *testing.T) {
 		stuck, other := trap(t), trap(t)
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
-		opened, err := stuck.Open(ctx, "/a", acceptAll)
+		opened, err := stuck.Open(asking(ctx), "/a")
 		if err != nil {
 			t.Fatal(err)
 		}
 		defer opened.Close()
 		for range maxCallsOfFolder {
-			_ = stuck.disk.enter(ctx)
+			_ = stuck.disk.enter(asking(ctx))
 		}
 		checkContained(t, other, "/a")
 		if _, err := opened.ReadAt(make([]byte, 1), 0); !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("one more read gives %v", err)
 		}
-		if _, err := stuck.Open(ctx, "/a", acceptAll); !errors.Is(err, context.DeadlineExceeded) {
+		if _, err := stuck.Open(asking(ctx), "/a"); !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("one more open gives %v", err)
 		}
 	})

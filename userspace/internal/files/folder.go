@@ -2,13 +2,15 @@
 package files
 
 import (
-	"context"
 	"errors"
 	"io/fs"
 	"os"
 	"path"
 	"strings"
 	"syscall"
+
+	"github.com/cutwater/cutwater/protocols/message"
+	"github.com/cutwater/cutwater/userspace/internal/compress"
 )
 
 // Open fails with one of these, with fs.ErrPermission, or with a fault of the system.
@@ -21,14 +23,15 @@ var (
 )
 
 // siblings are the precompressed forms of a file, in the order that they are preferred.
-var siblings = []struct{ coding, suffix string }{{"br", ".br"}, {"zstd", ".zst"}, {"gzip", ".gz"}}
+var siblings = [...]struct{ coding, suffix string }{{"br", ".br"}, {"zstd", ".zst"}, {"gzip", ".gz"}}
 
-// A Folder serves what is below one root. It holds no descriptor: each request opens the root anew,
+// A Folder serves what is below one root. It holds no descriptor: each request looks the root up anew,
 // so the root may appear late, or be a link that a deployment swaps. Any goroutine may use it.
 type Folder struct {
-	root  string
-	index []string
-	disk  gate
+	root   string
+	index  []string
+	disk   gate
+	recent copies
 }
 
 // NewFolder returns a folder whose index files are tried in the order given.
@@ -37,26 +40,42 @@ func NewFolder(root string, index []string) *Folder {
 }
 
 // Open finds the file for a decoded path, or its sibling in a coding that the client accepts. The
-// caller must close it. The context bounds every wait for the disk, the file's reads included.
-func (f *Folder) Open(ctx context.Context, urlPath string, accepts func(coding string) bool) (*File, error) {
+// caller must close it. The request's end bounds every wait for the disk, the file's reads included.
+func (f *Folder) Open(r *message.Request, urlPath string) (*File, error) {
 	if isHidden(urlPath) {
 		return nil, ErrMissing
 	}
-	if err := f.disk.enter(ctx); err != nil {
+	w, codings := wish{path: urlPath}, r.Header.Get("Accept-Encoding")
+	for i, sibling := range siblings {
+		w.accepts[i] = compress.Accepts(codings, sibling.coding)
+	}
+	if err := f.disk.enter(r); err != nil {
 		return nil, err
 	}
 	defer f.disk.leave()
+	if file := f.recent.recall(w); file != nil {
+		return file, nil
+	}
+	file, err := f.open(w)
+	if err == nil {
+		file.reader, file.disk = r, f.disk
+		f.recent.keep(w, file)
+	}
+	return file, err
+}
+
+func (f *Folder) open(w wish) (*File, error) {
 	root, err := os.OpenRoot(f.root + "/") // with the slash, a FIFO in the root's place fails at once
 	if err != nil {
 		return nil, classify(err)
 	}
 	defer root.Close()
-	found, err := f.find(root, urlPath)
+	found, err := f.find(root, w.path)
 	if err != nil {
 		return nil, err
 	}
-	file := &File{entry: found, mediaType: mediaType(found.name), ctx: ctx, disk: f.disk}
-	file.preferSibling(root, accepts)
+	file := &File{entry: found, mediaType: mediaType(found.name), sources: []source{found.source(root)}}
+	file.preferSibling(root, w)
 	return file, nil
 }
 
@@ -95,16 +114,16 @@ func (f *Folder) findIndex(root *os.Root, folder string) (entry, error) {
 }
 
 // preferSibling swaps the file for its best precompressed form. One that cannot be read is passed over.
-func (f *File) preferSibling(root *os.Root, accepts func(coding string) bool) {
-	for _, sibling := range siblings {
+func (f *File) preferSibling(root *os.Root, w wish) {
+	for i, sibling := range siblings {
 		found, err := openRegular(root, f.name+sibling.suffix)
 		if err != nil {
 			continue
 		}
 		f.varies = true
-		if accepts(sibling.coding) {
+		if w.accepts[i] {
 			f.file.Close()
-			f.entry, f.coding = found, sibling.coding
+			f.entry, f.coding, f.sources = found, sibling.coding, append(f.sources, found.source(root))
 			return
 		}
 		found.file.Close()
@@ -116,6 +135,10 @@ type entry struct {
 	name string
 	file *os.File
 	info fs.FileInfo
+}
+
+func (e entry) source(root *os.Root) source {
+	return source{root.Name() + e.name, stampOf(e.info.Sys().(*syscall.Stat_t))}
 }
 
 // openRegular asks the descriptor what it is, since a name may change between two calls.

@@ -1,6 +1,10 @@
 package files
 
-import "context"
+import (
+	"context"
+
+	"github.com/cutwater/cutwater/protocols/message"
+)
 
 // A call that waits for a disk holds a thread, while Go runs everything else on other threads, and
 // ends the process at 10,000 of them. These bound the calls under way.
@@ -16,18 +20,30 @@ type gate chan struct{}
 
 func newGate() gate { return make(gate, maxCallsOfFolder) }
 
-// enter waits for room. The caller must leave, unless it fails.
-func (g gate) enter(ctx context.Context) error {
-	select {
-	case g <- struct{}{}:
-	case <-ctx.Done():
-		return context.Cause(ctx)
+// enter waits for room, until the request ends. The caller must leave, unless it fails.
+func (g gate) enter(r *message.Request) error {
+	if err := occupy(g, r); err != nil {
+		return err
 	}
+	err := occupy(processCalls, r)
+	if err != nil {
+		<-g
+	}
+	return err
+}
+
+// occupy asks for the request's context, which costs allocations, only if it must wait.
+func occupy(places chan struct{}, r *message.Request) error {
 	select {
-	case processCalls <- struct{}{}:
+	case places <- struct{}{}:
+		return nil
+	default:
+	}
+	ctx := r.Context()
+	select {
+	case places <- struct{}{}:
 		return nil
 	case <-ctx.Done():
-		<-g
 		return context.Cause(ctx)
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"net/url"
 
-	"github.com/cutwater/cutwater/userspace/internal/compress"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/files"
 )
@@ -49,8 +48,7 @@ func (a static) open(x *exchange) (*files.File, error) {
 	if r.Method != http.MethodGet && r.Method != http.MethodHead {
 		return nil, errNotReading
 	}
-	codings := r.Header.Get("Accept-Encoding")
-	return a.folder.Open(r.Context(), x.filePath(), func(coding string) bool { return compress.Accepts(codings, coding) })
+	return a.folder.Open(r, x.filePath())
 }
 
 // filePath returns the decoded path after strip_prefix and add_prefix, and leaves the request as it
@@ -72,6 +70,10 @@ func (x *exchange) filePath() string {
 func (x *exchange) sendFile(file *files.File) {
 	head := &x.head
 	defer head.Reset()
+	if body, answered := file.AnswerWhole(x.request, head); answered {
+		x.sendBytes(head, body)
+		return
+	}
 	file.Answer(x.request, head, func(body io.Reader) {
 		if head.Status >= http.StatusBadRequest {
 			x.fail(head.Status, "")

@@ -1,0 +1,123 @@
+package files
+
+import (
+	"io"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/cutwater/cutwater/protocols/message"
+)
+
+const (
+	maxCopySize = 64 << 10
+	// maxCopyMemory bounds the copies of all folders together, each taken for copyOverhead more than its text.
+	maxCopyMemory = 32 << 20
+	copyOverhead  = 1 << 10
+	// copyLife bounds how long a new sibling or index file goes unnoticed.
+	copyLife = time.Second
+	// settleTime is how long a file must have been left alone, so that its next change gets another time.
+	settleTime = time.Second
+)
+
+var copyMemory atomic.Int64
+
+// copies holds the small files that a folder has served within copyLife.
+type copies struct {
+	mutex sync.RWMutex
+	files map[wish]*File
+	size  int64
+}
+
+// A wish is all that decides which file a request gets.
+type wish struct {
+	path    string
+	accepts [len(siblings)]bool
+}
+
+// A stamp differs after any change to a file's content or permissions, or to what its name leads to.
+type stamp struct {
+	device, inode uint64
+	size          int64
+	changed       syscall.Timespec
+}
+
+func stampOf(status *syscall.Stat_t) stamp {
+	return stamp{status.Dev, status.Ino, status.Size, status.Ctim}
+}
+
+// A source is a name on which a file depends, and what it led to.
+type source struct {
+	path string
+	stamp
+}
+
+func (s *source) unchanged() bool {
+	var status syscall.Stat_t
+	return syscall.Stat(s.path, &status) == nil && stampOf(&status) == s.stamp
+}
+
+// recall returns a copy that is still true, or nil.
+func (c *copies) recall(w wish) *File {
+	c.mutex.RLock()
+	file := c.files[w]
+	c.mutex.RUnlock()
+	if file == nil {
+		return nil
+	}
+	for i := range file.sources {
+		if !file.sources[i].unchanged() {
+			return nil
+		}
+	}
+	return file
+}
+
+// keep reads an open file into memory and closes it, if it suits. From then on the file never changes.
+func (c *copies) keep(w wish, file *File) {
+	cost := file.info.Size() + int64(len(w.path)) + copyOverhead
+	if file.info.Size() > maxCopySize || !file.settled() {
+		return
+	}
+	if copyMemory.Add(cost) > maxCopyMemory || !file.load() {
+		copyMemory.Add(-cost)
+		return
+	}
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	if c.files == nil {
+		c.files = map[wish]*File{}
+		time.AfterFunc(copyLife, c.forget)
+	}
+	c.files[w] = file
+	c.size += cost
+}
+
+func (c *copies) forget() {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	copyMemory.Add(-c.size)
+	c.files, c.size = nil, 0
+}
+
+func (f *File) settled() bool {
+	for _, s := range f.sources {
+		if time.Since(time.Unix(s.changed.Unix())) < settleTime {
+			return false
+		}
+	}
+	return true
+}
+
+func (f *File) load() bool {
+	content := make([]byte, f.info.Size())
+	if _, err := f.file.ReadAt(content, 0); err != nil {
+		return false
+	}
+	f.file.Close()
+	f.file, f.reader, f.content = nil, nil, content
+	f.Answer(&message.Request{Method: http.MethodHead}, &f.wholeHead, func(io.Reader) {})
+	return true
+}
