@@ -5,14 +5,11 @@ import (
 	"net/netip"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/cutwater/cutwater/internal/capacity"
 )
 
-// The limits of a policy's balancers.
 const (
-	MaxBalancers = 64
-	MaxServers   = 1024 // of all balancers together
-	MaxWeight    = 1000
-
 	smallestMTU, largestMTU = 576, 65535
 	largestVLAN             = 4094
 
@@ -34,7 +31,7 @@ type Balancer struct {
 // Server is one of a balancer's servers.
 type Server struct {
 	Address netip.Addr
-	Weight  int // 1 to MaxWeight
+	Weight  int // 1 to 1,000
 	ServerState
 }
 
@@ -90,8 +87,8 @@ func checkBalancers(balancers []Balancer) error {
 		names[b.Name], fronts[b.front()] = true, true
 		servers += len(b.Servers)
 	}
-	if len(balancers) > MaxBalancers || servers > MaxServers {
-		return fmt.Errorf("%d balancers with %d servers are too many: there is room for %d with %d", len(balancers), servers, MaxBalancers, MaxServers)
+	if len(balancers) > capacity.Balancers || servers > capacity.Servers {
+		return fmt.Errorf("%d balancers with %d servers are too many: there is room for %d with %d", len(balancers), servers, capacity.Balancers, capacity.Servers)
 	}
 	return nil
 }
@@ -118,8 +115,8 @@ func (b Balancer) check() error {
 
 func (s Server) check(ipip bool) error {
 	switch hop := s.Hop; {
-	case s.Weight < 1 || s.Weight > MaxWeight:
-		return fmt.Errorf("weight %d is not from 1 to %d", s.Weight, MaxWeight)
+	case s.Weight < 1 || s.Weight > capacity.Weight:
+		return fmt.Errorf("weight %d is not from 1 to %d", s.Weight, capacity.Weight)
 	case s.Admits > AllFlows:
 		return fmt.Errorf("admission %d is unknown", s.Admits)
 	case s.Admits == NoFlows:

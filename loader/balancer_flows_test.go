@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 	"pgregory.net/rapid"
 
+	"github.com/cutwater/cutwater/internal/capacity"
 	"github.com/cutwater/cutwater/internal/testhost"
 )
 
@@ -157,7 +158,7 @@ func TestServersCountTheirTrafficThroughReloadsAndRestarts(t *testing.T) {
 
 func TestMaglevFollowsWeightsAndMovesLittle(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		weights := rapid.SliceOfN(rapid.IntRange(1, MaxWeight), 2, 12).Draw(t, "weights")
+		weights := rapid.SliceOfN(rapid.IntRange(1, capacity.Weight), 2, 12).Draw(t, "weights")
 		servers := balanced4.web(weights...).Servers
 		before, total := maglev(servers), 0
 		gone := rapid.IntRange(0, len(servers)-1).Draw(t, "gone")
@@ -229,7 +230,7 @@ func TestBadBalancersAreRefusedWithTheCause(t *testing.T) {
 		"no way":              func(b *Balancer) { b.Servers[0].Hop.Interface = 0 },
 		"MTU of 0":            func(b *Balancer) { b.Servers[0].Hop.MTU = 0 },
 		"of its family":       func(b *Balancer) { b.IPIP, b.Servers[0].Hop.Source = true, balanced6.server },
-		"too many":            func(b *Balancer) { b.Servers = balanced6.web(slices.Repeat([]int{1}, MaxServers)...).Servers },
+		"too many":            func(b *Balancer) { b.Servers = balanced6.web(slices.Repeat([]int{1}, capacity.Servers)...).Servers },
 	} {
 		b := balanced4.web(1, 1)
 		b.Name = "spoilt"

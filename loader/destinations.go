@@ -7,13 +7,11 @@ import (
 	"slices"
 
 	"github.com/cilium/ebpf"
+
+	"github.com/cutwater/cutwater/internal/capacity"
 )
 
-const (
-	pagePorts = len(xdpPortPage{}.Spans)
-	// maxDestinationKeys bounds the prefixes times the spans of ports that each covers.
-	maxDestinationKeys = 1 << 18
-)
+const pagePorts = len(xdpPortPage{}.Spans)
 
 // Destination is some TCP ports on every address of a prefix.
 type Destination struct {
@@ -34,8 +32,8 @@ func setDestinations(spec *ebpf.CollectionSpec, destinations []Destination, numb
 		for span := spanOf(destination.Ports.First); span <= spanOf(destination.Ports.Last); span++ {
 			numbers[destinationKey(destination.Prefix, span)] = number(i)
 		}
-		if len(numbers) > maxDestinationKeys {
-			return fmt.Errorf("the prefixes and the port ranges that cut across them need over %d table entries: merge some", maxDestinationKeys)
+		if len(numbers) > capacity.Destinations {
+			return fmt.Errorf("the prefixes and the port ranges that cut across them need over %d table entries: merge some", capacity.Destinations)
 		}
 	}
 	spans, trie := spec.Maps[xdpMapPortSpans], spec.Maps[xdpMapDestinations]

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/cutwater/cutwater/internal/capacity"
 )
 
 // flood runs a SYN from each of count sources, numbered from first within
@@ -72,7 +74,7 @@ func BenchmarkProgram(b *testing.B) {
 	for _, test := range []struct {
 		name  string
 		rules int
-	}{{"no rules", 0}, {"8 rules", 8}, {"1024 rules", MaxRules}} {
+	}{{"no rules", 0}, {"8 rules", 8}, {"1024 rules", capacity.Rules}} {
 		b.Run(test.name, func(b *testing.B) {
 			r, policy := newRig(b), largePolicy(b, 1_000_000, test.rules)
 			policy.Limits = []Limit{{Ports: only(443), Packets: plenty, NewConnections: plenty}}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/cilium/ebpf"
 
+	"github.com/cutwater/cutwater/internal/capacity"
 	"github.com/cutwater/cutwater/loader/lists"
 )
 
@@ -67,7 +68,7 @@ func buildGeneration(policy Policy, previous *generation, staged []Ban) (*genera
 }
 
 func inherit(policy Policy, previous *generation, staged []Ban) (inherited inheritance, err error) {
-	inherited = inheritance{shared: map[string]*ebpf.Map{}, maxBans: cmp.Or(policy.MaxBans, defaultMaxBans)}
+	inherited = inheritance{shared: map[string]*ebpf.Map{}, maxBans: cmp.Or(policy.MaxBans, capacity.DefaultBans)}
 	if previous == nil {
 		inherited.bans, err = banEntries(staged)
 		return inherited, err

@@ -9,15 +9,11 @@ import (
 	"time"
 
 	"github.com/cilium/ebpf"
+
+	"github.com/cutwater/cutwater/internal/capacity"
 )
 
-const (
-	// MaxLimits is the number of limits that a policy can have.
-	MaxLimits = 64
-
-	maxLimitPorts = 1024 // ranges in one limit
-	maxMarks      = 65536
-)
+const maxMarks = 65536
 
 // Limit bounds each source, an IPv4 address or an IPv6 /64, by itself.
 type Limit struct {
@@ -37,12 +33,12 @@ type Rate struct {
 }
 
 func checkLimits(limits []Limit) error {
-	if len(limits) > MaxLimits {
-		return fmt.Errorf("%d limits are too many: merge them into %d", len(limits), MaxLimits)
+	if len(limits) > capacity.Limits {
+		return fmt.Errorf("%d limits are too many: merge them into %d", len(limits), capacity.Limits)
 	}
 	for _, limit := range limits {
-		if len(limit.Ports) > maxLimitPorts {
-			return fmt.Errorf("limit %q has %d port ranges: merge them into %d", limit.Name, len(limit.Ports), maxLimitPorts)
+		if len(limit.Ports) > capacity.LimitPorts {
+			return fmt.Errorf("limit %q has %d port ranges: merge them into %d", limit.Name, len(limit.Ports), capacity.LimitPorts)
 		}
 		if slices.ContainsFunc(limit.Ports, PortRange.backwards) {
 			return fmt.Errorf("limit %q has a port range that ends before it starts", limit.Name)

@@ -12,6 +12,7 @@ import (
 	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
 
+	"github.com/cutwater/cutwater/internal/capacity"
 	"github.com/cutwater/cutwater/loader/lists"
 )
 
@@ -119,7 +120,7 @@ func acceptPrefixes(ipv4, ipv6 *field, bit int, prefixes []netip.Prefix) {
 func (f *field) spans() []xdpSpan {
 	slices.SortFunc(*f, func(a, b edge) int { return compareValues(a.at, b.at) })
 	spans := []xdpSpan{{}}
-	var depths [MaxRules + MaxLimits]int
+	var depths [capacity.Rules + capacity.Limits]int
 	for _, e := range *f {
 		if last := spans[len(spans)-1]; last.Start != e.at {
 			spans = append(spans, xdpSpan{Start: e.at, Matches: last.Matches})
@@ -149,7 +150,7 @@ func compileMatcher(rules []Rule, limits []Limit) *matcher {
 		add(i, rule)
 	}
 	for i, limit := range limits {
-		add(MaxRules+i, Rule{Protocols: limit.Protocols, Ports: limit.Ports, Drop: true})
+		add(capacity.Rules+i, Rule{Protocols: limit.Protocols, Ports: limit.Ports, Drop: true})
 	}
 	for i := range fields {
 		spans := fields[i].spans()

@@ -12,6 +12,7 @@ import (
 	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
 
+	"github.com/cutwater/cutwater/internal/capacity"
 	"github.com/cutwater/cutwater/internal/testhost"
 )
 
@@ -93,8 +94,8 @@ func TestAFailedSwitchLeavesTheOldStateWorking(t *testing.T) {
 	s.open(t)
 	w.expectFiltered(t)
 	s.awaitBanDrops(t, 3)
-	if got := s.mapStats(t, "bans").Capacity; got != defaultMaxBans {
-		t.Errorf("the pinned table holds %d bans, want %d", got, defaultMaxBans)
+	if got := s.mapStats(t, "bans").Capacity; got != capacity.DefaultBans {
+		t.Errorf("the pinned table holds %d bans, want %d", got, capacity.DefaultBans)
 	}
 }
 
@@ -228,7 +229,7 @@ func TestAnEmptyConfigurationTakesLittleKernelMemory(t *testing.T) {
 	// Before Linux 6.4 a map reports the size that it could reach, so the ban
 	// maps are reckoned by what they allocate at once: the hash table's buckets.
 	const bucketSize = 16
-	total := uint64(2 * defaultMaxBans * bucketSize)
+	total := uint64(2 * capacity.DefaultBans * bucketSize)
 	for _, m := range r.stats(t).Maps {
 		if flags := r.current.maps[m.Name].Flags(); flags&unix.BPF_F_NO_PREALLOC == 0 {
 			total += m.Bytes

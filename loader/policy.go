@@ -13,10 +13,7 @@ import (
 	"github.com/cutwater/cutwater/loader/lists"
 )
 
-const (
-	defaultMaxBans = 250_000
-	largestMaxBans = 1 << 26 // the hash table's buckets alone then take 1 GiB
-)
+const largestMaxBans = 1 << 26 // the hash table's buckets alone then take 1 GiB
 
 // Policy is all that the program enforces, apart from bans and marks.
 type Policy struct {
@@ -30,14 +27,16 @@ type Policy struct {
 	// ListRoles says what each of the Lists does, by its index.
 	ListRoles []List
 	// Rules are tried in order. A packet that matches none passes on to the Limits.
+	// There is room for 1,024, with 65,536 prefixes and port ranges in all.
 	Rules []Rule
-	// Limits all apply, as far as they match.
+	// Limits all apply, as far as they match. There is room for 64.
 	Limits []Limit
 	// ObserveBans counts what bans would drop, and drops nothing for them.
 	ObserveBans bool
 	// SYNCookies says when XDP answers SYNs to the Services.
 	SYNCookies CookieMode
 	// Balancers forward what the rest has passed. Service bans cover them.
+	// There is room for 64, with 1,024 servers in all.
 	Balancers []Balancer
 	// MaxBans bounds the number of banned prefixes; 0 means 250,000. Lowering it
 	// evicts nothing.

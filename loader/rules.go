@@ -4,13 +4,8 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-)
 
-const (
-	// MaxRules is the number of rules that a policy can have.
-	MaxRules = 1024
-	// MaxRuleEntries bounds the prefixes and port ranges of all rules together.
-	MaxRuleEntries = 65536
+	"github.com/cutwater/cutwater/internal/capacity"
 )
 
 // Rule matches a packet that fits all of its matchers; an empty one fits any.
@@ -25,8 +20,8 @@ type Rule struct {
 }
 
 func checkRules(rules []Rule) error {
-	if len(rules) > MaxRules {
-		return fmt.Errorf("%d rules are too many: merge them into %d", len(rules), MaxRules)
+	if len(rules) > capacity.Rules {
+		return fmt.Errorf("%d rules are too many: merge them into %d", len(rules), capacity.Rules)
 	}
 	entries := 0
 	for _, rule := range rules {
@@ -39,8 +34,8 @@ func checkRules(rules []Rule) error {
 		}
 		entries += len(prefixes) + len(ports)
 	}
-	if entries > MaxRuleEntries {
-		return fmt.Errorf("the rules have %d prefixes and port ranges, and %d fit: move long lists into feeds", entries, MaxRuleEntries)
+	if entries > capacity.RuleEntries {
+		return fmt.Errorf("the rules have %d prefixes and port ranges, and %d fit: move long lists into feeds", entries, capacity.RuleEntries)
 	}
 	return nil
 }

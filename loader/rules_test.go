@@ -14,6 +14,7 @@ import (
 	"github.com/gopacket/gopacket/layers"
 	"github.com/vishvananda/netlink"
 
+	"github.com/cutwater/cutwater/internal/capacity"
 	"github.com/cutwater/cutwater/internal/testhost"
 	"github.com/cutwater/cutwater/loader/internal/liststest"
 	"github.com/cutwater/cutwater/loader/lists"
@@ -36,7 +37,7 @@ func largePolicy(t tester, prefixes, rules int) Policy {
 	policy := Policy{Lists: table, ListRoles: []List{{Name: "feed", Role: BlockFeed}}}
 	for i := range rules {
 		rule := Rule{Name: fmt.Sprint(i), Ports: only(uint16(1000 + i)), Drop: true}
-		for j := range MaxRuleEntries/MaxRules - 1 {
+		for j := range capacity.RuleEntries/capacity.Rules - 1 {
 			rule.From = append(rule.From, netip.PrefixFrom(ruleSource(i, j), 32))
 		}
 		policy.Rules = append(policy.Rules, rule)
@@ -59,10 +60,10 @@ func TestTheLargestPolicyWorksInAProgramOfTheSameSize(t *testing.T) {
 		must(t, err)
 		return size
 	}
-	if small, large := size(largePolicy(t, 1, 1)), size(largePolicy(t, 50_000, MaxRules)); small != large {
+	if small, large := size(largePolicy(t, 1, 1)), size(largePolicy(t, 50_000, capacity.Rules)); small != large {
 		t.Errorf("the program grew from %d to %d bytes", small, large)
 	}
-	for _, rule := range []int{0, 63, 64, 700, MaxRules - 1} {
+	for _, rule := range []int{0, 63, 64, 700, capacity.Rules - 1} {
 		r.expect(t, "a rule's source", synFrom(ruleSource(rule, 62), uint16(1000+rule)), "rule")
 		r.expect(t, "its neighbour", synFrom(ruleSource(rule, 62).Next(), uint16(1000+rule)), "default")
 		r.expect(t, "another rule's port", synFrom(ruleSource(rule, 62), uint16(1001+rule)), "default")
@@ -72,9 +73,9 @@ func TestTheLargestPolicyWorksInAProgramOfTheSameSize(t *testing.T) {
 func TestAPolicyBeyondTheBoundsIsRefused(t *testing.T) {
 	r := newRig(t)
 	for message, policy := range map[string]Policy{
-		"1025 rules":            {Rules: make([]Rule, MaxRules+1)},
-		"65 limits":             {Limits: make([]Limit, MaxLimits+1)},
-		"move long lists":       {Rules: []Rule{{Ports: make([]PortRange, MaxRuleEntries+1)}}},
+		"1025 rules":            {Rules: make([]Rule, capacity.Rules+1)},
+		"65 limits":             {Limits: make([]Limit, capacity.Limits+1)},
+		"move long lists":       {Rules: []Rule{{Ports: make([]PortRange, capacity.RuleEntries+1)}}},
 		"ends before it starts": {Rules: []Rule{{Ports: []PortRange{{2, 1}}}}},
 		"invalid prefix":        {Rules: []Rule{{To: []netip.Prefix{{}}}}},
 		"no role":               {ListRoles: []List{{}}},

@@ -10,6 +10,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/cutwater/cutwater/internal/capacity"
 )
 
 // bpf/sketch.h explains the sketch.
@@ -19,9 +21,6 @@ const (
 	fingerprintMask = 1<<fingerprintBits - 1
 	tickBits        = uint64(xdpSketchShapeSKETCH_TICK_BITS)
 	sketchSlack     = uint64(xdpSketchShapeSKETCH_SLACK_SECONDS) * uint64(time.Second)
-
-	// longestRefill keeps every debt well inside the 26 days in which time wraps.
-	longestRefill = 72 * time.Hour
 )
 
 func sketchTime(nanoseconds uint64) uint64 { return nanoseconds >> tickBits << fingerprintBits }
@@ -37,8 +36,8 @@ func (r Rate) check() error {
 		return nil
 	case r.Count < 0 || r.Burst < 0 || r.Period <= 0:
 		return errors.New("a rate needs a count, a period and a burst above zero")
-	case r.interval()*float64(r.burst()) > float64(longestRefill):
-		return fmt.Errorf("a burst of %d takes over %v to refill: lower it, or raise the rate", r.burst(), longestRefill)
+	case r.interval()*float64(r.burst()) > float64(capacity.Refill):
+		return fmt.Errorf("a burst of %d takes over %v to refill: lower it, or raise the rate", r.burst(), capacity.Refill)
 	}
 	return nil
 }

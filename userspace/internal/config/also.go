@@ -6,12 +6,13 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+
+	"github.com/cutwater/cutwater/internal/capacity"
 )
 
 const (
-	maxAlso        = 1024    // in all listeners together
-	maxExceptPorts = 256     // in each listener
-	maxAlsoTable   = 1 << 18 // what the loader takes
+	maxAlso        = 1024 // in all listeners together
+	maxExceptPorts = 256  // in each listener
 )
 
 // Claim is a range of TCP ports, on every address of a prefix, that a listener takes.
@@ -219,9 +220,9 @@ func (d *decoder) checkTableSize() {
 			entries += end - first
 		}
 	}
-	if entries > maxAlsoTable {
+	if entries > capacity.Destinations {
 		d.fail(steered[len(steered)-1].Position,
-			"also: the prefixes and the port ranges that cut across them need %d table entries, and the limit is %d; merge some", entries, maxAlsoTable)
+			"also: the prefixes and the port ranges that cut across them need %d table entries, and the limit is %d; merge some", entries, capacity.Destinations)
 	}
 }
 

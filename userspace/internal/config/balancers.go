@@ -4,12 +4,8 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-)
 
-// The bounds of the kernel's tables.
-const (
-	maxBalancers       = 64
-	maxBalancerServers = 1024 // of all balancers together
+	"github.com/cutwater/cutwater/internal/capacity"
 )
 
 // How a balancer's packets reach its servers.
@@ -58,7 +54,7 @@ func (d *decoder) decodeBalancers(n *node) []Balancer {
 	for name, upstream := range d.config.Upstreams {
 		taken[name] = upstream.Position // drain takes either kind of name
 	}
-	for _, item := range n.listOfAtMost(maxBalancers) {
+	for _, item := range n.listOfAtMost(capacity.Balancers) {
 		balancer := decodeBalancer(item)
 		if rival, claimed := d.claimant(balancer, balancers); claimed {
 			item.fail("%s %s is already claimed by %s; give one of them another address or port", balancer.Protocol, balancer.Address, rival)
@@ -66,8 +62,8 @@ func (d *decoder) decodeBalancers(n *node) []Balancer {
 		}
 		taken.claim(item, "the name", balancer.Name)
 		balancers = append(balancers, balancer)
-		if servers += len(balancer.Servers); servers > maxBalancerServers {
-			item.fail("the balancers up to here have %d servers, and the kernel holds at most %d", servers, maxBalancerServers)
+		if servers += len(balancer.Servers); servers > capacity.Servers {
+			item.fail("the balancers up to here have %d servers, and the kernel holds at most %d", servers, capacity.Servers)
 			break
 		}
 	}
@@ -119,7 +115,7 @@ func decodeBalancerServers(n *node, balanced netip.Addr) []BalancerServer {
 		s := item.sectionOr("address")
 		address := s.require("address")
 		read(address, &server.Address, parseBalancerServer)
-		read(s.get("weight"), &server.Weight, between(1, maxWeight))
+		read(s.get("weight"), &server.Weight, between(1, capacity.Weight))
 		s.finish()
 		switch {
 		case !server.Address.IsValid() || !balanced.IsValid():

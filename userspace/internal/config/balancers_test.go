@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cutwater/cutwater/loader"
+	"github.com/cutwater/cutwater/internal/capacity"
 )
 
 // withBalancers puts the first on line 3.
@@ -70,7 +70,6 @@ func TestBadBalancers(t *testing.T) {
 }
 
 func TestBalancersAreBoundedByTheKernelsTables(t *testing.T) {
-	expect(t, "weight", maxWeight, loader.MaxWeight)
 	many := func(balancers, serversEach int) string {
 		var servers, items []string
 		for i := range serversEach {
@@ -81,10 +80,10 @@ func TestBalancersAreBoundedByTheKernelsTables(t *testing.T) {
 		}
 		return withBalancers(items...)
 	}
-	mustParse(t, many(loader.MaxBalancers, loader.MaxServers/loader.MaxBalancers))
+	mustParse(t, many(capacity.Balancers, capacity.Servers/capacity.Balancers))
 	expectRefusals(t, [][]string{
-		{many(loader.MaxBalancers+1, 1), "67: at most 64"},
-		{many(1, loader.MaxServers+1), "3: at most 1024"},
+		{many(capacity.Balancers+1, 1), "67: at most 64"},
+		{many(1, capacity.Servers+1), "3: at most 1024"},
 	})
 }
 

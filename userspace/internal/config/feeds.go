@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/cutwater/cutwater/loader/lists"
 )
 
 // The names of the lists that the configuration holds itself. No feed has one.
@@ -19,7 +21,7 @@ const (
 )
 
 const (
-	maxFeeds       = 61 // a table's 64 lists, less the three above
+	maxFeeds       = lists.MaxLists - 3 // the three above take the rest
 	defaultRefresh = time.Hour
 	leastRefresh   = time.Second
 )

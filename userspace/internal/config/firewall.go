@@ -1,15 +1,16 @@
 package config
 
-import "fmt"
+import (
+	"fmt"
 
-const (
-	defaultMaxBans = 250_000
-	mostBans       = 10_000_000
+	"github.com/cutwater/cutwater/internal/capacity"
 )
+
+const mostBans = 10_000_000
 
 // decodeFirewall needs the interfaces and the listeners.
 func (d *decoder) decodeFirewall(n *node) Firewall {
-	firewall := Firewall{MaxBans: defaultMaxBans, SYNCookies: "auto"}
+	firewall := Firewall{MaxBans: capacity.DefaultBans, SYNCookies: "auto"}
 	s := n.section()
 	firewall.Observe = decodeMode(s.get("mode"), false)
 	firewall.Allow = decodePrefixes(s.get("allow"))

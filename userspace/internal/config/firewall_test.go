@@ -8,8 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cutwater/cutwater/loader"
-	"github.com/cutwater/cutwater/loader/lists"
+	"github.com/cutwater/cutwater/internal/capacity"
 )
 
 const web = "listeners: [{address: [':80', ':443'], routes: {respond: {}}}]\n"
@@ -102,16 +101,11 @@ func TestBadFirewalls(t *testing.T) {
 		{"interfaces: eth0\nfirewall: {limits: {packets: 1/s}}", `2: needs "ports"`},
 		{unfiltered(withItems("rules", "{action: pass}")), "4: only the kernel can enforce"},
 		{unfiltered(withItems("limits", "{packets: 1/s}", "{ports: [22, 80], new_connections: 1/s}")), "5: limit packets", "6: limit port 22"},
-		{withItems("rules", slices.Repeat([]string{"{action: pass}"}, maxRules+1)...), "1029: at most 1024"},
-		{withItems("limits", slices.Repeat([]string{"{connections: 1}"}, maxSourceLimits+1)...), "69: at most 64"},
+		{withItems("rules", slices.Repeat([]string{"{action: pass}"}, capacity.Rules+1)...), "1029: at most 1024"},
+		{withItems("limits", slices.Repeat([]string{"{connections: 1}"}, capacity.Limits+1)...), "69: at most 64"},
 		{withItems("rules", slices.Concat([]string{"&r {action: pass, from: [" + strings.Repeat("198.18.0.1,", 4096) + "]}"}, slices.Repeat([]string{"*r"}, 16))...),
 			"21: more than 65536"},
 	})
-}
-
-func TestTheBoundsAreTheKernels(t *testing.T) {
-	expect(t, "bounds", []int{maxRules, maxRuleEntries, maxSourceLimits, maxFeeds + 3},
-		[]int{loader.MaxRules, loader.MaxRuleEntries, loader.MaxLimits, lists.MaxLists})
 }
 
 func TestFirewallWarnings(t *testing.T) {
@@ -145,10 +139,10 @@ func TestWhatTheKernelWouldRefuseIsRefusedWithItsLine(t *testing.T) {
 		}
 		return list
 	}
-	mustParse(t, fmt.Sprintf(limit, items("%d,", maxLimitPorts), "5/3d"))
+	mustParse(t, fmt.Sprintf(limit, items("%d,", capacity.LimitPorts), "5/3d"))
 	mustParse(t, "interfaces: ["+items("eth%d,", maxInterfaces)+"]")
 	for want, text := range map[string]string{
-		"2: 1025 port ranges": fmt.Sprintf(limit, items("%d,", maxLimitPorts+1), "5/s"),
+		"2: 1025 port ranges": fmt.Sprintf(limit, items("%d,", capacity.LimitPorts+1), "5/s"),
 		"2: over 72 hours":    fmt.Sprintf(limit, "53", "5/73h"),
 		"1: at most 256":      "interfaces: [" + items("eth%d,", maxInterfaces+1) + "]",
 	} {

@@ -5,22 +5,19 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-)
 
-const (
-	maxRules       = 1024
-	maxRuleEntries = 65536 // the prefixes and port ranges of all rules together
+	"github.com/cutwater/cutwater/internal/capacity"
 )
 
 func (d *decoder) decodeRules(n *node, observe bool) []Rule {
 	var rules []Rule
 	taken, entries := names{}, 0
-	for _, item := range n.listOfAtMost(maxRules) {
+	for _, item := range n.listOfAtMost(capacity.Rules) {
 		rule := d.decodeRule(item, observe)
 		rule.Name = taken.claimOrDerive(item, rule.Name, rule.derivedName())
 		rules = append(rules, rule)
-		if entries += len(rule.Ports) + len(rule.SourcePorts) + len(rule.From) + len(rule.To); entries > maxRuleEntries {
-			item.fail("the rules up to here have more than %d addresses and port ranges; move long lists to firewall.block or a feed", maxRuleEntries)
+		if entries += len(rule.Ports) + len(rule.SourcePorts) + len(rule.From) + len(rule.To); entries > capacity.RuleEntries {
+			item.fail("the rules up to here have more than %d addresses and port ranges; move long lists to firewall.block or a feed", capacity.RuleEntries)
 			break
 		}
 	}

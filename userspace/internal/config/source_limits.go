@@ -4,24 +4,20 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"slices"
-	"time"
+
+	"github.com/cutwater/cutwater/internal/capacity"
 )
 
 const (
-	maxSourceLimits = 64
-	maxConnections  = 10_000_000
-	secondsToBan    = 60 // ban_after counts the seconds of one minute
-
-	// What the loader takes.
-	maxLimitPorts = 1024
-	longestRefill = 72 * time.Hour
+	maxConnections = 10_000_000
+	secondsToBan   = 60 // ban_after counts the seconds of one minute
 )
 
 func (d *decoder) decodeSourceLimits(n *node, observe bool) []SourceLimit {
 	var limits []SourceLimit
 	taken := names{}
 	listening := listenerPorts(d.config.Listeners)
-	for _, item := range n.listOfAtMost(maxSourceLimits) {
+	for _, item := range n.listOfAtMost(capacity.Limits) {
 		errorsBefore := len(d.errors)
 		limit := decodeSourceLimit(item, observe)
 		limit.Name = taken.claimOrDerive(item, limit.Name, limit.derivedName())
@@ -140,12 +136,12 @@ func (l SourceLimit) derivedName() string {
 
 // checkFitsKernel refuses here, with a line, what would otherwise fail only at a start.
 func (l SourceLimit) checkFitsKernel(n *node) {
-	if len(l.Ports) > maxLimitPorts {
-		n.fail("covers %d port ranges, and a limit holds at most %d; merge some", len(l.Ports), maxLimitPorts)
+	if len(l.Ports) > capacity.LimitPorts {
+		n.fail("covers %d port ranges, and a limit holds at most %d; merge some", len(l.Ports), capacity.LimitPorts)
 	}
 	for _, rate := range []Rate{l.Packets, l.NewConnections} {
-		if rate.Count > 0 && float64(rate.Period)/float64(rate.Count)*float64(rate.Burst) > float64(longestRefill) {
-			n.fail("a burst of %d takes over %.0f hours to refill; lower it, or raise the rate", rate.Burst, longestRefill.Hours())
+		if rate.Count > 0 && float64(rate.Period)/float64(rate.Count)*float64(rate.Burst) > float64(capacity.Refill) {
+			n.fail("a burst of %d takes over %.0f hours to refill; lower it, or raise the rate", rate.Burst, capacity.Refill.Hours())
 		}
 	}
 }
