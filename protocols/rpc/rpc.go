@@ -1,27 +1,26 @@
 // Package rpc makes and answers typed calls over any net.Conn, in the wire format of the Elio C++ library.
 //
-// Both sides share a Method, which ties a number to the types of its request and its response:
+// Both sides share a [Method], which ties a number to the types of its request and its response:
 //
 //	const Greet = rpc.Method[Person, Greeting](1)
 //
 //	Greet.Handle(server, func(ctx context.Context, p Person) (Greeting, error) { ... })
 //	greeting, err := Greet.Call(ctx, client, Person{Name: "Ada"})
 //
-// Marshal says which types can travel.
+// A [Server] answers on any number of connections, and a [Client] calls on one. Calls run concurrently,
+// and their deadlines and cancellation reach the handler's context. A failed call returns an [*Error].
+// [Marshal] says which types can travel.
+//
+// There is no streaming, retry, reconnection or authentication. For TLS, pass a TLS connection or listener.
 package rpc
 
 import (
 	"context"
 	"fmt"
 	"reflect"
-	"time"
 
 	"github.com/cutwater/cutwater/internal/buffer"
-	"github.com/cutwater/cutwater/internal/rpcwire"
 )
-
-// bodySize is the room that encoding starts with.
-const bodySize = 4 << 10
 
 // A Method is a method's number, with the types that both sides have agreed on for it.
 type Method[Request, Response any] uint32
@@ -83,57 +82,4 @@ func (m Method[Request, Response]) Handle(server *Server, handle func(context.Co
 		}
 		return encodeBody(&response)
 	})
-}
-
-// encodeBody returns a buffer that the caller releases.
-func encodeBody[T any](value *T) (*buffer.Buffer, error) {
-	body := buffer.Get(bodySize)
-	encoded, err := appendBody(body.B, reflect.ValueOf(value).Elem())
-	if err != nil {
-		body.Release()
-		return nil, err
-	}
-	body.B = encoded
-	return body, nil
-}
-
-// copyBody takes a body out of the reader's hands, into a buffer that the caller releases.
-func copyBody(body []byte) *buffer.Buffer {
-	own := buffer.Get(len(body))
-	own.B = append(own.B, body...)
-	return own
-}
-
-// Limits bound one connection. A field that is not positive takes its default.
-type Limits struct {
-	// MaxMessage is the largest payload in either direction: a body, and 4 bytes for a call's timeout.
-	// Sending more fails that call with CodeExhausted, and receiving more ends the connection. The
-	// default is 4 MiB, and the most is 16 MiB.
-	MaxMessage int
-	// MaxCalls bounds the calls in flight. Beyond it a client waits, and a server answers
-	// CodeExhausted. The default is 256.
-	MaxCalls int
-	// FrameTimeout ends a connection whose peer sends no whole frame, or takes nothing, for this long.
-	// Pings keep a live peer within it. The default is 30 seconds.
-	FrameTimeout time.Duration
-}
-
-func (l Limits) withDefaults() Limits {
-	return Limits{
-		MaxMessage:   min(positiveOr(l.MaxMessage, 4<<20), rpcwire.MaxPayload),
-		MaxCalls:     positiveOr(l.MaxCalls, 256),
-		FrameTimeout: positiveOr(l.FrameTimeout, 30*time.Second),
-	}
-}
-
-// pingInterval suits our own timeout, and Elio's of 30 seconds.
-func (l Limits) pingInterval() time.Duration {
-	return min(max(l.FrameTimeout/3, time.Millisecond), 10*time.Second)
-}
-
-func positiveOr[T int | time.Duration](value, standard T) T {
-	if value > 0 {
-		return value
-	}
-	return standard
 }

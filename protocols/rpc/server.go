@@ -19,8 +19,7 @@ const (
 	acceptPause = 50 * time.Millisecond
 )
 
-// ErrTooManySessions is what ServeConn returns for a connection beyond MaxSessions.
-var ErrTooManySessions = errors.New("rpc: too many sessions")
+var errTooManySessions = errors.New("rpc: too many sessions")
 
 // A handler turns a request's body into a response's, which its caller releases.
 type handler func(ctx context.Context, body []byte) (*buffer.Buffer, error)
@@ -129,7 +128,7 @@ func (s *Server) admit(conn net.Conn) (admitted *session, err error) {
 	case s.closed:
 		return nil, net.ErrClosed
 	case len(s.sessions) >= positiveOr(s.MaxSessions, defaultMaxSessions):
-		return nil, ErrTooManySessions
+		return nil, errTooManySessions
 	case s.sessions == nil:
 		s.sessions = map[*session]struct{}{}
 	}

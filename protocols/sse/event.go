@@ -1,4 +1,14 @@
-// Package sse has a server and a client for server-sent events, as the HTML standard defines them.
+// Package sse is a server and a client for server-sent events, as the HTML standard defines them.
+//
+// A handler calls [Start] and sends on the [Stream], over HTTP/1.1 or HTTP/2. [LastID] says where a
+// client that has reconnected left off. To send one event on many streams, [Prepare] it.
+//
+//	stream, err := sse.Start(w)
+//	err = stream.Send(sse.Event{ID: "7", Data: "hello"})
+//
+// A [Client] runs on package net/http, and reconnects and resumes by itself:
+//
+//	for event, err := range new(sse.Client).Events(ctx, url) { ... }
 package sse
 
 import (
@@ -25,7 +35,8 @@ type Event struct {
 	Data string
 }
 
-// Validate returns ErrInvalidEvent if the event cannot be sent.
+// Validate returns ErrInvalidEvent if the event cannot be sent. Send and Prepare check for themselves;
+// this is for an event that is accepted now and sent later.
 func (e Event) Validate() error {
 	if !isField(e.ID) || !isField(e.Type) || !utf8.ValidString(e.Data) {
 		return ErrInvalidEvent
