@@ -18,10 +18,10 @@ const (
 // Rules say what one direction of a connection may carry.
 type Rules struct {
 	FromClient bool
-	// Reserved holds the reserved bits, as in ws.Header.Rsv, that unknown extensions may set anywhere.
-	Reserved byte
-	// Deflate allows RSV1 on the first frame of a message (RFC 7692).
-	Deflate bool
+	// reserved holds the reserved bits, as in ws.Header.Rsv, that unknown extensions may set anywhere.
+	reserved byte
+	// deflate allows RSV1 on the first frame of a message (RFC 7692).
+	deflate bool
 	// MaxMessage bounds a message's payload as it is sent. Zero means no bound.
 	MaxMessage int64
 	// Messages are admitted for each Period, and that many at once. Zero means any number.
@@ -37,9 +37,9 @@ func (r *Rules) AllowExtensions(agreed []byte) {
 	for extension := range bytes.SplitSeq(agreed, []byte(",")) {
 		name, _, _ := bytes.Cut(extension, []byte(";"))
 		if name = bytes.TrimSpace(name); bytes.EqualFold(name, []byte("permessage-deflate")) {
-			r.Deflate = true
+			r.deflate = true
 		} else if len(name) > 0 {
-			r.Reserved = ws.Rsv(true, true, true)
+			r.reserved = ws.Rsv(true, true, true)
 		}
 	}
 }
@@ -79,14 +79,14 @@ func (c *Checker) Check(head []byte) (ws.Header, *Breach) {
 
 // state lets ws.CheckHeader, which allows all reserved bits or none, allow the negotiated ones.
 func (c *Checker) state(header ws.Header) ws.State {
-	state, reserved := ws.StateClientSide, c.Reserved
+	state, reserved := ws.StateClientSide, c.reserved
 	if c.FromClient {
 		state = ws.StateServerSide
 	}
 	if c.fragmented {
 		state |= ws.StateFragmented
 	}
-	if c.Deflate && startsMessage(header) {
+	if c.deflate && startsMessage(header) {
 		reserved |= ws.Rsv(true, false, false)
 	}
 	if header.Rsv&^reserved == 0 {

@@ -32,7 +32,7 @@ func NewGuard(client, server stream.Conn, rules Rules, abused func(*Breach)) *Gu
 	g := &Guard{abused: abused}
 	rules.FromClient = true
 	g.server = outlet{Conn: server, guard: g, checker: Checker{Rules: rules}}
-	g.client = outlet{Conn: client, guard: g, checker: Checker{Rules: Rules{Reserved: rules.Reserved, Deflate: rules.Deflate}}}
+	g.client = outlet{Conn: client, guard: g, checker: Checker{Rules: Rules{reserved: rules.reserved, deflate: rules.deflate}}}
 	return g
 }
 

@@ -2,26 +2,11 @@ package websocket
 
 import (
 	"bytes"
-	"crypto/sha1" //nolint:gosec // the handshake prescribes it, and it protects nothing
 	"encoding/base64"
 	"net/http"
-	"slices"
-	"strings"
 
+	"github.com/cutwater/cutwater/internal/origin"
 	"github.com/cutwater/cutwater/protocols/message"
-)
-
-const (
-	protocolName = "websocket"
-	version      = "13"
-	keySize      = 16
-	keySuffix    = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
-
-	fieldVersion     = "Sec-WebSocket-Version"
-	fieldKey         = "Sec-WebSocket-Key"
-	fieldAccept      = "Sec-WebSocket-Accept"
-	fieldSubprotocol = "Sec-WebSocket-Protocol"
-	fieldExtensions  = "Sec-WebSocket-Extensions"
 )
 
 // IsUpgrade reports whether the request asks for a WebSocket.
@@ -73,15 +58,7 @@ func checkRequest(r *message.Request, origins []string) *message.Refusal {
 
 // allowsOrigin lets in a request without Origin: only browsers send one, and they always do.
 func allowsOrigin(r *message.Request, origins []string) bool {
-	if !r.Header.Has("Origin") {
-		return true
-	}
-	origin := string(r.Header.Get("Origin"))
-	_, host, _ := strings.Cut(origin, "://")
-	isHost := func(name string) bool { return host != "" && strings.EqualFold(name, host) }
-	return isHost(string(r.Host)) || slices.ContainsFunc(origins, func(allowed string) bool {
-		return allowed == "*" || strings.EqualFold(allowed, origin) || isHost(allowed)
-	})
+	return !r.Header.Has("Origin") || origin.Judge(string(r.Header.Get("Origin")), r.Host, origins) != origin.Refused
 }
 
 func refuse(w message.ResponseWriter, head *message.Response, refusal *message.Refusal) {
@@ -114,17 +91,4 @@ func chooseSubprotocol(header *message.Header, spoken []string) string {
 		}
 	}
 	return ""
-}
-
-func acceptValue(key []byte) string {
-	sum := sha1.Sum([]byte(string(key) + keySuffix)) //nolint:gosec // see the import
-	return base64.StdEncoding.EncodeToString(sum[:])
-}
-
-func addFields(header *message.Header, fields http.Header) {
-	for name, values := range fields {
-		for _, value := range values {
-			header.Add(name, value)
-		}
-	}
 }

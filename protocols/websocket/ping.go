@@ -1,6 +1,8 @@
 package websocket
 
 import (
+	"fmt"
+	"os"
 	"time"
 
 	"github.com/gobwas/ws"
@@ -10,6 +12,8 @@ import (
 
 // maxPongBytes bounds the pongs that wait for a slow peer. The RFC asks only for the latest.
 const maxPongBytes = 4 << 10
+
+var errNoPong = fmt.Errorf("websocket: the peer did not answer a ping: %w", os.ErrDeadlineExceeded)
 
 func (c *Conn) startPings() {
 	c.mu.Lock()

@@ -1,8 +1,6 @@
 package websocket
 
 import (
-	"unicode/utf8"
-
 	"github.com/gobwas/ws"
 
 	"github.com/cutwater/cutwater/internal/buffer"
@@ -27,8 +25,8 @@ func (c *Conn) Read() (Type, []byte, error) {
 	return kind, c.message.B, nil
 }
 
-// Discard is Read for one who wants no messages: it checks the next, keeps none of it, and returns
-// how many of its bytes have arrived.
+// Discard is Read for a connection that only sends. It checks the next message but takes no memory
+// for it, however large it is, and returns how many of its bytes have arrived.
 func (c *Conn) Discard() (size int64, err error) {
 	c.reading.Lock()
 	defer c.reading.Unlock()
@@ -121,40 +119,4 @@ func (c *Conn) nextDataFrame() (ws.Header, error) {
 			return header, &CloseError{Code: Code(code), Reason: reason}
 		}
 	}
-}
-
-func notUTF8() error {
-	return &CloseError{Code: InvalidData, Reason: "the text is not UTF-8", Breach: true}
-}
-
-// A textChecker validates a message in pieces, so that bad text is refused before its end.
-type textChecker struct {
-	split [utf8.UTFMax]byte // the start of a rune that the last piece ended in
-	held  int
-}
-
-func (t *textChecker) advance(piece []byte) bool {
-	for t.held > 0 {
-		if len(piece) == 0 {
-			return true
-		}
-		t.split[t.held], piece = piece[0], piece[1:]
-		t.held++
-		if start := t.split[:t.held]; utf8.Valid(start) {
-			t.held = 0
-		} else if utf8.FullRune(start) {
-			return false
-		}
-	}
-	whole := len(piece)
-	for i := whole - 1; i >= max(whole-utf8.UTFMax+1, 0); i-- {
-		if utf8.RuneStart(piece[i]) {
-			if !utf8.FullRune(piece[i:]) {
-				whole = i
-			}
-			break
-		}
-	}
-	t.held = copy(t.split[:], piece[whole:])
-	return utf8.Valid(piece[:whole])
 }

@@ -1,14 +1,22 @@
 // Package websocket is a WebSocket server and client (RFC 6455) over HTTP/1.1 and any net.Conn.
 //
-// A server calls [Accept] in a handler, and a client calls [Dial]. Pings, pongs and the peer's close
-// are handled inside [Conn.Read] and [Conn.Discard], so one goroutine must keep calling either.
+// A server calls [Accept] in a handler, and a client calls [Dial]. Both get a [Conn]:
+//
+//	conn, err := websocket.Accept(w, r, websocket.Options{})
+//	defer conn.Close(websocket.NormalClosure, "")
+//	kind, data, err := conn.Read()
+//	err = conn.Write(kind, data)
+//
+// Pings, pongs and the peer's close are handled while reading, so one goroutine must keep calling
+// [Conn.Read], or [Conn.Discard] on a connection that only sends. To send one message on many
+// connections, [Prepare] it.
+//
 // No extension is negotiated. A connection that waits for a message holds no buffer.
 package websocket
 
 import (
 	"context"
 	"crypto/tls"
-	"fmt"
 	"net"
 	"net/http"
 	"time"
@@ -42,7 +50,8 @@ type Options struct {
 	PongTimeout time.Duration
 
 	// Origins are the sites, besides the request's own host, whose pages Accept lets in: each is
-	// "https://app.example", a host with any scheme such as "app.example:8443", or "*" for all.
+	// "https://app.example", a host with any scheme such as "app.example:8443", or "*" for all. A
+	// request without Origin always gets in.
 	Origins []string
 
 	// Dial connects for the function Dial. The default is that of package net.
@@ -59,39 +68,3 @@ const (
 	Text   = Type(ws.OpText)
 	Binary = Type(ws.OpBinary)
 )
-
-// A Code says why a connection was closed. Applications may also use 3000 to 4999.
-type Code uint16
-
-// The registered codes.
-const (
-	NormalClosure    Code = 1000
-	GoingAway        Code = 1001
-	ProtocolError    Code = 1002
-	UnsupportedData  Code = 1003
-	NoStatus         Code = 1005 // a close frame without a code
-	InvalidData      Code = 1007
-	PolicyViolation  Code = 1008
-	MessageTooBig    Code = 1009
-	MissingExtension Code = 1010
-	InternalError    Code = 1011
-	ServiceRestart   Code = 1012
-	TryAgainLater    Code = 1013
-	BadGateway       Code = 1014
-)
-
-// A CloseError is how Read reports a connection that ended with a close frame.
-type CloseError struct {
-	Code   Code
-	Reason string
-	// Breach says that the frame was ours, sent because the peer broke the protocol or a limit. The
-	// code is PolicyViolation if it sent too fast.
-	Breach bool
-}
-
-func (e *CloseError) Error() string {
-	if e.Breach {
-		return fmt.Sprintf("websocket: the peer was refused with code %d: %s", e.Code, e.Reason)
-	}
-	return fmt.Sprintf("websocket: the peer closed with code %d %q", e.Code, e.Reason)
-}

@@ -58,15 +58,6 @@ func checkMessage(kind Type, message []byte) error {
 	return nil
 }
 
-// sendClose does nothing the second time. Reading shows whether the peer is still there.
-func (c *Conn) sendClose(code Code, reason string) {
-	var payload []byte
-	if code != NoStatus {
-		payload = wsframe.ClosePayload(ws.StatusCode(code), reason)
-	}
-	_ = c.sendFrame(ws.OpClose, payload)
-}
-
 func (c *Conn) sendFrame(opcode ws.OpCode, payload []byte) error {
 	frame := buffer.Get(ws.MaxHeaderSize + len(payload))
 	defer frame.Release()
