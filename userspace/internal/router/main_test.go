@@ -115,7 +115,9 @@ func (e *edge) load(routes string, args ...any) {
 		e.t.Fatal(err)
 	}
 	table := must(e.router.Compile(cfg, must(cfg.ReadSecrets())))
-	e.router.Measure(table, cfg, e.engine.Stats().Workers)
+	if e.engine != nil { // pipedHub has none
+		e.router.Measure(table, cfg, e.engine.Stats().Workers)
+	}
 	e.table.Store(table)
 	e.router.Activate(table)
 }
