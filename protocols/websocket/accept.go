@@ -5,7 +5,7 @@ import (
 	"encoding/base64"
 	"net/http"
 
-	"github.com/cutwater/cutwater/internal/origin"
+	"github.com/cutwater/cutwater/internal/crossorigin"
 	"github.com/cutwater/cutwater/protocols/message"
 )
 
@@ -58,7 +58,10 @@ func checkRequest(r *message.Request, origins []string) *message.Refusal {
 
 // allowsOrigin lets in a request without Origin: only browsers send one, and they always do.
 func allowsOrigin(r *message.Request, origins []string) bool {
-	return !r.Header.Has("Origin") || origin.Judge(string(r.Header.Get("Origin")), r.Host, origins) != origin.Refused
+	if !r.Header.Has("Origin") {
+		return true
+	}
+	return crossorigin.Judge(string(r.Header.Get("Origin")), r.Host, origins) != crossorigin.Refused
 }
 
 func refuse(w message.ResponseWriter, head *message.Response, refusal *message.Refusal) {

@@ -1,6 +1,7 @@
 package router
 
 import (
+	"net"
 	"slices"
 	"strings"
 
@@ -53,4 +54,27 @@ func (x *exchange) applyEdit(header *message.Header, edit *config.HeaderEdit) {
 	if edit.Operation != config.Remove {
 		header.AddBytes(edit.Name, x.expand(edit.Value))
 	}
+}
+
+// A headFinisher treats the head that a protocol's package writes as one of our own: it gets the
+// fields of x.head and the route's, and is counted.
+type headFinisher struct {
+	message.ResponseWriter
+	x *exchange
+}
+
+func (w headFinisher) WriteHead(head *message.Response) error {
+	defer w.x.head.Reset()
+	return w.ResponseWriter.WriteHead(w.finish(head))
+}
+
+func (w headFinisher) Takeover(head *message.Response) (net.Conn, error) {
+	defer w.x.head.Reset()
+	return w.ResponseWriter.Takeover(w.finish(head))
+}
+
+func (w headFinisher) finish(head *message.Response) *message.Response {
+	head.Header.Fields = append(head.Header.Fields, w.x.head.Header.Fields...)
+	w.x.finishHead(head)
+	return head
 }

@@ -6,15 +6,14 @@ import (
 	"errors"
 	"net"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/gobwas/ws"
 
+	"github.com/cutwater/cutwater/internal/crossorigin"
 	"github.com/cutwater/cutwater/internal/wsframe"
-	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/protocols/sse"
 	"github.com/cutwater/cutwater/protocols/websocket"
 	"github.com/cutwater/cutwater/userspace/internal/hub"
@@ -51,14 +50,14 @@ func (a *hubRoute) admitOrigin(x *exchange) bool {
 		return true
 	}
 	origin := strings.ToLower(string(x.request.Header.Get("Origin")))
-	_, host, _ := strings.Cut(origin, "://")
-	switch {
-	case origin != "*" && slices.Contains(a.Origins, origin):
+	switch crossorigin.Judge(origin, x.request.Host, a.Origins) {
+	case crossorigin.Own: // CORS does not apply
+	case crossorigin.Listed:
 		x.head.Header.Add("Access-Control-Allow-Origin", origin)
 		x.head.Header.Add("Access-Control-Allow-Credentials", "true")
-	case slices.Contains(a.Origins, "*"):
+	case crossorigin.Any:
 		x.head.Header.Add("Access-Control-Allow-Origin", "*")
-	case host == "" || !strings.EqualFold(host, string(x.request.Host)):
+	case crossorigin.Refused:
 		x.fail(http.StatusForbidden, "the origin is not allowed")
 		return false
 	}
@@ -147,27 +146,4 @@ func dismiss(conn *websocket.Conn, cause error) {
 	case !errors.Is(cause, net.ErrClosed): // that one says that it is closing already
 		conn.Abort()
 	}
-}
-
-// A headFinisher treats the head that a protocol's package writes as one of our own: it gets the
-// fields of x.head and the route's, and is counted.
-type headFinisher struct {
-	message.ResponseWriter
-	x *exchange
-}
-
-func (w headFinisher) WriteHead(head *message.Response) error {
-	defer w.x.head.Reset()
-	return w.ResponseWriter.WriteHead(w.finish(head))
-}
-
-func (w headFinisher) Takeover(head *message.Response) (net.Conn, error) {
-	defer w.x.head.Reset()
-	return w.ResponseWriter.Takeover(w.finish(head))
-}
-
-func (w headFinisher) finish(head *message.Response) *message.Response {
-	head.Header.Fields = append(head.Header.Fields, w.x.head.Header.Fields...)
-	w.x.finishHead(head)
-	return head
 }

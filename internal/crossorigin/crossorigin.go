@@ -1,5 +1,5 @@
-// Package origin decides which sites' pages may use an endpoint, from a request's Origin field.
-package origin
+// Package crossorigin decides which sites' pages may use an endpoint, from a request's Origin field.
+package crossorigin
 
 import (
 	"slices"
