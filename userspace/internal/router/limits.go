@@ -18,8 +18,8 @@ type Limits struct {
 	list   []*limit.Limit
 }
 
-// Limits resolves a route's limits.
-func (r *Router) Limits(sources []config.Limit) Limits {
+// limits resolves a route's limits.
+func (r *Router) limits(sources []config.Limit) Limits {
 	limits := Limits{router: r}
 	for _, source := range sources {
 		rate := source.Requests

@@ -19,9 +19,6 @@ type Table struct {
 // Handler returns the handler for an index into the configuration's listeners.
 func (t *Table) Handler(listenerIndex int) message.Handler { return t.listeners[listenerIndex] }
 
-// Upstream returns the group for a key of the configuration's upstreams.
-func (t *Table) Upstream(name string) *upstream.Group { return t.upstreams[name] }
-
 // A route is a config.Route with its names resolved.
 type route struct {
 	*config.Route
@@ -67,7 +64,7 @@ type compiler struct {
 }
 
 func (c *compiler) route(source *config.Route) (compiled *route, err error) {
-	compiled = &route{Route: source, paths: compilePaths(source.Match), limits: c.router.Limits(source.Limits)}
+	compiled = &route{Route: source, paths: compilePaths(source.Match), limits: c.router.limits(source.Limits)}
 	compiled.errorPages = c.errorPages(source.Errors)
 	if compiled.regexps, err = compileRegexps(source); err != nil {
 		return nil, err

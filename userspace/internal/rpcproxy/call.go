@@ -7,6 +7,7 @@ import (
 
 	"github.com/cutwater/cutwater/internal/rpcwire"
 	"github.com/cutwater/cutwater/userspace/internal/accesslog"
+	"github.com/cutwater/cutwater/userspace/internal/router"
 	"github.com/cutwater/cutwater/userspace/internal/upstream"
 )
 
@@ -32,7 +33,7 @@ var (
 type call struct {
 	session  *session
 	listener *Listener
-	route    *route
+	route    *router.StreamRoute
 	header   rpcwire.Header
 	rpc      upstream.RPC
 }
@@ -41,7 +42,7 @@ type call struct {
 // whole request, so a slow sender never holds a shared link.
 func (s *session) receiveCall(header rpcwire.Header) error {
 	c := &call{session: s, listener: s.listener.Load(), header: header}
-	c.route, c.rpc.Arrived = c.listener.root.find(s.client.Addr(), header.Method), time.Now()
+	c.route, c.rpc.Arrived = find(c.listener.root, s.client.Addr(), header.Method), time.Now()
 	s.mu.Lock()
 	active, open := s.calls[header.ID] != nil, len(s.calls)
 	s.mu.Unlock()
@@ -64,15 +65,15 @@ func (s *session) receiveCall(header rpcwire.Header) error {
 	c.rpc.Call = upstream.Call{Worker: s.worker, ConnectTimeout: c.route.Timeouts.Connect, Client: s.client}
 	c.rpc.Request, c.rpc.Done = request, c.finish
 	c.rpc.ResponseTimeout, c.rpc.MaxAnswer = c.route.Timeouts.Response, int(c.route.MaxMessage)
-	c.rpc.Start(s.conn.Context(), c.route.upstream)
+	c.rpc.Start(s.conn.Context(), c.route.Upstream)
 	return nil
 }
 
 func (c *call) check(open int) (refusal *upstream.RPCOutcome) {
 	switch {
-	case c.route.limits.Charge(c.session.client.Addr()) > 0:
+	case c.route.Limits.Charge(c.session.client.Addr()) > 0:
 		return &limited
-	case c.route.upstream == nil:
+	case c.route.Upstream == nil:
 		return &noRoute
 	case int64(c.header.Length) > c.route.MaxMessage:
 		return &tooLarge

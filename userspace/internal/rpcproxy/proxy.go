@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/cutwater/cutwater/userspace/internal/accesslog"
+	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/report"
 	"github.com/cutwater/cutwater/userspace/internal/router"
 )
@@ -54,4 +55,18 @@ func (p *Proxy) count(status int) {
 	case http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
 		p.failed.Add(1)
 	}
+}
+
+// A Listener is the routes of one rpc listener, ready to serve. It never changes.
+type Listener struct {
+	proxy    *Proxy
+	name     string
+	timeouts config.ListenerTimeouts
+	root     *router.StreamRoute
+}
+
+// Compile changes nothing that serves. The listener keeps references into settings.
+func (p *Proxy) Compile(settings *config.Listener, table *router.Table) *Listener {
+	root := p.Router.CompileStream(settings.Routes, table)
+	return &Listener{proxy: p, name: settings.Name, timeouts: settings.Timeouts, root: root}
 }

@@ -35,12 +35,12 @@ type Listener struct {
 	proxy        *Proxy
 	name         string
 	helloTimeout time.Duration
-	root         *route
+	root         *router.StreamRoute
 }
 
 // Compile changes nothing that serves. The listener keeps references into settings.
 func (p *Proxy) Compile(settings *config.Listener, table *router.Table) *Listener {
-	root := p.compileRoute(&config.Route{Routes: settings.Routes}, table)
+	root := p.Router.CompileStream(settings.Routes, table)
 	return &Listener{proxy: p, name: settings.Name, helloTimeout: settings.Timeouts.Header, root: root}
 }
 

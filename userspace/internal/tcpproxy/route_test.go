@@ -5,10 +5,11 @@ import (
 	"testing"
 
 	"github.com/cutwater/cutwater/userspace/internal/config"
+	"github.com/cutwater/cutwater/userspace/internal/router"
 )
 
-func named(name string, match config.Match, children ...*route) *route {
-	return &route{Route: &config.Route{Name: name, Match: match}, children: children}
+func named(name string, match config.Match, children ...*router.StreamRoute) *router.StreamRoute {
+	return &router.StreamRoute{Route: &config.Route{Name: name, Match: match}, Children: children}
 }
 
 func TestFirstMatchWinsAndTheNameIsAwaitedOnlyIfItMatters(t *testing.T) {
@@ -36,7 +37,7 @@ func TestFirstMatchWinsAndTheNameIsAwaitedOnlyIfItMatters(t *testing.T) {
 		{"198.18.9.1", "", "rest", true},
 	} {
 		awaited := false
-		found := root.find(netip.MustParseAddr(c.client), func() string {
+		found := find(root, netip.MustParseAddr(c.client), func() string {
 			awaited = true
 			return c.name
 		})

@@ -12,6 +12,7 @@ import (
 	"github.com/cutwater/cutwater/protocols/tls"
 	"github.com/cutwater/cutwater/userspace/internal/relay"
 	"github.com/cutwater/cutwater/userspace/internal/report"
+	"github.com/cutwater/cutwater/userspace/internal/router"
 	"github.com/cutwater/cutwater/userspace/internal/upstream"
 )
 
@@ -28,7 +29,7 @@ type session struct {
 	early      []byte // read to find the name, and owed to the server
 	helloError error
 
-	route          *route
+	route          *router.StreamRoute
 	attempt        upstream.Attempt
 	sent, received int64
 }
@@ -67,14 +68,14 @@ func (s *session) noteHandshake(secure *tls.Conn) {
 // serve returns the HTTP status that says in the log how far the connection got.
 func (s *session) serve() (status int) {
 	client := s.client.Addr().WithZone("")
-	s.route = s.root.find(client, s.awaitName)
+	s.route = find(s.root, client, s.awaitName)
 	switch {
 	case s.helloError != nil:
 		return s.refuseHello()
-	case s.route.limits.Charge(client) > 0:
+	case s.route.Limits.Charge(client) > 0:
 		s.proxy.limited.Add(1)
 		return http.StatusTooManyRequests
-	case s.route.upstream == nil:
+	case s.route.Upstream == nil:
 		s.proxy.unrouted.Add(1)
 		return http.StatusNotFound
 	}
@@ -126,7 +127,7 @@ func (s *session) refuseHello() (status int) {
 // connect opens a tunnel, and gives it the bytes that were read ahead.
 func (s *session) connect() (*upstream.Tunnel, error) {
 	ctx, timeouts := s.conn.Context(), &s.route.Timeouts
-	server, err := s.route.upstream.Connect(ctx, upstream.Call{
+	server, err := s.route.Upstream.Connect(ctx, upstream.Call{
 		Worker: s.proxy.Worker(ctx), ConnectTimeout: timeouts.Connect, Client: s.client, Local: s.local, Tried: &s.attempt,
 	})
 	if err != nil || len(s.early) == 0 {

@@ -1,0 +1,27 @@
+package router
+
+import (
+	"github.com/cutwater/cutwater/userspace/internal/config"
+	"github.com/cutwater/cutwater/userspace/internal/upstream"
+)
+
+// A StreamRoute is a config.Route of a tcp or rpc listener, with its names resolved.
+type StreamRoute struct {
+	*config.Route
+	Limits   Limits
+	Upstream *upstream.Group // nil for a group
+	Children []*StreamRoute
+}
+
+// CompileStream returns a group that holds the routes, and keeps references into them.
+func (r *Router) CompileStream(routes []config.Route, table *Table) *StreamRoute {
+	return r.streamRoute(&config.Route{Routes: routes}, table)
+}
+
+func (r *Router) streamRoute(source *config.Route, table *Table) *StreamRoute {
+	compiled := &StreamRoute{Route: source, Limits: r.limits(source.Limits), Upstream: table.upstreams[source.Proxy]}
+	for i := range source.Routes {
+		compiled.Children = append(compiled.Children, r.streamRoute(&source.Routes[i], table))
+	}
+	return compiled
+}
