@@ -15,11 +15,25 @@ import (
 // usualMembers is the most servers that are chosen among without allocating.
 const usualMembers = 64
 
+// admitNext counts a call in at the next server to try, and appends that to tried. It returns no
+// server if none is left. The caller ends the load.
+func (g *Group) admitNext(call *Call, tried []*member) (*member, *load, []*member) {
+	for {
+		var m *member
+		if len(g.members) == 1 && len(tried) == 0 {
+			m = g.members[0] // admit sees a drain
+		} else if m = g.choose(call.Client.Addr(), tried); m == nil {
+			return nil, nil, tried
+		}
+		tried = append(tried, m)
+		if load := m.admit(call.Worker); load != nil {
+			return m, load, tried
+		}
+	}
+}
+
 // choose returns an undrained server that is not among those tried, or nil. One that is down comes last.
 func (g *Group) choose(client netip.Addr, tried []*member) *member {
-	if len(g.members) == 1 && len(tried) == 0 {
-		return g.members[0] // admit sees a drain
-	}
 	candidates := g.candidates(make([]*member, 0, usualMembers), tried)
 	switch {
 	case len(candidates) == 0:

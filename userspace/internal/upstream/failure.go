@@ -42,6 +42,12 @@ func (m *member) countFailure(err error) {
 	}
 }
 
+// blame is countFailure for an error that also tells against the server's health.
+func (m *member) blame(err error) {
+	m.countFailure(err)
+	m.health.failed(err)
+}
+
 // A failureLog keeps a dead server from filling the log.
 type failureLog struct {
 	mu       sync.Mutex

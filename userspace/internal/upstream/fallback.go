@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/cutwater/cutwater/userspace/internal/config"
-	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
 // firstAttemptLimit is the most time that one of a server's two transports gets before the other is tried.
@@ -93,17 +92,4 @@ func (s *server) transport() (name, cause string) {
 		return "tcp", (*err).Error()
 	}
 	return s.address.Network, ""
-}
-
-// Warnings names each server that is reached by its fallback.
-func (p *Pools) Warnings() (warnings []report.Warning) {
-	for _, upstream := range p.Report().Upstreams {
-		for _, server := range upstream.Servers {
-			if server.Fallback != "" {
-				message := fmt.Sprintf("%s: %s is reached over TCP: %s", upstream.Name, server.Server, server.Fallback)
-				warnings = append(warnings, report.Warning{Code: "rdma_fallback", Message: message})
-			}
-		}
-	}
-	return warnings
 }

@@ -57,14 +57,10 @@ func (g *Group) tryEach(r *message.Request, call *Call) (message.Reply, error) {
 	var err error = errAllDrained
 	tried, host := make([]*member, 0, 4), r.Host
 	for {
-		m := g.choose(call.Client.Addr(), tried)
-		if m == nil {
+		var m *member
+		var load *load
+		if m, load, tried = g.admitNext(call, tried); m == nil {
 			return nil, err
-		}
-		tried = append(tried, m)
-		load := m.admit(call.Worker)
-		if load == nil {
-			continue
 		}
 		x, failed := m.roundTrip(r, call)
 		if x != nil {

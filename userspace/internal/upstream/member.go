@@ -6,7 +6,6 @@ import (
 
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/internal/config"
-	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
 // A Name is one server of one upstream, as the configuration spells both.
@@ -78,22 +77,4 @@ func (m *member) roundTrip(r *message.Request, call *Call) (*exchange, failure) 
 		}
 	}
 	return x, failed
-}
-
-func (m *member) describe() report.UpstreamServer {
-	active, total := m.requests()
-	described := report.UpstreamServer{
-		Server:   m.name.Server,
-		Weight:   m.weight,
-		Healthy:  true,
-		Drained:  m.drained.Load(),
-		Active:   active,
-		Requests: uint64(total),
-		Failures: m.failures.Load(),
-	}
-	described.Transport, described.Fallback = m.server.transport()
-	if cause := m.health.whyDown(); cause != nil {
-		described.Healthy, described.Error = false, cause.Error()
-	}
-	return described
 }

@@ -8,14 +8,10 @@ package upstream
 import (
 	"context"
 	"log/slog"
-	"maps"
 	"net"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
 // A DialFunc connects to a server, on the worker that ctx carries.
@@ -101,23 +97,6 @@ func (p *Pools) applyDrains() {
 		m.drained.Store(p.drained[name])
 	}
 }
-
-// Report describes the active set.
-func (p *Pools) Report() report.Upstreams {
-	groups := p.active.Load().groups
-	all := report.Upstreams{Upstreams: []report.Upstream{}}
-	for _, name := range slices.Sorted(maps.Keys(groups)) {
-		described := report.Upstream{Name: name, Balance: groups[name].balance}
-		for _, m := range groups[name].members {
-			described.Servers = append(described.Servers, m.describe())
-		}
-		all.Upstreams = append(all.Upstreams, described)
-	}
-	return all
-}
-
-// Failures returns how often a server could not be reached or broke off an exchange.
-func (p *Pools) Failures() uint64 { return p.failures.Load() }
 
 // Close ends the probes and retires every connection.
 func (p *Pools) Close() {

@@ -10,34 +10,7 @@ import (
 	"github.com/cutwater/cutwater/internal/rpcwire"
 )
 
-// statusCancelled is logged for a call that its client gave up.
-const statusCancelled = 499
-
 var errNoAnswer = errors.New("a call got no answer within timeouts.response")
-
-// The ways in which a call ends without its server's answer. Their text names no server.
-var (
-	rpcUnreachable = RPCFailure(http.StatusBadGateway, rpcwire.CodeClosed, "No server could be reached")
-	rpcLost        = RPCFailure(http.StatusBadGateway, rpcwire.CodeClosed, "The connection to the server was lost")
-	rpcTooLarge    = RPCFailure(http.StatusBadGateway, rpcwire.CodeExhausted, "The answer is too large")
-	rpcDrained     = RPCFailure(http.StatusServiceUnavailable, rpcwire.CodeClosed, "Every server is drained")
-	rpcBusy        = RPCFailure(http.StatusServiceUnavailable, rpcwire.CodeExhausted, "The server is too far behind")
-	rpcTimedOut    = RPCFailure(http.StatusGatewayTimeout, rpcwire.CodeTimeout, "The call timed out")
-	rpcCancelled   = RPCFailure(statusCancelled, rpcwire.CodeCanceled, "The call was cancelled")
-)
-
-// An RPCOutcome is how a call ended.
-type RPCOutcome struct {
-	// Answer has no meaningful id, and is empty for a one-way call that was sent.
-	Answer rpcwire.Frame
-	// Status says the same in HTTP's terms: 200, 500 for the server's own error, or why there was neither.
-	Status int
-}
-
-// RPCFailure returns the outcome that an Error frame of our own reports.
-func RPCFailure(status int, code uint32, message string) RPCOutcome {
-	return RPCOutcome{Answer: rpcwire.Failure(0, code, message), Status: status}
-}
 
 // An RPC is one call on its way through a shared link. None of its methods waits for a peer.
 // Locks are taken in this order: the call's, its pool's, a writer's.
@@ -146,14 +119,10 @@ func (r *RPC) redirect() {
 // dispatchAndUnlock ends the call with the failure if no server is left to try.
 func (r *RPC) dispatchAndUnlock(failure RPCOutcome) {
 	for {
-		m := r.group.choose(r.Client.Addr(), r.tried)
-		if m == nil {
+		var m *member
+		if m, r.load, r.tried = r.group.admitNext(&r.Call, r.tried); m == nil {
 			r.endAndUnlock(failure)
 			return
-		}
-		r.tried = append(r.tried, m)
-		if r.load = m.admit(r.Worker); r.load == nil {
-			continue
 		}
 		sent := m.server.links.of(r.Worker).carry(r, m)
 		switch {
@@ -218,9 +187,4 @@ func (r *RPC) leaveMember() {
 		r.load.ended.Add(1)
 	}
 	r.link, r.load = nil, nil
-}
-
-func (m *member) blame(err error) {
-	m.countFailure(err)
-	m.health.failed(err)
 }

@@ -2,12 +2,10 @@ package upstream
 
 import (
 	"context"
-	"fmt"
 	"sync/atomic"
 	"time"
 
 	"github.com/cutwater/cutwater/internal/stream"
-	"github.com/cutwater/cutwater/protocols/tls"
 )
 
 // A Tunnel is a connection of the caller's own to one member. It counts as one request in flight
@@ -25,14 +23,10 @@ func (g *Group) Connect(ctx context.Context, call Call) (*Tunnel, error) {
 	var err error = errAllDrained
 	tried := make([]*member, 0, 4)
 	for {
-		m := g.choose(call.Client.Addr(), tried)
-		if m == nil {
+		var m *member
+		var load *load
+		if m, load, tried = g.admitNext(&call, tried); m == nil {
 			return nil, err
-		}
-		tried = append(tried, m)
-		load := m.admit(call.Worker)
-		if load == nil {
-			continue
 		}
 		var conn stream.Conn
 		if conn, err = m.connect(ctx, &call); err == nil {
@@ -74,31 +68,7 @@ func (m *member) connect(ctx context.Context, call *Call) (stream.Conn, error) {
 	case err == nil:
 		m.health.answered()
 	case ctx.Err() == nil:
-		m.countFailure(err)
-		m.health.failed(err)
+		m.blame(err)
 	}
 	return conn, err
-}
-
-// openStream makes a connection that carries no HTTP of ours, so its TLS offers no protocol.
-func (s *server) openStream(ctx context.Context, call *Call) (stream.Conn, error) {
-	if call.ConnectTimeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, call.ConnectTimeout)
-		defer cancel()
-	}
-	conn, err := s.dial(ctx, *call)
-	if err != nil {
-		return nil, err
-	}
-	if !s.secure {
-		return stream.From(conn), nil
-	}
-	settings := s.tls.Clone()
-	settings.NextProtos = nil
-	secure, err := tls.Client(ctx, conn, settings)
-	if err != nil {
-		return nil, fmt.Errorf("TLS handshake: %w", err)
-	}
-	return secure, nil
 }

@@ -1,0 +1,135 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+
+	"github.com/cutwater/cutwater/internal/stream"
+	"github.com/cutwater/cutwater/protocols/http1"
+	"github.com/cutwater/cutwater/protocols/http2"
+	"github.com/cutwater/cutwater/protocols/tls"
+	"github.com/cutwater/cutwater/userspace/internal/config"
+	"github.com/cutwater/cutwater/userspace/internal/proxyproto"
+)
+
+var errNoStreams = errors.New("the server allows no streams on a new connection")
+
+// A purpose says what a new connection is for.
+type purpose struct {
+	// pooled connections go on to serve other requests.
+	pooled bool
+	// upgrade needs HTTP/1.1.
+	upgrade bool
+}
+
+// open makes a new connection, and returns its first exchange.
+func (s *server) open(ctx context.Context, call Call, use purpose) (*exchange, error) {
+	born := s.newAge()
+	conn, err := s.dial(ctx, call)
+	if err != nil {
+		return nil, err
+	}
+	multiplexed := s.protocol == config.H2C
+	if s.secure {
+		if conn, multiplexed, err = s.handshake(ctx, conn, use); err != nil {
+			return nil, fmt.Errorf("TLS handshake: %w", err)
+		}
+	}
+	if multiplexed {
+		return s.startHTTP2(ctx, conn, call.Worker, use, born)
+	}
+	c := &connection{ClientConn: http1.NewClientConn(conn), server: s, age: born}
+	if use.pooled {
+		c.home = s.idle.of(call.Worker)
+	}
+	return c.begin(), nil
+}
+
+// openAside is open on a goroutine of its own: a stack that dialing has grown would stay that large
+// for as long as the upgraded connection lasts.
+func (s *server) openAside(ctx context.Context, call *Call, use purpose) (x *exchange, err error) {
+	copied, panicked := *call, make(chan any)
+	go func() {
+		defer func() { panicked <- recover() }()
+		x, err = s.open(ctx, copied, use)
+	}()
+	if cause := <-panicked; cause != nil {
+		panic(cause) // here it ends only the client's connection
+	}
+	return x, err
+}
+
+func (s *server) dial(ctx context.Context, call Call) (net.Conn, error) {
+	conn, err := s.reach(ctx)
+	if err != nil || s.proxyProtocol == 0 {
+		return conn, err
+	}
+	if _, err := conn.Write(proxyproto.Append(nil, s.proxyProtocol, call.Client, call.Local)); err != nil {
+		conn.Close()
+		return nil, fmt.Errorf("send the PROXY header: %w", err)
+	}
+	return conn, nil
+}
+
+// handshake starts TLS, and remembers which protocol the server chooses when it has the choice.
+func (s *server) handshake(ctx context.Context, conn net.Conn, use purpose) (_ net.Conn, multiplexed bool, err error) {
+	settings, offered := s.tls, s.protocol == config.Negotiate && !use.upgrade
+	if offered {
+		settings = settings.Clone()
+		settings.NextProtos = []string{"h2", "http/1.1"}
+	}
+	secure, err := tls.Client(ctx, conn, settings)
+	if err != nil {
+		return nil, false, err
+	}
+	multiplexed = secure.ConnectionState().NegotiatedProtocol == "h2"
+	if offered {
+		s.choseHTTP1.Store(!multiplexed)
+	}
+	return secure, multiplexed, nil
+}
+
+func (s *server) startHTTP2(ctx context.Context, conn net.Conn, worker int, use purpose, born age) (*exchange, error) {
+	scheme := "http"
+	if s.secure {
+		scheme = "https"
+	}
+	client, err := http2.NewClientConn(ctx, conn, scheme)
+	if err != nil {
+		return nil, fmt.Errorf("start HTTP/2: %w", err)
+	}
+	if !client.Reserve() {
+		client.Close()
+		return nil, errNoStreams
+	}
+	c := &sharedConn{ClientConn: client, server: s, users: 1, age: born}
+	if use.pooled {
+		s.shared.of(worker).add(c)
+	}
+	return &exchange{carrier: c}, nil
+}
+
+// openStream makes a connection that carries no HTTP of ours, so its TLS offers no protocol.
+func (s *server) openStream(ctx context.Context, call *Call) (stream.Conn, error) {
+	if call.ConnectTimeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, call.ConnectTimeout)
+		defer cancel()
+	}
+	conn, err := s.dial(ctx, *call)
+	if err != nil {
+		return nil, err
+	}
+	if !s.secure {
+		return stream.From(conn), nil
+	}
+	settings := s.tls.Clone()
+	settings.NextProtos = nil
+	secure, err := tls.Client(ctx, conn, settings)
+	if err != nil {
+		return nil, fmt.Errorf("TLS handshake: %w", err)
+	}
+	return secure, nil
+}
