@@ -128,7 +128,7 @@ listeners: [{address: "%s", routes: [{limit: {requests: 1/1h, ban: 1h, ban_after
 	rig.Eventually(t, "every client's ban", func() bool { return len(appliance.Bans()) == clients })
 	appliance.Daemon.Stop(syscall.SIGTERM)
 
-	logged, leftOut := len(logLines(appliance, `msg="banned automatically"`)), 0
+	logged, leftOut := len(logLines(appliance, `msg="banned automatically"`, "prefix=127.251.", "origin=limit", "expires=")), 0
 	for _, line := range logLines(appliance, `message="banned automatically"`) {
 		var lines int
 		_, err := fmt.Sscanf(line[strings.LastIndex(line, " "):], " lines=%d", &lines)

@@ -103,7 +103,11 @@ func (f *Firewall) AutoBan(address netip.Addr, duration time.Duration, origin, r
 	if !bans.Automatic(ban) || duration <= 0 {
 		return fmt.Errorf("an automatic ban cannot have the origin %q and last %s", origin, duration)
 	}
-	return f.store.BanAutomatically(ban)
+	if err := f.store.BanAutomatically(ban); err != nil {
+		return err
+	}
+	f.logBan("banned automatically", ban)
+	return nil
 }
 
 // Unban lifts bans, and names those that still cover the prefix.

@@ -32,12 +32,16 @@ func (f *Firewall) logBans(made []report.Ban) {
 	if len(made) > 1 {
 		f.options.Logger.Info("banned", "bans", len(made), "first", made[0].Prefix, "origin", made[0].Origin)
 	} else if len(made) == 1 {
-		ban, expires := made[0], any("never")
-		if ban.Expires != nil {
-			expires = *ban.Expires
-		}
-		f.options.Logger.Info("banned", "prefix", ban.Prefix, "origin", ban.Origin, "reason", ban.Reason, "expires", expires)
+		f.logBan("banned", made[0])
 	}
+}
+
+func (f *Firewall) logBan(message string, ban report.Ban) {
+	expires := any("never")
+	if ban.Expires != nil {
+		expires = *ban.Expires
+	}
+	f.options.Logger.Info(message, "prefix", ban.Prefix, "origin", ban.Origin, "reason", ban.Reason, "expires", expires)
 }
 
 func (f *Firewall) logUnban(request report.UnbanRequest, lifted int) {

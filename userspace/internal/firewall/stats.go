@@ -40,3 +40,8 @@ func (f *Firewall) Stats() (report.Stats, error) {
 	stats.Balancers, err = balancer.Stats(datapath)
 	return stats, err
 }
+
+// Census counts the bans and describes the feeds, but for their hits. It reads no ban and no map.
+func (f *Firewall) Census() (bans int, feeds []report.Feed) {
+	return f.store.Len(), f.feeds.Report().Feeds
+}

@@ -80,7 +80,6 @@ func (j *judge) ban(offence ipc.Offence) error {
 	if err := j.enforcer.AutoBan(offence.Client, duration, origin, reason); err != nil {
 		return fmt.Errorf("ban %s: %w", offence.Client, err)
 	}
-	j.logger.Info("banned automatically", "client", offence.Client, "reason", reason, "for", duration)
 	return nil
 }
 
