@@ -13,6 +13,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/cutwater/cutwater/cmd/cutwater/internal/escape"
 	"github.com/cutwater/cutwater/userspace"
 )
 
@@ -68,7 +69,7 @@ func debugStacks(c *cli.Context) error {
 	output := bufio.NewWriter(c.App.Writer)
 	for line := range strings.Lines(stacks) {
 		text := strings.TrimLeft(line, "\t")
-		fmt.Fprintln(output, line[:len(line)-len(text)]+printable(strings.TrimSuffix(text, "\n")))
+		fmt.Fprintln(output, line[:len(line)-len(text)]+escape.Text(strings.TrimSuffix(text, "\n")))
 	}
 	return output.Flush()
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/cutwater/cutwater/cmd/cutwater/internal/escape"
 	"github.com/cutwater/cutwater/userspace"
 )
 
@@ -66,10 +67,10 @@ func printPrefixes(w io.Writer, prefixes []netip.Prefix) error {
 
 func summariseFeed(w io.Writer, name string, feed userspace.ParsedFeed) {
 	for _, problem := range feed.Problems {
-		fmt.Fprintln(w, printable(problem.String()))
+		fmt.Fprintln(w, escape.Text(problem.String()))
 	}
 	if unlisted := feed.BadRows - len(feed.Problems); unlisted > 0 {
 		fmt.Fprintf(w, "and %d more\n", unlisted)
 	}
-	fmt.Fprintf(w, "%s: format %s, rows %d, bad rows %d, CIDRs %d\n", printable(name), feed.Format, feed.Rows, feed.BadRows, len(feed.Prefixes))
+	fmt.Fprintf(w, "%s: format %s, rows %d, bad rows %d, CIDRs %d\n", escape.Text(name), feed.Format, feed.Rows, feed.BadRows, len(feed.Prefixes))
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/cutwater/cutwater/cmd/cutwater/internal/escape"
 	"github.com/cutwater/cutwater/userspace"
 )
 
@@ -78,7 +79,7 @@ func conclude(stderr io.Writer, err error) int {
 		message, status = problems.Error(), exitUsage // bare FILE:LINE, for editors
 	}
 	for line := range strings.SplitSeq(strings.TrimRight(message, "\n"), "\n") {
-		fmt.Fprintln(stderr, printable(line))
+		fmt.Fprintln(stderr, escape.Text(line))
 	}
 	return status
 }

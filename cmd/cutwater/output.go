@@ -36,7 +36,7 @@ func show[T any](c *cli.Context, value T, describe func(*page, T)) error {
 
 // warn prints a remark that is not part of the command's answer.
 func warn(c *cli.Context, remark string) {
-	fmt.Fprintln(c.App.ErrWriter, "warning:", printable(remark))
+	fmt.Fprintln(c.App.ErrWriter, "warning:", escape.Text(remark))
 }
 
 // page is text for a terminal. Whatever is put on it is made printable.
@@ -49,7 +49,7 @@ func (p *page) row(cells ...any) {
 		if count, ok := cell.(uint64); ok {
 			cell = humanize.Comma(int64(count))
 		}
-		texts[i] = printable(fmt.Sprint(cell))
+		texts[i] = escape.Text(fmt.Sprint(cell))
 	}
 	fmt.Fprintln(p.columns, strings.Join(texts, "\t"))
 }
@@ -62,8 +62,6 @@ func (p *page) table(headings ...any) {
 	p.row()
 	p.row(headings...)
 }
-
-func printable(text string) string { return escape.Text(text) }
 
 // printableJSON escapes the controls that JSON allows raw, such as DEL and CSI.
 func printableJSON(encoded []byte) string {

@@ -10,6 +10,7 @@ import (
 	"github.com/gopacket/gopacket/layers"
 	"github.com/gopacket/gopacket/pcapgo"
 
+	"github.com/cutwater/cutwater/cmd/cutwater/internal/escape"
 	"github.com/cutwater/cutwater/loader"
 	"github.com/cutwater/cutwater/userspace"
 )
@@ -72,7 +73,7 @@ type lineWriter struct{ io.WriteCloser }
 
 func (w lineWriter) write(sample userspace.Sample) error {
 	_, err := fmt.Fprintf(w, "%s %s %s: %s, %d bytes\n",
-		sample.Time.Local().Format("15:04:05.000000"), printable(sample.Interface), sampleLabel(sample), summarize(sample.Data), sample.Length)
+		sample.Time.Local().Format("15:04:05.000000"), escape.Text(sample.Interface), sampleLabel(sample), summarize(sample.Data), sample.Length)
 	return err
 }
 

@@ -2,12 +2,9 @@ package main
 
 import (
 	"errors"
-	"maps"
-	"slices"
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 	"github.com/urfave/cli/v2"
 
@@ -20,12 +17,7 @@ func statusCommands() []*cli.Command {
 		Usage:  "say what runs and in which mode; exits 0 only if all is ready",
 		Flags:  []cli.Flag{&cli.StringFlag{Name: "wait", Usage: "wait up to `DURATION` for the daemon to start and be ready"}, jsonFlag()},
 		Action: status,
-	}, {
-		Name:   "stats",
-		Usage:  "print the counters and the use of the BPF maps",
-		Flags:  []cli.Flag{jsonFlag()},
-		Action: stats,
-	}, topCommand()}
+	}, statsCommand(), topCommand()}
 }
 
 func status(c *cli.Context) error {
@@ -93,123 +85,4 @@ func describeStatus(p *page, status userspace.Status) {
 	for _, warning := range status.Warnings {
 		p.row(warning.Code, warning.Message)
 	}
-}
-
-func stats(c *cli.Context) error {
-	stats, err := appliance(c).Stats(c.Context)
-	if err != nil {
-		return err
-	}
-	return show(c, stats, func(p *page, stats userspace.Stats) {
-		describeTotals(p, stats)
-		describeDrops(p, stats)
-		describeDatapath(p, stats)
-	})
-}
-
-func describeTotals(p *page, stats userspace.Stats) {
-	packets := stats.Packets
-	p.row("packets", tally{{packets.Received, "received"}, {packets.Passed, "passed"}, {packets.Dropped, "dropped"},
-		{packets.Forwarded, "forwarded"}, {packets.Answered, "answered"}})
-	if n := stats.Connections; n != nil {
-		p.row("connections", tally{{n.Accepted, "accepted"}, {n.Open, "open"}, {n.Denied, "denied"}, {n.Limited, "limited"}, {n.Panics, "panicked"}})
-	}
-	if n := stats.TCP; n != nil && n.Connections > 0 {
-		p.row("tcp", tally{{n.Connections, "connections"}, {n.Open, "open"}, {n.Refused, "refused"}, {n.Unrouted, "unrouted"},
-			{n.Limited, "limited"}, {n.Failed, "failed upstream"}, {n.BytesSent, "bytes sent"}, {n.BytesReceived, "bytes received"}})
-	}
-	if n := stats.RPC; n != nil && n.Connections > 0 {
-		p.row("rpc", tally{{n.Connections, "connections"}, {n.Open, "open"}, {n.Calls, "calls"}, {n.Refused, "refused"},
-			{n.Unrouted, "unrouted"}, {n.Limited, "limited"}, {n.Failed, "failed upstream"}})
-	}
-	if n := stats.RDMA; n != nil && n.Dialed+n.Accepted+n.Failed > 0 {
-		p.row("rdma", tally{{n.Dialed, "dialed"}, {n.Accepted, "accepted"}, {n.Open, "open"}, {n.Failed, "failed to connect"},
-			{n.BytesSent, "bytes sent"}, {n.BytesReceived, "bytes received"}})
-	}
-	if n := stats.Hub; n != nil && n.Subscribers+n.Published > 0 {
-		p.row("hub", tally{{n.Channels, "channels"}, {n.Subscribers, "subscribers"}, {n.Published, "published"},
-			{n.Dropped, "dropped as slow"}, {n.HistoryBytes, "bytes of history"}})
-	}
-	n := stats.HTTP
-	if n == nil {
-		p.row("requests", "unknown: no engine runs")
-		return
-	}
-	p.row("requests", tally{{n.Requests, "received"}, {n.Limited, "limited"}, {n.Denied, "denied"},
-		{n.Refused, "refused"}, {n.UpstreamErrors, "failed upstream"}})
-	var classes tally
-	for _, class := range slices.Sorted(maps.Keys(n.Responses)) {
-		classes = append(classes, count{n.Responses[class], "× " + class})
-	}
-	p.row("responses", classes)
-	var abuse tally
-	for _, kind := range slices.Sorted(maps.Keys(stats.Abuse)) {
-		if stats.Abuse[kind] > 0 {
-			abuse = append(abuse, count{stats.Abuse[kind], "× " + kind})
-		}
-	}
-	if len(abuse) > 0 {
-		p.row("abuse", abuse)
-	}
-	if n.LogLinesLost > 0 {
-		p.row("access log", tally{{n.LogLinesLost, "lines lost"}})
-	}
-}
-
-// describeDrops lists the reasons, and the lists, rules and limits, that met a packet.
-func describeDrops(p *page, stats userspace.Stats) {
-	reasons := slices.DeleteFunc(slices.Sorted(maps.Keys(stats.Drops)), func(reason string) bool {
-		return stats.Drops[reason] == 0 && stats.Observed[reason] == 0
-	})
-	if len(reasons) > 0 {
-		p.table("REASON", "DROPPED", "OBSERVED")
-	}
-	for _, reason := range reasons {
-		p.row(reason, stats.Drops[reason], stats.Observed[reason])
-	}
-	if len(stats.Hits) > 0 {
-		p.table("DECIDED BY", "KIND", "PACKETS")
-	}
-	for _, hit := range stats.Hits {
-		p.row(hit.Name, hit.Kind, hit.Packets)
-	}
-}
-
-func describeDatapath(p *page, stats userspace.Stats) {
-	if len(stats.Interfaces) > 0 {
-		p.table("INTERFACE", "PACKETS", "BYTES")
-	}
-	for _, nic := range stats.Interfaces {
-		p.row(nic.Name, nic.Packets, humanize.IBytes(nic.Bytes))
-	}
-	if len(stats.Balancers) > 0 {
-		p.table("BALANCER", "SERVER", "STATE", "FLOWS", "PACKETS", "BYTES")
-	}
-	for _, balancer := range stats.Balancers {
-		for _, server := range balancer.Servers {
-			p.row(balancer.Name, server.Server, server.State, server.Flows, server.Packets, humanize.IBytes(server.Bytes))
-		}
-	}
-	if len(stats.Maps) > 0 {
-		p.table("MAP", "TYPE", "ENTRIES", "CAPACITY", "MEMORY")
-	}
-	for _, table := range stats.Maps {
-		p.row(table.Name, table.Type, table.Entries, table.Capacity, humanize.IBytes(table.Bytes))
-	}
-}
-
-// tally is a list of counts that prints as "3 passed, 1 dropped".
-type tally []count
-
-type count struct {
-	number uint64
-	of     string
-}
-
-func (t tally) String() string {
-	words := make([]string, len(t))
-	for i, count := range t {
-		words[i] = humanize.Comma(int64(count.number)) + " " + count.of
-	}
-	return strings.Join(words, ", ")
 }

@@ -103,26 +103,6 @@ func (l Listener) boundClaims(index int) (claims []Claim) {
 	return claims
 }
 
-func (r Range) size() int { return r.Last - r.First + 1 }
-
-func (r Range) overlaps(other Range) bool { return r.First <= other.Last && other.First <= r.Last }
-
-// without takes sorted ranges that do not overlap.
-func (r Range) without(holes []Range) (rest []Range) {
-	for _, hole := range holes {
-		if !r.overlaps(hole) {
-			continue
-		}
-		if r.First < hole.First {
-			rest = append(rest, Range{r.First, hole.First - 1})
-		}
-		if r.First = hole.Last + 1; r.First > r.Last {
-			return rest
-		}
-	}
-	return append(rest, r)
-}
-
 // parseAlso leaves the prefix invalid for ":ports".
 func parseAlso(text string) (claim Claim, err error) {
 	host, ports, err := net.SplitHostPort(text)

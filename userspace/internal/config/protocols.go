@@ -50,35 +50,6 @@ func decodePorts(n *node, protocols []uint8) []Range {
 	return mergeRanges(parseList(n, parsePorts))
 }
 
-func mergeRanges(ranges []Range) (merged []Range) {
-	slices.SortFunc(ranges, func(a, b Range) int { return cmp.Compare(a.First, b.First) })
-	for _, next := range ranges {
-		if last := len(merged) - 1; last >= 0 && next.First <= merged[last].Last+1 {
-			merged[last].Last = max(merged[last].Last, next.Last)
-		} else {
-			merged = append(merged, next)
-		}
-	}
-	return merged
-}
-
-// Contains reports whether the number is in the range.
-func (r Range) Contains(number int) bool { return r.First <= number && number <= r.Last }
-
-// String spells the range as the file does.
-func (r Range) String() string {
-	if r.First == r.Last {
-		return strconv.Itoa(r.First)
-	}
-	return fmt.Sprintf("%d-%d", r.First, r.Last)
-}
-
-// within reports whether r lies inside one of the merged ranges.
-func (r Range) within(merged []Range) bool {
-	i, _ := slices.BinarySearchFunc(merged, r.Last, func(outer Range, last int) int { return cmp.Compare(outer.Last, last) })
-	return i < len(merged) && merged[i].Contains(r.First)
-}
-
 // trafficLabel names protocols and ports for people, as in "tcp 80,443".
 func trafficLabel(protocols []uint8, ports []Range) string {
 	const maxShown = 3

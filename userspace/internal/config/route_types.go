@@ -1,0 +1,208 @@
+package config
+
+import (
+	"net/netip"
+	"time"
+)
+
+// Route is a set of matchers and either one action or a group of routes:
+// exactly one of Proxy, Respond, Redirect, Files, Hub, Connect and Routes is
+// set. On a tcp or rpc listener it is Proxy or Routes.
+type Route struct {
+	Position Position
+	Name     string // may be empty
+	Match    Match
+
+	StripPrefix bool   // remove the entry of Match.Paths or Match.ExactPaths that matched
+	AddPrefix   string // "" or "/like/this", as it goes on the wire, with no slash at the end
+
+	Proxy    string // a key of Config.Upstreams
+	Respond  *Respond
+	Redirect *Redirect
+	Files    *Files
+	Hub      *Hub
+	Connect  *Connect
+	Routes   []Route
+
+	// Settings already includes all that the enclosing groups set, so only the
+	// deepest route that a request matches is applied to it.
+	Settings
+}
+
+// Match holds a route's own matchers. Each that is not empty must hold, and
+// holds if any of its entries does.
+type Match struct {
+	// Hosts are lower case, with no port, brackets or trailing dot.
+	// "*.example.com" covers one label.
+	Hosts []string
+	// Paths are prefixes by whole segments: percent-decoded, with repeated
+	// slashes merged and no slash at the end, except for "/" itself.
+	Paths []string
+	// ExactPaths are percent-decoded, with repeated slashes merged.
+	ExactPaths []string
+	// PathRegexps compile with package regexp, and are not anchored.
+	PathRegexps []string
+	Methods     []string // upper case
+	From        []netip.Prefix
+	// SNI holds TLS server names, written as Hosts are. Only on tcp listeners.
+	SNI []string
+	// RPCMethods holds method numbers. Only on rpc listeners.
+	RPCMethods []Range
+}
+
+// Settings is what a route inherits from its groups.
+type Settings struct {
+	MaxBody         int64 // bytes; 0: no limit
+	Timeouts        RouteTimeouts
+	RequestHeaders  []HeaderEdit // in the order to apply them
+	ResponseHeaders []HeaderEdit
+	Limits          []Limit     // parent first; no name occurs twice
+	Auth            []Auth      // parent first; a request must pass them all
+	Errors          []ErrorPage // the child's first; the first that holds the status is sent
+	Compress        bool
+	NoAccessLog     bool
+	WebSocket       WebSocket
+	MaxMessage      int64 // bytes in an RPC payload: 1 to 16 MiB
+}
+
+// WebSocket bounds what a client sends on one WebSocket connection.
+type WebSocket struct {
+	MaxMessage int64 // bytes; 0: no limit
+	Messages   Rate  // the zero Rate: no limit
+}
+
+// Hub holds subscribers, and passes on to them what an application publishes.
+type Hub struct {
+	PublishToken File // always named; see Token
+	History      int  // messages that a topic keeps
+	// Origins are those whose pages may subscribe, as a browser's Origin header spells
+	// them: lower case, with no default port. Empty: only the request's own host; "*": any.
+	Origins []string
+}
+
+// Connect opens tunnels for CONNECT requests.
+type Connect struct {
+	Allow []ConnectTarget // at least one
+}
+
+// ConnectTarget is where a tunnel may lead: exactly one of Host and Prefix is set.
+type ConnectTarget struct {
+	Host   string       // a name or "*.name", as in Match.Hosts, or "*"; never an address
+	Prefix netip.Prefix // masked, and never IPv4-mapped
+	Ports  Range
+}
+
+// Auth is one check of who sends a request: exactly one of its fields is set.
+type Auth struct {
+	Basic   *BasicAuth
+	Forward *ForwardAuth
+}
+
+// BasicAuth asks for a password.
+type BasicAuth struct {
+	File  File   // for htpasswd.Parse
+	Realm string // printable ASCII with no quote or backslash
+}
+
+// ForwardAuth asks another server whether a request may pass.
+type ForwardAuth struct {
+	Upstream    string   // a key of Config.Upstreams
+	Target      string   // path and query, as they go on the wire
+	Host        string   // the Host header
+	CopyHeaders []string // from its answer to the request, as the file spells them
+}
+
+// ErrorPage is the body of some of Cutwater's own error replies.
+type ErrorPage struct {
+	Statuses []Range // at least one, within 400-599
+	File     File
+}
+
+// Files serves a directory.
+type Files struct {
+	Root      string   // absolute
+	Index     []string // names to try in a directory; may be empty
+	Otherwise string   // "" or a key of Config.Upstreams
+}
+
+// RouteTimeouts bound one exchange. Zero means no bound.
+type RouteTimeouts struct {
+	Connect  time.Duration
+	Response time.Duration // from the upload's end to the reply's head
+	Stall    time.Duration // silence both ways
+	// StreamStall replaces Stall on upgraded connections and event streams. It
+	// differs only by its longer default: the key "stall" sets both.
+	StreamStall time.Duration
+}
+
+// Respond is a fixed reply.
+type Respond struct {
+	Status int
+	Body   string
+}
+
+// Redirect is a reply that sends the client elsewhere.
+type Redirect struct {
+	To     Template
+	Status int
+}
+
+// HeaderEdit is one change to one header.
+type HeaderEdit struct {
+	Operation Operation
+	Name      string   // as the file spells it
+	Value     Template // empty for Remove
+	Statuses  []Range  // the replies it applies to; empty: all
+}
+
+// Operation says what a HeaderEdit does.
+type Operation uint8
+
+// The operations on a header.
+const (
+	Set    Operation = iota // replace every value
+	Add                     // append a value
+	Remove                  // delete every value
+)
+
+// Limit bounds each client's requests. Limits of one name are equal and share
+// their buckets.
+type Limit struct {
+	Name     string // never empty
+	Requests Rate
+	Ban      time.Duration // 0: never ban
+	BanAfter int           // refusals within a minute that earn the ban
+}
+
+// Rate is Count events in each Period, of which Burst may come at once. All
+// three are positive.
+type Rate struct {
+	Count  int
+	Period time.Duration
+	Burst  int
+}
+
+// Template is a text with placeholders: the concatenation of its parts.
+type Template []Part
+
+// Part is a placeholder, or Text if Placeholder is Literal.
+type Part struct {
+	Placeholder Placeholder
+	Text        string
+}
+
+// Placeholder names a fact about a request.
+type Placeholder uint8
+
+// The placeholders.
+const (
+	Literal   Placeholder = iota
+	Client                // the derived client's address
+	Scheme                // http or https
+	Host                  // without the port
+	Port                  // the one connected to
+	Path                  // as received
+	Query                 // as received, without the "?"
+	URI                   // path and query, as received
+	RequestID             // unique to the request
+)

@@ -1,0 +1,59 @@
+package config
+
+import (
+	"time"
+)
+
+// Upstream is a set of servers that can answer the same requests.
+type Upstream struct {
+	Position      Position
+	Name          string
+	Servers       []Server // at least one
+	TLS           UpstreamTLS
+	Balance       string  // RoundRobin, LeastRequests or Hash
+	Health        *Health // nil: no probes
+	ProxyProtocol int     // the version of the PROXY header to send; 0: none
+}
+
+// How an upstream chooses a server.
+const (
+	RoundRobin    = "round_robin"
+	LeastRequests = "least_requests"
+	Hash          = "hash" // of the client's address
+)
+
+// Health says how an upstream's servers are probed. Its numbers are positive.
+type Health struct {
+	Path           string // and query, as they go on the wire; "": only connect
+	Every, Timeout time.Duration
+	Fails, Passes  int // probes in a row that take a server out, and bring it back
+}
+
+// What an HTTP server speaks.
+const (
+	HTTP1     = "http1"
+	H2C       = "h2c"
+	Negotiate = "negotiate" // HTTP/2 or HTTP/1.1, by ALPN
+)
+
+// Server is one member of an upstream.
+type Server struct {
+	Position Position
+	URL      string  // as the file spells it
+	Weight   int     // at least 1
+	Protocol string  // HTTP1, H2C, Negotiate (https), ProtocolTCP or ProtocolRPC
+	TLS      bool    // https, tcp+tls or rpc+tls, each also with +unix or +rdma
+	Address  Address // "tcp" or RDMA with "host:port", or "unix"
+	// ServerName is the name to send and verify when TLS is set: the upstream's
+	// server_name, or else the URL's host.
+	ServerName string
+	// Fallback is the "host:port" that reaches an RDMA server over TCP, or "".
+	Fallback string
+}
+
+// UpstreamTLS says how to talk to an upstream's TLS servers.
+type UpstreamTLS struct {
+	CA          File        // not named: the system's roots
+	Certificate Certificate // ours, if named
+	SkipVerify  bool
+}
