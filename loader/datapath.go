@@ -1,6 +1,17 @@
 // Package loader runs Cutwater's XDP program: it loads, attaches, pins and
 // replaces it, writes its bans and marks, and reads its counters.
 //
+// [Open] gives a [Datapath]. [Datapath.Apply] loads a program for a [Policy],
+// [Datapath.Attach] puts it on an interface, and [Datapath.SetBans] changes
+// whom it drops without loading another. What is pinned keeps filtering after
+// Close, and the next Open adopts it.
+//
+// Two smaller programs choose a new connection's socket: [Lookup] its listener,
+// and [WorkerLoads] its worker. Neither is pinned.
+//
+// It needs Linux 6.1, and root or CAP_BPF, CAP_NET_ADMIN and CAP_PERFMON; [Probe]
+// says what is lacking. The compiled programs are embedded, so building needs no clang.
+//
 // Interface names, and the port range that Apply reads, belong to the network
 // namespace of the calling thread.
 package loader

@@ -7,7 +7,6 @@ import (
 	"github.com/cilium/ebpf"
 
 	"github.com/cutwater/cutwater/internal/capacity"
-	"github.com/cutwater/cutwater/loader/lists"
 )
 
 var (
@@ -125,7 +124,7 @@ func (g *generation) load(policy Policy, matcher *matcher, inherited inheritance
 	services := spec.Maps[xdpMapServices]
 	services.Contents = policy.serviceEntries()
 	services.MaxEntries = uint32(max(1, len(services.Contents)))
-	spec.Maps[xdpMapLists].MaxEntries = uint32(len(policy.Lists.Bytes()) / lists.NodeSize)
+	spec.Maps[xdpMapLists].MaxEntries = uint32(len(policy.Lists.Bytes())) / spec.Maps[xdpMapLists].ValueSize
 	spec.Maps[xdpMapSpans].MaxEntries = uint32(len(matcher.spans))
 	spec.Maps[xdpMapSketch].MaxEntries = max(1, g.manifest.Buckets)
 	spec.Maps[xdpMapMarks].MaxEntries = policy.markCapacity()

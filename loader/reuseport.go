@@ -41,8 +41,8 @@ func NewWorkerLoads() (*WorkerLoads, error) {
 	return &WorkerLoads{spec: spec, array: array, file: os.NewFile(uintptr(fd), "the workers' loads")}, nil
 }
 
-// File is the array's descriptor, for the engine to map. It gives access to
-// nothing else, and is open until Close.
+// File is the array's descriptor, for the engine to map: a struct worker_load of
+// bpf/reuseport.c for each worker. It gives access to nothing else, and is open until Close.
 func (w *WorkerLoads) File() *os.File { return w.file }
 
 // Steer sends each new connection to the less loaded of two workers. A group is

@@ -1,5 +1,12 @@
 // Package userspace is the appliance as its command line sees it: it runs the
 // daemon, checks a configuration, and asks or changes the firewall.
+//
+// An [Appliance] has a method for each command that needs an installation.
+// [Appliance.Run] is the daemon, and most others ask it over its control socket.
+// Those for bans, interfaces, counters and verdicts act on the pins and the
+// journal themselves if no daemon runs. [Check] and [ParseFeed] need no installation.
+//
+// As JSON, an answer is what its command prints with --json. Answers may gain fields.
 package userspace
 
 import (
@@ -11,23 +18,6 @@ import (
 	"time"
 
 	"github.com/cutwater/cutwater/userspace/internal/config"
-	"github.com/cutwater/cutwater/userspace/internal/report"
-)
-
-// The questions and answers of an Appliance. As JSON they are what the commands print.
-type (
-	Status       = report.Status
-	Interface    = report.Interface
-	Warning      = report.Warning
-	ReloadResult = report.ReloadResult
-	Stats        = report.Stats
-	Ban          = report.Ban
-	Bans         = report.Bans
-	BanResult    = report.BanResult
-	UnbanRequest = report.UnbanRequest
-	UnbanResult  = report.UnbanResult
-	Flow         = report.Flow
-	Why          = report.Why
 )
 
 // ConfigError is all that is wrong with a configuration, one "FILE:LINE: message" a line.

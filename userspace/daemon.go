@@ -7,6 +7,14 @@ import (
 	"time"
 
 	"github.com/cutwater/cutwater/userspace/internal/control"
+	"github.com/cutwater/cutwater/userspace/internal/report"
+)
+
+type (
+	// Status says what runs, and in which mode.
+	Status = report.Status
+	// ReloadResult is the answer to a reload that was applied.
+	ReloadResult = report.ReloadResult
 )
 
 // pollInterval is the pause before asking again for something that is not there yet.

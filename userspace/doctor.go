@@ -5,7 +5,7 @@ import (
 	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
-// Diagnosis is what Doctor found. As JSON it is what the command prints.
+// Diagnosis is what Doctor found.
 type Diagnosis = report.Diagnosis
 
 // Doctor checks the host, and nic or, if that is empty, the NICs that have a default

@@ -7,10 +7,11 @@ import (
 	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
-// Feeds describes every feed, and Feed one of them.
 type (
+	// Feeds describes every feed.
 	Feeds = report.Feeds
-	Feed  = report.Feed
+	// Feed describes one feed.
+	Feed = report.Feed
 )
 
 // Feeds describes the feeds of the daemon or, if none runs, of the last good configuration.

@@ -14,6 +14,27 @@ import (
 	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
+type (
+	// Ban is one origin's ban on one prefix.
+	Ban = report.Ban
+	// Bans lists the bans in force, by prefix and then origin.
+	Bans = report.Bans
+	// BanResult counts the bans that were made, and notes those that have no effect.
+	BanResult = report.BanResult
+	// UnbanRequest asks to lift the bans on exactly one prefix, or all bans.
+	UnbanRequest = report.UnbanRequest
+	// UnbanResult counts the bans that were lifted, and names those that still cover the prefix.
+	UnbanResult = report.UnbanResult
+	// Flow is a connection to ask about. Its destination defaults to the first listener.
+	Flow = report.Flow
+	// Why is the verdict that a Flow would get, and what lies behind it.
+	Why = report.Why
+	// Stats holds the counters of the XDP program and of the engine.
+	Stats = report.Stats
+	// Interface is a NIC that the XDP program filters, or should.
+	Interface = report.Interface
+)
+
 // CheckBan says what, if anything, is malformed in a ban.
 func CheckBan(ban Ban) error {
 	_, err := bans.Normalize(ban, time.Now())

@@ -10,9 +10,10 @@ import (
 	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
-// Upstreams describes every upstream, and UpstreamServer one server of one.
 type (
-	Upstreams      = report.Upstreams
+	// Upstreams describes every upstream.
+	Upstreams = report.Upstreams
+	// UpstreamServer is the health and load of one server.
 	UpstreamServer = report.UpstreamServer
 )
 

@@ -32,7 +32,7 @@ func Compile(lists ...[]netip.Prefix) (*Table, error) {
 	head := header{Magic: [4]byte([]byte(magic)), Version: version, Prefixes: uint32(len(entries4) + len(entries6))}
 	head.IPv4 = b.addFamily(ipv4, cutIntoRuns(entries4))
 	head.IPv6 = b.addFamily(ipv6, cutIntoRuns(entries6))
-	head.Nodes = uint32(len(b.nodes) / NodeSize)
+	head.Nodes = uint32(len(b.nodes) / nodeSize)
 	if _, err := binary.Encode(b.nodes, binary.LittleEndian, head); err != nil {
 		return nil, err
 	}
@@ -90,13 +90,13 @@ type builder struct {
 
 // addNodes appends blank nodes and returns the index of the first.
 func (b *builder) addNodes(count int) uint32 {
-	first := len(b.nodes) / NodeSize
-	b.nodes = append(b.nodes, make([]byte, count*NodeSize)...)
+	first := len(b.nodes) / nodeSize
+	b.nodes = append(b.nodes, make([]byte, count*nodeSize)...)
 	return uint32(first)
 }
 
 func (b *builder) place(set Set) uint32 {
-	const setsPerNode = NodeSize / setSize
+	const setsPerNode = nodeSize / setSize
 	place, known := b.places[set]
 	if known {
 		return place
@@ -115,7 +115,7 @@ func (b *builder) place(set Set) uint32 {
 func (b *builder) addFamily(shape shape, runs []run) roots {
 	spread := spreadOver(runs)
 	count := int(spread.Last) + 1
-	b.nodes = slices.Grow(b.nodes, (count+len(runs)/int(shape))*NodeSize)
+	b.nodes = slices.Grow(b.nodes, (count+len(runs)/int(shape))*nodeSize)
 	spread.First = b.addNodes(count)
 	for root := range spread.Last {
 		end := key{high: spread.Base + uint64(root+1)<<spread.Shift}.previous()

@@ -41,9 +41,9 @@ func (k key) endOfPrefix(length uint8) key {
 
 // A node starts with the last address of each slot but the final one, ascending,
 // and ends with a 32-bit value for each slot.
-type node = [NodeSize]byte
+type node = [nodeSize]byte
 
-func nodeAt(nodes []byte, index uint32) *node { return (*node)(nodes[int(index)*NodeSize:]) }
+func nodeAt(nodes []byte, index uint32) *node { return (*node)(nodes[int(index)*nodeSize:]) }
 
 // shape is the number of slots in a family's nodes.
 type shape int
@@ -53,7 +53,7 @@ const (
 	ipv6 shape = 4
 )
 
-func (s shape) value(n *node, slot int) []byte { return n[NodeSize-4*(int(s)-slot):] }
+func (s shape) value(n *node, slot int) []byte { return n[nodeSize-4*(int(s)-slot):] }
 
 // search returns the value of the first slot that reaches the address.
 func (s shape) search(n *node, address key) uint32 {

@@ -20,11 +20,10 @@ const (
 	MaxLists = 64
 	// MaxPrefixes is the number of prefixes that one table can hold.
 	MaxPrefixes = 8_000_000
-	// NodeSize is the unit of a table's size, in bytes.
-	NodeSize = 64
 
-	magic   = "CWLT"
-	version = 1
+	nodeSize = 64 // bytes; the unit of a table's size
+	magic    = "CWLT"
+	version  = 1
 
 	// maxDepth covers the most runs there can be, all under one IPv6 root.
 	maxDepth = 12
@@ -78,7 +77,7 @@ func Load(data []byte) (*Table, error) {
 	if head.Version != version {
 		return nil, fmt.Errorf("the list table has format %d, and this build reads format %d: compile it again", head.Version, version)
 	}
-	if want := int(head.Nodes) * NodeSize; len(data) != want {
+	if want := int(head.Nodes) * nodeSize; len(data) != want {
 		return nil, fmt.Errorf("the list table has %d bytes, and its header says %d", len(data), want)
 	}
 	return table, nil
@@ -90,14 +89,6 @@ func (t *Table) Bytes() []byte {
 		return empty.nodes
 	}
 	return t.nodes
-}
-
-// Prefixes returns the number of prefixes that the table was compiled from.
-func (t *Table) Prefixes() int {
-	if t == nil {
-		return 0
-	}
-	return int(t.header.Prefixes)
 }
 
 // Lookup returns the lists that hold the address. An IPv4-mapped address equals

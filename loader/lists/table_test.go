@@ -53,7 +53,7 @@ func TestEveryListIsToldApart(t *testing.T) {
 }
 
 func TestSizeFollowsTheLists(t *testing.T) {
-	if size := len(compile(t).Bytes()); size > 4*NodeSize {
+	if size := len(compile(t).Bytes()); size > 4*nodeSize {
 		t.Errorf("an empty table takes %d bytes", size)
 	}
 	const count, bytesPerPrefix = 50_000, 100
