@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/cutwater/cutwater/internal/stream"
 	"github.com/cutwater/cutwater/protocols/internal/grammar"
 	"github.com/cutwater/cutwater/protocols/message"
 )
@@ -30,6 +31,7 @@ type exchange struct {
 type exchangeState struct {
 	conn *serverConn
 	out  output
+	span stream.Span // here, so that offering one allocates nothing
 
 	// What the client asked for, since the handler may edit the request.
 	method      string

@@ -11,7 +11,7 @@ import (
 
 const (
 	// smallBody is the most that is copied in order to share a write with its head.
-	smallBody = 16 << 10
+	smallBody = 4 << 10
 	// framingRoom covers the fixed text and the numbers that the protocol adds to a head or a chunk.
 	framingRoom = 256
 )

@@ -155,7 +155,10 @@ func (x *exchange) send(piece []byte) error {
 		return nil
 	}
 	x.activity.Add(1)
-	err := x.out.send(piece)
+	return x.noteSent(x.out.send(piece))
+}
+
+func (x *exchange) noteSent(err error) error {
 	x.activity.Add(1)
 	if err != nil {
 		x.request.Cancel(message.ErrClientGone)

@@ -18,6 +18,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/stack"
 	"github.com/cutwater/cutwater/internal/stream"
 )
 
@@ -58,6 +59,7 @@ func establish(ctx context.Context, conn net.Conn, config *tls.Config, side func
 	panicked := make(chan any)
 	go func() {
 		defer func() { panicked <- recover() }()
+		stack.Reserve[[24 << 10]byte]()
 		err = c.session.HandshakeContext(ctx)
 		c.halfCloses = c.session.ConnectionState().Version >= tls.VersionTLS13
 	}()

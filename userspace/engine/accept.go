@@ -5,7 +5,6 @@ import (
 	"net"
 	"net/netip"
 	"runtime"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -19,12 +18,13 @@ const (
 	warningInterval = time.Minute
 )
 
-// An acceptor takes one socket's connections and deals them to workers. It belongs to no worker, so
-// workers come and go without touching the socket.
+// An acceptor takes one socket's connections and deals them to workers. One of them watches the
+// socket for it, and when that one retires it turns to another.
 type acceptor struct {
 	listener *Listener
 	index    int
-	socket   syscall.RawConn
+	socket   *listeningSocket
+	alerts   chan struct{}
 	deliver  func(*Conn)
 	local    netip.AddrPort
 	names    *unixNames // nil for TCP
@@ -39,7 +39,7 @@ type acceptor struct {
 
 // newAcceptor needs the listener's mutex.
 func newAcceptor(l *Listener, index int) *acceptor {
-	a := &acceptor{listener: l, index: index, socket: l.sockets[index].raw, deliver: l.deliver}
+	a := &acceptor{listener: l, index: index, socket: l.sockets[index], alerts: make(chan struct{}, 1), deliver: l.deliver}
 	switch address := l.address.(type) {
 	case *net.TCPAddr:
 		a.local = address.AddrPort()
@@ -52,24 +52,95 @@ func newAcceptor(l *Listener, index int) *acceptor {
 func (a *acceptor) run() {
 	attempt := a.attempt
 	for count := 1; ; count++ {
-		err := a.socket.Read(attempt)
-		if err == nil {
+		err := a.socket.raw.Control(attempt)
+		if err == nil && a.errno == unix.EAGAIN {
+			err, count = a.await(), 0
+		} else if err == nil {
 			err = a.admit()
 		}
 		if err != nil && !a.pause(err) {
 			return
 		}
-		if count%acceptBurst == 0 {
+		if count == acceptBurst {
+			count = 0
 			runtime.Gosched()
 		}
 	}
 }
 
-// attempt returns false to wait for a connection.
-func (a *acceptor) attempt(socket uintptr) bool {
+func (a *acceptor) attempt(socket uintptr) {
 	a.accepted, a.peer, a.errno = acceptSocket(socket)
 	a.caughtUp = a.caughtUp || a.errno == unix.EAGAIN
-	return a.errno != unix.EAGAIN
+}
+
+// await returns when a connection may be waiting.
+func (a *acceptor) await() error {
+	if err := a.findWatcher(); err != nil {
+		return err
+	}
+	select {
+	case <-a.alerts:
+		return nil
+	case <-a.listener.done:
+		return net.ErrClosed
+	}
+}
+
+func (a *acceptor) alert() {
+	select {
+	case a.alerts <- struct{}{}:
+	default:
+	}
+}
+
+// findWatcher has the worker that the socket's index selects watch it.
+func (a *acceptor) findWatcher() error {
+	s := a.socket
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	for {
+		active := *a.listener.engine.active.Load()
+		if len(active) == 0 || s.closed {
+			return net.ErrClosed
+		}
+		w := active[a.index%len(active)]
+		if w == s.watcher {
+			return nil
+		}
+		s.unwatch()
+		if watching, err := w.watchFor(a); watching {
+			s.watcher = w
+		} else if err != nil {
+			return err
+		}
+	}
+}
+
+// watchFor starts to alert an acceptor, unless the worker is retiring.
+func (w *worker) watchFor(a *acceptor) (watching bool, err error) {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	if w.retiring {
+		return false, nil
+	}
+	socket := a.socket.descriptor
+	if err := w.poller.watch(socket, unix.EPOLLIN, token{slot: listeningSlot, serial: socket}); err != nil {
+		return false, err
+	}
+	w.acceptors[socket] = a
+	return true, nil
+}
+
+// unwatch needs the socket's mutex.
+func (s *listeningSocket) unwatch() {
+	if w := s.watcher; w != nil {
+		s.watcher = nil
+		w.mutex.Lock()
+		defer w.mutex.Unlock()
+		w.poller.unwatch(s.descriptor)
+		delete(w.acceptors, s.descriptor)
+		w.rouse() // It may be waiting to stop.
+	}
 }
 
 func (a *acceptor) admit() error {

@@ -110,13 +110,17 @@ func (c *Conn) endGracefully() {
 	case c.closed && c.delivered():
 		c.release()
 	default:
-		if !c.endSent {
-			c.endSent = true
-			sendEnd(c.socket)
-		}
+		c.sendEnd()
 		if c.closed {
 			c.reviewProgress()
 		}
+	}
+}
+
+func (c *Conn) sendEnd() {
+	if !c.endSent {
+		c.endSent = true
+		sendEnd(c.socket)
 	}
 }
 

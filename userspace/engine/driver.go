@@ -65,7 +65,7 @@ func perform(operation *uring.Operation) int32 {
 		call = unix.SYS_SENDTO
 	}
 	n, _, errno := unix.RawSyscall6(call, uintptr(operation.Socket),
-		uintptr(unsafe.Pointer(unsafe.SliceData(operation.Bytes))), uintptr(len(operation.Bytes)), uring.Flags, 0, 0)
+		uintptr(unsafe.Pointer(unsafe.SliceData(operation.Bytes))), uintptr(len(operation.Bytes)), uintptr(operation.Flags()), 0, 0)
 	if errno != 0 {
 		return -int32(errno)
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -90,16 +91,21 @@ func asConns(files []*os.File) []syscall.Conn {
 	return conns
 }
 
-// A listeningSocket is our duplicate of a socket, watched by Go's netpoller.
+// A listeningSocket is our duplicate of a socket.
 type listeningSocket struct {
-	file    *os.File
-	raw     syscall.RawConn
-	address net.Addr
+	file       *os.File
+	raw        syscall.RawConn
+	address    net.Addr
+	descriptor int32
+
+	mutex   sync.Mutex
+	watcher *worker
+	closed  bool
 }
 
 // duplicateAll duplicates every socket or none. They must listen on address or, if that is nil, agree.
-func duplicateAll(originals []syscall.Conn, address net.Addr) ([]listeningSocket, error) {
-	var sockets []listeningSocket
+func duplicateAll(originals []syscall.Conn, address net.Addr) ([]*listeningSocket, error) {
+	var sockets []*listeningSocket
 	for _, original := range originals {
 		socket, err := duplicate(original)
 		if err == nil {
@@ -119,7 +125,8 @@ func duplicateAll(originals []syscall.Conn, address net.Addr) ([]listeningSocket
 	return sockets, nil
 }
 
-func duplicate(original syscall.Conn) (s listeningSocket, err error) {
+func duplicate(original syscall.Conn) (*listeningSocket, error) {
+	s := new(listeningSocket)
 	raw, err := original.SyscallConn()
 	if err != nil {
 		return s, err
@@ -131,7 +138,7 @@ func duplicate(original syscall.Conn) (s listeningSocket, err error) {
 		if socket, err = unix.FcntlInt(uintptr(socket), unix.F_DUPFD_CLOEXEC, 0); err != nil {
 			return os.NewSyscallError("fcntl", err)
 		}
-		s.file = os.NewFile(uintptr(socket), s.address.String())
+		s.descriptor, s.file = int32(socket), os.NewFile(uintptr(socket), s.address.String())
 		s.raw, err = s.file.SyscallConn()
 		return err
 	})
@@ -164,10 +171,13 @@ func control(raw syscall.RawConn, use func(socket int) error) (err error) {
 	return err
 }
 
-// closeAll never shuts a socket down, which would end it for its other holders too. The runtime takes
-// each out of its epoll set before closing it.
-func closeAll(sockets []listeningSocket) {
+// closeAll never shuts a socket down, which would end it for its other holders too.
+func closeAll(sockets []*listeningSocket) {
 	for _, socket := range sockets {
+		socket.mutex.Lock()
+		socket.unwatch()
+		socket.closed = true
 		_ = socket.file.Close()
+		socket.mutex.Unlock()
 	}
 }

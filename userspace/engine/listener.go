@@ -20,7 +20,7 @@ type Listener struct {
 	count   atomic.Int32 // len(sockets)
 
 	mutex   sync.Mutex
-	sockets []listeningSocket
+	sockets []*listeningSocket
 	deliver func(*Conn) // nil until accepting starts
 	served  bool
 	closed  bool

@@ -10,8 +10,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// maxEvents bounds the sockets that one turn learns of.
-const maxEvents = 512
+const (
+	// maxEvents bounds the sockets that one turn learns of.
+	maxEvents = 512
+	dozeTime  = time.Millisecond
+)
 
 // A poller is an epoll instance on which a goroutine sleeps in Go's netpoller, holding no thread.
 type poller struct {
@@ -55,11 +58,20 @@ func (p *poller) watch(descriptor int32, events uint32, t token) error {
 	return os.NewSyscallError("epoll_ctl", unix.EpollCtl(p.descriptor, unix.EPOLL_CTL_ADD, int(descriptor), &event))
 }
 
-// poll returns the events that are ready, without waiting.
-func (p *poller) poll() []unix.EpollEvent {
-	for {
+// unwatch is needed only for a socket that another descriptor keeps open.
+func (p *poller) unwatch(descriptor int32) {
+	_ = unix.EpollCtl(p.descriptor, unix.EPOLL_CTL_DEL, int(descriptor), nil)
+}
+
+// poll returns the events that are ready. To doze is to wait for some, up to dozeTime or a signal.
+func (p *poller) poll(doze bool) []unix.EpollEvent {
+	var wait uintptr
+	if doze {
+		wait = uintptr(dozeTime / time.Millisecond)
+	}
+	for ; ; wait = 0 {
 		n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT,
-			uintptr(p.descriptor), uintptr(unsafe.Pointer(&p.events)), maxEvents, 0, 0, 0)
+			uintptr(p.descriptor), uintptr(unsafe.Pointer(&p.events)), maxEvents, wait, 0, 0)
 		switch errno {
 		case 0:
 			return p.events[:n]
@@ -79,7 +91,7 @@ func (p *poller) interrupt() { _ = p.file.SetReadDeadline(time.Unix(1, 0)) }
 
 func (p *poller) resume() { _ = p.file.SetReadDeadline(time.Time{}) }
 
-// ring makes an event, so that the next sleep lasts only until the netpoller has run.
+// ring makes an event, which ends a doze, and makes the next sleep last only until the netpoller has run.
 func (p *poller) ring() {
 	var one [8]byte
 	binary.NativeEndian.PutUint64(one[:], 1)

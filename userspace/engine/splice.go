@@ -1,11 +1,14 @@
 package engine
 
 import (
+	"math"
 	"slices"
 	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/cutwater/cutwater/internal/stream"
 )
 
 const (
@@ -27,6 +30,7 @@ type splice struct {
 	progress   func()
 	pipe       *pipe // between steps, nil unless it holds bytes
 	moved      int64
+	left       int64 // how much more it may take from the source
 	smallSteps int
 	scheduled  bool
 	spent      bool // it ends once the pipe is empty
@@ -39,10 +43,31 @@ type splice struct {
 func (c *Conn) spliceFrom(from *Conn, progress func()) (int64, error) {
 	c.worker.mutex.Lock()
 	defer c.worker.mutex.Unlock()
-	if from.received == nil || len(from.received.B) < bulk || from.urgent || from.outflow != nil || c.inflow != nil || c.closed {
+	if from.received == nil || len(from.received.B) < bulk {
 		return 0, nil
 	}
-	s := &splice{from: from, to: c, progress: progress}
+	return c.splice(from, math.MaxInt64, progress)
+}
+
+// spliceSpan takes the mutex.
+func (c *Conn) spliceSpan(span *stream.Span) (int64, error) {
+	from, ok := stream.Bare(span.From).(*Conn)
+	if !ok || from.worker != c.worker {
+		return 0, nil
+	}
+	c.worker.mutex.Lock()
+	defer c.worker.mutex.Unlock()
+	return c.splice(from, span.Length, func() {
+		span.Pace.NoteProgress()
+		c.writer.deadline.Store(int64(instantOf(span.Pace.StallDeadline())))
+	})
+}
+
+func (c *Conn) splice(from *Conn, limit int64, progress func()) (int64, error) {
+	if from.urgent || from.outflow != nil || c.inflow != nil || c.closed {
+		return 0, nil
+	}
+	s := &splice{from: from, to: c, left: limit, progress: progress}
 	s.done.cond.L = &c.worker.mutex
 	from.outflow, c.inflow = s, s
 	s.schedule()
@@ -107,7 +132,7 @@ func (s *splice) step() int {
 		if !to.kernelFull {
 			return s.transfer()
 		}
-	case s.spent || from.closed || from.urgent || from.expired(&from.reader) || to.writing:
+	case s.spent || s.left == 0 || from.closed || from.urgent || from.expired(&from.reader) || to.writing:
 		s.end()
 	case to.hasOutput() || to.kernelFull: // What was written earlier goes first.
 	case from.received != nil:
@@ -124,7 +149,12 @@ func (s *splice) step() int {
 // handOver has the destination send the buffer that was received before the splice began.
 func (s *splice) handOver() {
 	from, to := s.from, s.to
-	s.moved += int64(len(from.received.B)) - int64(from.consumed)
+	size := int64(len(from.received.B)) - int64(from.consumed)
+	if size > s.left {
+		s.end()
+		return
+	}
+	s.moved, s.left = s.moved+size, s.left-size
 	to.sending, to.sent = from.received, from.consumed
 	from.received, from.consumed = nil, 0
 	to.worker.schedule(to)
@@ -134,20 +164,21 @@ func (s *splice) handOver() {
 // transfer empties the pipe, and goes on to pass at most a pipeful. It lets go of the mutex meanwhile.
 func (s *splice) transfer() int {
 	from, to, w := s.from, s.to, s.to.worker
-	reading := !s.spent && !from.closed
+	reading, room := !s.spent && !from.closed, int(min(s.left, pipeSize))
 	to.writing = true
 	w.unlock()
 	sent, writeErrno := s.pipe.drain(to.socket)
 	received, readErrno := 0, unix.Errno(0)
-	for reading && writeErrno == 0 && received < pipeSize {
+	for reading && writeErrno == 0 && received < room {
 		var n int
-		n, readErrno = s.pipe.fill(from.socket, pipeSize-received)
+		n, readErrno = s.pipe.fill(from.socket, room-received)
 		received, reading = received+n, n > 0
 		n, writeErrno = s.pipe.drain(to.socket)
 		sent += n
 	}
 	w.mutex.Lock()
 
+	s.left -= int64(received)
 	s.noteInput(reading, readErrno)
 	s.noteOutput(sent, writeErrno)
 	if s.spent || from.unfinished && !to.kernelFull {

@@ -171,3 +171,46 @@ func TestPipesAreBoundedAndClosed(t *testing.T) {
 		t.Error("a pipe that holds bytes was kept")
 	}
 }
+
+// pacer gives a span a write deadline that is past until its bytes have moved.
+type pacer struct{ moved atomic.Bool }
+
+func (p *pacer) NoteProgress() { p.moved.Store(true) }
+
+func (p *pacer) StallDeadline() time.Time {
+	if p.moved.Load() {
+		return time.Time{}
+	}
+	return time.Unix(1, 0)
+}
+
+func TestSpanTakesItsLengthAndNoMore(t *testing.T) {
+	eachDriver(t, func(t *testing.T, driver Driver) {
+		e := start(t, Options{Workers: 1, Driver: driver})
+		from, sender := connect(t, e)
+		to, receiver := connect(t, e)
+		sent := make([]byte, 6<<20)
+		must(rand.NewChaCha8([32]byte{}).Read(sent))
+		written := background(func() error { _, err := sender.Write(sent); return errors.Join(err, sender.Close()) })
+		var got []byte
+		read := background(func() (err error) { got, err = io.ReadAll(receiver); return err })
+
+		var spliced int64
+		for _, length := range []int64{1, 3<<20 + 1, 70_000, 1 << 20} {
+			check(to.SetWriteDeadline(time.Now().Add(time.Hour)))
+			n := must(to.ReadFrom(&stream.Span{From: from, Length: length, Pace: new(pacer)}))
+			if spliced += n; n > length {
+				t.Fatalf("took %d of %d bytes", n, length)
+			}
+			if n > 0 && instant(to.writer.deadline.Load()) != never {
+				t.Error("progress did not move the write deadline")
+			}
+			must(io.CopyN(struct{ io.Writer }{to}, from, length-n))
+		}
+		rest := must(io.ReadAll(from))
+		check(errors.Join(to.Close(), receive(t, written), receive(t, read)))
+		if want := 4<<20 + 70_002; spliced == 0 || !bytes.Equal(got, sent[:want]) || !bytes.Equal(rest, sent[want:]) {
+			t.Errorf("%d bytes were spliced, %d arrived and %d were left, or they changed", spliced, len(got), len(rest))
+		}
+	})
+}

@@ -9,6 +9,9 @@ import (
 // earlier holders: a socket that a forked child still holds reports events after we close it.
 type token struct{ slot, serial int32 }
 
+// listeningSlot marks the token of a listening socket, whose serial is its descriptor.
+const listeningSlot = -1
+
 // A table finds a worker's connections by token.
 type table struct {
 	slots  []*Conn

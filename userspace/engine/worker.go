@@ -2,19 +2,13 @@ package engine
 
 import (
 	"context"
-	"runtime"
 	"sync"
-	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/cutwater/cutwater/internal/buffer"
 	"github.com/cutwater/cutwater/userspace/engine/internal/uring"
 )
-
-// netpollInterval is how long a busy worker may keep Go's netpoller from running. The scheduler polls
-// only when nothing is runnable, so without a break the process's ordinary sockets would starve.
-const netpollInterval = time.Millisecond
 
 // A worker moves the bytes of its connections. Other goroutines change a connection's state and
 // schedule it; the worker's loop alone sends, receives and closes, so no operation outlives its socket.
@@ -31,7 +25,8 @@ type worker struct {
 	splices     []*splice // those that are due a step, longest waiting first
 	load        int       // accepted connections that are not closed
 	watchLoad   func(worker, connections int)
-	sleeping    bool
+	acceptors   map[int32]*acceptor // by socket
+	rest        rest
 	retiring    bool
 
 	// The rest belongs to the loop.
@@ -43,7 +38,7 @@ type worker struct {
 	departures []departure
 	finished   []int32 // sockets to close
 	woke       bool    // this turn has made a goroutine runnable
-	lastWork   instant
+	pace
 	lastSplice instant
 	stopped    bool
 }
@@ -71,7 +66,7 @@ func newWorker(e *Engine, index int) (*worker, error) {
 		poller.close()
 		return nil, err
 	}
-	return &worker{engine: e, index: index, ctx: context.WithValue(e.ctx, workerKey{}, index), poller: poller, driver: driver}, nil
+	return &worker{engine: e, index: index, ctx: context.WithValue(e.ctx, workerKey{}, index), poller: poller, driver: driver, acceptors: map[int32]*acceptor{}}, nil
 }
 
 // add takes over a connection, unless the worker is retiring.
@@ -101,6 +96,9 @@ func retire(workers []*worker) {
 		w.mutex.Lock()
 		w.retiring = true
 		w.rouse()
+		for _, a := range w.acceptors {
+			a.alert()
+		}
 		w.mutex.Unlock()
 	}
 }
@@ -113,82 +111,6 @@ func (w *worker) schedule(c *Conn) {
 		w.rouse()
 	}
 	c.scheduleSplices()
-}
-
-// rouse needs the mutex.
-func (w *worker) rouse() {
-	if w.sleeping {
-		w.sleeping = false
-		w.poller.interrupt()
-	}
-}
-
-// run is the loop.
-func (w *worker) run() {
-	defer w.poller.close()
-	defer w.driver.close()
-	defer w.pipes.close()
-	work := w.work
-	for !w.stopped {
-		w.poller.drive(work)
-		w.mutex.Lock()
-		w.sleeping = false
-		w.mutex.Unlock()
-		w.poller.resume()
-	}
-}
-
-// work takes turns until it is time to sleep (false) or to stop (true).
-func (w *worker) work(uintptr) bool {
-	for began := now(); w.turn(); runtime.Gosched() {
-		if now()-began > instant(netpollInterval) {
-			w.poller.ring()
-			break
-		}
-	}
-	return w.stopped
-}
-
-// turn sends what was written, learns what has arrived, receives it and wakes the readers. It reports
-// whether another turn should follow without sleep.
-func (w *worker) turn() (again bool) {
-	w.mutex.Lock()
-	w.sleeping, w.woke = false, false
-	worked := w.runBatch()
-	w.unlock()
-
-	events := w.poller.poll()
-
-	w.mutex.Lock()
-	for _, event := range events {
-		if c := w.connections.find(token{slot: event.Fd, serial: event.Pad}); c != nil {
-			c.observe(event.Events)
-		}
-	}
-	worked = w.runBatch() || worked
-	spliced := w.runSplices()
-	w.stopped = w.retiring && w.connections.empty() && len(w.splices) == 0
-	again = w.spinning(worked || spliced) || w.woke || len(w.scheduled)+len(w.splices) > 0 || len(events) == maxEvents
-	gather := spliced && w.splicesAreDense() && !worked && !again
-	again = !w.stopped && (again || gather)
-	w.sleeping = !again
-	w.unlock()
-	if gather {
-		gatherBulk()
-	}
-	return again
-}
-
-// spinning reports whether the worker has worked within Options.BusyPoll.
-func (w *worker) spinning(worked bool) bool {
-	period := instant(w.engine.options.BusyPoll)
-	if period <= 0 {
-		return false
-	}
-	if worked {
-		w.lastWork = now()
-	}
-	return w.lastWork != 0 && now()-w.lastWork < period
 }
 
 // runBatch gives each scheduled connection at most one send and one receive, so that none can crowd
@@ -220,7 +142,9 @@ func (w *worker) runBatch() (worked bool) {
 
 // submit adds an operation to the batch: a receive into a buffer, or a send if into is nil.
 func (w *worker) submit(c *Conn, bytes []byte, into *buffer.Buffer) {
-	w.operations = append(w.operations, uring.Operation{Bytes: bytes, Socket: c.socket, Send: into == nil})
+	send := into == nil
+	last := send && c.writeClosed && c.queued == nil // It shares a segment with the end of input.
+	w.operations = append(w.operations, uring.Operation{Bytes: bytes, Socket: c.socket, Send: send, More: last})
 	w.transfers = append(w.transfers, transfer{conn: c, into: into})
 }
 

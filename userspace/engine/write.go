@@ -91,6 +91,9 @@ func (c *Conn) Flush() error {
 // ReadFrom writes all that source yields. It holds no buffer while a source that has WaitReadable idles.
 // What another Conn of the same worker receives in bulk is spliced, and never leaves the kernel.
 func (c *Conn) ReadFrom(source io.Reader) (int64, error) {
+	if span, ok := source.(*stream.Span); ok {
+		return c.spliceSpan(span)
+	}
 	origin, progress := source, func() {}
 	if watched, ok := source.(*stream.Watched); ok {
 		origin, progress = watched.Conn, watched.Progress
@@ -142,6 +145,9 @@ func (c *Conn) completeSend(result int32) {
 			c.sending.Release()
 			c.sending, c.sent = nil, 0
 			c.worker.wake(&c.writer)
+			if c.writeClosed && c.queued == nil && !c.aborted {
+				c.sendEnd()
+			}
 		}
 	case errno == unix.EAGAIN:
 		c.kernelFull = true

@@ -4,6 +4,7 @@ import (
 	"net"
 	"net/http"
 
+	"github.com/cutwater/cutwater/internal/stream"
 	"github.com/cutwater/cutwater/protocols/message"
 )
 
@@ -25,6 +26,14 @@ func (w *meteredWriter) WriteHead(head *message.Response) error {
 func (w *meteredWriter) Write(p []byte) (int, error) {
 	n, err := w.ResponseWriter.Write(p)
 	w.sent += int64(n)
+	return n, err
+}
+
+func (w *meteredWriter) WriteSpan(from stream.Conn, length int64) (n int64, err error) {
+	if inner, ok := w.ResponseWriter.(stream.SpanWriter); ok {
+		n, err = inner.WriteSpan(from, length)
+		w.sent += n
+	}
 	return n, err
 }
 

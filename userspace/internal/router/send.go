@@ -5,6 +5,7 @@ import (
 	"net/http"
 
 	"github.com/cutwater/cutwater/internal/buffer"
+	"github.com/cutwater/cutwater/internal/stream"
 	"github.com/cutwater/cutwater/protocols/message"
 )
 
@@ -79,12 +80,24 @@ func (x *exchange) pass(head *message.Response, body content) error {
 		if err == io.EOF { //nolint:errorlint // an error that wraps io.EOF is no clean end
 			break
 		}
+		if err == nil {
+			err = splice(w, body)
+		}
 		if err != nil {
 			return err
 		}
 	}
 	if trailer := body.Trailer(); trailer != nil {
 		return w.WriteTrailer(trailer)
+	}
+	return nil
+}
+
+// splice moves what it can of a large body from socket to socket.
+func splice(w message.ResponseWriter, body content) error {
+	from, readable := body.(stream.SpanReader)
+	if to, writable := w.(stream.SpanWriter); readable && writable {
+		return from.ReadSpan(to)
 	}
 	return nil
 }

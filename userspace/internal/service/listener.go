@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/stack"
 	"github.com/cutwater/cutwater/protocols/http1"
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/engine"
@@ -110,6 +111,7 @@ func (l *listener) close() {
 }
 
 func (l *listener) serveConnection(conn clientConn) {
+	stack.Reserve[[2 << 10]byte]() // Every protocol needs that much.
 	if !l.service.gate.admit(conn) {
 		return
 	}

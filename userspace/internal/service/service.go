@@ -8,10 +8,10 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -32,10 +32,6 @@ import (
 // newsBacklog bounds the bans and marks that wait to be asked for. A client whose ban is lost earns
 // another, and a mark expires by itself.
 const newsBacklog = 4096
-
-// garbagePercent is a third of Go's default. The heap is mostly the state of open connections, and
-// requests make no garbage, so collecting sooner costs little and saves a fifth of the memory.
-const garbagePercent = 33
 
 type service struct {
 	link         *ipc.EngineEnd
@@ -77,7 +73,7 @@ func Main() error {
 		return os.NewSyscallError("prctl", err)
 	}
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(garbagePercent)
+		paceCollector(time.Time{})
 	}
 	signal.Ignore(syscall.SIGHUP, syscall.SIGUSR1) // meant for the supervisor
 	terminated, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)

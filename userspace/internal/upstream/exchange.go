@@ -5,6 +5,7 @@ import (
 	"net"
 	"sync/atomic"
 
+	"github.com/cutwater/cutwater/internal/stream"
 	"github.com/cutwater/cutwater/protocols/message"
 )
 
@@ -55,6 +56,14 @@ func (x *exchange) Next() ([]byte, error) {
 		}
 	}
 	return piece, err
+}
+
+// ReadSpan implements stream.SpanReader.
+func (x *exchange) ReadSpan(w stream.SpanWriter) error {
+	if reply, ok := x.Reply.(stream.SpanReader); ok {
+		return reply.ReadSpan(w)
+	}
+	return nil
 }
 
 // Takeover hands the byte stream over. Such a connection is never pooled again.

@@ -12,9 +12,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Flags are the message flags of every operation.
-const Flags = unix.MSG_DONTWAIT | unix.MSG_NOSIGNAL
-
 // An Operation is one send or receive.
 type Operation struct {
 	// Bytes is not empty, and lies on the heap: stacks move.
@@ -23,6 +20,16 @@ type Operation struct {
 	// Result is the count of bytes moved, or a negated errno.
 	Result int32
 	Send   bool
+	// More lets a send's last segment wait for what follows.
+	More bool
+}
+
+// Flags returns the operation's message flags.
+func (o *Operation) Flags() uint32 {
+	if o.More {
+		return unix.MSG_DONTWAIT | unix.MSG_NOSIGNAL | unix.MSG_MORE
+	}
+	return unix.MSG_DONTWAIT | unix.MSG_NOSIGNAL
 }
 
 // A Ring is driven by one goroutine at a time.
@@ -120,7 +127,7 @@ func (r *Ring) push(batch []Operation) {
 		entry.descriptor = operation.Socket
 		entry.address = uint64(uintptr(unsafe.Pointer(unsafe.SliceData(operation.Bytes))))
 		entry.length = uint32(len(operation.Bytes))
-		entry.messageFlags = Flags
+		entry.messageFlags = operation.Flags()
 		entry.userData = uint64(i)
 		tail++
 	}

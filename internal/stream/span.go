@@ -1,0 +1,33 @@
+package stream
+
+import (
+	"io"
+	"time"
+)
+
+// A Span offers a connection's next bytes to a ReadFrom that can splice them. That takes as many as it
+// likes, under both connections' deadlines, and Read yields the rest. Any other ReadFrom finds it empty.
+type Span struct {
+	From   Conn
+	Length int64
+	// Pace is told when bytes move, and then gives the destination's write deadline, which only moves
+	// later. It runs on any goroutine, and must not block.
+	Pace interface {
+		NoteProgress()
+		StallDeadline() time.Time
+	}
+}
+
+func (*Span) Read([]byte) (int, error) { return 0, io.EOF }
+
+// A SpanWriter is the writer of a body that may go from socket to socket.
+type SpanWriter interface {
+	// WriteSpan is Write for as many of from's next bytes as can be spliced, which may be none.
+	WriteSpan(from Conn, length int64) (int64, error)
+}
+
+// A SpanReader is a body that may go from socket to socket.
+type SpanReader interface {
+	// ReadSpan offers w the rest of the body, if that is worth it. An error is w's.
+	ReadSpan(w SpanWriter) error
+}

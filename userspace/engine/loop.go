@@ -1,0 +1,154 @@
+package engine
+
+import (
+	"runtime"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// netpollInterval is how long a busy worker may keep Go's netpoller from running. The scheduler polls
+	// only when nothing is runnable, so without a break the process's ordinary sockets would starve.
+	netpollInterval = instant(time.Millisecond)
+	// denseSleeps is how many sleeps in a row must be briefer than a doze before dozing pays.
+	denseSleeps = 4
+	// fewEvents is the most whose goroutines are sure to have run after two yields.
+	fewEvents = 24
+)
+
+// A rest is how a worker waits for events.
+type rest uint8
+
+const (
+	awake rest = iota
+	// dozing is waiting in epoll itself, and keeping the processor. That saves half of the system calls
+	// at a light load, but nothing else can run there meanwhile, so a doze is brief.
+	dozing
+	// sleeping is waiting in Go's netpoller.
+	sleeping
+)
+
+// pace is what the loop remembers in order to choose its rest.
+type pace struct {
+	lastWork    instant
+	lastSleep   instant
+	briefSleeps int
+	settled     bool // the goroutines that it woke have run
+}
+
+// rouse needs the mutex.
+func (w *worker) rouse() {
+	switch w.rest {
+	case awake:
+		return
+	case dozing:
+		w.poller.ring()
+	case sleeping:
+		w.poller.interrupt()
+	}
+	w.rest = awake
+}
+
+// run is the loop.
+func (w *worker) run() {
+	defer w.poller.close()
+	defer w.driver.close()
+	defer w.pipes.close()
+	work := w.work
+	for !w.stopped {
+		w.poller.drive(work)
+		w.mutex.Lock()
+		w.rest = awake
+		w.mutex.Unlock()
+		w.poller.resume()
+	}
+}
+
+// work takes turns until it is time to sleep (false) or to stop (true).
+func (w *worker) work(uintptr) bool {
+	began := now()
+	if w.briefSleeps++; began-w.lastSleep > instant(dozeTime) {
+		w.briefSleeps = 0
+	}
+	for w.settled = false; w.turn(); w.yield() {
+		if now()-began > netpollInterval {
+			w.poller.ring()
+			break
+		}
+	}
+	w.lastSleep = now()
+	return w.stopped
+}
+
+// yield lets the woken goroutines run. One time in 61, Go's scheduler comes straight back.
+func (w *worker) yield() {
+	runtime.Gosched()
+	if w.settled {
+		runtime.Gosched()
+	}
+}
+
+// turn sends what was written, learns what has arrived, receives it and wakes the readers. It reports
+// whether another turn should follow without sleep.
+func (w *worker) turn() (again bool) {
+	w.mutex.Lock()
+	w.rest, w.woke = awake, false
+	worked := w.runBatch()
+	doze := w.settled && !w.busy()
+	if doze {
+		w.rest = dozing
+	}
+	w.unlock()
+
+	events := w.poller.poll(doze)
+
+	w.mutex.Lock()
+	w.rest = awake
+	w.observe(events)
+	worked = w.runBatch() || worked
+	spliced := w.runSplices()
+	if doze && len(events) == 0 {
+		w.briefSleeps = 0
+	}
+	w.settled = w.briefSleeps >= denseSleeps && len(events) <= fewEvents && !spliced && w.engine.options.BusyPoll <= 0
+	w.stopped = w.retiring && w.connections.empty() && len(w.splices)+len(w.acceptors) == 0
+	again = w.spinning(worked || spliced) || w.busy() || len(events) == maxEvents
+	gather := spliced && w.splicesAreDense() && !worked && !again
+	if again = !w.stopped && (again || gather || w.settled); !again {
+		w.rest = sleeping
+	}
+	w.unlock()
+	if gather {
+		gatherBulk()
+	}
+	return again
+}
+
+// busy reports whether this turn has left work for the next. Like observe, it needs the mutex.
+func (w *worker) busy() bool { return w.woke || len(w.scheduled)+len(w.splices) > 0 }
+
+func (w *worker) observe(events []unix.EpollEvent) {
+	for _, event := range events {
+		if event.Fd == listeningSlot {
+			if a := w.acceptors[event.Pad]; a != nil {
+				a.alert()
+				w.woke = true
+			}
+		} else if c := w.connections.find(token{slot: event.Fd, serial: event.Pad}); c != nil {
+			c.observe(event.Events)
+		}
+	}
+}
+
+// spinning reports whether the worker has worked within Options.BusyPoll.
+func (w *worker) spinning(worked bool) bool {
+	period := instant(w.engine.options.BusyPoll)
+	if period <= 0 {
+		return false
+	}
+	if worked {
+		w.lastWork = now()
+	}
+	return w.lastWork != 0 && now()-w.lastWork < period
+}
