@@ -38,7 +38,7 @@ type Host struct {
 	// Challenge is offered each request under /.well-known/acme-challenge/ ahead of any route, and
 	// reports whether it has answered.
 	Challenge func(w message.ResponseWriter, r *message.Request) bool
-	// Log gets an entry for each request.
+	// Log gets an entry for each request, relayed connection and call.
 	Log *accesslog.Log
 }
 
@@ -93,6 +93,9 @@ func (r *Router) worker(peer *message.Peer) int {
 	}
 	return r.host.Worker(peer.Context)
 }
+
+// Host returns what the router was made with.
+func (r *Router) Host() Host { return r.host }
 
 // Pools returns the upstreams' connections and state.
 func (r *Router) Pools() *upstream.Pools { return r.pools }

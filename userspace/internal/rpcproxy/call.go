@@ -104,7 +104,7 @@ func (c *call) finish(outcome upstream.RPCOutcome, server string) {
 		outcome = unread
 	}
 	s.proxy.count(outcome.Status)
-	if s.proxy.Log.Enabled() && !c.route.NoAccessLog {
+	if s.proxy.host.Log.Enabled() && !c.route.NoAccessLog {
 		c.log(outcome, server)
 	}
 	if !c.oneWay() {
@@ -135,5 +135,5 @@ func (c *call) log(outcome upstream.RPCOutcome, server string) {
 	if server != "" {
 		entry.Upstream, entry.Server = c.route.Proxy, server
 	}
-	s.proxy.Log.Write(s.worker, &entry)
+	s.proxy.host.Log.Write(s.worker, &entry)
 }

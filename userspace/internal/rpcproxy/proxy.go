@@ -5,31 +5,25 @@
 package rpcproxy
 
 import (
-	"context"
 	"net/http"
-	"net/netip"
 	"sync/atomic"
 
-	"github.com/cutwater/cutwater/userspace/internal/accesslog"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/report"
 	"github.com/cutwater/cutwater/userspace/internal/router"
 )
 
-// A Proxy holds what outlives a configuration. Set its fields before it compiles a listener.
+// A Proxy holds what outlives a configuration.
 type Proxy struct {
-	// Router holds the limits' buckets.
-	Router *router.Router
-	// Worker returns the index of the worker that ctx carries.
-	Worker func(ctx context.Context) int
-	// Abused counts one of report.AbuseKinds against a client. It must not block.
-	Abused func(client netip.Addr, kind string)
-	// Log, unless nil, gets an entry for each call.
-	Log *accesslog.Log
+	router *router.Router
+	host   router.Host
 
 	connections, calls, refused, unrouted, limited, failed atomic.Uint64
 	open                                                   atomic.Int64
 }
+
+// New returns a proxy that shares the router's host and its limits' buckets.
+func New(r *router.Router) *Proxy { return &Proxy{router: r, host: r.Host()} }
 
 // Stats returns the counters.
 func (p *Proxy) Stats() report.RPCStats {
@@ -67,6 +61,6 @@ type Listener struct {
 
 // Compile changes nothing that serves. The listener keeps references into settings.
 func (p *Proxy) Compile(settings *config.Listener, table *router.Table) *Listener {
-	root := p.Router.CompileStream(settings.Routes, table)
+	root := p.router.CompileStream(settings.Routes, table)
 	return &Listener{proxy: p, name: settings.Name, timeouts: settings.Timeouts, root: root}
 }

@@ -59,7 +59,7 @@ func newSession(conn net.Conn, listener *Listener) *session {
 	s.listener.Store(listener)
 	client, local := stream.Addresses(conn)
 	s.local = local
-	s.client, s.worker = netip.AddrPortFrom(client.Addr().WithZone(""), client.Port()), s.proxy.Worker(s.conn.Context())
+	s.client, s.worker = netip.AddrPortFrom(client.Addr().WithZone(""), client.Port()), s.proxy.host.Worker(s.conn.Context())
 	s.reader, s.writer = rpcwire.NewReader(s.conn, rpcwire.MaxPayload), rpcwire.NewWriter(s.conn, writeStall)
 	if secure, ok := conn.(*tls.Conn); ok {
 		s.tlsVersion = secure.ConnectionState().Version
@@ -175,7 +175,7 @@ func (s *session) closeWhenIdle() {
 // end cancels the open calls, as a server does when its input ends, even by a half-close.
 func (s *session) end(cause error) {
 	if kind := abuseOf(cause); kind != "" {
-		s.proxy.Abused(s.client.Addr(), kind)
+		s.proxy.host.Abused(s.client.Addr(), kind)
 	}
 	if errors.Is(cause, io.EOF) || errors.Is(cause, net.ErrClosed) {
 		s.writer.Close()

@@ -8,6 +8,7 @@ import (
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/ipc"
 	"github.com/cutwater/cutwater/userspace/internal/router"
+	"github.com/cutwater/cutwater/userspace/internal/rpcproxy"
 	"github.com/cutwater/cutwater/userspace/internal/tcpproxy"
 )
 
@@ -87,8 +88,7 @@ func (s *service) startEngine(snapshot *ipc.Snapshot) (err error) {
 		Challenge: s.issuance.answer,
 		Log:       s.log,
 	})
-	s.tcp = &tcpproxy.Proxy{Router: s.router, Worker: engine.WorkerIndex, Abused: s.abuse.note, Log: s.log}
-	s.rpc = s.newRPCProxy()
+	s.tcp, s.rpc = tcpproxy.New(s.router), rpcproxy.New(s.router)
 	s.router.Pools().Drain(s.drained)
 	return nil
 }

@@ -34,5 +34,5 @@ func (s *session) log(status int) {
 	if s.attempt.Server != "" {
 		entry.Upstream, entry.Server = s.route.Proxy, s.attempt.Server
 	}
-	s.proxy.Log.Write(s.proxy.Worker(s.conn.Context()), &entry)
+	s.proxy.host.Log.Write(s.proxy.host.Worker(s.conn.Context()), &entry)
 }

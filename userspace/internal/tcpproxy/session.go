@@ -52,7 +52,7 @@ func (l *Listener) Serve(conn net.Conn) {
 	} else {
 		_ = s.conn.Abort() // it fails only if the connection has ended anyway
 	}
-	if l.proxy.Log.Enabled() && !s.route.NoAccessLog {
+	if l.proxy.host.Log.Enabled() && !s.route.NoAccessLog {
 		s.log(status)
 	}
 }
@@ -120,7 +120,7 @@ func (s *session) refuseHello() (status int) {
 		return statusClientLeft
 	}
 	s.proxy.refused.Add(1)
-	s.proxy.Abused(s.client.Addr(), kind)
+	s.proxy.host.Abused(s.client.Addr(), kind)
 	return status
 }
 
@@ -128,7 +128,7 @@ func (s *session) refuseHello() (status int) {
 func (s *session) connect() (*upstream.Tunnel, error) {
 	ctx, timeouts := s.conn.Context(), &s.route.Timeouts
 	server, err := s.route.Upstream.Connect(ctx, upstream.Call{
-		Worker: s.proxy.Worker(ctx), ConnectTimeout: timeouts.Connect, Client: s.client, Local: s.local, Tried: &s.attempt,
+		Worker: s.proxy.host.Worker(ctx), ConnectTimeout: timeouts.Connect, Client: s.client, Local: s.local, Tried: &s.attempt,
 	})
 	if err != nil || len(s.early) == 0 {
 		return server, err
