@@ -58,7 +58,7 @@ func newExchange(c *serverConn) *exchange {
 	x := exchanges.Get().(*exchange)
 	x.conn, x.out.conn, x.out.request = c, c.in.conn, &x.request
 	x.request.Peer = &c.peer
-	x.request.SetStallTimeout(c.server.currentTimeouts().Stall)
+	x.request.SetStallTimeout(c.server.state.Timeouts().Stall)
 	return x
 }
 
@@ -141,7 +141,7 @@ func (x *exchange) readHead() ([]byte, error) {
 }
 
 func (x *exchange) setHeadDeadline() {
-	deadline := after(x.conn.server.currentTimeouts().Header)
+	deadline := after(x.conn.server.state.Timeouts().Header)
 	if first := x.conn.firstDeadline; first != nil {
 		deadline = *first
 	}
@@ -236,7 +236,7 @@ func (x *exchange) skipBody() bool {
 	if x.body.ended() {
 		return true
 	}
-	_ = x.out.conn.SetReadDeadline(after(x.conn.server.currentTimeouts().Header))
+	_ = x.out.conn.SetReadDeadline(after(x.conn.server.state.Timeouts().Header))
 	x.activity.Or(1) // the reply is complete, so its silence means nothing
 	return x.canSkipBody() && x.conn.in.discard(x.body.remaining) == nil
 }

@@ -38,7 +38,7 @@ func (x *exchange) WriteHead(head *message.Response) error {
 		return x.inform(head)
 	}
 	b := x.appendFraming(x.appendHead(head), head)
-	x.closing = !x.persists || x.out.framing == byClose || !x.canSkipBody() || x.conn.server.draining.Load() ||
+	x.closing = !x.persists || x.out.framing == byClose || !x.canSkipBody() || x.conn.server.state.Draining.Load() ||
 		x.method == http.MethodConnect // what follows was meant for the tunnel
 	if x.closing {
 		b = append(b, "Connection: close\r\n"...)

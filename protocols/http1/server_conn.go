@@ -42,7 +42,7 @@ type serverConn struct {
 //go:noinline
 func newServerConn(server *Server, conn net.Conn) *serverConn {
 	c := &serverConn{server: server, in: input{conn: stream.From(conn)}}
-	c.firstDeadline = new(after(server.currentTimeouts().Header))
+	c.firstDeadline = new(after(server.state.Timeouts().Header))
 	c.peer.Remote, c.peer.Local = stream.Addresses(conn)
 	c.peer.Context = c.in.conn.Context()
 	if secure, ok := conn.(interface{ ConnectionState() tls.ConnectionState }); ok {
@@ -77,9 +77,9 @@ func (c *serverConn) awaitRequest() bool {
 	if c.firstDeadline != nil {
 		_ = conn.SetReadDeadline(*c.firstDeadline) // the read reports a dead connection
 	} else {
-		_ = conn.SetReadDeadline(after(c.server.currentTimeouts().Idle))
+		_ = conn.SetReadDeadline(after(c.server.state.Timeouts().Idle))
 	}
-	if c.server.closingIdle.Load() && !conn.Readable() {
+	if c.server.state.ClosingIdle.Load() && !conn.Readable() {
 		return false
 	}
 	return c.in.fill(requestReadSize) == nil
@@ -97,7 +97,7 @@ func (c *serverConn) opensHTTP2() bool {
 }
 
 func (c *serverConn) handOver() error {
-	c.server.remove(c) // or CloseIdle would take it for idle
+	c.server.state.Remove(c) // or CloseIdle would take it for idle
 	conn, err := c.in.takeover()
 	if err != nil {
 		return err

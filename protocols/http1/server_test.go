@@ -155,7 +155,7 @@ func TestAHalfClosedClientGetsAReplyThatKeepsMoving(t *testing.T) {
 
 func TestSlowClientsTimeOut(t *testing.T) {
 	s := &Server{Handler: message.HandlerFunc(func(_ message.ResponseWriter, r *message.Request) { _, _ = io.ReadAll(r.Body) })}
-	s.SetTimeouts(Timeouts{Header: time.Second, Stall: 50 * time.Millisecond})
+	s.SetTimeouts(message.Timeouts{Header: time.Second, Stall: 50 * time.Millisecond})
 	address := serve(t, s)
 	for _, request := range []string{get, post + "Content-Length: 2\r\n\r\na"} {
 		if response, _ := readResponse(dial(t, address, request)); response.StatusCode != http.StatusRequestTimeout {

@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/cutwater/cutwater/protocols/internal/serving"
 	"github.com/cutwater/cutwater/protocols/message"
 )
 
@@ -27,7 +28,7 @@ func piped(t *testing.T, f message.HandlerFunc, text string) net.Conn {
 // trickle writes one byte at a time, slowly enough that all of them outlast the stall timeout.
 func trickle(w io.Writer, text string) {
 	for i := range len(text) {
-		time.Sleep(defaultTimeouts.Stall - time.Second)
+		time.Sleep(serving.DefaultTimeouts.Stall - time.Second)
 		_, _ = io.WriteString(w, text[i:i+1])
 	}
 }
@@ -36,11 +37,11 @@ func TestAnIdleConnectionEndsSilentlyAtItsTimeout(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		conn := piped(t, func(message.ResponseWriter, *message.Request) {}, get+"\r\n")
 		readResponse(conn)
-		time.Sleep(defaultTimeouts.Idle - time.Second)
+		time.Sleep(serving.DefaultTimeouts.Idle - time.Second)
 		must(io.WriteString(conn, get+"\r\n"))
 		readResponse(conn)
 		start := time.Now()
-		if rest := must(io.ReadAll(conn)); len(rest) > 0 || time.Since(start) != defaultTimeouts.Idle {
+		if rest := must(io.ReadAll(conn)); len(rest) > 0 || time.Since(start) != serving.DefaultTimeouts.Idle {
 			t.Errorf("got %q, and the end after %v", rest, time.Since(start))
 		}
 	})
@@ -56,12 +57,12 @@ func TestAReplyBodyFailsOnceItStalls(t *testing.T) {
 			trickle(far, "abc")
 		}()
 		r := newGet()
-		r.SetStallTimeout(defaultTimeouts.Stall)
+		r.SetStallTimeout(serving.DefaultTimeouts.Stall)
 		reply := must(NewClientConn(near).RoundTrip(r, message.CallOptions{ResponseTimeout: time.Second}))
 		defer reply.Close()
 		must(io.ReadFull(reply, make([]byte, 3)))
 		start := time.Now()
-		if _, err := reply.Next(); !errors.Is(err, os.ErrDeadlineExceeded) || time.Since(start) != defaultTimeouts.Stall {
+		if _, err := reply.Next(); !errors.Is(err, os.ErrDeadlineExceeded) || time.Since(start) != serving.DefaultTimeouts.Stall {
 			t.Errorf("got %v after %v", err, time.Since(start))
 		}
 	})
@@ -74,7 +75,7 @@ func TestAClientThatStopsReadingIsDropped(t *testing.T) {
 			_, _ = w.Write([]byte("unread"))
 			causes <- r.Err()
 		}, get+"\r\n")
-		if err := <-causes; !errors.Is(err, message.ErrClientGone) || time.Since(start) != defaultTimeouts.Stall {
+		if err := <-causes; !errors.Is(err, message.ErrClientGone) || time.Since(start) != serving.DefaultTimeouts.Stall {
 			t.Errorf("got %v after %v", err, time.Since(start))
 		}
 	})

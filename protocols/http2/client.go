@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/net/http2"
 
+	"github.com/cutwater/cutwater/protocols/internal/serving"
 	"github.com/cutwater/cutwater/protocols/message"
 )
 
@@ -86,13 +87,6 @@ func (c *ClientConn) Alive() bool {
 	return c.alive()
 }
 
-// Idle reports whether no slot is reserved or in use.
-func (c *ClientConn) Idle() bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.reserved+c.calls == 0
-}
-
 // Close closes the connection without waiting. Exchanges in progress fail, and their replies must
 // still be closed.
 func (c *ClientConn) Close() error {
@@ -139,7 +133,7 @@ func (c *ClientConn) nextStream() uint32 {
 	return id
 }
 
-func (*ClientConn) timeouts() *Timeouts { return &defaultTimeouts }
+func (*ClientConn) timeouts() *message.Timeouts { return &serving.DefaultTimeouts }
 
 func (c *ClientConn) onHead(id uint32, block *section) error {
 	if f := c.streams[id]; f != nil {

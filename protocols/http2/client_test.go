@@ -78,14 +78,14 @@ func TestASilentServerTimesOut(t *testing.T) {
 
 func TestSlotsFollowTheServersLimit(t *testing.T) {
 	client, server := scripted(t, http2.Setting{ID: http2.SettingMaxConcurrentStreams, Val: 1})
-	if !client.Idle() || !client.Reserve() || client.Reserve() || client.Idle() {
+	if !client.Reserve() || client.Reserve() {
 		t.Fatal("there is not exactly one slot")
 	}
 	outcome := fetch(client, newGet("/"), message.CallOptions{})
 	next[*headFrame](server)
 	_ = server.WriteGoAway(1, http2.ErrCodeNo, nil)
 	server.head(1, true, ":status", "200")
-	if err := await(t, outcome); err != nil || client.Alive() || client.Reserve() || !client.Idle() {
+	if err := await(t, outcome); err != nil || client.Alive() || client.Reserve() {
 		t.Errorf("after GOAWAY: %v, alive %v", err, client.Alive())
 	}
 	must(io.ReadAll(server.conn))

@@ -13,6 +13,7 @@ import (
 
 	"github.com/cutwater/cutwater/internal/crew"
 	"github.com/cutwater/cutwater/internal/stream"
+	"github.com/cutwater/cutwater/protocols/message"
 )
 
 // What the protocol fixes, or starts with.
@@ -46,7 +47,7 @@ func after(timeout time.Duration) time.Time {
 
 // A side is what tells a server's connection from a client's. It is called with the lock held.
 type side interface {
-	timeouts() *Timeouts
+	timeouts() *message.Timeouts
 	// onHead takes a header block for a stream that is not open, or has had no final head yet.
 	onHead(id uint32, block *section) error
 	// onStrayData takes DATA for a stream that has closed.

@@ -47,7 +47,7 @@ func (c *serverConn) review() {
 	if c.err != nil {
 		return
 	}
-	hurried := c.handlers == 0 && c.server.closingIdle.Load()
+	hurried := c.handlers == 0 && c.server.state.ClosingIdle.Load()
 	if c.stage == staying && !hurried {
 		if wait, limited := c.timeToStay(); !limited || c.reviewIn(wait) {
 			return
@@ -63,7 +63,7 @@ func (c *serverConn) review() {
 }
 
 func (c *serverConn) timeToStay() (wait time.Duration, limited bool) {
-	idle, draining := c.timeouts().Idle, c.server.draining.Load()
+	idle, draining := c.timeouts().Idle, c.server.state.Draining.Load()
 	switch {
 	case draining && c.lastStream == 0:
 		return firstRequestTime - time.Since(c.idleSince), true

@@ -145,7 +145,7 @@ func (r peerReset) Error() string {
 }
 
 func (r peerReset) Is(target error) bool {
-	return target == message.ErrCancelled && http2.ErrCode(r) == http2.ErrCodeCancel
+	return target == message.ErrCanceled && http2.ErrCode(r) == http2.ErrCodeCancel
 }
 
 func (c *conn) onReset(id uint32, code http2.ErrCode) error {

@@ -175,7 +175,7 @@ func (x *exchange) abort(cause error) error {
 		return x.err
 	}
 	code := http2.ErrCodeInternal
-	if errors.Is(x.request.Err(), message.ErrCancelled) {
+	if errors.Is(x.request.Err(), message.ErrCanceled) {
 		code = http2.ErrCodeCancel
 	}
 	x.conn.mu.Lock()

@@ -92,7 +92,7 @@ func (c *serverConn) close(cause error) error {
 	return cause
 }
 
-func (c *serverConn) timeouts() *Timeouts { return c.server.currentTimeouts() }
+func (c *serverConn) timeouts() *message.Timeouts { return c.server.state.Timeouts() }
 
 func (c *serverConn) onHead(id uint32, block *section) error {
 	switch {
@@ -120,7 +120,7 @@ func (c *serverConn) accept(id uint32, block *section) error {
 	x := newExchange(c, id, block)
 	c.handlers++
 	c.crew.Start(x)
-	if c.server.draining.Load() {
+	if c.server.state.Draining.Load() {
 		c.review()
 	}
 	if x.fault != nil && x.fault.Status == http.StatusBadRequest {

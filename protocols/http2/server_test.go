@@ -162,7 +162,7 @@ func TestRepliesKeepToTheWindow(t *testing.T) {
 func TestSilenceEndsStreamsAndConnections(t *testing.T) {
 	const brief = 50 * time.Millisecond
 	abuses := make(chan string, 1)
-	start := func(timeouts Timeouts, settings ...http2.Setting) *raw {
+	start := func(timeouts message.Timeouts, settings ...http2.Setting) *raw {
 		server := &Server{Abused: func(_ *message.Peer, kind string) { abuses <- kind }}
 		server.Handler = message.HandlerFunc(func(w message.ResponseWriter, r *message.Request) {
 			if r.SetStallTimeout(brief); r.Body != nil {
@@ -174,15 +174,15 @@ func TestSilenceEndsStreamsAndConnections(t *testing.T) {
 		server.SetTimeouts(timeouts)
 		return dialRaw(t, serve(t, server), settings...)
 	}
-	client := start(Timeouts{}, http2.Setting{ID: http2.SettingInitialWindowSize})
+	client := start(message.Timeouts{}, http2.Setting{ID: http2.SettingInitialWindowSize})
 	client.head(1, true, get()...)
 	client.expect("200", "CANCEL")
 	client.head(3, false, get()...)
 	client.expect("408")
 
-	start(Timeouts{Idle: brief}).expect("GOAWAY NO_ERROR")
+	start(message.Timeouts{Idle: brief}).expect("GOAWAY NO_ERROR")
 
-	client = start(Timeouts{Header: 10 * brief})
+	client = start(message.Timeouts{Header: 10 * brief})
 	_ = client.WriteHeaders(http2.HeadersFrameParam{StreamID: 1, BlockFragment: encode(get()...)})
 	client.expect("GOAWAY ENHANCE_YOUR_CALM")
 	if kind := await(t, abuses); kind != abuseSlowHeaders {

@@ -12,8 +12,8 @@ var (
 	// ErrNoReply says that the connection ended before the first byte of an answer. The server may
 	// have acted on the request.
 	ErrNoReply = errors.New("the connection ended without a reply")
-	// ErrCancelled says that the server has called this one request off, before or after its head.
-	ErrCancelled = errors.New("the server cancelled the request")
+	// ErrCanceled says that the server has called this one request off, before or after its head.
+	ErrCanceled = errors.New("the server cancelled the request")
 )
 
 // ErrClientGone is why a request is cancelled when its client leaves.

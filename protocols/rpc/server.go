@@ -6,18 +6,12 @@ import (
 	"fmt"
 	"net"
 	"sync"
-	"syscall"
-	"time"
 
 	"github.com/cutwater/cutwater/internal/buffer"
 	"github.com/cutwater/cutwater/internal/stream"
 )
 
-const (
-	defaultMaxSessions = 1024
-	// acceptPause is the rest that Serve takes when the process is out of descriptors.
-	acceptPause = 50 * time.Millisecond
-)
+const defaultMaxSessions = 1024
 
 var errTooManySessions = errors.New("rpc: too many sessions")
 
@@ -56,19 +50,11 @@ func (s *Server) Serve(listener net.Listener) error {
 		return net.ErrClosed
 	}
 	defer s.removeListener(&listener)
-	for {
-		conn, err := listener.Accept()
-		switch {
-		case err == nil:
-			if admitted, err := s.admit(conn); err == nil {
-				go func() { _ = s.serve(admitted) }() // one client's fault is of no concern to the listener
-			}
-		case errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENFILE):
-			time.Sleep(acceptPause)
-		default:
-			return err
+	return stream.AcceptEach(listener, func(conn net.Conn) {
+		if admitted, err := s.admit(conn); err == nil {
+			go func() { _ = s.serve(admitted) }() // one client's fault is of no concern to the listener
 		}
-	}
+	})
 }
 
 // ServeConn serves conn until it ends, closes it, and waits for its handlers. It returns nil if the client

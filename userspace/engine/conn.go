@@ -16,8 +16,9 @@ import (
 var _ stream.Conn = (*Conn)(nil)
 
 // A Conn is a TCP or Unix stream connection. Its methods may be called from any goroutine, also after
-// Close. Its unexported methods need the worker's mutex unless they say otherwise.
+// Close.
 type Conn struct {
+	// Unexported methods need the worker's mutex unless they say otherwise.
 	worker        *worker
 	socket        int32
 	token         token

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/cutwater/cutwater/internal/stack"
-	"github.com/cutwater/cutwater/protocols/http1"
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/engine"
 	"github.com/cutwater/cutwater/userspace/internal/fabric"
@@ -74,7 +73,7 @@ func (l *listener) serve(next *site) {
 	} else if previous := l.site.Load(); previous != nil && previous.streams != nil {
 		l.web.Store(l.newWebServers())
 	}
-	l.web.Load().setTimeouts(http1.Timeouts{Header: next.timeouts.Header, Idle: next.timeouts.Idle, Stall: unroutedStall})
+	l.web.Load().setTimeouts(message.Timeouts{Header: next.timeouts.Header, Idle: next.timeouts.Idle, Stall: unroutedStall})
 	l.rpc.Switch(next.rpc)
 	if l.site.Swap(next) == nil {
 		l.startAccepting()

@@ -21,9 +21,9 @@ func (l *listener) newWebServers() *webServers {
 	return web
 }
 
-func (w *webServers) setTimeouts(timeouts http1.Timeouts) {
+func (w *webServers) setTimeouts(timeouts message.Timeouts) {
 	w.http1.SetTimeouts(timeouts)
-	w.http2.SetTimeouts(http2.Timeouts(timeouts))
+	w.http2.SetTimeouts(timeouts)
 }
 
 func (w *webServers) drain() {

@@ -28,7 +28,7 @@ func clientsFault(r *message.Request, err error) bool {
 // passOnExpiry cancels a gRPC call that the server has cancelled at the client's own deadline. The
 // client must not take that for an outage, nor be able to mark a server down with it.
 func passOnExpiry(r *message.Request, err error) {
-	if errors.Is(err, message.ErrCancelled) && len(r.Header.Get("Grpc-Timeout")) > 0 {
+	if errors.Is(err, message.ErrCanceled) && len(r.Header.Get("Grpc-Timeout")) > 0 {
 		r.Cancel(err)
 	}
 }

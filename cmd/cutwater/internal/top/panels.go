@@ -62,9 +62,13 @@ func (h *history) upstreams() panel {
 	var down, drained, up [][]cell
 	for _, upstream := range slices.Concat(h.last.Upstreams.Upstreams, h.last.Balancers) {
 		for _, server := range upstream.Servers {
+			name := upstream.Name
+			if name == server.Server { // A route named the server itself, which needs the room.
+				name = ""
+			}
 			row := func(state cell) []cell {
 				state.whole = true
-				return []cell{state, text(plain, upstream.Name), text(plain, server.Server), figure(faint, short(float64(server.Active)))}
+				return []cell{state, text(plain, name), text(plain, server.Server), figure(faint, short(float64(server.Active)))}
 			}
 			switch {
 			case server.Drained:
