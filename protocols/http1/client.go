@@ -78,7 +78,6 @@ func (c *ClientConn) RoundTrip(r *message.Request, options message.CallOptions) 
 		return nil, err
 	}
 	r.OnCancel(c.abort)
-	c.reply.head = responses.Get().(*message.Response)
 	if err = c.send(whole, touched, options.ResponseTimeout); err == nil {
 		err = c.receive(options)
 	}
@@ -93,12 +92,15 @@ func (c *ClientConn) RoundTrip(r *message.Request, options message.CallOptions) 
 
 // receive reads heads until the final one, and readies the reply's body.
 func (c *ClientConn) receive(options message.CallOptions) error {
-	head := c.reply.head
 	for count := range maxInformational + 1 {
 		text, err := c.readHead(count == 0)
 		if err != nil {
 			return err
 		}
+		if count == 0 { // Taken no sooner, it is the one that was just given back, and still in the cache.
+			c.reply.head = responses.Get().(*message.Response)
+		}
+		head := c.reply.head
 		frame, persists, fault := parseResponse(text, head)
 		switch {
 		case fault != nil:
@@ -188,8 +190,10 @@ func (c *ClientConn) finish() {
 	c.out.request.OnCancel(nil)
 	c.out.release()
 	c.in.release()
-	c.reply.head.Reset()
-	responses.Put(c.reply.head)
+	if c.reply.head != nil {
+		c.reply.head.Reset()
+		responses.Put(c.reply.head)
+	}
 	c.reply.head, c.reply.request, c.out.request = nil, nil, nil
 	c.busy.Store(false)
 }

@@ -39,7 +39,8 @@ type Conn struct {
 	outflow    *splice // reads from it, in place of receives
 	err        error   // the first failure
 	onPeerGone func(reset bool)
-	peerDone   bool // the peer sends no more, though the kernel may still hold some
+	heard      uint32 // the serial of the last period in which it had an event
+	peerDone   bool   // the peer sends no more, though the kernel may still hold some
 	connecting bool
 	scheduled  bool
 }

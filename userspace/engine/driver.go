@@ -45,7 +45,7 @@ func newDriver(e *Engine) (driver, error) {
 
 // run performs each operation exactly once, even if the ring fails midway.
 func (d *driver) run(operations []uring.Operation) {
-	if d.ring != nil {
+	if d.ring != nil && len(operations) > 1 { // A lone one costs less as a plain system call.
 		done, err := d.ring.Run(operations)
 		if err == nil {
 			return

@@ -11,8 +11,6 @@ const (
 	// netpollInterval is how long a busy worker may keep Go's netpoller from running. The scheduler polls
 	// only when nothing is runnable, so without a break the process's ordinary sockets would starve.
 	netpollInterval = instant(time.Millisecond)
-	// denseSleeps is how many sleeps in a row must be briefer than a doze before dozing pays.
-	denseSleeps = 4
 	// fewEvents is the most whose goroutines are sure to have run after two yields.
 	fewEvents = 24
 )
@@ -28,14 +26,6 @@ const (
 	// sleeping is waiting in Go's netpoller.
 	sleeping
 )
-
-// pace is what the loop remembers in order to choose its rest.
-type pace struct {
-	lastWork    instant
-	lastSleep   instant
-	briefSleeps int
-	settled     bool // the goroutines that it woke have run
-}
 
 // rouse needs the mutex.
 func (w *worker) rouse() {
@@ -68,16 +58,15 @@ func (w *worker) run() {
 // work takes turns until it is time to sleep (false) or to stop (true).
 func (w *worker) work(uintptr) bool {
 	began := now()
-	if w.briefSleeps++; began-w.lastSleep > instant(dozeTime) {
-		w.briefSleeps = 0
-	}
+	w.pace.advance(began)
+	w.poller.alarmed = false
 	for w.settled = false; w.turn(); w.yield() {
-		if now()-began > netpollInterval {
+		moment := now()
+		if w.pace.advance(moment); moment-began >= netpollInterval {
 			w.poller.ring()
 			break
 		}
 	}
-	w.lastSleep = now()
 	return w.stopped
 }
 
@@ -95,12 +84,16 @@ func (w *worker) turn() (again bool) {
 	w.mutex.Lock()
 	w.rest, w.woke = awake, false
 	worked := w.runBatch()
-	doze := w.settled && !w.busy()
+	idle := w.settled && !w.busy()
+	doze := idle && !w.gathering
 	if doze {
 		w.rest = dozing
 	}
 	w.unlock()
 
+	if idle && w.gathering {
+		pause(gatherTime)
+	}
 	events := w.poller.poll(doze)
 
 	w.mutex.Lock()
@@ -108,19 +101,17 @@ func (w *worker) turn() (again bool) {
 	w.observe(events)
 	worked = w.runBatch() || worked
 	spliced := w.runSplices()
-	if doze && len(events) == 0 {
-		w.briefSleeps = 0
-	}
-	w.settled = w.briefSleeps >= denseSleeps && len(events) <= fewEvents && !spliced && w.engine.options.BusyPoll <= 0
+	w.gathering = w.pace.crowded && len(events) > 0
+	w.settled = w.pace.dense && len(events) <= fewEvents && !spliced && w.engine.options.BusyPoll <= 0
 	w.stopped = w.retiring && w.connections.empty() && len(w.splices)+len(w.acceptors) == 0
 	again = w.spinning(worked || spliced) || w.busy() || len(events) == maxEvents
-	gather := spliced && w.splicesAreDense() && !worked && !again
-	if again = !w.stopped && (again || gather || w.settled); !again {
+	bulky := spliced && w.splicesAreDense() && !worked && !again
+	if again = !w.stopped && (again || bulky || w.settled); !again {
 		w.rest = sleeping
 	}
 	w.unlock()
-	if gather {
-		gatherBulk()
+	if bulky {
+		pause(bulkPause)
 	}
 	return again
 }
@@ -129,6 +120,9 @@ func (w *worker) turn() (again bool) {
 func (w *worker) busy() bool { return w.woke || len(w.scheduled)+len(w.splices) > 0 }
 
 func (w *worker) observe(events []unix.EpollEvent) {
+	if len(events) > 0 {
+		w.pace.turns++
+	}
 	for _, event := range events {
 		if event.Fd == listeningSlot {
 			if a := w.acceptors[event.Pad]; a != nil {
@@ -136,6 +130,7 @@ func (w *worker) observe(events []unix.EpollEvent) {
 				w.woke = true
 			}
 		} else if c := w.connections.find(token{slot: event.Fd, serial: event.Pad}); c != nil {
+			w.pace.hear(c)
 			c.observe(event.Events)
 		}
 	}
@@ -143,12 +138,12 @@ func (w *worker) observe(events []unix.EpollEvent) {
 
 // spinning reports whether the worker has worked within Options.BusyPoll.
 func (w *worker) spinning(worked bool) bool {
-	period := instant(w.engine.options.BusyPoll)
-	if period <= 0 {
+	spin := instant(w.engine.options.BusyPoll)
+	if spin <= 0 {
 		return false
 	}
 	if worked {
 		w.lastWork = now()
 	}
-	return w.lastWork != 0 && now()-w.lastWork < period
+	return w.lastWork != 0 && now()-w.lastWork < spin
 }

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"encoding/binary"
+	"errors"
 	"os"
 	"syscall"
 	"time"
@@ -10,18 +11,17 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const (
-	// maxEvents bounds the sockets that one turn learns of.
-	maxEvents = 512
-	dozeTime  = time.Millisecond
-)
+// maxEvents bounds the sockets that one turn learns of.
+const maxEvents = 512
 
 // A poller is an epoll instance on which a goroutine sleeps in Go's netpoller, holding no thread.
 type poller struct {
 	file       *os.File // owns descriptor
 	raw        syscall.RawConn
 	descriptor int
-	bell       int // an eventfd, whose events carry the zero token
+	bell       int  // an eventfd, whose events carry the zero token
+	alarm      int  // a timerfd, likewise
+	alarmed    bool // the alarm has been set since the loop left the netpoller
 	events     [maxEvents]unix.EpollEvent
 }
 
@@ -31,7 +31,7 @@ func newPoller() (*poller, error) {
 		return nil, os.NewSyscallError("epoll_create1", err)
 	}
 	_ = unix.SetNonblock(descriptor, true) // Asks NewFile for the netpoller; open checks the outcome.
-	p := &poller{file: os.NewFile(uintptr(descriptor), "epoll"), descriptor: descriptor, bell: -1}
+	p := &poller{file: os.NewFile(uintptr(descriptor), "epoll"), descriptor: descriptor, bell: -1, alarm: -1}
 	if err := p.open(); err != nil {
 		p.close()
 		return nil, err
@@ -49,7 +49,10 @@ func (p *poller) open() (err error) {
 	if p.bell, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK); err != nil {
 		return os.NewSyscallError("eventfd", err)
 	}
-	return p.watch(int32(p.bell), unix.EPOLLIN, token{})
+	if p.alarm, err = unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_CLOEXEC|unix.TFD_NONBLOCK); err != nil {
+		return os.NewSyscallError("timerfd_create", err)
+	}
+	return errors.Join(p.watch(int32(p.bell), unix.EPOLLIN, token{}), p.watch(int32(p.alarm), unix.EPOLLIN, token{}))
 }
 
 // watch reports the edges of a descriptor's events until it is closed.
@@ -63,15 +66,16 @@ func (p *poller) unwatch(descriptor int32) {
 	_ = unix.EpollCtl(p.descriptor, unix.EPOLL_CTL_DEL, int(descriptor), nil)
 }
 
-// poll returns the events that are ready. To doze is to wait for some, up to dozeTime or a signal.
+// poll returns the events that are ready. To doze is to wait for some, the alarm or a signal.
 func (p *poller) poll(doze bool) []unix.EpollEvent {
-	var wait uintptr
+	wait := 0
 	if doze {
-		wait = uintptr(dozeTime / time.Millisecond)
+		p.setAlarm()
+		wait = -1
 	}
 	for ; ; wait = 0 {
 		n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT,
-			uintptr(p.descriptor), uintptr(unsafe.Pointer(&p.events)), maxEvents, wait, 0, 0)
+			uintptr(p.descriptor), uintptr(unsafe.Pointer(&p.events)), maxEvents, uintptr(wait), 0, 0)
 		switch errno {
 		case 0:
 			return p.events[:n]
@@ -79,6 +83,16 @@ func (p *poller) poll(doze bool) []unix.EpollEvent {
 		default:
 			panic(os.NewSyscallError("epoll_pwait", errno)) // Only a broken descriptor can cause this.
 		}
+	}
+}
+
+// setAlarm bounds all the dozes until the loop next passes through the netpoller. A timeout for each
+// would have the kernel program its timer twice each time, which is dear in a virtual machine.
+func (p *poller) setAlarm() {
+	if !p.alarmed {
+		p.alarmed = true
+		delay := unix.ItimerSpec{Value: unix.NsecToTimespec(int64(netpollInterval))}
+		_, _, _ = unix.RawSyscall6(unix.SYS_TIMERFD_SETTIME, uintptr(p.alarm), 0, uintptr(unsafe.Pointer(&delay)), 0, 0, 0)
 	}
 }
 
@@ -100,5 +114,6 @@ func (p *poller) ring() {
 
 func (p *poller) close() {
 	_ = unix.Close(p.bell)
+	_ = unix.Close(p.alarm)
 	_ = p.file.Close()
 }

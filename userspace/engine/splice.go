@@ -4,7 +4,6 @@ import (
 	"math"
 	"slices"
 	"time"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -18,8 +17,9 @@ const (
 	maxSmallSteps = 8
 	// spliceBudget ends a turn's steps, so that the worker's other connections do not wait for them all.
 	spliceBudget = 1 << 20
-	// gatherTime is about as long as a turn that spends its budget.
-	gatherTime = 200 * time.Microsecond
+	// bulkPause lets a fast stream's bytes collect, since waking for each segment costs a quarter more.
+	// It is about as long as a turn that spends its budget.
+	bulkPause = 200 * time.Microsecond
 )
 
 // A splice has the loop move one connection's input to another through a pipe, while ReadFrom sleeps.
@@ -112,14 +112,7 @@ func (w *worker) runSplices() (worked bool) {
 func (w *worker) splicesAreDense() bool {
 	previous := w.lastSplice
 	w.lastSplice = now()
-	return w.lastSplice-previous < instant(4*gatherTime)
-}
-
-// gatherBulk lets a fast stream's bytes collect, since waking for each segment costs a quarter more.
-// It keeps the processor, because Go's timers cannot sleep so briefly. A signal only shortens it.
-func gatherBulk() {
-	pause := unix.NsecToTimespec(int64(gatherTime))
-	_, _, _ = unix.RawSyscall(unix.SYS_NANOSLEEP, uintptr(unsafe.Pointer(&pause)), 0, 0)
+	return w.lastSplice-previous < instant(4*bulkPause)
 }
 
 // step does what the two connections allow, and returns how many bytes it has spliced.

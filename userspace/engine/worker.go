@@ -38,7 +38,10 @@ type worker struct {
 	departures []departure
 	finished   []int32 // sockets to close
 	woke       bool    // this turn has made a goroutine runnable
-	pace
+	pace       pace
+	settled    bool // the goroutines that it woke will have run by the next turn, which may wait
+	gathering  bool // that wait is a pause, and no doze
+	lastWork   instant
 	lastSplice instant
 	stopped    bool
 }
