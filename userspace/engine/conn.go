@@ -43,6 +43,7 @@ type Conn struct {
 	peerDone   bool   // the peer sends no more, though the kernel may still hold some
 	connecting bool
 	scheduled  bool
+	waiting    bool
 }
 
 type unixNames struct{ local, remote net.UnixAddr }
@@ -120,8 +121,10 @@ func (c *Conn) observe(events uint32) {
 	if events&unix.EPOLLIN != 0 {
 		c.arrived = true
 	}
-	if c.canReceive() || c.canSend() {
+	if c.canSend() || c.canReceive() && !c.accepted {
 		c.worker.schedule(c)
+	} else if c.canReceive() {
+		c.worker.waiting.join(c)
 	}
 	c.scheduleSplices()
 }

@@ -83,7 +83,7 @@ func (w *worker) yield() {
 func (w *worker) turn() (again bool) {
 	w.mutex.Lock()
 	w.rest, w.woke = awake, false
-	worked := w.runBatch()
+	sent := w.runBatch()
 	idle := w.settled && !w.busy()
 	doze := idle && !w.gathering
 	if doze {
@@ -99,7 +99,8 @@ func (w *worker) turn() (again bool) {
 	w.mutex.Lock()
 	w.rest = awake
 	w.observe(events)
-	worked = w.runBatch() || worked
+	w.waiting.admit(sent + len(w.scheduled))
+	worked := sent+w.runBatch() > 0
 	spliced := w.runSplices()
 	w.gathering = w.pace.crowded && len(events) > 0
 	w.settled = w.pace.dense && len(events) <= fewEvents && !spliced && w.engine.options.BusyPoll <= 0
@@ -117,7 +118,7 @@ func (w *worker) turn() (again bool) {
 }
 
 // busy reports whether this turn has left work for the next. Like observe, it needs the mutex.
-func (w *worker) busy() bool { return w.woke || len(w.scheduled)+len(w.splices) > 0 }
+func (w *worker) busy() bool { return w.woke || len(w.waiting)+len(w.scheduled)+len(w.splices) > 0 }
 
 func (w *worker) observe(events []unix.EpollEvent) {
 	if len(events) > 0 {

@@ -79,6 +79,12 @@ func TestEpollTakesOverAndSaysWhy(t *testing.T) {
 		t.Fatalf("with io_uring allowed: %+v", stats)
 	}
 	forbid(unix.SYS_IO_URING_ENTER, unix.ENOMEM)
+	eventually(t, "a batch meets the failure", func() bool { // A lone operation does not use the ring.
+		echoed := background(func() error { _, err := io.CopyN(io.Discard, client, 1<<20); return err })
+		must(client.Write(make([]byte, 1<<20)))
+		check(receive(t, echoed))
+		return running.Stats().Driver == Epoll
+	})
 	wantEcho(t, client)
 	wantFallback(t, running, "io_uring_enter: cannot allocate memory")
 

@@ -22,6 +22,7 @@ type worker struct {
 	mutex       sync.Mutex
 	connections table
 	scheduled   []*Conn
+	waiting     waitingLine
 	splices     []*splice // those that are due a step, longest waiting first
 	load        int       // accepted connections that are not closed
 	watchLoad   func(worker, connections int)
@@ -118,14 +119,14 @@ func (w *worker) schedule(c *Conn) {
 
 // runBatch gives each scheduled connection at most one send and one receive, so that none can crowd
 // out the others. It needs the mutex, and lets go of it while the kernel works.
-func (w *worker) runBatch() (worked bool) {
+func (w *worker) runBatch() (operations int) {
 	for _, c := range w.scheduled {
 		c.prepare()
 		c.scheduled = false
 	}
 	w.scheduled = emptied(w.scheduled)
-	if len(w.operations) == 0 {
-		return false
+	if operations = len(w.operations); operations == 0 {
+		return 0
 	}
 
 	w.unlock()
@@ -140,7 +141,7 @@ func (w *worker) runBatch() (worked bool) {
 		}
 	}
 	w.operations, w.transfers = emptied(w.operations), emptied(w.transfers)
-	return true
+	return operations
 }
 
 // submit adds an operation to the batch: a receive into a buffer, or a send if into is nil.
