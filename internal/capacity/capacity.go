@@ -17,6 +17,9 @@ const (
 	DefaultBans = 250_000
 )
 
+// Workers bounds the engine's workers, each of which has a place in the map of loads.
+const Workers = 1024
+
 // Destinations bounds the steered prefixes times the spans of ports that each covers.
 const Destinations = 1 << 18
 

@@ -8,9 +8,9 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
-)
 
-const maxWorkers = 1024
+	"github.com/cutwater/cutwater/internal/capacity"
+)
 
 // A slot is struct worker_load. The rest of its cache line is the kernel's.
 type slot struct {
@@ -21,17 +21,17 @@ type slot struct {
 // A Table is the array, mapped into this process. Writing to it needs no privilege and no system call.
 type Table struct {
 	memory []byte
-	slots  *[maxWorkers]slot
+	slots  *[capacity.Workers]slot
 }
 
 // Map maps the array's descriptor, which the caller may then close.
 func Map(array *os.File) (*Table, error) {
-	const size = int(unsafe.Sizeof([maxWorkers]slot{}))
+	const size = int(unsafe.Sizeof([capacity.Workers]slot{}))
 	memory, err := unix.Mmap(int(array.Fd()), 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
 	if err != nil {
 		return nil, fmt.Errorf("map the workers' loads: %w", err)
 	}
-	return &Table{memory: memory, slots: (*[maxWorkers]slot)(unsafe.Pointer(&memory[0]))}, nil
+	return &Table{memory: memory, slots: (*[capacity.Workers]slot)(unsafe.Pointer(&memory[0]))}, nil
 }
 
 // Publish says how many client connections a worker has now. It must hear of every change, in order,

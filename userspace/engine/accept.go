@@ -30,11 +30,6 @@ type acceptor struct {
 	names    *unixNames // nil for TCP
 	caughtUp bool       // the connections that were queued before we set the socket's options are taken
 	warned   time.Time
-
-	// The outcome of the last attempt.
-	accepted int32
-	peer     netip.AddrPort
-	errno    unix.Errno
 }
 
 // newAcceptor needs the listener's mutex.
@@ -50,27 +45,25 @@ func newAcceptor(l *Listener, index int) *acceptor {
 }
 
 func (a *acceptor) run() {
-	attempt := a.attempt
 	for count := 1; ; count++ {
-		err := a.socket.raw.Control(attempt)
-		if err == nil && a.errno == unix.EAGAIN {
-			err, count = a.await(), 0
-		} else if err == nil {
-			err = a.admit()
+		socket, peer, err := a.socket.accept()
+		switch {
+		case err == nil:
+			err = a.admit(socket, peer)
+		case errors.Is(err, unix.EAGAIN):
+			a.caughtUp, count = true, 0
+			err = a.await()
+		case errors.Is(err, unix.EINTR), errors.Is(err, unix.ECONNABORTED):
+			continue
 		}
 		if err != nil && !a.pause(err) {
 			return
 		}
-		if count == acceptBurst {
+		if count >= acceptBurst {
 			count = 0
 			runtime.Gosched()
 		}
 	}
-}
-
-func (a *acceptor) attempt(socket uintptr) {
-	a.accepted, a.peer, a.errno = acceptSocket(socket)
-	a.caughtUp = a.caughtUp || a.errno == unix.EAGAIN
 }
 
 // await returns when a connection may be waiting.
@@ -93,64 +86,9 @@ func (a *acceptor) alert() {
 	}
 }
 
-// findWatcher has the worker that the socket's index selects watch it.
-func (a *acceptor) findWatcher() error {
-	s := a.socket
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	for {
-		active := *a.listener.engine.active.Load()
-		if len(active) == 0 || s.closed {
-			return net.ErrClosed
-		}
-		w := active[a.index%len(active)]
-		if w == s.watcher {
-			return nil
-		}
-		s.unwatch()
-		if watching, err := w.watchFor(a); watching {
-			s.watcher = w
-		} else if err != nil {
-			return err
-		}
-	}
-}
-
-// watchFor starts to alert an acceptor, unless the worker is retiring.
-func (w *worker) watchFor(a *acceptor) (watching bool, err error) {
-	w.mutex.Lock()
-	defer w.mutex.Unlock()
-	if w.retiring {
-		return false, nil
-	}
-	socket := a.socket.descriptor
-	if err := w.poller.watch(socket, unix.EPOLLIN, token{slot: listeningSlot, serial: socket}); err != nil {
-		return false, err
-	}
-	w.acceptors[socket] = a
-	return true, nil
-}
-
-// unwatch needs the socket's mutex.
-func (s *listeningSocket) unwatch() {
-	if w := s.watcher; w != nil {
-		s.watcher = nil
-		w.mutex.Lock()
-		defer w.mutex.Unlock()
-		w.poller.unwatch(s.descriptor)
-		delete(w.acceptors, s.descriptor)
-		w.rouse() // It may be waiting to stop.
-	}
-}
-
-func (a *acceptor) admit() error {
-	if a.errno == unix.EINTR || a.errno == unix.ECONNABORTED {
-		return nil
-	} else if a.errno != 0 {
-		return a.errno
-	}
-	c := newConn(a.accepted)
-	c.accepted, c.local, c.remote, c.names = true, a.local, a.peer, a.names
+func (a *acceptor) admit(socket int32, peer netip.AddrPort) error {
+	c := newConn(socket)
+	c.accepted, c.local, c.remote, c.names = true, a.local, peer, a.names
 	if a.local.IsValid() { // even if it names one address, since sk_lookup may steer any other here
 		c.local = localAddrPort(c.socket)
 	}

@@ -18,10 +18,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/capacity"
 	"github.com/cutwater/cutwater/userspace/engine/internal/resolver"
 )
 
-const maxWorkers = 1024
+const maxWorkers = capacity.Workers
 
 // Options configure an Engine. The zero value is ready for use.
 type Options struct {

@@ -3,10 +3,8 @@ package engine
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"os"
-	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -91,93 +89,9 @@ func asConns(files []*os.File) []syscall.Conn {
 	return conns
 }
 
-// A listeningSocket is our duplicate of a socket.
-type listeningSocket struct {
-	file       *os.File
-	raw        syscall.RawConn
-	address    net.Addr
-	descriptor int32
-
-	mutex   sync.Mutex
-	watcher *worker
-	closed  bool
-}
-
-// duplicateAll duplicates every socket or none. They must listen on address or, if that is nil, agree.
-func duplicateAll(originals []syscall.Conn, address net.Addr) ([]*listeningSocket, error) {
-	var sockets []*listeningSocket
-	for _, original := range originals {
-		socket, err := duplicate(original)
-		if err == nil {
-			sockets = append(sockets, socket)
-			if address == nil {
-				address = socket.address
-			}
-			if socket.address.String() != address.String() {
-				err = fmt.Errorf("it listens on %s, not on %s", socket.address, address)
-			}
-		}
-		if err != nil {
-			closeAll(sockets)
-			return nil, fmt.Errorf("engine: adopt a socket: %w", err)
-		}
-	}
-	return sockets, nil
-}
-
-func duplicate(original syscall.Conn) (*listeningSocket, error) {
-	s := new(listeningSocket)
-	raw, err := original.SyscallConn()
-	if err != nil {
-		return s, err
-	}
-	err = control(raw, func(socket int) (err error) {
-		if s.address, err = prepareListening(socket); err != nil {
-			return err
-		}
-		if socket, err = unix.FcntlInt(uintptr(socket), unix.F_DUPFD_CLOEXEC, 0); err != nil {
-			return os.NewSyscallError("fcntl", err)
-		}
-		s.descriptor, s.file = int32(socket), os.NewFile(uintptr(socket), s.address.String())
-		s.raw, err = s.file.SyscallConn()
-		return err
-	})
-	return s, err
-}
-
-// prepareListening checks the socket, sets its options and returns its address.
-func prepareListening(socket int) (net.Addr, error) {
-	listening, _ := unix.GetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_ACCEPTCONN)
-	kind, _ := unix.GetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_TYPE)
-	if listening == 0 || kind != unix.SOCK_STREAM {
-		return nil, errors.New("it is not a listening stream socket")
-	}
-	if err := unix.SetNonblock(socket, true); err != nil {
-		return nil, os.NewSyscallError("fcntl", err)
-	}
-	name, err := unix.Getsockname(socket)
-	if name, ok := name.(*unix.SockaddrUnix); ok {
-		return &net.UnixAddr{Net: "unix", Name: name.Name}, nil
-	} else if err != nil {
-		return nil, os.NewSyscallError("getsockname", err)
-	}
-	return net.TCPAddrFromAddrPort(localAddrPort(int32(socket))), tuneTCP(socket)
-}
-
 func control(raw syscall.RawConn, use func(socket int) error) (err error) {
 	if failure := raw.Control(func(socket uintptr) { err = use(int(socket)) }); failure != nil {
 		return failure
 	}
 	return err
-}
-
-// closeAll never shuts a socket down, which would end it for its other holders too.
-func closeAll(sockets []*listeningSocket) {
-	for _, socket := range sockets {
-		socket.mutex.Lock()
-		socket.unwatch()
-		socket.closed = true
-		_ = socket.file.Close()
-		socket.mutex.Unlock()
-	}
 }

@@ -84,25 +84,12 @@ func (w *worker) turn() (again bool) {
 	w.mutex.Lock()
 	w.rest, w.woke = awake, false
 	sent := w.runBatch()
-	idle := w.settled && !w.busy()
-	doze := idle && !w.gathering
-	if doze {
-		w.rest = dozing
-	}
-	w.unlock()
-
-	if idle && w.gathering {
-		pause(gatherTime)
-	}
-	events := w.poller.poll(doze)
-
-	w.mutex.Lock()
-	w.rest = awake
+	events := w.collect()
 	w.observe(events)
 	w.waiting.admit(sent + len(w.scheduled))
 	worked := sent+w.runBatch() > 0
 	spliced := w.runSplices()
-	w.gathering = w.pace.crowded && len(events) > 0
+
 	w.settled = w.pace.dense && len(events) <= fewEvents && !spliced && w.engine.options.BusyPoll <= 0
 	w.stopped = w.retiring && w.connections.empty() && len(w.splices)+len(w.acceptors) == 0
 	again = w.spinning(worked || spliced) || w.busy() || len(events) == maxEvents
@@ -115,6 +102,24 @@ func (w *worker) turn() (again bool) {
 		pause(bulkPause)
 	}
 	return again
+}
+
+// collect returns new events, and may wait a little for them. It lets go of the mutex meanwhile.
+func (w *worker) collect() []unix.EpollEvent {
+	idle := w.settled && !w.busy()
+	doze := idle && !w.gathering
+	if doze {
+		w.rest = dozing
+	}
+	w.unlock()
+	if idle && w.gathering {
+		pause(gatherTime)
+	}
+	events := w.poller.poll(doze)
+	w.mutex.Lock()
+	w.rest = awake
+	w.gathering = w.pace.crowded && len(events) > 0
+	return events
 }
 
 // busy reports whether this turn has left work for the next. Like observe, it needs the mutex.

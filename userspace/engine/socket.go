@@ -31,11 +31,11 @@ func tuneTCP(socket int) error {
 	return nil
 }
 
-func acceptSocket(listener uintptr) (socket int32, peer netip.AddrPort, errno unix.Errno) {
+func acceptSocket(listener int32) (socket int32, peer netip.AddrPort, errno unix.Errno) {
 	var address unix.RawSockaddrAny
 	size := uint32(unix.SizeofSockaddrAny)
 	accepted, _, errno := unix.RawSyscall6(unix.SYS_ACCEPT4,
-		listener, uintptr(unsafe.Pointer(&address)), uintptr(unsafe.Pointer(&size)), socketFlags, 0, 0)
+		uintptr(listener), uintptr(unsafe.Pointer(&address)), uintptr(unsafe.Pointer(&size)), socketFlags, 0, 0)
 	return int32(accepted), addrPortOf(&address), errno
 }
 

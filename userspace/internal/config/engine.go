@@ -3,17 +3,16 @@ package config
 import (
 	"fmt"
 	"time"
+
+	"github.com/cutwater/cutwater/internal/capacity"
 )
 
-const (
-	maxWorkers  = 1024
-	maxBusyPoll = time.Second
-)
+const maxBusyPoll = time.Second
 
 func decodeEngine(n *node) Engine {
 	engine := Engine{Driver: "auto", StopTimeout: 30 * time.Second, DrainTimeout: time.Hour}
 	s := n.section()
-	read(s.get("workers"), &engine.Workers, between(1, maxWorkers))
+	read(s.get("workers"), &engine.Workers, between(1, capacity.Workers))
 	read(s.get("driver"), &engine.Driver, oneOf("auto", "io_uring", "epoll"))
 	read(s.get("user"), &engine.User, parseName)
 	read(s.get("busy_poll"), &engine.BusyPoll, parseBusyPoll)
