@@ -68,12 +68,21 @@ func ticks(l *lab, processes []procfs.Proc) (user, kernel float64) {
 }
 
 // resident is the sum of the processes' resident sets, in bytes.
-func resident(l *lab, processes []procfs.Proc) (total float64) {
+func resident(l *lab, processes []procfs.Proc) float64 {
+	return sumMemory(l, processes, func(m procfs.ProcSMapsRollup) uint64 { return m.Rss })
+}
+
+// proportional is resident with each page divided among those that map it, so the binary counts once.
+func proportional(l *lab, processes []procfs.Proc) float64 {
+	return sumMemory(l, processes, func(m procfs.ProcSMapsRollup) uint64 { return m.Pss })
+}
+
+func sumMemory(l *lab, processes []procfs.Proc, measure func(procfs.ProcSMapsRollup) uint64) (total float64) {
 	for _, process := range processes {
 		// Unlike those in status, this figure is counted on the spot.
 		memory, err := process.ProcSMapsRollup()
 		rig.Must(l, err)
-		total += float64(memory.Rss)
+		total += float64(measure(memory))
 	}
 	return total
 }

@@ -19,7 +19,7 @@ const (
 
 var operationRows = []row{
 	{name: "appliance/idle-cpu", work: "CPU of an idle appliance that is scraped, % of a core", rounds: 3, root: true, atMost: 0.5, prepare: idleCPU},
-	{name: "appliance/idle-memory", work: "its resident memory, both processes, MiB", rounds: 1, root: true, atMost: 64, prepare: idleMemory},
+	{name: "appliance/idle-memory", work: "its memory, both processes with shared pages counted once, MiB", rounds: 1, root: true, atMost: 64, prepare: idleMemory},
 	{name: "appliance/stats", work: "the slowest of 20 `stats`, with 100,000 bans and the engine saturated, ms", rounds: 5, root: true, atMost: 100, prepare: statsDelay},
 }
 
@@ -71,7 +71,9 @@ func idleMemory(l *lab) []contender {
 			n.scrape(l)
 		}
 		time.Sleep(scrapePeriod)
-		return resident(l, n.Daemon.Tree()) / (1 << 20)
+		processes := n.Daemon.Tree()
+		l.Logf("their resident sets add up to %.1f MiB", resident(l, processes)/(1<<20))
+		return proportional(l, processes) / (1 << 20)
 	}}}
 }
 
