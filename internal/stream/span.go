@@ -10,7 +10,7 @@ import (
 type Span struct {
 	From   Conn
 	Length int64
-	// Pace is told when bytes move, and then gives the destination's write deadline, which only moves
+	// Pace is told when bytes move, and then gives both connections' write deadline, which only moves
 	// later. It runs on any goroutine, and must not block.
 	Pace interface {
 		NoteProgress()

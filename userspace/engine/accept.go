@@ -123,6 +123,7 @@ func (a *acceptor) pause(cause error) bool {
 	if errors.Is(cause, net.ErrClosed) {
 		return false
 	}
+	_ = a.findWatcher() // A retired one is waiting to give its descriptors back. The next await reports a failure.
 	e := a.listener.engine
 	e.acceptPauses.Add(1)
 	if time.Since(a.warned) > warningInterval {

@@ -69,8 +69,10 @@ func socketError(socket int32) unix.Errno {
 }
 
 // unacknowledged measures what the kernel has taken from us and the peer has not from the kernel.
-func unacknowledged(socket int32) (size int32) {
-	_, _, _ = unix.RawSyscall(unix.SYS_IOCTL, uintptr(socket), unix.SIOCOUTQ, uintptr(unsafe.Pointer(&size)))
+func unacknowledged(socket int32) int32 { return queued(socket, unix.SIOCOUTQ) }
+
+func queued(socket int32, queue uintptr) (size int32) {
+	_, _, _ = unix.RawSyscall(unix.SYS_IOCTL, uintptr(socket), queue, uintptr(unsafe.Pointer(&size)))
 	return size
 }
 

@@ -59,7 +59,9 @@ func (c *Conn) spliceSpan(span *stream.Span) (int64, error) {
 	defer c.worker.mutex.Unlock()
 	return c.splice(from, span.Length, func() {
 		span.Pace.NoteProgress()
-		c.writer.deadline.Store(int64(instantOf(span.Pace.StallDeadline())))
+		deadline := int64(instantOf(span.Pace.StallDeadline()))
+		c.writer.deadline.Store(deadline)
+		from.writer.deadline.Store(deadline)
 	})
 }
 
@@ -184,6 +186,9 @@ func (s *splice) transfer() int {
 func (s *splice) noteInput(more bool, errno unix.Errno) {
 	from := s.from
 	from.arrived, from.unfinished = false, more
+	if s.left == 0 { // Readable must tell of what follows a span, or it would pass for the next reply.
+		from.arrived = queued(from.socket, unix.SIOCINQ) > 0
+	}
 	if errno != 0 && errno != unix.EAGAIN {
 		from.fail("read", errno) // The kernel tells of it only once.
 	}

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"os"
+	"runtime"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -197,13 +198,14 @@ func TestSpanTakesItsLengthAndNoMore(t *testing.T) {
 
 		var spliced int64
 		for _, length := range []int64{1, 3<<20 + 1, 70_000, 1 << 20} {
-			check(to.SetWriteDeadline(time.Now().Add(time.Hour)))
+			later := time.Now().Add(time.Hour)
+			check(errors.Join(to.SetWriteDeadline(later), from.SetWriteDeadline(later)))
 			n := must(to.ReadFrom(&stream.Span{From: from, Length: length, Pace: new(pacer)}))
 			if spliced += n; n > length {
 				t.Fatalf("took %d of %d bytes", n, length)
 			}
-			if n > 0 && instant(to.writer.deadline.Load()) != never {
-				t.Error("progress did not move the write deadline")
+			if n > 0 && instant(min(to.writer.deadline.Load(), from.writer.deadline.Load())) != never {
+				t.Error("progress did not move both write deadlines")
 			}
 			must(io.CopyN(struct{ io.Writer }{to}, from, length-n))
 		}
@@ -213,4 +215,19 @@ func TestSpanTakesItsLengthAndNoMore(t *testing.T) {
 			t.Errorf("%d bytes were spliced, %d arrived and %d were left, or they changed", spliced, len(got), len(rest))
 		}
 	})
+}
+
+func TestSurplusAfterASpanIsReadableAtOnce(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1)) // Or the worker's next receive would hide a fault.
+	e := start(t, Options{Workers: 1})
+	for range 20 {
+		const length = 20_000
+		from, sender := connect(t, e)
+		to, _ := connect(t, e)
+		must(sender.Write(make([]byte, length+1)))
+		check(from.WaitReadable())
+		if n := must(to.ReadFrom(&stream.Span{From: from, Length: length, Pace: new(pacer)})); n != length || !from.Readable() {
+			t.Fatalf("took %d bytes, and the one more is not readable", n)
+		}
+	}
 }
