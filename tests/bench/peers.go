@@ -95,8 +95,8 @@ func startNginxWith(directives string, l *lab, address string, s site) *rig.Proc
 	}
 	locations := "location / { proxy_pass http://origin; }"
 	if s.application {
-		directives += fmt.Sprintf(`limit_req_zone $binary_remote_addr zone=clients:1m rate=1000000r/s;
-			limit_req zone=clients burst=1000000 nodelay;`)
+		directives += `limit_req_zone $binary_remote_addr zone=clients:1m rate=1000000r/s;
+			limit_req zone=clients burst=1000000 nodelay;`
 		locations = eachRoute("location %s { proxy_pass http://origin; }") + fmt.Sprintf("access_log %s combined buffer=64k flush=1s;", accessLog(l))
 	}
 	if s.root != "" {

@@ -352,7 +352,7 @@ func TestFailedUpgradeLeavesTheOldEngineServing(t *testing.T) {
 		"another one":  {func(u upgradable) { u.installText("#!/bin/sh\n") }, 1, "not a cutwater"},
 		"failing":      {func(u upgradable) { u.installText("#!/bin/sh\necho out of order >&2; exit 3\n") }, 1, "out of order"},
 		"hanging":      {func(u upgradable) { u.installText("#!/bin/sh\nsleep 100\n") }, 1, "did not answer"},
-		"invalid file": {func(u upgradable) { u.Configure("\nlistners: []") }, 2, "cutwater.yaml:2: "},
+		"invalid file": {func(u upgradable) { u.Configure("\nlistenerz: []") }, 2, "cutwater.yaml:2: "},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
