@@ -44,7 +44,7 @@ func (w *worker) rouse() {
 func (w *worker) run() {
 	defer w.poller.close()
 	defer w.driver.close()
-	defer w.pipes.close()
+	defer w.pipes.closeSpares()
 	work := w.work
 	for !w.stopped {
 		w.poller.drive(work)

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -11,6 +12,8 @@ const (
 	// maxPipes bounds a worker's pipes. Only a splice whose destination is full keeps one between steps.
 	maxPipes   = 32
 	sparePipes = 4
+	// spareTime is the longest that a pipe stays open unused.
+	spareTime = time.Second
 	// pipePause is how long a worker goes without asking again, once the kernel has refused it.
 	pipePause = instant(time.Second)
 )
@@ -58,13 +61,18 @@ func (p *pipe) close() {
 
 // pipes lends a worker's pipes. Only the loop uses it.
 type pipes struct {
-	spare       []*pipe
 	lent        int
 	pausedUntil instant
+
+	mutex sync.Mutex // for the sake of sweep
+	spare []*pipe
+	sweep *time.Timer // nil unless it runs
 }
 
 // take returns an empty pipe, or nil if there is none to be had.
 func (ps *pipes) take() (p *pipe) {
+	ps.mutex.Lock()
+	defer ps.mutex.Unlock()
 	if last := len(ps.spare) - 1; last >= 0 {
 		p, ps.spare = ps.spare[last], ps.spare[:last]
 	} else if ps.lent == maxPipes || now() < ps.pausedUntil {
@@ -94,15 +102,26 @@ func openPipe() *pipe {
 
 // give takes a pipe back, and discards what it holds.
 func (ps *pipes) give(p *pipe) {
+	ps.mutex.Lock()
+	defer ps.mutex.Unlock()
 	if ps.lent--; p.held > 0 || len(ps.spare) == sparePipes {
 		p.close()
-	} else {
-		ps.spare = append(ps.spare, p)
+		return
+	}
+	ps.spare = append(ps.spare, p)
+	if ps.sweep == nil {
+		ps.sweep = time.AfterFunc(spareTime, ps.closeSpares)
 	}
 }
 
-func (ps *pipes) close() {
+func (ps *pipes) closeSpares() {
+	ps.mutex.Lock()
+	defer ps.mutex.Unlock()
 	for _, p := range ps.spare {
 		p.close()
 	}
+	if ps.sweep != nil {
+		ps.sweep.Stop()
+	}
+	ps.spare, ps.sweep = nil, nil
 }

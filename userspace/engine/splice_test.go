@@ -171,6 +171,12 @@ func TestPipesAreBoundedAndClosed(t *testing.T) {
 	if ps.give(p); len(ps.spare) > 0 {
 		t.Error("a pipe that holds bytes was kept")
 	}
+	ps.give(ps.take())
+	eventually(t, "an unused pipe is closed", func() bool {
+		ps.mutex.Lock()
+		defer ps.mutex.Unlock()
+		return len(ps.spare) == 0
+	})
 }
 
 // pacer gives a span a write deadline that is past until its bytes have moved.
