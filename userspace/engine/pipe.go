@@ -12,7 +12,7 @@ const (
 	// maxPipes bounds a worker's pipes. Only a splice whose destination is full keeps one between steps.
 	maxPipes   = 32
 	sparePipes = 4
-	// spareTime is the longest that a pipe stays open unused.
+	// spareTime is how long the spare pipes stay open once none is used.
 	spareTime = time.Second
 	// pipePause is how long a worker goes without asking again, once the kernel has refused it.
 	pipePause = instant(time.Second)
@@ -66,7 +66,7 @@ type pipes struct {
 
 	mutex sync.Mutex // for the sake of sweep
 	spare []*pipe
-	sweep *time.Timer // nil unless it runs
+	sweep *time.Timer
 }
 
 // take returns an empty pipe, or nil if there is none to be had.
@@ -111,6 +111,8 @@ func (ps *pipes) give(p *pipe) {
 	ps.spare = append(ps.spare, p)
 	if ps.sweep == nil {
 		ps.sweep = time.AfterFunc(spareTime, ps.closeSpares)
+	} else {
+		ps.sweep.Reset(spareTime)
 	}
 }
 
@@ -123,5 +125,5 @@ func (ps *pipes) closeSpares() {
 	if ps.sweep != nil {
 		ps.sweep.Stop()
 	}
-	ps.spare, ps.sweep = nil, nil
+	ps.spare = emptied(ps.spare)
 }

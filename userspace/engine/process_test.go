@@ -193,12 +193,13 @@ func TestSteadyTrafficAllocatesNothing(t *testing.T) {
 	})
 }
 
-func memoryInUse() int {
+// heapInUse leaves stacks out: one doubles if its goroutine ever has to wait for a lock.
+func heapInUse() int {
 	runtime.GC()
 	runtime.GC() // The second empties the pools.
 	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)
-	return int(stats.HeapAlloc + stats.StackInuse)
+	return int(stats.HeapAlloc)
 }
 
 func TestIdleConnectionHoldsNoBuffer(t *testing.T) {
@@ -210,13 +211,13 @@ func TestIdleConnectionHoldsNoBuffer(t *testing.T) {
 	l := listen(t, e, "abstract")
 	serveEcho(l)
 	message := []byte(strings.Repeat("x", 10<<10))
-	before := memoryInUse()
+	before := heapInUse()
 	for range count {
 		roundTrip(dial(e, l), message)
 	}
-	each := (memoryInUse() - before) / count
-	if t.Logf("%d bytes for two connections and a handler", each); each > 4<<10 && !racing() {
-		t.Error("that is over 4 KiB")
+	each := (heapInUse() - before) / count
+	if t.Logf("%d bytes for two connections and a handler", each); each > 2<<10 && !racing() {
+		t.Error("that is over 2 KiB")
 	}
 }
 
