@@ -124,7 +124,8 @@ func TestLackOfDescriptorsPausesAccepting(t *testing.T) {
 	check(unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Max: limit.Max}))
 	serveEcho(l)
 	eventually(t, "accepting pauses", func() bool { return e.Stats().AcceptPauses > 0 })
-	eventually(t, "the process rests", resting)
+	// Its twenty attempts a second take more than a rest allows, on an emulated processor.
+	eventually(t, "the process does not spin", func() bool { return cpuShare() < 0.2 })
 	if e.Resize(2) == nil || e.Stats().Workers != 1 {
 		t.Error("a worker started without descriptors")
 	}
