@@ -22,17 +22,23 @@ const hasty = 10000
 // dawdle is a slow client's pause between two pieces.
 const dawdle = 20 * time.Millisecond
 
-// The ways for a client to leave. The last sends nothing at all, as when a cable is pulled.
+// The ways for a client to leave.
 var departures = []func(*net.TCPConn) error{
 	(*net.TCPConn).Close,
 	func(conn *net.TCPConn) error { return errors.Join(conn.SetLinger(0), conn.Close()) },
-	func(conn *net.TCPConn) error {
-		raw, err := conn.SyscallConn()
-		if err == nil {
-			_ = raw.Control(func(fd uintptr) { err = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_REPAIR, 1) })
-		}
-		return errors.Join(err, conn.Close())
-	},
+	pullCable,
+}
+
+// pullCable closes a connection without sending anything.
+func pullCable(conn *net.TCPConn) error {
+	// In repair mode reads and writes fail, so a client library may close the connection first.
+	defer conn.Close()
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return err
+	}
+	controlErr := raw.Control(func(fd uintptr) { err = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_REPAIR, 1) })
+	return errors.Join(controlErr, err)
 }
 
 // startUnruly adds slow clients, who must be served, and vanishing ones, who must be forgotten.
