@@ -36,6 +36,8 @@ func (s *sink) Write(line []byte) (int, error) {
 func (s *sink) want(t *testing.T, count int, part string) {
 	t.Helper()
 	synctest.Wait()
+	s.Lock()
+	defer s.Unlock()
 	if got := strings.Count(s.text.String(), part); got != count {
 		t.Errorf("%q appears %d times, want %d, in\n%.2000s", part, got, count, &s.text)
 	}
