@@ -9,6 +9,7 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/cutwater/cutwater/internal/stream"
 	"github.com/cutwater/cutwater/protocols/message"
@@ -34,13 +35,15 @@ type ClientConn struct {
 	abort   func()  // made once, since a method value allocates
 	busy    atomic.Bool
 	spoiled atomic.Bool
+
+	keepAlive time.Duration // negative until a reply gives it
 }
 
 var _ message.RoundTripper = (*ClientConn)(nil)
 
 // NewClientConn takes ownership of conn.
 func NewClientConn(conn net.Conn) *ClientConn {
-	c := &ClientConn{in: input{conn: stream.From(conn)}}
+	c := &ClientConn{in: input{conn: stream.From(conn)}, keepAlive: -1}
 	c.reply.conn = c
 	c.abort = func() {
 		c.spoiled.Store(true)
@@ -53,6 +56,12 @@ func NewClientConn(conn net.Conn) *ClientConn {
 // connection nor sent anything since. Ask after closing a reply, and again just before the next use.
 func (c *ClientConn) Reusable() bool {
 	return !c.busy.Load() && !c.spoiled.Load() && !c.in.conn.Readable()
+}
+
+// KeepAliveTimeout returns how long the server says that it keeps this connection idle: the latest
+// "Keep-Alive: timeout=N" of any reply on it, which may be zero. It must not run during RoundTrip.
+func (c *ClientConn) KeepAliveTimeout() (timeout time.Duration, given bool) {
+	return max(c.keepAlive, 0), c.keepAlive >= 0
 }
 
 // Close closes the connection. An exchange in progress fails, and its reply must still be closed.
@@ -101,12 +110,12 @@ func (c *ClientConn) receive(options message.CallOptions) error {
 			c.reply.head = responses.Get().(*message.Response)
 		}
 		head := c.reply.head
-		frame, persists, fault := parseResponse(text, head)
+		terms, fault := parseResponse(text, head)
 		switch {
 		case fault != nil:
 			return malformed(fault)
 		case head.Status >= http.StatusOK || head.Status == http.StatusSwitchingProtocols:
-			return c.accept(frame, persists)
+			return c.accept(terms)
 		case head.Status == http.StatusContinue:
 			c.upload.proceed(true)
 		case options.Inform != nil:
@@ -150,9 +159,12 @@ func malformed(fault *message.Refusal) error {
 }
 
 // accept takes the head that was just read as the final one.
-func (c *ClientConn) accept(frame framing, persists bool) error {
+func (c *ClientConn) accept(terms replyTerms) error {
 	r, head := c.out.request, c.reply.head
-	length := head.Length
+	frame, persists, length := terms.frame, terms.persists, head.Length
+	if terms.keepAlive >= 0 {
+		c.keepAlive = terms.keepAlive
+	}
 	c.reply.switched = switches(r.Method, head.Status)
 	switch {
 	case head.Status == http.StatusSwitchingProtocols && (len(r.Upgrade) == 0 || len(head.Upgrade) == 0 || c.upload != nil):

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -144,6 +145,23 @@ func TestAnIdleCloseIsNoticed(t *testing.T) {
 	for start := time.Now(); client.Reusable(); time.Sleep(time.Millisecond) {
 		if time.Since(start) > patience {
 			t.Fatal("still reusable after the close")
+		}
+	}
+}
+
+func TestTheKeepAliveTimeoutIsExposed(t *testing.T) {
+	for value, want := range map[string]string{
+		"timeout=5": "5s true", "max=100, Timeout = \"2\"": "2s true", "timeout=0": "0s true",
+		"timeout=999999999999999999": "596523h14m7s true", "max=5": "0s false", "timeout=-1": "0s false",
+	} {
+		// The second reply has no hint, and leaves the first one's standing.
+		const empty = "HTTP/1.1 204 \r\n"
+		client := NewClientConn(&recording{text: empty + "Keep-Alive: " + value + "\r\n\r\n" + empty + "\r\n", piece: 1})
+		for range 2 {
+			must(client.RoundTrip(newGet(), message.CallOptions{})).Close()
+			if got := fmt.Sprint(client.KeepAliveTimeout()); got != want {
+				t.Errorf("%s: got %s, want %s", value, got, want)
+			}
 		}
 	}
 }

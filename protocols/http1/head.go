@@ -81,6 +81,7 @@ func parseVersion(text []byte) (message.Version, *message.Refusal) {
 // controls is what the fields that belong to the protocol say.
 type controls struct {
 	host, upgrade []byte
+	keepAliveHint []byte
 	length        int64
 	hosts         int
 	codings       int
@@ -140,6 +141,8 @@ func (c *controls) note(name grammar.Name, value []byte) *message.Refusal {
 		c.chunked = grammar.Is(grammar.Trim(value[bytes.LastIndexByte(value, ',')+1:]), "chunked")
 	case grammar.Connection:
 		return c.noteOptions(value)
+	case grammar.KeepAlive:
+		c.keepAliveHint = value
 	case grammar.Upgrade:
 		if c.upgrade == nil {
 			c.upgrade = value

@@ -2,7 +2,9 @@ package http1
 
 import (
 	"bytes"
+	"math"
 	"net/http"
+	"time"
 
 	"github.com/cutwater/cutwater/protocols/internal/grammar"
 	"github.com/cutwater/cutwater/protocols/message"
@@ -103,33 +105,54 @@ func resolveAbsolute(r *message.Request) bool {
 	return ok && (grammar.Is(scheme, "http") || grammar.Is(scheme, "https"))
 }
 
-// parseResponse fills r from a head that a scanner has passed. It copies the head. The framing is the
-// one that the fields give; the caller knows whether there is a body at all.
-func parseResponse(head []byte, r *message.Response) (frame framing, persists bool, fault *message.Refusal) {
+// replyTerms is what a reply's head says of its connection.
+type replyTerms struct {
+	frame     framing // as the fields give it; the caller knows whether there is a body at all
+	persists  bool
+	keepAlive time.Duration // negative if it was not given
+}
+
+// parseResponse fills r from a head that a scanner has passed. It copies the head.
+func parseResponse(head []byte, r *message.Response) (terms replyTerms, fault *message.Refusal) {
 	line, fields := cutLine(r.Header.Keep(head))
 	version, fault := parseStatusLine(line, r)
 	if fault != nil {
-		return 0, false, fault
+		return terms, fault
 	}
 	var c controls
 	if fault = c.parseFields(fields, &r.Header); fault != nil {
-		return 0, false, fault
+		return terms, fault
 	}
 	if fault = c.checkFraming(version); fault != nil {
-		return 0, false, fault
+		return terms, fault
 	}
 	if r.Status == http.StatusSwitchingProtocols || r.Status == http.StatusUpgradeRequired {
 		r.Upgrade = c.upgrade
 	}
 	switch {
 	case c.hasLength:
-		frame, r.Length = byLength, c.length
+		terms.frame, r.Length = byLength, c.length
 	case c.chunked:
-		frame, r.Length = byChunks, message.UnknownLength
+		terms.frame, r.Length = byChunks, message.UnknownLength
 	default:
-		frame, r.Length = byClose, message.UnknownLength
+		terms.frame, r.Length = byClose, message.UnknownLength
 	}
-	return frame, c.persists(version), nil
+	terms.persists, terms.keepAlive = c.persists(version), parseKeepAlive(c.keepAliveHint)
+	return terms, nil
+}
+
+// parseKeepAlive returns the timeout among the parameters of a Keep-Alive field, or -1.
+func parseKeepAlive(list []byte) time.Duration {
+	for len(list) > 0 {
+		var parameter []byte
+		parameter, list = grammar.CutItem(list)
+		name, value, _ := bytes.Cut(parameter, []byte{'='})
+		seconds, ok := grammar.Number(bytes.Trim(value, " \t\""))
+		if ok && grammar.Is(grammar.Trim(name), "timeout") {
+			return time.Duration(min(seconds, math.MaxInt32)) * time.Second
+		}
+	}
+	return -1
 }
 
 func parseStatusLine(line []byte, r *message.Response) (message.Version, *message.Refusal) {
