@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/cutwater/cutwater/protocols/message"
+	"github.com/cutwater/cutwater/userspace/internal/config"
 )
 
 var errAllDrained = &message.Refusal{Status: http.StatusServiceUnavailable, Reason: "every server is drained"}
@@ -38,6 +39,16 @@ type Attempt struct {
 	Connect, Head time.Duration
 	// Status is zero if no head came.
 	Status int
+}
+
+// MaySpeakHTTP1 is false only if every server is certain to get HTTP/2.
+func (g *Group) MaySpeakHTTP1() bool {
+	for _, m := range g.members {
+		if m.server.protocol != config.H2C {
+			return true
+		}
+	}
+	return false
 }
 
 // RoundTrip sends r to the server that the balance chooses. While the request has reached no server,

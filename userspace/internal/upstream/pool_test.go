@@ -150,3 +150,13 @@ func TestAProxyHeaderSpeaksForOneClientAndAProbesForNone(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyAGroupOfHTTP2ServersNeverSpeaksHTTP1(t *testing.T) {
+	for _, protocol := range []string{config.HTTP1, config.Negotiate, config.H2C} {
+		first, second := at("198.18.0.1:80"), at("198.18.0.2:80")
+		first.Protocol, second.Protocol = config.H2C, protocol
+		if got := newFarm(t, of(first, second)).group.MaySpeakHTTP1(); got != (protocol != config.H2C) {
+			t.Errorf("h2c beside %s: got %v", protocol, got)
+		}
+	}
+}
