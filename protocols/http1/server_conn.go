@@ -142,6 +142,7 @@ func (c *serverConn) detach() *exchange {
 }
 
 func (c *serverConn) close() {
+	defer c.peer.End()
 	// An exchange is left only by a panic. Its memory may still be in use, so it is not recycled.
 	if x := c.detach(); x != nil {
 		x.request.Cancel(errAborted)

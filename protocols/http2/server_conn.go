@@ -86,6 +86,7 @@ func (c *serverConn) close(cause error) error {
 		c.server.Abused(&c.peer, fault.kind)
 	}
 	c.shutDown()
+	c.peer.End()
 	if errors.Is(cause, io.EOF) || errors.Is(cause, errFinished) {
 		return nil
 	}

@@ -2,8 +2,6 @@ package message
 
 import (
 	"context"
-	"crypto/tls"
-	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -29,16 +27,6 @@ func (v Version) String() string {
 	default:
 		return "HTTP/1.1"
 	}
-}
-
-// A Peer describes the connection that requests arrive on. They share it, and never change it.
-type Peer struct {
-	// Remote and Local are never IPv4-mapped. On a Unix socket they are zero.
-	Remote, Local netip.AddrPort
-	// TLS is nil on a plain connection.
-	TLS *tls.ConnectionState
-	// Context carries the connection's worker. It does not end with the connection.
-	Context context.Context
 }
 
 // A Request is what a server received or what a client is to send. A proxy edits the first and
