@@ -21,7 +21,7 @@
 #  - address: ":80"
 #    routes:
 #      - proxy: http://127.0.0.1:3000
-#        limit: {name: app, requests: 50/s, ban: 10m}           # 429 first, then a ban
+#        limit: {name: app, requests: {rate: 50/s, burst: 500}, ban: 10m}   # 429 first, then a ban
 
 # logrotate looks after the *.log files in this directory.
 #access_log: {path: /var/log/cutwater/access.log}

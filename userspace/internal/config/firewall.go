@@ -28,7 +28,7 @@ func (d *decoder) decodeFirewall(n *node) Firewall {
 func decodeAbuse(n *node) Abuse {
 	var abuse Abuse
 	s := n.section()
-	abuse.Ban, abuse.BanAfter = decodeBan(s)
+	abuse.Ban, abuse.BanAfter = decodeBan(s, defaultBanAfter)
 	s.finish()
 	return abuse
 }

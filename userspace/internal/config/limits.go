@@ -52,14 +52,14 @@ func decodeLimit(n *node) (limit Limit, ok bool) {
 	s := n.sectionOr("requests")
 	read(s.get("name"), &limit.Name, parseName)
 	limit.Requests = decodeRate(s.require("requests"))
-	limit.Ban, limit.BanAfter = decodeBan(s)
+	limit.Ban, limit.BanAfter = decodeBan(s, 0)
 	s.finish()
 	return limit, len(n.decoder.errors) == errorsBefore
 }
 
 // decodeBan reads how long a ban lasts, and which offence of a minute earns it.
-func decodeBan(s *section) (duration time.Duration, after int) {
-	after = defaultBanAfter
+func decodeBan(s *section, defaultAfter int) (duration time.Duration, after int) {
+	after = defaultAfter
 	ban, banAfter := s.get("ban"), s.get("ban_after")
 	read(ban, &duration, parseTimeout)
 	read(banAfter, &after, between(1, maxRateCount))

@@ -171,7 +171,7 @@ type Limit struct {
 	Name     string // never empty
 	Requests Rate
 	Ban      time.Duration // 0: never ban
-	BanAfter int           // refusals within a minute that earn the ban
+	BanAfter int           // refusals within a minute that earn the ban; 0: more than a browser causes
 }
 
 // Rate is Count events in each Period, of which Burst may come at once. All

@@ -16,15 +16,31 @@ type Rule struct {
 	Requests int64
 	Period   time.Duration
 	Burst    int64
-	// BanAfter is how many refusals within a minute make an offence. Zero means that none do.
+	// Bans has refusals make an offence: BanAfter of them within a minute or, if that is zero, more
+	// than loading pages explains.
+	Bans     bool
 	BanAfter int
+}
+
+// keepingOn is past what a browser does. A page's refusals may be thousands, but they come within a
+// few seconds and then stop. The count is there so that a flood need not last to be banned.
+var keepingOn = threshold{events: 10_000, seconds: 30}
+
+func (r Rule) offence() threshold {
+	switch {
+	case !r.Bans:
+		return threshold{}
+	case r.BanAfter == 0:
+		return keepingOn
+	}
+	return threshold{events: r.BanAfter}
 }
 
 // A Verdict is the answer to one request.
 type Verdict struct {
 	// Wait is zero if the request is admitted, and otherwise the time until one will be.
 	Wait time.Duration
-	// Offence is set on the refusal that reaches the rule's BanAfter.
+	// Offence is set on the refusal that earns the rule's ban.
 	Offence bool
 	// Tight is set on a request that was refused, or admitted with next to nothing to spare.
 	Tight bool
@@ -37,7 +53,7 @@ type Limit struct {
 	id       uint64
 	interval time.Duration // what one request costs
 	credit   time.Duration // what a full bucket holds
-	banAfter int
+	offence  threshold     // zero if the rule bans nobody
 }
 
 // maxCredit keeps the arithmetic of an absurd burst from overflowing.
@@ -52,7 +68,7 @@ func (t *Table) Limit(rule Rule) *Limit {
 		id:       maphash.String(t.seed, rule.Name),
 		interval: interval,
 		credit:   interval * min(time.Duration(rule.Burst), maxCredit/interval),
-		banAfter: rule.BanAfter,
+		offence:  rule.offence(),
 	}
 }
 
@@ -81,21 +97,21 @@ func (l *Limit) Take(client netip.Addr, now time.Duration) Verdict {
 		b.fullAt = now + debt
 		return Verdict{Tight: spare < max(l.interval/2, l.credit/10)}
 	}
-	return Verdict{Wait: debt - l.credit, Tight: true, Offence: l.banAfter > 0 && b.refusals.add(now, l.banAfter)}
+	return Verdict{Wait: debt - l.credit, Tight: true, Offence: l.offence.events > 0 && b.refusals.add(now, l.offence)}
 }
 
-// Strike counts one event against the client, and reports whether that makes threshold within a
-// minute. A limit of this name must have no BanAfter.
-func (t *Table) Strike(name string, client netip.Addr, now time.Duration, threshold int) bool {
-	return t.strike(name, client, now, threshold, 0)
+// Strike counts one event against the client, and reports whether that makes so many within a
+// minute. A limit of this name must not ban.
+func (t *Table) Strike(name string, client netip.Addr, now time.Duration, events int) bool {
+	return t.strike(name, client, now, threshold{events: events})
 }
 
 // StrikeSecond is Strike that counts each second once, however often it is called.
-func (t *Table) StrikeSecond(name string, client netip.Addr, now time.Duration, threshold int) bool {
-	return t.strike(name, client, now, threshold, now.Truncate(time.Second)+time.Second)
+func (t *Table) StrikeSecond(name string, client netip.Addr, now time.Duration, seconds int) bool {
+	return t.strike(name, client, now, threshold{seconds: seconds})
 }
 
-func (t *Table) strike(name string, client netip.Addr, now time.Duration, threshold int, ignoreUntil time.Duration) bool {
+func (t *Table) strike(name string, client netip.Addr, now time.Duration, offence threshold) bool {
 	id := key{limit: maphash.String(t.seed, name), source: sourceOf(client)}
 	shard := t.shardOf(id)
 	shard.mu.Lock()
@@ -103,9 +119,7 @@ func (t *Table) strike(name string, client netip.Addr, now time.Duration, thresh
 
 	b := shard.find(id, now)
 	b.requests++
-	reached := b.refusals.add(now, threshold)
-	b.refusals.resumeAt = max(b.refusals.resumeAt, ignoreUntil)
-	return reached
+	return b.refusals.add(now, offence)
 }
 
 // sourceOf packs an IPv6 /64, or an IPv4 address within the multicast range that no client has.

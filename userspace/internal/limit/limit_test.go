@@ -124,7 +124,7 @@ func TestOffences(t *testing.T) {
 		{"never unless asked", 0, []time.Duration{0, 0, 0}, "..."},
 	} {
 		rule := hourly("a", 1)
-		rule.BanAfter = test.banAfter
+		rule.Bans, rule.BanAfter = test.banAfter > 0, test.banAfter
 		l, got := NewTable(8).Limit(rule), ""
 		l.Take(client, 0)
 		for _, second := range test.refusals {

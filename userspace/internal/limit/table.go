@@ -16,7 +16,7 @@ type Table struct {
 	shards []shard
 }
 
-// NewTable returns a table with room for about this many buckets, of some 80 bytes each.
+// NewTable returns a table with room for about this many buckets, of some 90 bytes each.
 func NewTable(buckets int) *Table {
 	return &Table{seed: maphash.MakeSeed(), shards: make([]shard, max(buckets/shardSize, 1))}
 }

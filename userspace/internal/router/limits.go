@@ -24,9 +24,7 @@ func (r *Router) limits(sources []config.Limit) Limits {
 	for _, source := range sources {
 		rate := source.Requests
 		rule := limit.Rule{Name: source.Name, Requests: int64(rate.Count), Period: rate.Period, Burst: int64(rate.Burst)}
-		if source.Ban > 0 {
-			rule.BanAfter = source.BanAfter
-		}
+		rule.Bans, rule.BanAfter = source.Ban > 0, source.BanAfter
 		limits.list = append(limits.list, r.buckets().Limit(rule))
 	}
 	return limits
