@@ -120,7 +120,10 @@ func (x *exchange) readHead() ([]byte, error) {
 		}
 		begun := len(in.unread) > 0 && (skipped || string(in.unread) != "\r")
 		if begun {
-			// Another protocol, such as TLS, may never send a line's end.
+			// Another protocol may never send a line's end.
+			if in.unread[0] == tlsHandshakeRecord {
+				return nil, ErrTLS
+			}
 			if !grammar.IsToken(in.unread[:1]) {
 				return nil, errFirstLine
 			}

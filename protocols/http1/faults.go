@@ -50,3 +50,8 @@ var (
 	errStatus      = errors.New("the status is not from 100 to 999, or is a 101 without Takeover")
 	errNoSwitch    = errors.New("only a 101 to an upgrade or a 2xx to CONNECT can be taken over")
 )
+
+// ErrTLS is the refusal of a client that opens a TLS handshake where a request is due.
+var ErrTLS = refusal(http.StatusBadRequest, "this port expects plain HTTP, not TLS")
+
+const tlsHandshakeRecord = 0x16

@@ -9,11 +9,15 @@ type quota struct {
 }
 
 var (
-	resetQuota    = quota{500, 100, excess(abuseResets, "too many streams were reset")}
+	// A browser cancels hundreds of images a second while a list or a map scrolls.
+	resetQuota    = quota{2000, 500, excess(abuseResets, "too many streams were reset")}
 	pingQuota     = quota{500, 100, excess(abusePings, "too many PING frames")}
 	settingsQuota = quota{100, 10, excess(abuseSettings, "too many SETTINGS frames")}
 	emptyQuota    = quota{1000, 100, excess(abuseEmptyFrames, "too many frames without effect")}
 )
+
+// emptyPerStream is how often an honest peer reorders a stream or widens its window.
+const emptyPerStream = 4
 
 // An allowance is a leaky bucket. The zero value has nothing spent.
 type allowance struct {
@@ -40,10 +44,15 @@ type allowances struct {
 	updates int64
 }
 
-func (a *allowances) spendReset() error    { return a.resets.spend(&resetQuota, time.Now()) }
 func (a *allowances) spendPing() error     { return a.pings.spend(&pingQuota, time.Now()) }
 func (a *allowances) spendSettings() error { return a.settings.spend(&settingsQuota, time.Now()) }
 func (a *allowances) spendEmpty() error    { return a.empty.spend(&emptyQuota, time.Now()) }
+
+// spendReset also pays for the frames of a stream that may have ended before its head was sent.
+func (a *allowances) spendReset() error {
+	a.empty.earn(emptyPerStream)
+	return a.resets.spend(&resetQuota, time.Now())
+}
 
 func (a *allowances) spendUpdate() error {
 	if a.updates == 0 {
@@ -57,7 +66,7 @@ func (a *allowances) spendUpdate() error {
 func (a *allowances) sentHead() {
 	a.resets.earn(1)
 	a.pings.earn(1)
-	a.empty.earn(4)
+	a.empty.earn(emptyPerStream)
 }
 
 // sentData pays for a ping that measures the link, and for updates of both windows in small steps.

@@ -79,7 +79,8 @@ var (
 	errShortFrame  = violation(http2.ErrCodeFrameSize, "a frame is too short for its flags")
 	errPush        = violation(http2.ErrCodeProtocol, "server push is not allowed")
 	errOverflow    = violation(http2.ErrCodeFlowControl, "a window is exceeded or has grown too large")
-	errGrossHeader = excess(abuseContinuations, "a header block is far too large")
+	errGrossHeader = excess(abuseContinuations, "a header block is in too many pieces, or expands too far")
+	errHugeHeader  = excess(abuseProtocol, "a header block is far too large") // no flood: a page can link to such a URL
 	errSlowHeader  = excess(abuseSlowHeaders, "a header block or the preface took too long")
 	errBacklog     = excess(abuseProtocol, "the peer does not read the answers to its frames")
 )

@@ -2,10 +2,12 @@ package http2
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"golang.org/x/net/http2"
@@ -42,7 +44,7 @@ func TestFloodsEndTheConnection(t *testing.T) {
 				Abused:  func(_ *message.Peer, kind string) { abuses <- kind },
 			}))
 			client.head(1, false, get()...)
-			for id := uint32(3); id < 20_000 && len(abuses) == 0; id += 2 {
+			for id := uint32(3); id < 200_000 && len(abuses) == 0; id += 2 {
 				test.send(client, id)
 			}
 			if code, kind := next[*http2.GoAwayFrame](client).ErrCode, await(t, abuses); code != http2.ErrCodeEnhanceYourCalm || kind != test.kind {
@@ -86,6 +88,39 @@ func TestCancellingAnsweredRequestsIsNoAbuse(t *testing.T) {
 	}
 	if abused.Load() {
 		t.Error("the client was taken for an abuser")
+	}
+}
+
+func TestOnlyAFloodOfCancelsExhaustsTheAllowances(t *testing.T) {
+	for _, test := range []struct {
+		perSecond, seconds int
+		want               error
+	}{{300, 3, nil}, {300, 600, nil}, {1000, 3, nil}, {1000, 5, resetQuota.exceeded}, {10_000, 1, resetQuota.exceeded}} {
+		synctest.Test(t, func(t *testing.T) {
+			var a allowances
+			var err error
+			for i := 0; i < test.perSecond*test.seconds && err == nil; i++ {
+				// The stream gets a wider window and two priorities, and is never answered.
+				err = errors.Join(a.spendUpdate(), a.spendEmpty(), a.spendEmpty(), a.spendReset())
+				time.Sleep(time.Second / time.Duration(test.perSecond))
+			}
+			if !errors.Is(err, test.want) {
+				t.Errorf("%d a second for %d s: got %v, want %v", test.perSecond, test.seconds, err, test.want)
+			}
+		})
+	}
+}
+
+func TestAHugeHeadEndsTheConnectionButIsNoFlood(t *testing.T) {
+	abuses := make(chan string, 1)
+	client := dialRaw(t, serve(t, &Server{Abused: func(_ *message.Peer, kind string) { abuses <- kind }}))
+	piece := make([]byte, 16<<10)
+	_ = client.WriteHeaders(http2.HeadersFrameParam{StreamID: 1, BlockFragment: piece})
+	for range maxBlockSize / len(piece) {
+		_ = client.WriteContinuation(1, false, piece)
+	}
+	if kind := await(t, abuses); kind != abuseProtocol {
+		t.Errorf("it counts as %s", kind)
 	}
 }
 

@@ -183,7 +183,7 @@ func (c *conn) readContinuations(first []byte) (*buffer.Buffer, error) {
 			return whole, err
 		}
 		if len(whole.B)+int(header.Length) > maxBlockSize {
-			break
+			return whole, errHugeHeader
 		}
 		if whole = extend(whole, c.in.take(int(header.Length))); endsBlock(header) {
 			return whole, nil

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -79,7 +80,7 @@ listeners:
 	wantReports(t, reports, "close", "1012", "WebSocket")
 }
 
-func startChromium(t *testing.T, host rig.Host, program, url string) {
+func startChromium(t *testing.T, host rig.Host, program, url string, flags ...string) {
 	t.Helper()
 	home := rig.TempDir(t)
 	commandLine := []string{
@@ -90,7 +91,7 @@ func startChromium(t *testing.T, host rig.Host, program, url string) {
 	if os.Geteuid() == 0 {
 		commandLine = append(commandLine, "--no-sandbox") // As root it starts no other way.
 	}
-	host.Start(append(commandLine, url)...)
+	host.Start(slices.Concat(commandLine, flags, []string{url})...)
 }
 
 // wantReports checks that the next reports are of this event, one by each of the subscribers.

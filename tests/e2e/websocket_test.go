@@ -203,23 +203,23 @@ func TestWebSocketRatesPassATrustedProxyBy(t *testing.T) {
 	}
 }
 
-func TestWebSocketFloodOrThirdBadFrameIsBannedInXDP(t *testing.T) {
+func TestThirdWebSocketFloodOrBadFrameIsBannedInXDP(t *testing.T) {
 	eachFamily(t, func(t *testing.T, e edge) {
 		appliance := e.server.Cutwater(limitedWebSockets, "interfaces: [{name: lab0, mode: native}]\nfirewall: {abuse: {ban: 10m, ban_after: 3}}",
 			e.port(80), e.server.Serve(gorillaHandler(newWSEcho().handle)))
-		wires := []string{strings.Repeat(wsGreeting, 100)}
+		wire, code := strings.Repeat(wsGreeting, 100), 1008
 		if e.family == ipv6 {
-			wires = []string{wsUnmasked, wsUnmasked, wsUnmasked}
+			wire, code = wsUnmasked, 1002
 		}
-		for i, wire := range wires {
+		for i := range 3 {
 			if bans := appliance.Bans(); len(bans) > 0 {
 				t.Fatalf("%d offences earned %+v", i, bans)
 			}
 			offender, socket := dialRawWebSocket(t, e.client, e.port(80))
 			_, err := io.WriteString(socket, wire)
 			rig.Must(t, err)
-			if i < len(wires)-1 {
-				offender.wantClosed(t, 1002)
+			if i < 2 {
+				offender.wantClosed(t, code)
 			}
 		}
 		rig.Eventually(t, "a ban", func() bool { return len(appliance.Bans()) > 0 })

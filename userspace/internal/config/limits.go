@@ -130,6 +130,12 @@ func decodeRate(n *node) Rate {
 	return rate
 }
 
+// Refill returns the time in which the rate admits one burst.
+func (r Rate) Refill() time.Duration {
+	const longest = 100 * maxRatePeriod // keeps an absurd burst from overflowing
+	return time.Duration(min(float64(r.Period)*float64(r.Burst)/float64(max(r.Count, 1)), float64(longest)))
+}
+
 func parseRate(text string) (Rate, error) {
 	countText, periodText, _ := strings.Cut(strings.ReplaceAll(text, " / ", "/"), "/")
 	if slices.Contains([]string{"s", "m", "h", "d"}, periodText) {

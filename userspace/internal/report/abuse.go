@@ -21,10 +21,11 @@ const (
 // AbuseFloods are the kinds that are counted only once a connection is far past honest use.
 var AbuseFloods = []string{
 	"http2_resets", "http2_pings", "http2_settings", "http2_empty_frames", "http2_continuations",
-	AbuseWebSocketMessages, AbuseRPCMessages,
+	AbuseRPCMessages,
 }
 
 // AbuseKinds are the keys of Stats.Abuse.
 var AbuseKinds = slices.Concat([]string{
 	AbuseSlowHeaders, AbuseFailedHandshakes, AbuseMalformedRequests, AbuseHTTP2Protocol, AbuseWebSocketProtocol, AbuseRPCProtocol,
+	AbuseWebSocketMessages, // a page's script can pass a route's rate
 }, AbuseFloods)

@@ -126,8 +126,8 @@ func (x *exchange) acceptWebSocket() (*websocket.Conn, error) {
 	limits := &x.route.WebSocket
 	options := websocket.Options{
 		MaxMessage: cmp.Or(limits.MaxMessage, -1),
-		Messages:   int64(limits.Messages.Count),
-		Period:     limits.Messages.Period,
+		Messages:   int64(limits.Messages.Burst),
+		Period:     limits.Messages.Refill(),
 		Origins:    []string{"*"}, // admitOrigin has judged
 	}
 	if x.client.IsValid() && x.router.host.Sources.Exempt(x.client) {

@@ -35,6 +35,8 @@ type Host struct {
 	Offend func(Offence)
 	// Abused counts one of report.AbuseKinds against a client. It must not block.
 	Abused func(client netip.Addr, kind string)
+	// Mishap is Abused for a handshake that failed or stalled as a browser's can.
+	Mishap func(client netip.Addr, kind string)
 	// Challenge is offered each request under /.well-known/acme-challenge/ ahead of any route, and
 	// reports whether it has answered.
 	Challenge func(w message.ResponseWriter, r *message.Request) bool

@@ -17,8 +17,8 @@ func (x *exchange) guardWebSocket(head *message.Response, client, server stream.
 	limits := &x.route.WebSocket
 	rules := wsframe.Rules{
 		MaxMessage: limits.MaxMessage,
-		Messages:   int64(limits.Messages.Count),
-		Period:     limits.Messages.Period,
+		Messages:   int64(limits.Messages.Burst),
+		Period:     limits.Messages.Refill(),
 		Unmetered:  x.client.IsValid() && x.router.host.Sources.Exempt(x.client),
 	}
 	for _, field := range head.Header.Fields {

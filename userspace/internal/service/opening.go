@@ -2,16 +2,13 @@ package service
 
 import (
 	"context"
-	"errors"
 	"net"
 	"net/netip"
-	"os"
 	"time"
 
 	"github.com/cutwater/cutwater/internal/stream"
 	"github.com/cutwater/cutwater/protocols/tls"
 	"github.com/cutwater/cutwater/userspace/internal/proxyproto"
-	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
 // open runs what comes before the site's protocol, under one header timeout: the PROXY protocol, then TLS. It
@@ -69,15 +66,11 @@ func (l *listener) secure(transport stream.Conn, current *site) (net.Conn, strin
 	client, _ := stream.Addresses(transport)
 	// Shutdown aborts the connection, so the handshake need not watch the context.
 	session, err := tls.Server(context.Background(), transport, current.tls)
-	switch {
-	case err == nil:
-		return session, negotiated(session)
-	case errors.Is(err, os.ErrDeadlineExceeded):
-		l.service.abuse.note(client.Addr(), report.AbuseSlowHeaders)
-	case !errors.Is(err, net.ErrClosed):
-		l.service.abuse.note(client.Addr(), report.AbuseFailedHandshakes)
+	if err != nil {
+		l.service.abuse.noteHandshake(client.Addr(), err)
+		return nil, ""
 	}
-	return nil, ""
+	return session, negotiated(session)
 }
 
 // negotiated is kept out of line so that its large frame is not under the handshake's waits.

@@ -85,6 +85,7 @@ func (s *service) startEngine(snapshot *ipc.Snapshot) (err error) {
 		Sources:   s.gate,
 		Offend:    s.offend,
 		Abused:    s.abuse.note,
+		Mishap:    s.abuse.noteMishap,
 		Challenge: s.issuance.answer,
 		Log:       s.log,
 	})

@@ -110,17 +110,17 @@ func (s *session) awaitName() string {
 }
 
 func (s *session) refuseHello() (status int) {
-	var kind string
 	switch {
 	case errors.Is(s.helloError, os.ErrDeadlineExceeded):
-		kind, status = report.AbuseSlowHeaders, http.StatusRequestTimeout
+		s.proxy.host.Mishap(s.client.Addr(), report.AbuseSlowHeaders)
+		status = http.StatusRequestTimeout
 	case errors.Is(s.helloError, errHelloTooLarge):
-		kind, status = report.AbuseFailedHandshakes, http.StatusBadRequest
+		s.proxy.host.Abused(s.client.Addr(), report.AbuseFailedHandshakes)
+		status = http.StatusBadRequest
 	default:
 		return statusClientLeft
 	}
 	s.proxy.refused.Add(1)
-	s.proxy.host.Abused(s.client.Addr(), kind)
 	return status
 }
 
