@@ -94,7 +94,7 @@ func (p pairing) abandonedUploadNeverCompletes() {
 	body, writer := p.upload()
 	ended := make(chan struct{})
 	var ending error
-	response := p.begin(p.request(http.MethodPost, p.serve(func(w http.ResponseWriter, r *http.Request) {
+	response := p.begin(p.request(http.MethodPost, p.stream(func(w http.ResponseWriter, r *http.Request) {
 		sendNow(w, "ready")
 		_, ending = io.Copy(io.Discard, r.Body)
 		close(ended)
@@ -112,7 +112,7 @@ func (p pairing) abandonedUploadNeverCompletes() {
 func (p pairing) earlyReplyArrives() {
 	body, writer := p.upload()
 	go io.WriteString(writer, "part") //nolint:errcheck // The reply may come first.
-	p.want(p.request(http.MethodPost, p.serve(func(w http.ResponseWriter, _ *http.Request) {
+	p.want(p.request(http.MethodPost, p.stream(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Length", "6")
 		sendNow(w, "enough")
 	}), body), http.StatusOK, "enough")
@@ -171,7 +171,7 @@ func TestHTTP2StreamsFinishOnAnEngineThatIsReplaced(t *testing.T) {
 // holdStream opens an exchange that stays unfinished both ways until finish checks its end.
 func (p pairing) holdStream() (finish func()) {
 	body, writer := p.upload()
-	response := p.begin(p.request(http.MethodPost, p.serve(func(w http.ResponseWriter, r *http.Request) {
+	response := p.begin(p.request(http.MethodPost, p.stream(func(w http.ResponseWriter, r *http.Request) {
 		sendNow(w, "ready")
 		mirrorBody(w, r)
 	}), body))

@@ -60,7 +60,7 @@ func (p pairing) largeBodiesCross() {
 
 func (p pairing) bodiesFlowBothWaysAtOnce() {
 	body, writer := p.upload()
-	response := p.begin(p.request(http.MethodPost, p.serve(func(w http.ResponseWriter, r *http.Request) {
+	response := p.begin(p.request(http.MethodPost, p.stream(func(w http.ResponseWriter, r *http.Request) {
 		sendNow(w, "ready")
 		for word := make([]byte, 4); ; sendNow(w, strings.ToUpper(string(word))) {
 			if _, err := io.ReadFull(r.Body, word); err != nil {
@@ -134,24 +134,26 @@ func (p pairing) earlyHintsCross() {
 }
 
 // expecting is a request whose body waits for a 100, for longer than the test does.
-func (p pairing) expecting(handler http.HandlerFunc) (request *http.Request, continued *atomic.Bool) {
+func (p pairing) expecting(path string) (request *http.Request, continued *atomic.Bool) {
 	continued = new(atomic.Bool)
 	p.ctx = httptrace.WithClientTrace(p.ctx, &httptrace.ClientTrace{Got100Continue: func() { continued.Store(true) }})
-	request = p.request(http.MethodPut, p.serve(handler), strings.NewReader("some text"))
+	request = p.request(http.MethodPut, path, strings.NewReader("some text"))
 	request.Header.Set("Expect", "100-continue")
 	return request, continued
 }
 
 func (p pairing) expectationIsMet() {
-	request, continued := p.expecting(mirrorBody)
-	if p.want(request, http.StatusOK, "some text"); !continued.Load() {
-		p.t.Error("no 100 came")
+	for _, path := range []string{p.serve(mirrorBody), p.stream(mirrorBody)} {
+		request, continued := p.expecting(path)
+		if p.want(request, http.StatusOK, "some text"); !continued.Load() {
+			p.t.Errorf("no 100 came for %s", path)
+		}
 	}
 	p.wantServed()
 }
 
 func (p pairing) expectationIsRefused() {
-	request, continued := p.expecting(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) })
+	request, continued := p.expecting(p.stream(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) }))
 	if p.want(request, http.StatusForbidden, ""); continued.Load() {
 		p.t.Error("a 100 came, though the origin sent none")
 	}

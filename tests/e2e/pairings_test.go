@@ -77,7 +77,7 @@ func newCrossroads(t *testing.T, driver string) *crossroads {
 				return context.WithValue(t.Context(), originConnKey{}, conn)
 			},
 		})
-		routes += fmt.Sprintf("{host: %[1]s.test, proxy: over-%[1]s}, ", p.Name)
+		routes += fmt.Sprintf("{host: %[1]s.test, path: /streamed/, buffer: none, proxy: over-%[1]s}, {host: %[1]s.test, proxy: over-%[1]s}, ", p.Name)
 		upstreams += fmt.Sprintf("  over-%s: %s\n", p.Name, upstream)
 	}
 	c.Appliance = host.Install()
@@ -135,6 +135,13 @@ func (p pairing) another() pairing {
 func (p pairing) serve(handler http.HandlerFunc) (path string) {
 	p.paths++
 	path = fmt.Sprint("/", p.paths)
+	p.handlers.Handle(path, handler)
+	return path
+}
+
+// stream is serve on a route with buffer: none.
+func (p pairing) stream(handler http.HandlerFunc) (path string) {
+	path = "/streamed" + p.serve(handler)
 	p.handlers.Handle(path, handler)
 	return path
 }

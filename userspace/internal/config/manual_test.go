@@ -23,7 +23,7 @@ listeners:
   - address: ":80"
     timeouts: {<listeners.timeouts.header> <listeners.timeouts.idle>}
     routes:
-      - {<routes.max_body> <routes.compress> path: /a, proxy: app,
+      - {<routes.max_body> <routes.buffer> <routes.compress> path: /a, proxy: app,
          timeouts: {<routes.timeouts.connect> <routes.timeouts.response> <routes.timeouts.stall>},
          websocket: {<routes.websocket.max_message> <routes.websocket.messages>},
          limit: {<routes.limit.ban_after> name: c, requests: 1/s, ban: 1m}}

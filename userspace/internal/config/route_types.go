@@ -53,6 +53,7 @@ type Match struct {
 // Settings is what a route inherits from its groups.
 type Settings struct {
 	MaxBody         int64 // bytes; 0: no limit
+	Buffer          Buffering
 	Timeouts        RouteTimeouts
 	RequestHeaders  []HeaderEdit // in the order to apply them
 	ResponseHeaders []HeaderEdit

@@ -113,6 +113,7 @@ func (d *decoder) decodeSettings(s *section, own *scope) {
 	includedBefore := d.included
 	settings := &own.settings
 	read(s.get("max_body"), &settings.MaxBody, orNone(parseSize))
+	read(s.get("buffer"), &settings.Buffer, parseBuffering)
 	decodeRouteTimeouts(s.get("timeouts"), own.protocol, &settings.Timeouts)
 	decodeWebSocket(s.get("websocket"), &settings.WebSocket)
 	read(s.get("max_message"), &settings.MaxMessage, parseRPCSize)

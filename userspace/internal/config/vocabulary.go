@@ -17,7 +17,7 @@ var (
 		"respond": onlyHTTP, "redirect": onlyHTTP, "files": onlyHTTP, "hub": onlyHTTP, "connect": onlyHTTP,
 		"strip_prefix": onlyHTTP, "add_prefix": onlyHTTP, "max_body": onlyHTTP, "websocket": onlyHTTP,
 		"request_headers": onlyHTTP, "response_headers": onlyHTTP, "basic_auth": onlyHTTP, "forward_auth": onlyHTTP,
-		"errors": onlyHTTP, "compress": onlyHTTP,
+		"errors": onlyHTTP, "compress": onlyHTTP, "buffer": onlyHTTP,
 		"sni":         {ProtocolTCP},
 		"rpc_methods": {ProtocolRPC}, "max_message": {ProtocolRPC},
 	}

@@ -61,6 +61,8 @@ type Snapshot struct {
 	Loads *Descriptor
 	// ACMEFolder is nil unless the configuration names an issuer.
 	ACMEFolder *Descriptor
+	// Spool is the folder for large bodies. Nil leaves them where they went before.
+	Spool *Descriptor
 	// AccessLog is nil if the configuration has none.
 	AccessLog *Descriptor
 	// Rehearsal has the engine build all that the configuration needs, and serve none of it.
@@ -184,6 +186,9 @@ func (c *Command) descriptors() []*Descriptor {
 		}
 		if c.Snapshot.ACMEFolder != nil {
 			all = append(all, c.Snapshot.ACMEFolder)
+		}
+		if c.Snapshot.Spool != nil {
+			all = append(all, c.Snapshot.Spool)
 		}
 		if c.Snapshot.AccessLog != nil {
 			all = append(all, c.Snapshot.AccessLog)

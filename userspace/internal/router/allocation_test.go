@@ -61,3 +61,24 @@ func TestCompressingAndLoggingAllocateNothing(t *testing.T) {
 		expect(t, "compressed", w.status == http.StatusOK && len(w.body) < len(longText), true)
 	}
 }
+
+func TestASmallHeldBodyAllocatesNothing(t *testing.T) {
+	for _, mode := range []string{"auto", "all"} {
+		c := startEdge(t, "[{buffer: %s, proxy: %q}]", mode, rawOrigin(t, func(w *wire, _ int) {
+			room, end, reply := make([]byte, 4096), []byte("end"), []byte(okReply)
+			for readUntil(w, room, end) != nil {
+				_, _ = w.Write(reply)
+			}
+		})).dial()
+		room, end := make([]byte, 4096), []byte("\r\n\r\nok")
+		for _, text := range []string{"PUT / HTTP/1.1\r\nHost: a\r\nContent-Length: 3\r\n\r\nend", chunkedPost + "1\r\ne\r\n2\r\nnd\r\n0\r\n\r\n"} {
+			request := []byte(text)
+			expect(t, "allocations under "+mode+" for "+text, testing.AllocsPerRun(500, func() {
+				_, _ = c.Write(request)
+				if readUntil(c, room, end) == nil {
+					t.Fatal("no reply")
+				}
+			}), 0)
+		}
+	}
+}

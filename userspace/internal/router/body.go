@@ -1,20 +1,30 @@
 package router
 
 import (
-	"net/http"
+	"cmp"
+	"log/slog"
 
 	"github.com/cutwater/cutwater/protocols/message"
+	"github.com/cutwater/cutwater/userspace/internal/buffering"
 )
 
-var errBodyTooLarge = &message.Refusal{Status: http.StatusRequestEntityTooLarge, Reason: "the body is too large"}
+var errBodyTooLarge = buffering.ErrTooLarge
 
 // admitLength refuses a body that announces more than max_body, before any of it is read.
 func (x *exchange) admitLength() bool {
 	if x.route.MaxBody > 0 && x.request.Length > x.route.MaxBody {
-		x.fail(errBodyTooLarge.Status, errBodyTooLarge.Reason)
+		x.refuseLargeBody()
 		return false
 	}
 	return true
+}
+
+// refuseLargeBody tells the operator the way out, since the client cannot take it.
+func (x *exchange) refuseLargeBody() {
+	cmp.Or(x.router.host.Logger, slog.Default()).Warn(
+		"a request's body is too large; raise the route's max_body, or stream without a bound with buffer: none and max_body: none",
+		"route", x.route.Name, "client", x.client, "limit", cmp.Or(x.route.MaxBody, buffering.DefaultMaxBody))
+	x.fail(errBodyTooLarge.Status, errBodyTooLarge.Reason)
 }
 
 // boundedUpload returns the request's body, made to fail past max_body if it announced no length.

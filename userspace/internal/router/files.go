@@ -21,7 +21,7 @@ type static struct {
 func (c *compiler) files(source *config.Route) (action, error) {
 	a := static{folder: files.NewFolder(source.Files.Root, source.Files.Index)}
 	if name := source.Files.Otherwise; name != "" {
-		a.otherwise = c.proxy(name)
+		a.otherwise = c.proxy(name, source)
 	}
 	return a, nil
 }

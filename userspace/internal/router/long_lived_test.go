@@ -20,7 +20,7 @@ func nextStall(e *edge, requests <-chan *message.Request, head string, arrived f
 
 func TestGRPCAndEventStreamsMayBeSilentForLong(t *testing.T) {
 	reached, done := make(chan bool, 1), make(chan bool)
-	e := startEdge(t, `[{proxy: %q}]`, rawOrigin(t, func(w *wire, _ int) {
+	e := startEdge(t, `[{buffer: none, proxy: %q}]`, rawOrigin(t, func(w *wire, _ int) {
 		if r := w.request(); r.Method == http.MethodGet {
 			w.send("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\nContent-Type: " + r.Header.Get("Accept") + "\r\n\r\n")
 		} else {

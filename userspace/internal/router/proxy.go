@@ -6,16 +6,20 @@ import (
 	"net/http"
 
 	"github.com/cutwater/cutwater/protocols/message"
+	"github.com/cutwater/cutwater/userspace/internal/buffering"
+	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/upstream"
 )
 
 // proxy is the action that passes the request to an upstream, and its reply back.
 type proxy struct {
-	name     string
-	upstream *upstream.Group
+	name   string
+	origin upstream.Origin
 }
 
-func (c *compiler) proxy(name string) *proxy { return &proxy{name, c.upstreams[name]} }
+func (c *compiler) proxy(name string, source *config.Route) *proxy {
+	return &proxy{name, c.router.bodies.Wrap(c.upstreams[name], &source.Settings)}
+}
 
 func (a *proxy) serve(x *exchange) {
 	x.editPrefix()
@@ -37,7 +41,7 @@ func (a *proxy) forward(x *exchange) {
 	r.Body = x.screenTrailer(x.boundedUpload())
 	defer func() { r.Body = received }()
 
-	reply, err := a.upstream.RoundTrip(r, upstream.Call{
+	reply, err := a.origin.RoundTrip(r, upstream.Call{
 		CallOptions:    message.CallOptions{ResponseTimeout: timeouts.Response, Inform: x.writer},
 		Worker:         x.worker,
 		ConnectTimeout: timeouts.Connect,
@@ -59,7 +63,9 @@ func (a *proxy) forward(x *exchange) {
 
 // failRoundTrip answers a request that got no head from its upstream.
 func (x *exchange) failRoundTrip(err error) {
-	if refusal, ok := errors.AsType[*message.Refusal](err); ok {
+	if errors.Is(err, buffering.ErrTooLarge) {
+		x.refuseLargeBody()
+	} else if refusal, ok := errors.AsType[*message.Refusal](err); ok {
 		x.fail(refusal.Status, refusal.Reason)
 	} else if x.request.Err() != nil {
 		x.writer.Abort()

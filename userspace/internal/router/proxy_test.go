@@ -23,7 +23,7 @@ func readText(r io.Reader, size int) string {
 }
 
 func TestBodiesStreamBothWaysWithTrailers(t *testing.T) {
-	c := startEdge(t, "[{proxy: %q}]", rawOrigin(t, func(w *wire, _ int) {
+	c := startEdge(t, "[{buffer: none, proxy: %q}]", rawOrigin(t, func(w *wire, _ int) {
 		r := w.request()
 		w.send("HTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\nHTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n")
 		w.send("4\r\n" + readText(r.Body, 4) + "\r\n")

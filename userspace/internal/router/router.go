@@ -15,6 +15,7 @@ import (
 
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/internal/accesslog"
+	"github.com/cutwater/cutwater/userspace/internal/buffering"
 	"github.com/cutwater/cutwater/userspace/internal/hub"
 	"github.com/cutwater/cutwater/userspace/internal/limit"
 	"github.com/cutwater/cutwater/userspace/internal/upstream"
@@ -66,6 +67,7 @@ type Offence struct {
 type Router struct {
 	host     Host
 	pools    *upstream.Pools
+	bodies   *buffering.Store
 	buckets  func() *limit.Table // made when a configuration first has a limit
 	refusals limit.Refusals
 	hub      *hub.Hub
@@ -79,6 +81,7 @@ func New(host Host) *Router {
 	return &Router{
 		host:    host,
 		pools:   upstream.NewPools(host.Dial, cmp.Or(host.Logger, slog.Default())),
+		bodies:  buffering.NewStore(cmp.Or(host.Logger, slog.Default())),
 		buckets: sync.OnceValue(func() *limit.Table { return limit.NewTable(maxBuckets) }),
 		hub:     hub.New(maxAudiences),
 		started: time.Now(),
@@ -102,5 +105,11 @@ func (r *Router) Host() Host { return r.host }
 // Pools returns the upstreams' connections and state.
 func (r *Router) Pools() *upstream.Pools { return r.pools }
 
+// Bodies returns the store of held bodies.
+func (r *Router) Bodies() *buffering.Store { return r.bodies }
+
 // Close closes the upstream connections, the busy ones as they become idle.
-func (r *Router) Close() { r.pools.Close() }
+func (r *Router) Close() {
+	r.pools.Close()
+	r.bodies.Close()
+}

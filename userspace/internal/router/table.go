@@ -89,7 +89,7 @@ func (c *compiler) route(source *config.Route) (compiled *route, err error) {
 func (c *compiler) action(source *config.Route) (action, error) {
 	switch {
 	case source.Proxy != "":
-		return c.proxy(source.Proxy), nil
+		return c.proxy(source.Proxy, source), nil
 	case source.Respond != nil:
 		return respond{source.Respond.Status, []byte(source.Respond.Body)}, nil
 	case source.Redirect != nil:

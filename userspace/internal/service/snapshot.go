@@ -31,6 +31,9 @@ func (s *service) apply(snapshot *ipc.Snapshot) error {
 	if err != nil || snapshot.Rehearsal {
 		return err
 	}
+	if err := s.spoolTo(snapshot.Spool); err != nil {
+		return err
+	}
 	scraped, err := adoptMetricsSockets(snapshot)
 	if err != nil {
 		return err
@@ -92,6 +95,14 @@ func (s *service) startEngine(snapshot *ipc.Snapshot) (err error) {
 	s.tcp, s.rpc = tcpproxy.New(s.router), rpcproxy.New(s.router)
 	s.router.Pools().Drain(s.drained)
 	return nil
+}
+
+func (s *service) spoolTo(folder *ipc.Descriptor) error {
+	dir, err := folder.File()
+	if dir == nil {
+		return err
+	}
+	return s.router.Bodies().UseFolder(dir)
 }
 
 // adoptSockets adds a listener for each address of the snapshot. New listeners accept nothing yet.

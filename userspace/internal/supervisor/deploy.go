@@ -192,6 +192,8 @@ func (s *supervisor) configure(engine *engineProcess, d *deployment) error {
 	if err != nil {
 		return err
 	}
+	spool := s.openSpool()
+	defer spool.Close()
 	snapshot := &ipc.Snapshot{
 		Config:     d.config,
 		Secrets:    d.secrets,
@@ -199,6 +201,7 @@ func (s *supervisor) configure(engine *engineProcess, d *deployment) error {
 		TicketKeys: s.tickets,
 		Rehearsal:  s.options.rehearsing,
 		ACMEFolder: folder,
+		Spool:      ipc.Pass(spool),
 		AccessLog:  ipc.Pass(d.log),
 		Sockets:    map[config.Address][]*ipc.Descriptor{},
 	}

@@ -1,0 +1,216 @@
+package buffering
+
+import (
+	"cmp"
+	"errors"
+	"log/slog"
+	"net/netip"
+	"os"
+	"sync"
+
+	"github.com/cutwater/cutwater/protocols/message"
+)
+
+// diskStep is the unit in which files are charged, so the bounds on disk also bound descriptors.
+const diskStep = 1 << 20
+
+// A usage is bytes held, or a bound on them.
+type usage struct{ memory, disk int64 }
+
+// Past a bound on memory, bodies go to disk.
+var (
+	clientBounds = usage{memory: 32 << 20, disk: 2 * DefaultMaxBody}
+	totalBounds  = usage{memory: 128 << 20, disk: 8 * DefaultMaxBody}
+)
+
+var (
+	errClientFull = errors.New("this client's bodies fill its share of the disk")
+	errStoreFull  = errors.New("the bodies of all clients fill their share of the disk")
+	errDiskFull   = errors.New("the disk is nearly full")
+	errGaveWay    = errors.New("room ran out, and this client held the most")
+)
+
+// A Store is the memory and the disk that spools share. It outlives configurations.
+type Store struct {
+	logger           *slog.Logger
+	folder           folder
+	perClient, inAll usage
+
+	mu       sync.Mutex
+	total    usage
+	clients  map[netip.Prefix]usage // those that hold anything
+	arriving map[*claim]struct{}    // unfinished uploads that have a file: those that can give way
+}
+
+// NewStore returns an empty store. The caller must close it.
+func NewStore(logger *slog.Logger) *Store {
+	return &Store{
+		logger: logger, perClient: clientBounds, inAll: totalBounds,
+		clients: map[netip.Prefix]usage{}, arriving: map[*claim]struct{}{},
+	}
+}
+
+// UseFolder has later files made in dir, in place of the system's temporary folders. The caller still
+// owns dir.
+func (s *Store) UseFolder(dir *os.File) error { return s.folder.use(dir) }
+
+// Close lets go of the folder.
+func (s *Store) Close() { s.folder.replace(nil) }
+
+// sourceOf returns an IPv4 address or an IPv6 /64. Peers on Unix sockets share the zero prefix.
+func sourceOf(client netip.Addr) netip.Prefix {
+	source, _ := client.Prefix(min(client.BitLen(), 64)) // the length is in range
+	return source
+}
+
+// scaleFor returns the factor by which the bounds on disk grow for a route that allows large bodies.
+func scaleFor(maxBody int64) int64 { return min((maxBody-1)/DefaultMaxBody+1, 1<<20) }
+
+// A claim is one spool's part of the store.
+type claim struct {
+	store  *Store
+	client netip.Prefix
+	scale  int64
+	// spare is for what can do without. It stays within half of each bound, and so never crowds out an upload.
+	spare bool
+	// source is the upload to interrupt if the claim must give way.
+	source message.Body
+
+	memory  int64
+	granted int64 // of disk; unlike charged, only the spool's goroutine uses it
+
+	// The store's lock guards these.
+	charged int64
+	gaveWay bool
+}
+
+// over reports whether an amount is past a bound.
+func (c *claim) over(amount, bound int64) bool {
+	if c.spare {
+		bound /= 2
+	}
+	return amount > bound
+}
+
+// overShare is over for a client's bound. A peer without an address may speak for any number of clients.
+func (c *claim) overShare(amount, bound int64) bool {
+	return c.client.IsValid() && c.over(amount, bound)
+}
+
+func (c *claim) takeMemory(size int64) bool {
+	s := c.store
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if c.over(s.total.memory+size, s.inAll.memory) || c.overShare(s.clients[c.client].memory+size, s.perClient.memory) {
+		return false
+	}
+	c.memory += size
+	s.charge(c.client, usage{memory: size})
+	return true
+}
+
+func (c *claim) returnMemory() {
+	if c.memory == 0 {
+		return
+	}
+	c.store.mu.Lock()
+	defer c.store.mu.Unlock()
+	c.store.charge(c.client, usage{memory: -c.memory})
+	c.memory = 0
+}
+
+// takeDisk lets the file grow to size, on a disk of which free bytes may still be used.
+func (c *claim) takeDisk(size, free int64) error {
+	s := c.store
+	more := (size+diskStep-1)/diskStep*diskStep - c.granted
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	held := s.clients[c.client].disk + more
+	switch {
+	case c.gaveWay:
+		return errGaveWay
+	case c.overShare(held, s.perClient.disk*c.scale):
+		return errClientFull
+	}
+	for usable := s.total.disk + free; ; {
+		var shortage error
+		switch wanted := s.total.disk + more; {
+		case c.over(wanted, s.inAll.disk*c.scale):
+			shortage = errStoreFull
+		case c.over(wanted, usable):
+			shortage = errDiskFull
+		default:
+			c.grant(more)
+			return nil
+		}
+		if c.spare || !s.displace(held) {
+			return shortage
+		}
+	}
+}
+
+// grant needs the lock.
+func (c *claim) grant(size int64) {
+	c.granted += size
+	c.charged += size
+	c.store.charge(c.client, usage{disk: size})
+	if !c.spare {
+		c.store.arriving[c] = struct{}{}
+	}
+}
+
+// settle says that the upload has ended, and reports whether it has kept its place.
+func (c *claim) settle() bool {
+	if c.granted == 0 {
+		return true
+	}
+	c.store.mu.Lock()
+	defer c.store.mu.Unlock()
+	delete(c.store.arriving, c)
+	return !c.gaveWay
+}
+
+func (c *claim) returnDisk() {
+	c.store.mu.Lock()
+	defer c.store.mu.Unlock()
+	c.store.charge(c.client, usage{disk: -c.charged})
+	c.granted, c.charged = 0, 0
+}
+
+// refuse logs why a body cannot be held, and returns what its client is told.
+func (c *claim) refuse(cause error) error {
+	c.store.logger.Warn("cannot hold a request's body; a route with buffer: none needs no room", "client", c.client, "error", cause)
+	return errNotHeld
+}
+
+// displace ends the largest unfinished upload of the client that holds the most, if that client holds
+// more than held. Its room counts as free at once. The caller has the lock.
+func (s *Store) displace(held int64) bool {
+	var victim *claim
+	for c := range s.arriving {
+		theirs := s.clients[c.client].disk
+		if theirs > held && (victim == nil || cmp.Or(cmp.Compare(theirs, s.clients[victim.client].disk), cmp.Compare(c.charged, victim.charged)) > 0) {
+			victim = c
+		}
+	}
+	if victim == nil {
+		return false
+	}
+	delete(s.arriving, victim)
+	s.charge(victim.client, usage{disk: -victim.charged})
+	victim.charged, victim.gaveWay = 0, true
+	victim.source.Interrupt()
+	return true
+}
+
+// charge needs the lock.
+func (s *Store) charge(client netip.Prefix, change usage) {
+	s.total = s.total.plus(change)
+	if held := s.clients[client].plus(change); held == (usage{}) {
+		delete(s.clients, client)
+	} else {
+		s.clients[client] = held
+	}
+}
+
+func (u usage) plus(v usage) usage { return usage{u.memory + v.memory, u.disk + v.disk} }
