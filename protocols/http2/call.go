@@ -180,14 +180,14 @@ func (k *call) receiveHead(block *section) *message.Refusal {
 	}
 	switch k.expected = k.head.Length; {
 	case k.head.Status == http.StatusNoContent:
-		k.expected, k.head.Length = 0, 0
+		k.expected, k.head.Length, k.bodiless = 0, 0, true
 	case k.isHead, k.head.Status == http.StatusNotModified:
-		k.expected = 0
+		k.expected, k.bodiless = 0, true
 	}
 	if block.last && k.expected > 0 {
 		return errWrongLength
 	}
-	k.headed = true
+	k.headed, k.isReply = true, true
 	k.permit(k.head.Status < http.StatusMultipleChoices) // a server that accepts without a 100 still wants the body
 	if block.last {
 		k.endReceiving()

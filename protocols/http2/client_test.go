@@ -36,7 +36,7 @@ func TestAFailureSaysWhetherTheServerMayHaveActed(t *testing.T) {
 		"gone away": {func(s *raw) { _ = s.WriteGoAway(0, http2.ErrCodeNo, nil) }, message.ErrNotSent},
 		"closed":    {func(s *raw) { _ = s.WriteGoAway(1, http2.ErrCodeNo, nil); s.conn.Close() }, message.ErrNoReply},
 		"reset":     {func(s *raw) { _ = s.WriteRSTStream(1, http2.ErrCodeInternal) }, nil},
-		"malformed": {func(s *raw) { s.head(1, true, ":status", "200", "connection", "close") }, nil},
+		"malformed": {func(s *raw) { s.head(1, true, ":status", "200", "a", "b\r\nc: d") }, nil},
 		"cut":       {func(s *raw) { s.head(1, false, ":status", "200"); _ = s.WriteRSTStream(1, http2.ErrCodeNo) }, nil},
 		"short": {func(s *raw) {
 			s.head(1, false, ":status", "200", "content-length", "2")

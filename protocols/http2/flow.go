@@ -39,6 +39,8 @@ type flowState struct {
 	inflow    inflow
 	expected  int64 // what is left of the declared length, or message.UnknownLength
 	headed    bool  // the final head has arrived
+	isReply   bool  // its trailer may be mended
+	bodiless  bool  // it is a reply that can have no body, so data is discarded
 	received  bool  // END_STREAM has arrived
 	holdsLast bool  // a body of declared length is not handed over whole before END_STREAM
 	readErr   error // follows the chunks; once it is set, data is discarded

@@ -29,6 +29,9 @@ func (c *conn) onData(header http2.FrameHeader, data []byte) error {
 		c.credit(&c.inflow, 0, size)
 		return c.side.onStrayData(id)
 	}
+	if f.bodiless {
+		data = nil
+	}
 	if code, fault := f.admit(size, len(data), last); fault != nil {
 		c.credit(&c.inflow, 0, size)
 		return c.reject(f, code, fault)
@@ -59,7 +62,7 @@ func (c *conn) onBlock(id uint32, block *section) error {
 	case f.expected > 0:
 		return c.reject(f, http2.ErrCodeProtocol, errWrongLength)
 	}
-	if fault := block.parseTrailer(&f.trailer); fault != nil && fault.Status == http.StatusBadRequest {
+	if fault := block.parseTrailer(&f.trailer, f.isReply); fault != nil && fault.Status == http.StatusBadRequest {
 		return c.reject(f, http2.ErrCodeProtocol, fault)
 	} else if fault != nil {
 		f.stopReading(fault)

@@ -243,18 +243,22 @@ func (s *section) parseResponse(r *message.Response) *message.Refusal {
 	if status < http.StatusContinue || status == http.StatusSwitchingProtocols {
 		return errPseudoHeader
 	}
-	c, fault := s.parseFields(&r.Header, maxReplyFields)
+	c, fault := s.parseReplyFields(&r.Header, maxReplyFields)
 	r.Status, r.Length = int(status), c.length
 	return fault
 }
 
 // parseTrailer drops the fields that would steer the protocol, since they have no say this late.
-func (s *section) parseTrailer(trailer *message.Header) *message.Refusal {
+func (s *section) parseTrailer(trailer *message.Header, isReply bool) *message.Refusal {
 	if len(s.pseudo) > 0 {
 		return errPseudoHeader
 	}
 	if s.fault != nil {
 		return s.fault
+	}
+	if isReply {
+		_, fault := s.parseReplyFields(trailer, maxRequestFields)
+		return fault
 	}
 	_, fault := s.parseFields(trailer, maxRequestFields)
 	return fault

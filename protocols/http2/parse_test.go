@@ -96,7 +96,7 @@ func FuzzServer(f *testing.F) {
 func FuzzClient(f *testing.F) {
 	var seed bytes.Buffer
 	server := &raw{Framer: http2.NewFramer(&seed, nil)}
-	server.head(1, false, ":status", "103", "link", "</a>")
+	server.head(1, false, ":status", "103", "Link", " </a>", "connection", "a", "content-length", "0, 0")
 	server.head(1, false, ":status", "200", "content-length", "2")
 	_ = server.WriteDataPadded(1, false, []byte("ab"), []byte{0})
 	server.head(1, true, "sum", "1")
