@@ -28,16 +28,23 @@ type chunkParser struct {
 	next    chunkPart
 	excess  int64
 	scanner scanner
+	lenient bool // the body is a reply's
+	mended  bool // something passed only for that reason
 }
 
 // advance consumes framing from what in has already, and returns the size of the next chunk. It
 // returns zero when it needs more bytes or the body is over.
 func (p *chunkParser) advance(in *input, trailer *message.Header) (size int64, fault *message.Refusal) {
 	if p.next == dataEnding {
-		if len(in.unread) < len(crlf) {
+		switch {
+		case bytes.HasPrefix(in.unread, []byte(crlf)):
+			in.take(len(crlf))
+		case p.lenient && bytes.HasPrefix(in.unread, []byte("\n")):
+			in.take(1)
+			p.mended = true
+		case len(in.unread) < len(crlf):
 			return 0, nil
-		}
-		if string(in.take(len(crlf))) != crlf {
+		default:
 			return 0, errChunk
 		}
 		p.next = sizeLine
@@ -53,7 +60,7 @@ func (p *chunkParser) advance(in *input, trailer *message.Header) (size int64, f
 			return 0, fault
 		}
 		p.next = nothingMore
-		return 0, parseTrailer(in.take(n), trailer)
+		return 0, p.readTrailer(in.take(n), trailer)
 	}
 	return size, nil
 }
@@ -65,26 +72,51 @@ func (p *chunkParser) readSize(in *input) (int64, *message.Refusal) {
 		return 0, errChunkExtensions
 	case end < 0:
 		return 0, nil
-	case end == 0 || in.unread[end-1] != '\r':
+	}
+	line := in.take(end + 1)
+	text, crEnded := bytes.CutSuffix(line, []byte(crlf))
+	size, digits, ok := parseSize(text)
+	if !ok && p.lenient {
+		size, digits, ok = parseSize(mendSize(line))
+		p.mended = true
+	}
+	switch {
+	case !crEnded && !p.lenient:
 		return 0, errLineEnding
-	}
-	line := in.take(end + 1)[:end-1]
-	digits := grammar.TokenLength(line)
-	if digits > 16 || !validExtensions(line[digits:]) {
+	case !ok:
 		return 0, errChunk
 	}
-	size, err := strconv.ParseUint(string(line[:digits]), 16, 62)
-	if err != nil {
-		return 0, errChunk
-	}
-	if p.excess = max(0, p.excess+int64(len(line)-digits)-int64(size)); p.excess > maxExtensionExcess {
+	if p.excess = max(0, p.excess+int64(len(text)-digits)-size); p.excess > maxExtensionExcess {
 		return 0, errChunkExtensions
 	}
 	p.next = dataEnding
 	if size == 0 {
-		p.next, p.scanner = trailerSection, scanner{inFields: true, fieldsLeft: maxRequestFields}
+		p.next, p.scanner = trailerSection, scanner{inFields: true, fieldsLeft: maxRequestFields, lenient: p.lenient}
 	}
-	return int64(size), nil
+	return size, nil
+}
+
+// parseSize reads a size line without its ending.
+func parseSize(text []byte) (size int64, digits int, ok bool) {
+	digits = grammar.TokenLength(text)
+	if digits > 16 || !validExtensions(text[digits:]) {
+		return 0, 0, false
+	}
+	number, err := strconv.ParseUint(string(text[:digits]), 16, 62)
+	return int64(number), digits, err == nil
+}
+
+func (p *chunkParser) readTrailer(text []byte, trailer *message.Header) *message.Refusal {
+	fault := parseTrailer(text, trailer)
+	p.mended = p.mended || p.scanner.bare || fault != nil
+	if fault == nil || !p.lenient {
+		return fault
+	}
+	if text, fault = mendFields(text, false); fault != nil {
+		return fault
+	}
+	trailer.Reset()
+	return parseTrailer(text, trailer)
 }
 
 // validExtensions checks any number of ";name" and ";name=value", with spaces around the signs.

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/cutwater/cutwater/internal/stream"
+	"github.com/cutwater/cutwater/protocols/internal/grammar"
 	"github.com/cutwater/cutwater/protocols/message"
 )
 
@@ -21,6 +22,7 @@ const maxInformational = 100
 var (
 	errUnusable      = fmt.Errorf("%w: the connection is busy or closed", message.ErrNotSent)
 	errUnaskedSwitch = errors.New("the server switched protocols unasked")
+	errEarlySwitch   = errors.New("the server switched protocols without taking the request's body")
 	errEndlessInform = errors.New("the server sent more than 100 informational replies")
 )
 
@@ -36,6 +38,7 @@ type ClientConn struct {
 	busy    atomic.Bool
 	spoiled atomic.Bool
 
+	doubtful  bool          // a reply broke the rules, so the next one's start is not certain
 	keepAlive time.Duration // negative until a reply gives it
 }
 
@@ -110,7 +113,8 @@ func (c *ClientConn) receive(options message.CallOptions) error {
 			c.reply.head = responses.Get().(*message.Response)
 		}
 		head := c.reply.head
-		terms, fault := parseResponse(text, head)
+		terms, fault := parseResponse(text, c.out.request.Method, head)
+		c.doubtful = c.doubtful || terms.doubtful
 		switch {
 		case fault != nil:
 			return malformed(fault)
@@ -130,11 +134,15 @@ func (c *ClientConn) receive(options message.CallOptions) error {
 }
 
 func (c *ClientConn) readHead(first bool) ([]byte, error) {
-	s := scanner{fieldsLeft: maxReplyFields}
-	for {
+	s := scanner{fieldsLeft: maxReplyFields, lenient: true}
+	for skipped := 0; ; {
+		if count := c.in.skipEmptyLines(maxEmptyLines - skipped); count > 0 {
+			skipped, s.seen = skipped+count, 0
+		}
 		if size, fault := s.scan(c.in.unread); fault != nil {
 			return nil, malformed(fault)
 		} else if size > 0 {
+			c.doubtful = c.doubtful || s.bare || skipped > 0
 			return c.in.take(size), nil
 		}
 		if err := c.in.fill(replyReadSize); err != nil {
@@ -166,19 +174,26 @@ func (c *ClientConn) accept(terms replyTerms) error {
 		c.keepAlive = terms.keepAlive
 	}
 	c.reply.switched = switches(r.Method, head.Status)
+	if head.Status == http.StatusSwitchingProtocols && len(head.Upgrade) == 0 && grammar.TokenLength(r.Upgrade) == len(r.Upgrade) {
+		head.Upgrade = r.Upgrade // the only protocol that it can mean
+	}
 	switch {
-	case head.Status == http.StatusSwitchingProtocols && (len(r.Upgrade) == 0 || len(head.Upgrade) == 0 || c.upload != nil):
+	case head.Status == http.StatusSwitchingProtocols && (len(r.Upgrade) == 0 || len(head.Upgrade) == 0):
 		return errUnaskedSwitch
 	case c.reply.switched, head.Status == http.StatusNoContent:
-		// A server that announces a body here may send it, and it would be read as the next reply.
-		persists = persists && !c.reply.switched && length <= 0 && frame != byChunks
+		persists = persists && !c.reply.switched
 		frame, length, head.Length = byLength, 0, 0
 	case r.Method == http.MethodHead, head.Status == http.StatusNotModified:
 		frame, length = byLength, 0
 	}
 	c.reply.persists = persists && frame != byClose
 	c.upload.answered(head.Status)
+	// The new protocol starts after the request's body, even if the server answers before reading it.
+	if c.reply.switched && !c.upload.wait() {
+		return errEarlySwitch
+	}
 	c.reply.start(&c.reply, &c.in, r, frame, length)
+	c.reply.chunks.lenient = true
 	return nil
 }
 
@@ -232,7 +247,7 @@ func (r *reply) Close() error {
 		return nil
 	}
 	c := r.conn
-	whole, last := r.ended(), !r.persists || len(r.in.unread) > 0
+	whole, last := r.ended(), !r.persists || c.doubtful || r.chunks.mended || len(r.in.unread) > 0
 	if !whole {
 		c.abort()
 	} else if last {

@@ -100,7 +100,7 @@ func TestBadRepliesFailWithoutBlamingTheClient(t *testing.T) {
 	const ok = "HTTP/1.1 200 OK\r\n"
 	for _, text := range []string{
 		"", ok, "SSH-2.0\r\n\r\n", "HTTP/1.1 101 Go\r\nUpgrade: x\r\n\r\n", ok + "Content-Length: 2\r\n\r\na",
-		ok + "Content-Length: 5\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n", ok + "Transfer-Encoding: chunked\r\n\r\nz\r\n",
+		ok + "Content-Length: 1\r\nContent-Length: 2\r\n\r\nab", ok + "Transfer-Encoding: chunked\r\n\r\nz\r\n",
 	} {
 		client := scripted(t, func(c *net.TCPConn) { _, _ = io.WriteString(c, text); c.Close() })
 		reply, err := client.RoundTrip(newGet(), message.CallOptions{})

@@ -1,11 +1,14 @@
 // Package http1 is an HTTP/1.1 server and client connection that allocate nothing for a keep-alive
 // request.
 //
-// Framing follows RFC 9112 strictly. A message that two parsers could read differently is refused:
-// a length beside chunks, a repeated or odd length, any coding but chunked, a folded line, a space
-// before a colon, and a CR or an LF on its own. A request line may have 8 KiB (414), and a request's
+// Requests follow RFC 9112 strictly. One that two parsers could read differently is refused: a length
+// beside chunks, a repeated or odd length, any coding but chunked, a folded line, a space before a
+// colon, a CR on its own, and a head whose lines do not end alike.
+// A request line may have 8 KiB (414), and a request's
 // header 100 fields in 64 KiB (431); trailers have the same limits. After a refusal the server stops
 // sending and discards input for up to two seconds, so that the client gets to read the answer.
+//
+// A reply that breaks those rules but has one reading is mended, and is the last on its connection.
 //
 // Handlers see end-to-end fields only. On the way out, a field that would split the message, or that
 // belongs to the protocol, is left out.

@@ -1,7 +1,6 @@
 package http1
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -79,7 +78,8 @@ func (x *exchange) run() (again bool, err error) {
 }
 
 func (x *exchange) readRequest() error {
-	head, err := x.readHead()
+	s := scanner{fieldsLeft: maxRequestFields}
+	head, err := x.readHead(&s)
 	if err != nil {
 		return err
 	}
@@ -87,6 +87,8 @@ func (x *exchange) readRequest() error {
 	var fault *message.Refusal
 	x.persists, fault = parseRequest(head, r)
 	x.method = r.Method
+	// A proxy before this one may not take LF for a line's end, and so see other requests than we do.
+	x.persists = x.persists && !s.bare
 	if fault != nil {
 		return fault
 	}
@@ -108,17 +110,13 @@ func (x *exchange) readRequest() error {
 }
 
 // readHead returns io.EOF if no request began.
-func (x *exchange) readHead() ([]byte, error) {
+func (x *exchange) readHead(s *scanner) ([]byte, error) {
 	in := &x.conn.in
-	s := scanner{fieldsLeft: maxRequestFields}
-	skipped, timed := false, false
+	skipped, timed := 0, false
 	for {
 		// Old clients send an empty line after a body.
-		if !skipped && bytes.HasPrefix(in.unread, []byte(crlf)) {
-			in.take(len(crlf))
-			skipped = true
-		}
-		begun := len(in.unread) > 0 && (skipped || string(in.unread) != "\r")
+		skipped += in.skipEmptyLines(maxEmptyLines - skipped)
+		begun := in.begun()
 		if begun {
 			// Another protocol may never send a line's end.
 			if in.unread[0] == tlsHandshakeRecord {

@@ -18,7 +18,7 @@ var (
 	errTarget          = refusal(http.StatusBadRequest, "the request target is malformed")
 	errHost            = refusal(http.StatusBadRequest, "the Host field is missing, repeated or malformed")
 	errField           = refusal(http.StatusBadRequest, "a field is malformed")
-	errConnection      = refusal(http.StatusBadRequest, "the Connection field is malformed or too long")
+	errConnection      = refusal(http.StatusBadRequest, "the Connection field is too long")
 	errLength          = refusal(http.StatusBadRequest, "the Content-Length field is repeated or malformed")
 	errFraming         = refusal(http.StatusBadRequest, "the end of the body is ambiguous")
 	errCoding          = refusal(http.StatusNotImplemented, "only the chunked transfer coding is supported")
@@ -48,6 +48,7 @@ var (
 	errHeadWritten = errors.New("the final head has been written already")
 	errEnded       = errors.New("the response has ended")
 	errStatus      = errors.New("the status is not from 100 to 999, or is a 101 without Takeover")
+	errBodyUnread  = errors.New("the new protocol starts after the request's body, which has not been read")
 	errNoSwitch    = errors.New("only a 101 to an upgrade or a 2xx to CONNECT can be taken over")
 )
 

@@ -15,6 +15,7 @@ const (
 	maxRequestFields     = 100
 	maxReplyFields       = 500
 	maxConnectionOptions = 32
+	maxEmptyLines        = 8 // before the first line
 )
 
 const crlf = "\r\n"
@@ -23,6 +24,8 @@ const crlf = "\r\n"
 // anything is copied. It looks at each byte once, and its verdict does not depend on the pieces.
 type scanner struct {
 	fieldsLeft int
+	lenient    bool // the lines need not end alike
+	bare       bool // a line has ended with LF alone
 	inFields   bool // the first line is over, or there is none
 	fields     int  // where the fields start
 	line       int  // where the current line starts
@@ -44,11 +47,21 @@ func (s *scanner) scan(data []byte) (int, *message.Refusal) {
 			return 0, errHeaderTooLarge
 		case end == len(data):
 			return 0, nil
-		case end == s.line || data[end-1] != '\r':
-			return 0, errLineEnding
+		}
+		last := end // where the line's text ends
+		if end > s.line && data[end-1] == '\r' {
+			last--
+		}
+		if bare := last == end; bare != s.bare {
+			if s.inFields && !s.lenient {
+				return 0, errLineEnding
+			}
+			s.bare = true
+		}
+		switch {
 		case !s.inFields:
 			s.inFields, s.fields = true, end+1
-		case end == s.line+1:
+		case last == s.line:
 			return end + 1, nil
 		case s.fieldsLeft == 0:
 			return 0, errTooManyFields
@@ -62,7 +75,11 @@ func (s *scanner) scan(data []byte) (int, *message.Refusal) {
 // cutLine takes the first line off text that a scanner has passed.
 func cutLine(text []byte) (line, rest []byte) {
 	end := bytes.IndexByte(text, '\n')
-	return text[: end-1 : end-1], text[end+1:]
+	line, rest = text[:end:end], text[end+1:]
+	if end > 0 && line[end-1] == '\r' {
+		return line[: end-1 : end-1], rest
+	}
+	return line, rest
 }
 
 func parseVersion(text []byte) (message.Version, *message.Refusal) {
@@ -154,8 +171,12 @@ func (c *controls) note(name grammar.Name, value []byte) *message.Refusal {
 			c.trailers = grammar.Is(item, "trailers")
 		}
 	case grammar.Expect:
-		c.continues = grammar.Is(value, "100-continue")
-		c.expectsOther = c.expectsOther || !c.continues && len(value) > 0
+		for len(value) > 0 {
+			var item []byte
+			item, value = grammar.CutItem(value)
+			known := grammar.Is(item, "100-continue")
+			c.continues, c.expectsOther = c.continues || known, c.expectsOther || !known && len(item) > 0
+		}
 	}
 	return nil
 }
@@ -166,7 +187,7 @@ func (c *controls) noteOptions(list []byte) *message.Refusal {
 		option, list = grammar.CutItem(list)
 		c.options++
 		switch {
-		case c.options > maxConnectionOptions || grammar.TokenLength(option) != len(option):
+		case c.options > maxConnectionOptions:
 			return errConnection
 		case grammar.Is(option, "keep-alive"):
 			c.keepAlive = true
@@ -174,6 +195,8 @@ func (c *controls) noteOptions(list []byte) *message.Refusal {
 			c.close = true
 		case grammar.Is(option, "upgrade"):
 			c.upgrading = true
+		case grammar.TokenLength(option) != len(option):
+			c.close = true // it can name no field, but may have meant this
 		default:
 			c.namesFields = true
 		}

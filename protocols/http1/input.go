@@ -63,6 +63,21 @@ func (in *input) take(n int) []byte {
 	return taken
 }
 
+// skipEmptyLines takes up to limit of them off the front, and returns how many it took.
+func (in *input) skipEmptyLines(limit int) (count int) {
+	for ; count < limit && len(in.unread) > 0 && in.unread[0] <= '\r'; count++ {
+		rest, empty := bytes.CutPrefix(bytes.TrimPrefix(in.unread, []byte("\r")), []byte("\n"))
+		if !empty {
+			break
+		}
+		in.unread = rest
+	}
+	return count
+}
+
+// begun reports whether what skipEmptyLines has left is more than the start of another.
+func (in *input) begun() bool { return len(in.unread) > 0 && string(in.unread) != "\r" }
+
 // discard skips n bytes under the read deadline.
 func (in *input) discard(n int64) error {
 	for {

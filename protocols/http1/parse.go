@@ -2,9 +2,8 @@ package http1
 
 import (
 	"bytes"
-	"math"
 	"net/http"
-	"time"
+	"slices"
 
 	"github.com/cutwater/cutwater/protocols/internal/grammar"
 	"github.com/cutwater/cutwater/protocols/message"
@@ -26,7 +25,7 @@ func parseRequest(head []byte, r *message.Request) (persists bool, fault *messag
 	if fault = c.checkHost(r.Version); fault != nil {
 		return false, fault
 	}
-	if r.Method == http.MethodConnect && (c.hasLength || c.chunked) {
+	if r.Method == http.MethodConnect && (c.length > 0 || c.chunked) {
 		return false, errFraming
 	}
 	if r.Host == nil {
@@ -39,8 +38,8 @@ func parseRequest(head []byte, r *message.Request) (persists bool, fault *messag
 		if c.expectsOther {
 			return false, errExpectation
 		}
-		// With a body it would be unclear where the new protocol starts, so the offer is ignored.
-		if c.upgrading && r.Length == 0 && len(c.upgrade) > 0 {
+		// Servers do not look for a body in a GET, and would take it for the start of the new protocol.
+		if c.upgrading && len(c.upgrade) > 0 && (r.Length == 0 || r.Method != http.MethodGet) {
 			r.Upgrade = c.upgrade
 		}
 		r.AcceptsTrailers, r.ExpectsContinue = c.trailers, c.continues && r.Length != 0
@@ -52,10 +51,22 @@ func (c *controls) checkHost(version message.Version) *message.Refusal {
 	if c.hosts == 0 && version == message.HTTP10 {
 		return nil
 	}
+	if len(c.host) > 0 && c.host[0] == '[' {
+		c.host = withoutZone(c.host)
+	}
 	if _, ok := grammar.Authority(c.host); !ok || c.hosts > 1 {
 		return errHost
 	}
 	return nil
+}
+
+// withoutZone drops the zone of an IPv6 address, which means something only on the client's machine.
+func withoutZone(host []byte) []byte {
+	start, end := bytes.IndexByte(host, '%'), bytes.IndexByte(host, ']')
+	if start < 0 || end < start || !grammar.IsToken(host[start:end]) {
+		return host
+	}
+	return slices.Concat(host[:start], host[end:])
 }
 
 func parseRequestLine(line []byte, r *message.Request) (fault *message.Refusal) {
@@ -103,67 +114,6 @@ func resolveAbsolute(r *message.Request) bool {
 	}
 	_, ok := grammar.Authority(r.Host)
 	return ok && (grammar.Is(scheme, "http") || grammar.Is(scheme, "https"))
-}
-
-// replyTerms is what a reply's head says of its connection.
-type replyTerms struct {
-	frame     framing // as the fields give it; the caller knows whether there is a body at all
-	persists  bool
-	keepAlive time.Duration // negative if it was not given
-}
-
-// parseResponse fills r from a head that a scanner has passed. It copies the head.
-func parseResponse(head []byte, r *message.Response) (terms replyTerms, fault *message.Refusal) {
-	line, fields := cutLine(r.Header.Keep(head))
-	version, fault := parseStatusLine(line, r)
-	if fault != nil {
-		return terms, fault
-	}
-	var c controls
-	if fault = c.parseFields(fields, &r.Header); fault != nil {
-		return terms, fault
-	}
-	if fault = c.checkFraming(version); fault != nil {
-		return terms, fault
-	}
-	if r.Status == http.StatusSwitchingProtocols || r.Status == http.StatusUpgradeRequired {
-		r.Upgrade = c.upgrade
-	}
-	switch {
-	case c.hasLength:
-		terms.frame, r.Length = byLength, c.length
-	case c.chunked:
-		terms.frame, r.Length = byChunks, message.UnknownLength
-	default:
-		terms.frame, r.Length = byClose, message.UnknownLength
-	}
-	terms.persists, terms.keepAlive = c.persists(version), parseKeepAlive(c.keepAliveHint)
-	return terms, nil
-}
-
-// parseKeepAlive returns the timeout among the parameters of a Keep-Alive field, or -1.
-func parseKeepAlive(list []byte) time.Duration {
-	for len(list) > 0 {
-		var parameter []byte
-		parameter, list = grammar.CutItem(list)
-		name, value, _ := bytes.Cut(parameter, []byte{'='})
-		seconds, ok := grammar.Number(bytes.Trim(value, " \t\""))
-		if ok && grammar.Is(grammar.Trim(name), "timeout") {
-			return time.Duration(min(seconds, math.MaxInt32)) * time.Second
-		}
-	}
-	return -1
-}
-
-func parseStatusLine(line []byte, r *message.Response) (message.Version, *message.Refusal) {
-	versionText, rest, _ := bytes.Cut(line, []byte{' '})
-	code, reason, _ := bytes.Cut(rest, []byte{' '})
-	status, _ := grammar.Number(code)
-	if len(code) != 3 || status < 100 || !grammar.IsValue(reason) {
-		return 0, errFirstLine
-	}
-	r.Status, r.Reason = int(status), reason
-	return parseVersion(versionText)
 }
 
 // parseTrailer copies a trailer that a scanner has passed. Fields that would steer the protocol have

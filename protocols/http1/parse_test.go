@@ -67,6 +67,11 @@ func readAsResponse(conn net.Conn) reading {
 		return reading{failure: err.Error()}
 	}
 	defer reply.Close()
+	for _, field := range reply.Head().Header.Fields {
+		if bytes.ContainsAny(field.Name, " :\r\n\x00") || bytes.ContainsAny(field.Value, "\r\n\x00") || field.Is("Content-Length") {
+			panic(fmt.Sprintf("the field %q could split a head", field))
+		}
+	}
 	return reading{start: fmt.Sprint(reply.Head().Status), fields: fmt.Sprintf("%q", reply.Head().Header.Fields)}.withBody(reply)
 }
 
@@ -96,6 +101,7 @@ func checkRequest(t failer, text string, piece int) {
 
 func FuzzRequest(f *testing.F) {
 	f.Add(post+"Content-Length: 2\r\nConnection: a\r\nA: b\r\n\r\nhi", uint8(0))
+	f.Add("\nPOST / HTTP/1.1\nHost: [::1%25a]\nContent-Length: 2\n\nhi", uint8(0))
 	for request := range refusedRequests {
 		f.Add(request[:min(len(request), 200)], uint8(0))
 	}
@@ -109,6 +115,7 @@ func FuzzChunks(f *testing.F) {
 
 func FuzzResponse(f *testing.F) {
 	f.Add("HTTP/1.1 103 Hints\r\n\r\nHTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n0\r\n\r\n", uint8(0))
+	f.Add("\nHTTP/1.0  200\nA : b\n c\nContent-Length: 1, 1\nTransfer-Encoding: chunked\n\n01 ;\na\n0\nd\n\n", uint8(0))
 	f.Fuzz(func(t *testing.T, text string, piece uint8) { readSplit(t, readAsResponse, text, int(piece)+1) })
 }
 

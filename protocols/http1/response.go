@@ -193,6 +193,8 @@ func (x *exchange) Takeover(head *message.Response) (net.Conn, error) {
 		return nil, cmp.Or(x.err, errHeadWritten)
 	case !switches(x.method, head.Status), head.Status == http.StatusSwitchingProtocols && !x.upgrading:
 		return nil, errNoSwitch
+	case !x.body.ended():
+		return nil, errBodyUnread
 	}
 	b := x.appendHead(head)
 	x.out.held.B = append(b, crlf...)

@@ -2,6 +2,7 @@ package http1
 
 import (
 	"bufio"
+	"errors"
 	"io"
 	"net"
 	"net/http"
@@ -37,6 +38,7 @@ func TestConnectOpensATunnelOnBothSides(t *testing.T) {
 		echoAtTheEnd(must(w.Takeover(&message.Response{Status: http.StatusOK})))
 	})
 	crossTunnel(t, address, connect, "200")
+	crossTunnel(t, address, strings.TrimSuffix(connect, crlf)+"Content-Length: 0\r\n\r\n", "200")
 
 	conn := stream.From(dial(t, address, ""))
 	client := NewClientConn(conn)
@@ -93,5 +95,38 @@ func TestAPrefaceInPiecesIsHandedOverWhole(t *testing.T) {
 	}()
 	if err := server.ServeConn(near); err != nil || string(got) != preface {
 		t.Errorf("got %q and %v", got, err)
+	}
+}
+
+func TestNoTakeoverLeavesABodyUnread(t *testing.T) {
+	address := handle(t, func(w message.ResponseWriter, r *message.Request) {
+		if _, err := w.Takeover(&message.Response{Status: http.StatusSwitchingProtocols, Upgrade: r.Upgrade}); !errors.Is(err, errBodyUnread) {
+			t.Errorf("got %v", err)
+		}
+	})
+	readResponse(dial(t, address, post+"Connection: upgrade\r\nUpgrade: x\r\nContent-Length: 2\r\n\r\nhi"))
+}
+
+func TestABadBodyEndsAnUpgradeThatWasAccepted(t *testing.T) {
+	accepted := make(chan struct{})
+	client := scripted(t, func(c *net.TCPConn) {
+		_, _ = io.WriteString(c, "HTTP/1.1 101 Go\r\nConnection: upgrade\r\nUpgrade: x\r\n\r\n")
+		close(accepted)
+	})
+	conn := dial(t, proxy(t, client), post+"Connection: upgrade\r\nUpgrade: x\r\nTransfer-Encoding: chunked\r\n\r\n")
+	<-accepted
+	must(io.WriteString(conn, "z\r\n"))
+	if response, _ := readResponse(conn); response.StatusCode != http.StatusBadRequest {
+		t.Errorf("got %s", response.Status)
+	}
+}
+
+func TestASwitchThatNamesNoProtocolMeansTheOnlyOneOffered(t *testing.T) {
+	for offer, want := range map[string]string{"x": "101 x", "x, y": "502 "} {
+		client := scripted(t, func(c *net.TCPConn) { _, _ = io.WriteString(c, "HTTP/1.1 101 Go\r\n\r\n") })
+		response, _ := readResponse(dial(t, proxy(t, client), get+"Connection: upgrade\r\nUpgrade: "+offer+"\r\n\r\n"))
+		if got := response.Status[:4] + response.Header.Get("Upgrade"); got != want {
+			t.Errorf("%s: got %s", offer, got)
+		}
 	}
 }

@@ -167,6 +167,15 @@ func (u *upload) answered(status int) {
 	u.proceed(status < http.StatusMultipleChoices)
 }
 
+// wait lets the goroutine finish, and reports whether it sent the whole body.
+func (u *upload) wait() bool {
+	if u == nil {
+		return true
+	}
+	<-u.done
+	return !u.conn.spoiled.Load()
+}
+
 // stop returns once the goroutine has ended. A body that was never asked for stays usable.
 func (u *upload) stop() {
 	u.mu.Lock()

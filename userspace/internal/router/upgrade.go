@@ -10,7 +10,8 @@ import (
 )
 
 // screenUpgrade forgets an offer to switch to a protocol that carries HTTP requests: those would
-// reach the upstream without meeting a route. The request is then answered as a plain one.
+// reach the upstream without meeting a route. The request is then answered as a plain one. So is a
+// WebSocket handshake with a body, which the upstream might read as frames that nobody has checked.
 func (x *exchange) screenUpgrade() {
 	if len(x.request.Upgrade) == 0 {
 		return
@@ -20,6 +21,10 @@ func (x *exchange) screenUpgrade() {
 		switch string(bytes.ToLower(name)) {
 		case "h2c", "h2", "http", "tls":
 			x.request.Upgrade = nil
+		case "websocket":
+			if x.request.Length != 0 {
+				x.request.Upgrade = nil
+			}
 		}
 	}
 }
