@@ -38,6 +38,13 @@ func TestAPageAndAFewReloadsEarnNoBan(t *testing.T) {
 	})
 }
 
+func TestALargePageOverASlowLinkEarnsNoBan(t *testing.T) {
+	const images, connections, roundTrip = 1000, 6, 200 * time.Millisecond
+	if after, offended := send(banning(10), 0, images*roundTrip/connections, images); offended {
+		t.Errorf("it earned one after %v", after)
+	}
+}
+
 func TestAnHourOfBrowsingEarnsNoBan(t *testing.T) {
 	l := banning(10)
 	for now := time.Duration(0); now < time.Hour; now += 5 * time.Second {
@@ -52,7 +59,7 @@ func TestKeepingOnEarnsABanAndAFloodEarnsItSoon(t *testing.T) {
 		rate      int64
 		perSecond int
 		want      time.Duration // in whole seconds
-	}{{1, 2, 29}, {10, 30, 29}, {50, 200, 29}, {50, 1000, 10}, {50, 20_000, 0}} {
+	}{{1, 2, 39}, {10, 30, 39}, {50, 200, 39}, {50, 1000, 10}, {50, 20_000, 0}} {
 		for _, start := range []time.Duration{0, 7 * time.Second, time.Hour} {
 			after, offended := send(banning(test.rate), start, time.Minute, 60*test.perSecond)
 			if !offended || after/time.Second != test.want {

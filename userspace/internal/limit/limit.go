@@ -22,9 +22,10 @@ type Rule struct {
 	BanAfter int
 }
 
-// keepingOn is past what a browser does. A page's refusals may be thousands, but they come within a
-// few seconds and then stop. The count is there so that a flood need not last to be banned.
-var keepingOn = threshold{events: 10_000, seconds: 30}
+// keepingOn is past what a browser does. A page's refusals may be thousands, but they stop: six
+// connections across an ocean ask for 1,000 images in 33 seconds. The count is there so that a flood
+// need not last to be banned.
+var keepingOn = threshold{events: 10_000, seconds: 40}
 
 func (r Rule) offence() threshold {
 	switch {
