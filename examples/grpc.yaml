@@ -15,7 +15,8 @@ listeners:
         routes:
           - name: reflection # a method's path is /PACKAGE.SERVICE/METHOD
             path_regex: '^/grpc\.reflection\.'
-            routes: [{from: 198.51.100.0/24, proxy: service}]
+            allow: 198.51.100.0/24
+            proxy: service
           - {path: /grpc.health.v1.Health, proxy: service, access_log: none}
           - {name: calls, proxy: service}
 

@@ -18,7 +18,6 @@ listeners:
       - host: social.example.com
         max_body: 99MiB
         compress: true
-        request_headers: {remove: Proxy}
         response_headers: {set: {Strict-Transport-Security: "max-age=63072000; includeSubDomains"}}
         # Once Mastodon's assets are built, its own page can stand in while Puma is down:
         # errors: {statuses: "500-504", file: /home/mastodon/live/public/500.html}

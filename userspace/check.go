@@ -49,7 +49,8 @@ func checkNamedFiles(loaded *config.Config) ([]config.Problem, error) {
 	problems, _ := errors.AsType[config.Errors](err)
 	badRows, badFeeds := feeds.Check(loaded.Firewall.Feeds)
 	warnings := slices.Concat(loaded.Warnings, balancer.Check(loaded.Balancers), shadow.Balancers(loaded), badRows)
-	if problems = append(badFeeds, problems...); len(problems) > 0 {
+	problems = slices.Concat(loaded.Mended, badFeeds, problems)
+	if len(problems) > 0 {
 		return warnings, problems
 	}
 	return warnings, nil

@@ -44,7 +44,7 @@ func isWildcardHost(host string) bool { return strings.HasPrefix(host, "*.") }
 func issuableHosts(routes []Route) []string {
 	var hosts []string
 	walkRoutes(routes, func(route *Route) {
-		for _, host := range route.Match.names() {
+		for _, host := range route.names() {
 			if _, notAddress := netip.ParseAddr(host); notAddress != nil && !isWildcardHost(host) {
 				hosts = append(hosts, host)
 			}

@@ -18,9 +18,9 @@ func firstRoute(t *testing.T, route string) Route {
 
 func TestFilesInBothForms(t *testing.T) {
 	for text, want := range map[string]Files{
-		"files: www":                    {"/etc/cw/www", []string{"index.html"}, ""},
-		"files: {root: /, index: none}": {"/", nil, ""},
-		"{path: /a, strip_prefix: yes, add_prefix: /b, files: {root: /w, index: [a, b], otherwise: 'http://a'}}": {"/w", []string{"a", "b"}, "http://a"},
+		"files: www":                    {Root: "/etc/cw/www", Index: []string{"index.html"}},
+		"files: {root: /, index: none}": {Root: "/"},
+		"{path: /a, strip_prefix: yes, add_prefix: /b, files: {root: /w, index: [a, b], otherwise: 'http://a'}}": {Root: "/w", Index: []string{"a", "b"}, Otherwise: "http://a"},
 	} {
 		expect(t, text, *firstRoute(t, text).Files, want)
 	}

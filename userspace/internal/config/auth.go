@@ -43,6 +43,7 @@ func (d *decoder) decodeForwardAuth(n *node) *ForwardAuth {
 	location := s.require("url")
 	auth, ok := parse(location, parseAuthURL)
 	if ok {
+		warnOfVariables(location)
 		server := *location
 		server.text = auth.Upstream
 		auth.Upstream = d.decodeProxy(&server, ProtocolHTTP)

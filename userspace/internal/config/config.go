@@ -15,6 +15,7 @@ type Config struct {
 	Interfaces     []Interface
 	Engine         Engine
 	TrustedProxies []Prefix
+	Forwarding     Forwarding
 	Firewall       Firewall
 	Listeners      []Listener
 	Balancers      []Balancer
@@ -27,6 +28,9 @@ type Config struct {
 
 	// Warnings are findings that do not stop the configuration from being used.
 	Warnings []Problem
+	// Mended are mistakes that would have left a guard open, and that this Config has closed. A start and
+	// an upgrade go on with them, so that a site stays up; a check and a reload refuse them.
+	Mended Errors
 	// Sources is the text that Parse builds this Config from.
 	Sources Sources
 }

@@ -13,6 +13,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/cutwater/cutwater/userspace/internal/match"
 )
 
 // fataler is what testing and rapid have in common.
@@ -132,8 +134,8 @@ func TestEveryKeyReachesItsField(t *testing.T) {
 	api.MaxBody, api.Timeouts = 0, RouteTimeouts{time.Second, 0, 5 * time.Second, 5 * time.Second}
 	expect(t, "children", web.Routes[0].Routes, []Route{
 		{Position: at(22), Name: "api", StripPrefix: true, AddPrefix: "/v2", Proxy: "api", Settings: api,
-			Match: Match{Paths: []string{"/api"}, Methods: []string{"GET", "POST"}, From: []netip.Prefix{netip.MustParsePrefix("2001:db8::/32")}}},
-		{Position: at(31), Match: Match{ExactPaths: []string{"/a b/"}}, Respond: &Respond{418, "007"}, Settings: group},
+			Match: match.Set{Paths: []string{"/api"}, Methods: []string{"GET", "POST"}, From: []netip.Prefix{netip.MustParsePrefix("2001:db8::/32")}}},
+		{Position: at(31), Match: match.Set{ExactPaths: []string{"/a b/"}}, Respond: &Respond{418, "007"}, Settings: group},
 		{Position: at(32), Proxy: "http://127.0.0.1:3000", Settings: group},
 	})
 	expect(t, "redirect", plain.Routes[0].Redirect, &Redirect{Template{{Text: "https://"}, {Placeholder: Host}, {Placeholder: URI}}, 308})
@@ -266,7 +268,7 @@ func TestWarnings(t *testing.T) {
 		withRoutes(route("name: all"), route("path: /a")):                                          {"5: the one at c.yaml:4 matches first"},
 		withRoutes(route("path: /a/"), route("path: /ab"), route("exact_path: /a/b")):              {"6: c.yaml:4 matches first"},
 		withRoutes(route("host: a"), route("host: b"), route("host: A, methods: GET")):             {"6: c.yaml:4 matches first"},
-		withRoutes(route("from: ::1"), route("methods: GET"), route("path: /a"), route("name: x")): nil,
+		withRoutes(route("from: ::1, compress: on"), route("methods: GET"), route("path: /a"), route("name: x")): nil,
 		withRoutes(route("path: /a"), route("path: [/a/b, /c]")):                                   nil,
 		withRoutes("{path: /a/b, routes: [" + route("path: /c") + "," + route("path: /a") + "]}"):  {"4: whole path"},
 		"listeners: {address: ':80'}":                                                              {"1: no routes"},

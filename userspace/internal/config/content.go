@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"path"
 	"strings"
 )
 
@@ -16,6 +17,11 @@ func (d *decoder) decodeFiles(n *node) *Files {
 	if otherwise := s.get("otherwise"); otherwise != nil {
 		files.Otherwise = d.decodeProxy(otherwise, ProtocolHTTP)
 	}
+	if hide := s.get("hide"); hide.isOff() {
+		files.ServePHP = true
+	} else if hide != nil {
+		files.Hide = parseList(hide, parseHiddenName)
+	}
 	s.finish()
 	return &files
 }
@@ -25,6 +31,13 @@ func parseIndexName(text string) (string, error) {
 		return "", fmt.Errorf("%s is not a name such as index.html, with no slash and no dot in front", quote(text))
 	}
 	return text, nil
+}
+
+func parseHiddenName(text string) (string, error) {
+	if _, err := path.Match(text, ""); err != nil || text == "" || strings.Contains(text, "/") {
+		return "", fmt.Errorf(`%s is not a name or a pattern such as "*.sql", with no slash`, quote(text))
+	}
+	return strings.ToLower(text), nil
 }
 
 func decodeErrorPages(n *node) []ErrorPage {

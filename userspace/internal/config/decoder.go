@@ -41,6 +41,7 @@ func (d *decoder) decode(root *node) (*Config, error) {
 	d.config.Interfaces = decodeInterfaces(top.get("interfaces"))
 	d.config.Engine = decodeEngine(top.get("engine"))
 	d.config.TrustedProxies = decodeTrustedProxies(top.get("trusted_proxies"))
+	d.config.Forwarding = decodeForwarding(top)
 	d.decodeUpstreams(top.get("upstreams")) // before the routes that name them
 	d.config.Listeners = d.decodeListeners(top.get("listeners"))
 	d.checkClaimedOnce()
@@ -64,6 +65,7 @@ func (d *decoder) decode(root *node) (*Config, error) {
 		}
 		return nil, errs
 	}
+	d.auditRoutes()
 	d.warnOfUnusedUpstreams()
 	d.warnOfRules()
 	d.config.Warnings = inOrder(d.warnings)

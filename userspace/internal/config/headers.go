@@ -64,6 +64,7 @@ func decodeOperation(n *node, operation Operation, side side) []HeaderEdit {
 		for _, item := range entry.value.filledList() {
 			name, _ := parse(entry.key, headerNameFor(each, side))
 			value, _ := parse(item, parseTemplate)
+			warnOfVariables(item)
 			edits = append(edits, HeaderEdit{Operation: each, Name: name, Value: value})
 			each = Add // setting a list replaces the header with all of its values
 		}

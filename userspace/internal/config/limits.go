@@ -103,7 +103,7 @@ func (l lineage) child(route Route) lineage {
 		identity = route.Name
 	}
 	l.digest = sha256.Sum256(fmt.Appendf(l.digest[:], "%q", identity))
-	for _, label := range slices.Concat([]string{route.Name}, route.Match.ExactPaths, route.Match.Paths, route.Match.names()) {
+	for _, label := range slices.Concat([]string{route.Name}, route.Match.ExactPaths, route.Match.Paths, route.names()) {
 		if label != "" && len(label) <= maxLabel && utf8.ValidString(label) && !strings.ContainsFunc(label, isUnprintable) {
 			l.label = label
 			break

@@ -9,13 +9,15 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/cutwater/cutwater/userspace/internal/match"
 )
 
 // maxPathLength is the request line's: no longer path could ever match.
 const maxPathLength = 8 << 10
 
-func decodeMatch(s *section) Match {
-	return Match{
+func decodeMatch(s *section) match.Set {
+	return match.Set{
 		Hosts:       parseList(s.get("host"), parseHostPattern),
 		Paths:       parseList(s.get("path"), parsePathPrefix),
 		ExactPaths:  parseList(s.get("exact_path"), parseExactPath),
@@ -23,21 +25,17 @@ func decodeMatch(s *section) Match {
 		Methods:     parseList(s.get("methods"), parseMethod),
 		From:        parseList(s.get("from"), ParsePrefix),
 		SNI:         parseList(s.get("sni"), parseNamePattern),
-		RPCMethods:  parseList(s.get("rpc_methods"), rangeWithin(0, min(math.MaxUint32, math.MaxInt))),
+		RPCMethods:  parseList(s.get("rpc_methods"), parseRPCMethods),
 	}
 }
 
-// names returns the host names that m asks for. No route has both kinds.
-func (m Match) names() []string { return slices.Concat(m.Hosts, m.SNI) }
-
-// MatchesName lets a pattern's "*" stand for one label, as in a route's hosts.
-func MatchesName(pattern, name string) bool {
-	if parent, ok := strings.CutPrefix(pattern, "*."); ok {
-		label, rest, _ := strings.Cut(name, ".")
-		return label != "" && rest == parent
-	}
-	return pattern != "" && pattern == name
+func parseRPCMethods(text string) (match.RPCMethods, error) {
+	numbers, err := rangeWithin(0, min(math.MaxUint32, math.MaxInt))(text)
+	return match.RPCMethods{First: uint32(numbers.First), Last: uint32(numbers.Last)}, err
 }
+
+// names returns the host names that the route asks for. No route has both kinds.
+func (r *Route) names() []string { return slices.Concat(r.Match.Hosts, r.Match.SNI) }
 
 // parseNamePattern reads a DNS name or "*.name", with no port.
 func parseNamePattern(text string) (string, error) {
@@ -90,7 +88,7 @@ func parseExactPath(text string) (string, error) {
 	case err != nil:
 		return "", fmt.Errorf("%s has a bad escape; write %%25 for a percent sign", quote(text))
 	case strings.Contains(decoded+"/", "/./") || strings.Contains(decoded+"/", "/../"):
-		return "", fmt.Errorf(`%s has a "." or ".." segment, and such requests are refused`, quote(text))
+		return "", fmt.Errorf(`%s has a "." or ".." segment, which no request is matched with`, quote(text))
 	}
 	return repeatedSlashes.ReplaceAllString(decoded, "/"), nil
 }
@@ -107,7 +105,7 @@ func parsePathRegexp(text string) (string, error) {
 	if text == "" || len(text) > maxPathLength {
 		return "", fmt.Errorf("takes a regular expression of 1 to %d bytes", maxPathLength)
 	}
-	if _, err := regexp.Compile(text); err != nil {
+	if err := match.CheckRegexp(text); err != nil {
 		return "", fmt.Errorf("%.200s; the syntax is Go's, which has no look-around or back-references", err.Error())
 	}
 	return text, nil

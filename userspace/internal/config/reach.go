@@ -2,95 +2,89 @@ package config
 
 import (
 	"slices"
-	"strings"
+
+	"github.com/cutwater/cutwater/userspace/internal/match"
 )
 
-// pathOwners maps path prefixes to the route that takes everything below them.
-type pathOwners map[string]Position
+// maxComparisons bounds the pairs of routes that one configuration's audit compares: a few seconds' work.
+const maxComparisons = 25_000_000
 
-// ownerOf finds the owner of path or of a prefix of it, by whole segments.
-func (owners pathOwners) ownerOf(path string) (Position, bool) {
-	for ; len(owners) > 0 && path != ""; path = path[:strings.LastIndexByte(path, '/')] {
-		if owner, found := owners[path]; found {
-			return owner, true
-		}
-	}
-	owner, found := owners["/"]
-	return owner, found
+// A branch is a route with its conditions compiled.
+type branch struct {
+	*Route
+	conditions match.All
+	children   []*branch
 }
 
-// ownerOfAll finds an owner if every one of paths has one.
-func (owners pathOwners) ownerOfAll(paths []string) (owner Position, found bool) {
-	for _, path := range paths {
-		if owner, found = owners.ownerOf(path); !found {
-			break
-		}
+func branchesOf(routes []Route) (branches []*branch) {
+	for i := range routes {
+		route := &routes[i]
+		branches = append(branches, &branch{route, route.Conditions(), branchesOf(route.Routes)})
 	}
-	return owner, found
+	return branches
 }
 
-// reach returns paths that cover all that m can match.
-func (m Match) reach() []string {
-	switch {
-	case len(m.ExactPaths) > 0:
-		return m.ExactPaths
-	case len(m.Paths) > 0:
-		return m.Paths
-	}
-	return []string{"/"}
+// An audit finds what is wrong with routes only when they are taken together.
+type audit struct {
+	*decoder
+	comparisons int
 }
 
-// warnOfShadowedRoutes finds routes whose every request an earlier sibling
-// takes: one that asks only for a path prefix, and for the same hosts or none.
-func (d *decoder) warnOfShadowedRoutes(routes []Route) {
-	byHosts := map[string]pathOwners{}
+// auditRoutes needs a configuration with no errors.
+func (d *decoder) auditRoutes() {
+	a := audit{decoder: d}
+	for _, listener := range d.config.Listeners {
+		a.closeOpenGuards(branchesOf(listener.Routes), nil)
+	}
+	d.config.Mended = inOrder(d.config.Mended)
+	for _, listener := range d.config.Listeners {
+		a.warnOfUnreached(branchesOf(listener.Routes), nil, nil)
+	}
+	if a.comparisons > maxComparisons {
+		d.warn(Position{File: d.config.Sources.Main}, `there are too many routes to compare them all; group them by "host" or "path"`)
+	}
+}
+
+// mayCompare counts one comparison, and reports whether it is within the bound.
+func (a *audit) mayCompare() bool {
+	a.comparisons++
+	return a.comparisons <= maxComparisons
+}
+
+// warnOfUnreached takes the conditions of the routes' groups, and the routes that stand before each of those.
+func (a *audit) warnOfUnreached(routes []*branch, groups match.All, before []*match.List[*branch]) {
+	siblings := new(match.List[*branch])
+	before = append(slices.Clip(before), siblings)
 	for _, route := range routes {
-		if route.Connect != nil {
-			continue // it competes for no ordinary request
-		}
-		match := route.Match
-		hosts := strings.Join(slices.Sorted(slices.Values(match.names())), " ")
-		owner, shadowed := byHosts[""].ownerOfAll(match.reach())
-		if !shadowed {
-			owner, shadowed = byHosts[hosts].ownerOfAll(match.reach())
-		}
-		if shadowed {
-			d.warn(route.Position, "no request reaches this route, because the one at %s matches first; move this one above it", owner)
-			continue
-		}
-		if len(match.ExactPaths)+len(match.PathRegexps)+len(match.Methods)+len(match.From)+len(match.RPCMethods) > 0 {
-			continue
-		}
-		if byHosts[hosts] == nil {
-			byHosts[hosts] = pathOwners{}
-		}
-		for _, path := range match.reach() {
-			byHosts[hosts][path] = route.Position
+		requests := slices.Concat(groups, route.conditions)
+		if route.conditions.Excludes(groups) {
+			a.warn(route.Position, "no request reaches this route, because it asks for what its group rules out; a child's path is the whole path")
+		} else if owner := a.ownerOf(requests, before); owner != nil {
+			a.warn(route.Position, "no request reaches this route, because the one at %s matches first; move this one above it", owner.Position)
+		} else {
+			a.warnOfUnreached(route.children, requests, before)
+			siblings.Add(route, route.conditions)
 		}
 	}
 }
 
-// warnOfStrayChildren finds children whose paths were written as if they
-// continued their group's.
-func (d *decoder) warnOfStrayChildren(group Route) {
-	if len(group.Routes) == 0 || len(group.Match.Paths) == 0 {
-		return
-	}
-	inside, above := pathOwners{}, map[string]bool{"/": true}
-	for _, path := range group.Match.Paths {
-		inside[path] = group.Position
-		for ; path != ""; path = path[:strings.LastIndexByte(path, '/')] {
-			above[path] = true
+// ownerOf returns one of the routes that between them take all of the requests, or nil.
+func (a *audit) ownerOf(requests match.All, before []*match.List[*branch]) (owner *branch) {
+	taken := requests.Throughout(func(part match.All) bool {
+		for _, list := range before {
+			for owner = range list.Candidates(part) {
+				if !a.mayCompare() {
+					return false
+				}
+				if owner.conditions.Covers(part) {
+					return true
+				}
+			}
 		}
+		return false
+	})
+	if !taken {
+		return nil
 	}
-	meetsGroup := func(path string) bool {
-		_, found := inside.ownerOf(path)
-		return found || above[path]
-	}
-	for _, child := range group.Routes {
-		if !slices.ContainsFunc(child.Match.reach(), meetsGroup) {
-			d.warn(child.Position, "no request reaches this route, because its path lies outside its group's %s; a child's path is the whole path",
-				quote(group.Match.Paths[0]))
-		}
-	}
+	return owner
 }

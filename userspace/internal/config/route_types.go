@@ -3,6 +3,8 @@ package config
 import (
 	"net/netip"
 	"time"
+
+	"github.com/cutwater/cutwater/userspace/internal/match"
 )
 
 // Route is a set of matchers and either one action or a group of routes:
@@ -11,7 +13,7 @@ import (
 type Route struct {
 	Position Position
 	Name     string // may be empty
-	Match    Match
+	Match    match.Set
 
 	StripPrefix bool   // remove the entry of Match.Paths or Match.ExactPaths that matched
 	AddPrefix   string // "" or "/like/this", as it goes on the wire, with no slash at the end
@@ -29,27 +31,6 @@ type Route struct {
 	Settings
 }
 
-// Match holds a route's own matchers. Each that is not empty must hold, and
-// holds if any of its entries does.
-type Match struct {
-	// Hosts are lower case, with no port, brackets or trailing dot.
-	// "*.example.com" covers one label.
-	Hosts []string
-	// Paths are prefixes by whole segments: percent-decoded, with repeated
-	// slashes merged and no slash at the end, except for "/" itself.
-	Paths []string
-	// ExactPaths are percent-decoded, with repeated slashes merged.
-	ExactPaths []string
-	// PathRegexps compile with package regexp, and are not anchored.
-	PathRegexps []string
-	Methods     []string // upper case
-	From        []netip.Prefix
-	// SNI holds TLS server names, written as Hosts are. Only on tcp listeners.
-	SNI []string
-	// RPCMethods holds method numbers. Only on rpc listeners.
-	RPCMethods []Range
-}
-
 // Settings is what a route inherits from its groups.
 type Settings struct {
 	MaxBody         int64 // bytes; 0: no limit
@@ -57,9 +38,10 @@ type Settings struct {
 	Timeouts        RouteTimeouts
 	RequestHeaders  []HeaderEdit // in the order to apply them
 	ResponseHeaders []HeaderEdit
-	Limits          []Limit     // parent first; no name occurs twice
-	Auth            []Auth      // parent first; a request must pass them all
-	Errors          []ErrorPage // the child's first; the first that holds the status is sent
+	Allow           [][]netip.Prefix // parent first; a client must be in each list
+	Limits          []Limit          // parent first; no name occurs twice
+	Auth            []Auth           // parent first; a request must pass them all
+	Errors          []ErrorPage      // the child's first; the first that holds the status is sent
 	Compress        bool
 	NoAccessLog     bool
 	WebSocket       WebSocket
@@ -124,6 +106,8 @@ type Files struct {
 	Root      string   // absolute
 	Index     []string // names to try in a directory; may be empty
 	Otherwise string   // "" or a key of Config.Upstreams
+	Hide      []string // patterns of path.Match, in lower case, for names that count as missing
+	ServePHP  bool     // PHP source is hidden unless this is set
 }
 
 // RouteTimeouts bound one exchange. Zero means no bound.

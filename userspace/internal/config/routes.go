@@ -18,10 +18,11 @@ const maxInherited = 64 << 20
 
 // scope is what a listener or a group hands down to its routes.
 type scope struct {
-	protocol string // the listener's
-	settings Settings
-	size     int // of the settings that add up, in the units of node.size
-	lineage  lineage
+	protocol  string // the listener's
+	settings  Settings
+	size      int // of the settings that add up, in the units of node.size
+	lineage   lineage
+	belowRoot bool // the route or one of its groups asks for a path other than "/"
 }
 
 func listenerScope(name, protocol string) scope {
@@ -72,7 +73,6 @@ func (d *decoder) decodeRoutes(items []*node, parent scope) []Route {
 		}
 		routes = append(routes, d.decodeRoute(item, parent))
 	}
-	d.warnOfShadowedRoutes(routes)
 	return routes
 }
 
@@ -83,13 +83,14 @@ func (d *decoder) decodeRoute(n *node, parent scope) Route {
 	route.Match = decodeMatch(s)
 	own := parent
 	own.lineage = parent.lineage.child(route)
+	own.belowRoot = parent.belowRoot || isBelowRoot(route.Match)
 	d.decodeSettings(s, &own)
 	route.Settings = own.settings
 	chosen := d.decodeAction(s, &route, own)
 	decodePrefixEdits(s, &route, chosen)
 	checkConnectCanMatch(s, route)
 	s.finish()
-	d.warnOfStrayChildren(route)
+	warnOfProxyPath(s.peek("proxy"), route, own.belowRoot)
 	return route
 }
 
@@ -119,6 +120,9 @@ func (d *decoder) decodeSettings(s *section, own *scope) {
 	read(s.get("max_message"), &settings.MaxMessage, parseRPCSize)
 	settings.RequestHeaders = extend(settings.RequestHeaders, decodeHeaderEdits(addsUp("request_headers"), requestSide))
 	settings.ResponseHeaders = extend(settings.ResponseHeaders, decodeHeaderEdits(addsUp("response_headers"), responseSide))
+	if allow := addsUpOrFails("allow"); allow != nil {
+		settings.allowOnly(parseList(allow, ParsePrefix))
+	}
 	settings.Limits = d.decodeLimits(addsUp("limit"), settings.Limits, own.lineage)
 	settings.Auth = extend(settings.Auth, d.decodeAuth(addsUpOrFails("basic_auth"), addsUpOrFails("forward_auth")))
 	if pages := decodeErrorPages(addsUpOrFails("errors")); len(pages) > 0 {
@@ -190,6 +194,7 @@ func decodePrefixEdits(s *section, route *Route, chosen *action) {
 	strip, add := s.get("strip_prefix"), s.get("add_prefix")
 	read(strip, &route.StripPrefix, parseBool)
 	read(add, &route.AddPrefix, parseAddedPrefix)
+	warnOfVariables(add)
 	if route.StripPrefix && s.peek("path") == nil && s.peek("exact_path") == nil {
 		strip.fail(`needs "path" or "exact_path" on the same route, to know what to strip`)
 	}
@@ -235,7 +240,9 @@ func decodeRespond(n *node) *Respond {
 func decodeRedirect(n *node) *Redirect {
 	redirect := Redirect{Status: http.StatusPermanentRedirect}
 	s := n.sectionOr("to")
-	read(s.require("to"), &redirect.To, parseLocation)
+	to := s.require("to")
+	read(to, &redirect.To, parseLocation)
+	warnOfVariables(to)
 	read(s.get("status"), &redirect.Status, parseRedirectStatus)
 	s.finish()
 	return &redirect

@@ -157,7 +157,7 @@ func (r *secretReader) checkWildcardsAreCovered(listener Listener) {
 		}
 	}
 	walkRoutes(listener.Routes, func(route *Route) {
-		for _, host := range route.Match.names() {
+		for _, host := range route.names() {
 			if isWildcardHost(host) && !covered[host] {
 				r.problems = append(r.problems, newProblem(route.Position,
 					`%s: ACME cannot get a certificate for the wildcard %s; list one under "certificates", or name each host`, nameKey(listener), quote(host)))

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
+
+	"github.com/cutwater/cutwater/userspace/internal/match"
 )
 
 func streamsExample(t testing.TB) string { return readExample(t, "streams.yaml") }
@@ -49,7 +51,7 @@ func TestStreamKeysReachTheirFields(t *testing.T) {
 		{at(24), "tcp+tls+unix:///db", 1, ProtocolTCP, true, Address{"unix", "/db"}, "db", ""},
 	})
 
-	expect(t, "methods", rpc.Routes[0].Match.RPCMethods, []Range{{0, 0}, {2, 1<<32 - 1}})
+	expect(t, "methods", rpc.Routes[0].Match.RPCMethods, []match.RPCMethods{{First: 0, Last: 0}, {First: 2, Last: 1<<32 - 1}})
 	expect(t, "rpc sizes", []int64{rpc.Routes[0].Routes[0].MaxMessage, rpc.Routes[1].MaxMessage}, []int64{16 << 20, 4 << 20})
 	expect(t, "rpc server", config.Upstreams["rpc+tls://a:1"].Servers, []Server{{at(20), "rpc+tls://a:1", 1, ProtocolRPC, true, Address{"tcp", "a:1"}, "a", ""}})
 }

@@ -6,8 +6,10 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/internal/compress"
@@ -30,19 +32,21 @@ var siblings = [...]struct{ coding, suffix string }{{"br", ".br"}, {"zstd", ".zs
 type Folder struct {
 	root   string
 	index  []string
+	hidden Hidden
 	disk   gate
 	recent copies
 }
 
 // NewFolder returns a folder whose index files are tried in the order given.
-func NewFolder(root string, index []string) *Folder {
-	return &Folder{root: root, index: index, disk: newGate()}
+func NewFolder(root string, index []string, hidden Hidden) *Folder {
+	index = slices.DeleteFunc(slices.Clone(index), hidden.covers)
+	return &Folder{root: root, index: index, hidden: hidden, disk: newGate()}
 }
 
 // Open finds the file for a decoded path, or its sibling in a coding that the client accepts. The
 // caller must close it. The request's end bounds every wait for the disk, the file's reads included.
 func (f *Folder) Open(r *message.Request, urlPath string) (*File, error) {
-	if isHidden(urlPath) {
+	if f.hidden.covers(urlPath) {
 		return nil, ErrMissing
 	}
 	w, codings := wish{path: urlPath}, r.Header.Get("Accept-Encoding")
@@ -79,15 +83,6 @@ func (f *Folder) open(w wish) (*File, error) {
 	return file, nil
 }
 
-func isHidden(urlPath string) bool {
-	for segment := range strings.SplitSeq(urlPath, "/") {
-		if strings.HasPrefix(segment, ".") && segment != ".well-known" {
-			return true
-		}
-	}
-	return false
-}
-
 func (f *Folder) find(root *os.Root, urlPath string) (entry, error) {
 	name, slash := path.Join(".", urlPath), strings.HasSuffix(urlPath, "/")
 	if slash {
@@ -113,11 +108,15 @@ func (f *Folder) findIndex(root *os.Root, folder string) (entry, error) {
 	return entry{}, ErrMissing
 }
 
-// preferSibling swaps the file for its best precompressed form. One that cannot be read is passed over.
+// preferSibling swaps the file for its best precompressed form. One that is stale or cannot be read is passed over.
 func (f *File) preferSibling(root *os.Root, w wish) {
 	for i, sibling := range siblings {
 		found, err := openRegular(root, f.name+sibling.suffix)
 		if err != nil {
+			continue
+		}
+		if isStale(found.info.ModTime(), f.info.ModTime()) {
+			found.file.Close()
 			continue
 		}
 		f.varies = true
@@ -128,6 +127,11 @@ func (f *File) preferSibling(root *os.Root, w wish) {
 		}
 		found.file.Close()
 	}
+}
+
+// isStale allows for compressors that copy the original's time, but only its whole seconds.
+func isStale(sibling, original time.Time) bool {
+	return sibling.Before(original) && !sibling.Equal(original.Truncate(time.Second))
 }
 
 // An entry is an open regular file.

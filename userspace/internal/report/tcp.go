@@ -4,7 +4,7 @@ package report
 type TCPStats struct {
 	Connections uint64 `json:"connections"`
 	Open        uint64 `json:"open"`
-	Refused     uint64 `json:"refused"`  // the ClientHello was too slow or too large
+	Refused     uint64 `json:"refused"`  // outside a route's allow, or the ClientHello was too slow or too large
 	Unrouted    uint64 `json:"unrouted"` // no route matched
 	Limited     uint64 `json:"limited"`  // over a route's limit
 	Failed      uint64 `json:"failed"`   // no server could be reached

@@ -6,7 +6,6 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
-	"slices"
 	"strconv"
 	"time"
 
@@ -19,16 +18,6 @@ import (
 type connect struct{ policy tunnelPolicy }
 
 func (x *exchange) wantsTunnel() bool { return x.request.Method == http.MethodConnect }
-
-// judgesTunnels reports whether CONNECT requests can match a route, whose children are compiled. They
-// pass by content, but not by a refusal.
-func (r *route) judgesTunnels() bool {
-	if r.Respond != nil {
-		return r.Respond.Status >= http.StatusBadRequest && len(r.paths)+len(r.regexps) == 0 &&
-			(len(r.Match.Methods) == 0 || slices.Contains(r.Match.Methods, http.MethodConnect))
-	}
-	return r.Connect != nil || slices.ContainsFunc(r.children.routes, func(child *route) bool { return child.tunnels })
-}
 
 func (a connect) serve(x *exchange) {
 	if server := a.open(x); server != nil {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/internal/config"
+	"github.com/cutwater/cutwater/userspace/internal/match"
 )
 
 // maxAddresses bounds the work for one CONNECT, whose client may control the name's records.
@@ -37,7 +38,7 @@ func (p tunnelPolicy) resolve(ctx context.Context, host string, port uint16) (ta
 	literal, err := netip.ParseAddr(host)
 	isName := err != nil
 	named := p.lists(port, func(entry config.ConnectTarget) bool {
-		return entry.Host == "*" || isName && config.MatchesName(entry.Host, host)
+		return entry.Host == "*" || isName && match.CoversName(entry.Host, host)
 	})
 	if !isName {
 		addresses = []netip.Addr{literal}

@@ -18,7 +18,7 @@ var ownAddress = netip.MustParseAddr("198.18.0.1")
 // policyFor has every name resolve to the answers.
 func policyFor(t *testing.T, allow, answers string) tunnelPolicy {
 	table := startEdge(t, "[{connect: {allow: [%s]}}]", allow).table.Load()
-	policy := table.listeners[0].root.children.routes[0].action.(connect).policy
+	policy := table.listeners[0].root.children.Routes[0].action.(connect).policy
 	policy.isLocal = func(a netip.Addr) (bool, error) { return a == ownAddress, nil }
 	policy.lookup = func(_ context.Context, _, name string) (addresses []netip.Addr, _ error) {
 		if answers == "" {

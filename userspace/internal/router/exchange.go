@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/cutwater/cutwater/protocols/message"
+	"github.com/cutwater/cutwater/userspace/internal/match"
 )
 
 // A listener serves the routes of one config.Listener.
@@ -14,6 +15,7 @@ type listener struct {
 	relayed bool // a PROXY header names each peer
 	router  *Router
 	name    string
+	claims  *claims
 	root    *route // a group that matches everything and sets nothing
 }
 
@@ -36,12 +38,15 @@ type progress struct {
 	target      []byte     // as received
 	client      netip.Addr // not valid on a Unix socket
 	trustedPeer bool
+	named       bool // by the trusted peer's client_header
+	secure      bool // the client used TLS, to us or to a trusted proxy
 	relayed     bool // as the listener
 	route       *route
-	pattern     *pathPattern // the route's own that matched, if it has any
-	requestID   [16]byte     // zero until something asks for it
-	user        []byte       // who authentication says the client is; it must last until Serve returns
-	grant       *grant       // nil unless forward_auth has run
+	claims      *claims
+	subject     match.Request // what the route matched
+	requestID   [16]byte      // zero until something asks for it
+	user        []byte        // who authentication says the client is; it must last until Serve returns
+	grant       *grant        // nil unless forward_auth has run
 	upload      boundedBody
 	screened    screenedBody
 	stored      storedContent
@@ -67,7 +72,7 @@ func (l *listener) Serve(w message.ResponseWriter, r *message.Request) {
 	x := exchanges.Get().(*exchange)
 	x.router, x.route, x.writer, x.request, x.target = l.router, l.root, w, r, r.Target
 	x.worker = l.router.worker(r.Peer)
-	x.relayed = l.relayed
+	x.relayed, x.claims = l.relayed, l.claims
 	x.counters = &l.router.counters[x.worker%counterShards]
 	x.counters.requests.Add(1)
 	if l.root.tally != nil {

@@ -19,7 +19,8 @@ type static struct {
 }
 
 func (c *compiler) files(source *config.Route) (action, error) {
-	a := static{folder: files.NewFolder(source.Files.Root, source.Files.Index)}
+	hidden := files.Hidden{Patterns: source.Files.Hide, ServePHP: source.Files.ServePHP}
+	a := static{folder: files.NewFolder(source.Files.Root, source.Files.Index, hidden)}
 	if name := source.Files.Otherwise; name != "" {
 		a.otherwise = c.proxy(name, source)
 	}

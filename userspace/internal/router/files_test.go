@@ -237,3 +237,40 @@ func TestAnUnreadableFileIsForbiddenAndNotLeftToTheUpstream(t *testing.T) {
 		expect(t, target, w.status, want)
 	}
 }
+
+func TestFilesHidePHPSourceAndWhatHideNames(t *testing.T) {
+	source := []string{"index.php", "wp-config.PHP", "a.php.gz", "a.php~", "a.php.bak.gz", "d/a.phtml", "a.inc"}
+	public := []string{"php.js", "prism.php.min.js", "a.php.html", "a.gz", "lib.php/a.css", "dump.SQL", "vendor/a.js"}
+	c := startEdge(t, `
+  - {host: open, files: {root: %[1]q, hide: none}}
+  - {host: strict, files: {root: %[1]q, hide: ["*.sql", Vendor]}}
+  - {host: mixed, files: {root: %[1]q, otherwise: %[2]q}}
+  - files: {root: %[1]q, index: index.php}`, site(t, append(source, public...)...), origin(t, mirror)).dial()
+	for _, name := range source {
+		expect(t, name, c.get("/"+name).gist(), "404")
+		expect(t, name+" beside other patterns", c.ask("strict", "GET /"+name).gist(), "404")
+		expect(t, name+" with an upstream", c.ask("mixed", "GET /"+name).gist(), "/"+name)
+		expect(t, name+" with hide: none", c.ask("open", "GET /"+name).gist(), name)
+	}
+	for _, name := range public {
+		expect(t, name, c.get("/"+name).gist(), name)
+	}
+	for _, target := range []string{"/", "/index.php/", "/index.php/.", "/index.ph%70"} {
+		expect(t, target, c.get(target).gist(), "404")
+	}
+	expect(t, "a hidden name", c.ask("strict", "GET /dump.SQL").gist(), "404")
+	expect(t, "a hidden folder", c.ask("strict", "GET /vendor/a.js").gist(), "404")
+}
+
+func TestASiblingOlderThanItsFileIsIgnored(t *testing.T) {
+	root := site(t, "a.js", "a.js.gz")
+	c := startEdge(t, "[{files: %q}]", root).dial()
+	written := time.Unix(1_700_000_000, 500_000_000)
+	expect(t, "dating the file", os.Chtimes(root+"/a.js", written, written), nil)
+	for lead, want := range map[time.Duration]string{
+		-time.Hour: "a.js", -time.Millisecond: "a.js", -500 * time.Millisecond: "a.js.gz", 0: "a.js.gz", time.Hour: "a.js.gz",
+	} {
+		expect(t, "dating the sibling", os.Chtimes(root+"/a.js.gz", written, written.Add(lead)), nil)
+		expect(t, lead.String(), c.get("/a.js", "Accept-Encoding: gzip").body, want)
+	}
+}

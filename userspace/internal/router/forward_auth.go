@@ -67,9 +67,9 @@ func (g *forwardAuth) question(x *exchange) *message.Request {
 	question := &message.Request{Method: http.MethodGet, Target: []byte(g.Target), Host: []byte(g.Host), Peer: r.Peer}
 	question.SetStallTimeout(x.route.Timeouts.Stall)
 	header := &question.Header
-	header.Fields = slices.DeleteFunc(slices.Clone(r.Header.Fields), x.grant.withholds)
+	header.Fields = slices.DeleteFunc(slices.Clone(r.Header.Fields), x.withholds)
 
-	scheme, host, uri := x.clientScheme(), x.routedAuthority(), string(appendVisible(nil, x.target))
+	scheme, host, uri := string(x.scheme()), x.routedAuthority(), string(appendVisible(nil, x.target))
 	if uri == "*" || x.wantsTunnel() {
 		uri = "/"
 	}
@@ -87,23 +87,15 @@ func (g *forwardAuth) question(x *exchange) *message.Request {
 }
 
 // withholds reports whether a field of the client's stays out of the question.
-func (g *grant) withholds(field message.Field) bool {
+func (x *exchange) withholds(field message.Field) bool {
 	switch name := fold(field.Name); name {
 	case "authorization", "cookie":
 		return false // they are what is judged, even if the answer is to replace them
 	case "range", "if-range", "if-match", "if-none-match", "if-modified-since", "if-unmodified-since":
 		return true // they are about another resource
 	default:
-		return isUnbelieved(field, false) || strings.HasPrefix(name, "x-original-") || slices.Contains(g.reserved, name)
+		return x.claims.includes(field) || strings.HasPrefix(name, "x-original-") || slices.Contains(x.grant.reserved, name)
 	}
-}
-
-// clientScheme believes a trusted proxy that says it has ended the client's TLS.
-func (x *exchange) clientScheme() string {
-	if x.trustedPeer && bytes.EqualFold(x.request.Header.Get(forwardedProto), secureScheme) {
-		return string(secureScheme)
-	}
-	return string(x.scheme())
 }
 
 // routedAuthority is the host as routes matched it, with the port that the client named. Not even a

@@ -1,12 +1,14 @@
 package router
 
 import (
+	"bytes"
 	"slices"
 
 	"github.com/cutwater/cutwater/protocols/message"
 )
 
 const (
+	forwarded      = "Forwarded"
 	forwardedFor   = "X-Forwarded-For"
 	forwardedHost  = "X-Forwarded-Host"
 	forwardedProto = "X-Forwarded-Proto"
@@ -23,68 +25,39 @@ var (
 	secureScheme       = []byte("https")
 )
 
-// addForwarding tells the upstream who the client is and what it asked for. A trusted proxy's word
-// on the scheme and the host stands.
+// addForwarding tells the upstream who the client is and what it asked for, in place of the client's own claims.
 func (x *exchange) addForwarding() {
 	r, header := x.request, &x.request.Header
 	header.Fields = slices.DeleteFunc(header.Fields, func(field message.Field) bool {
-		return isUnbelieved(field, x.trustedPeer)
+		return x.claims.includes(field) && (!x.trustedPeer || !x.claims.vouchedFor(field))
 	})
 	if x.client.IsValid() {
 		x.scratch = x.client.AppendTo(x.scratch[:0])
 		client := header.Keep(x.scratch)
-		header.Fields = append(header.Fields,
-			message.Field{Name: forwardedForName, Value: client}, message.Field{Name: realIPName, Value: client})
+		x.addClaim(forwardedForName, client)
+		x.addClaim(realIPName, client)
+		if x.named && x.claims.ownClientHeader != nil {
+			x.addClaim(x.claims.ownClientHeader, client)
+		}
 	}
-	if !x.trustedPeer || !header.Has(forwardedProto) {
-		header.Fields = append(header.Fields, message.Field{Name: forwardedProtoName, Value: x.scheme()})
+	x.addClaim(forwardedProtoName, x.scheme())
+	if len(r.Host) > 0 {
+		x.addClaim(forwardedHostName, r.Host)
 	}
-	if len(r.Host) > 0 && (!x.trustedPeer || !header.Has(forwardedHost)) {
-		header.Fields = append(header.Fields, message.Field{Name: forwardedHostName, Value: r.Host})
+}
+
+// addClaim gives way to a trusted proxy's field that has passed.
+func (x *exchange) addClaim(name, value []byte) {
+	header := &x.request.Header
+	if x.trustedPeer && slices.ContainsFunc(header.Fields, func(field message.Field) bool { return bytes.EqualFold(field.Name, name) }) {
+		return
 	}
+	header.Fields = append(header.Fields, message.Field{Name: name, Value: value})
 }
 
 func (x *exchange) scheme() []byte {
-	if x.request.Peer.TLS != nil {
+	if x.secure {
 		return secureScheme
 	}
 	return plainScheme
-}
-
-// isUnbelieved reports whether the field makes a claim about the client that must not pass.
-func isUnbelieved(field message.Field, trustedPeer bool) bool {
-	name := field.Name
-	if len(name) < len(realIP) || name[0]|0x20 != 'x' && name[0]|0x20 != 'f' {
-		return false // most fields end here
-	}
-	if isSpelling(name, "x-forwarded-for") || isSpelling(name, "x-real-ip") {
-		return true
-	}
-	const family = "x-forwarded-"
-	claims := field.Is("Forwarded") || isSpelling(name[:min(len(name), len(family))], family)
-	// A proxy overwrites only the usual spelling, so one with "_" is its client's.
-	return claims && (!trustedPeer || slices.Contains(name, '_'))
-}
-
-// isSpelling ignores case, and takes "_" for "-" as the servers in CGI's tradition do.
-func isSpelling(spelling []byte, name string) bool {
-	if len(spelling) != len(name) {
-		return false
-	}
-	for i, c := range spelling {
-		if c == '_' {
-			c = '-'
-		}
-		if lower(c) != lower(name[i]) {
-			return false
-		}
-	}
-	return true
-}
-
-func lower(c byte) byte {
-	if 'A' <= c && c <= 'Z' {
-		return c + 'a' - 'A'
-	}
-	return c
 }

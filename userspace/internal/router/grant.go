@@ -2,7 +2,6 @@ package router
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/cutwater/cutwater/protocols/message"
 )
@@ -13,9 +12,6 @@ type grant struct {
 	identity message.Header // for the upstream
 	cookies  message.Header // for the client
 }
-
-// fold gives one spelling to the names that some server takes for the same.
-func fold(name []byte) string { return strings.ReplaceAll(strings.ToLower(string(name)), "_", "-") }
 
 func removeFolded(header *message.Header, names []string) {
 	header.Fields = slices.DeleteFunc(header.Fields, func(field message.Field) bool {

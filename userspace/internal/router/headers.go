@@ -16,7 +16,7 @@ func (x *exchange) editRequest() {
 		return
 	}
 	r.Header.Fields = slices.DeleteFunc(r.Header.Fields, func(field message.Field) bool {
-		return slices.Contains(field.Name, '_') && x.route.overrides(field)
+		return x.route.isImitation(field)
 	})
 	for i := range x.route.RequestHeaders {
 		edit := &x.route.RequestHeaders[i]
@@ -28,10 +28,17 @@ func (x *exchange) editRequest() {
 	}
 }
 
+// isImitation reports whether the field is another spelling of one that request_headers sets or removes.
+func (r *route) isImitation(field message.Field) bool {
+	return slices.ContainsFunc(r.RequestHeaders, func(edit config.HeaderEdit) bool {
+		return edit.Operation != config.Add && isSpelling(field.Name, edit.Name) && !field.Is(edit.Name)
+	})
+}
+
 // overrides reports whether request_headers sets or removes this field, or one that it imitates.
 func (r *route) overrides(field message.Field) bool {
 	return slices.ContainsFunc(r.RequestHeaders, func(edit config.HeaderEdit) bool {
-		return edit.Operation != config.Add && (field.Is(edit.Name) || isSpelling(field.Name, edit.Name))
+		return edit.Operation != config.Add && isSpelling(field.Name, edit.Name)
 	})
 }
 

@@ -130,7 +130,7 @@ func (x *exchange) acceptWebSocket() (*websocket.Conn, error) {
 		Period:     limits.Messages.Refill(),
 		Origins:    []string{"*"}, // admitOrigin has judged
 	}
-	if x.client.IsValid() && x.router.host.Sources.Exempt(x.client) {
+	if x.exempt() {
 		options.Messages = -1
 	}
 	return websocket.Accept(headFinisher{x.writer, x}, x.request, options)

@@ -36,6 +36,10 @@ func (l Limits) Charge(client netip.Addr) (wait time.Duration) {
 	if len(l.list) == 0 || !client.IsValid() || l.router.host.Sources.Exempt(client) {
 		return 0
 	}
+	return l.charge(client)
+}
+
+func (l Limits) charge(client netip.Addr) (wait time.Duration) {
 	now := time.Since(l.router.started)
 	for _, each := range l.list {
 		verdict := each.Take(client, now)
@@ -54,7 +58,10 @@ func (l Limits) Charge(client netip.Addr) (wait time.Duration) {
 func (r *Router) OverLimit() []report.OverLimit { return r.refusals.Recent(time.Since(r.started)) }
 
 func (x *exchange) chargeLimits() bool {
-	wait := x.route.limits.Charge(x.client)
+	if len(x.route.limits.list) == 0 || !x.client.IsValid() || x.exempt() {
+		return true
+	}
+	wait := x.route.limits.charge(x.client)
 	if wait > 0 {
 		x.refuseFor(wait)
 	}

@@ -55,19 +55,21 @@ func await[T any](t *testing.T, what string, events <-chan T) T {
 	}
 }
 
-// testSources trusts 198.19.0.0/16, and loopback if told to. It denies one address.
+// testSources trusts 198.19.0.0/16, and loopback if told to. It allows one address, and denies one.
 type testSources struct{ trustLoopback atomic.Bool }
 
 var (
-	proxies      = netip.MustParsePrefix("198.19.0.0/16")
-	deniedClient = netip.MustParseAddr("198.18.6.6")
+	proxies       = netip.MustParsePrefix("198.19.0.0/16")
+	allowedClient = netip.MustParseAddr("198.18.7.7")
+	deniedClient  = netip.MustParseAddr("198.18.6.6")
 )
 
 func (s *testSources) Trusted(a netip.Addr) bool {
 	return proxies.Contains(a) || a.IsLoopback() && s.trustLoopback.Load()
 }
-func (s *testSources) Exempt(a netip.Addr) bool { return s.Trusted(a) }
-func (s *testSources) Denied(a netip.Addr) bool { return a == deniedClient }
+func (s *testSources) Exempt(a netip.Addr) bool  { return s.Trusted(a) || s.Allowed(a) }
+func (s *testSources) Allowed(a netip.Addr) bool { return a == allowedClient }
+func (s *testSources) Denied(a netip.Addr) bool  { return a == deniedClient }
 
 // An edge is a router behind a real server on a real engine.
 type edge struct {

@@ -56,8 +56,8 @@ func (r *Router) Measure(table *Table, cfg *config.Config, workers int) {
 			next[key] = previous[key].grown(workers)
 		}
 		to.tally = next[key]
-		for _, child := range to.children.routes {
-			attach(listener, child, labelOf(child.Route, label))
+		for _, child := range to.children.Routes {
+			attach(listener, child, labelOf(child, label))
 		}
 	}
 	for i, l := range table.listeners {
@@ -78,28 +78,11 @@ func (t tally) grown(workers int) tally {
 
 // labelOf returns a route's name, or else its group's label and the first entry of each of its own
 // matchers. So no edit to another route changes it.
-func labelOf(r *config.Route, group string) string {
+func labelOf(r *route, group string) string {
 	if r.Name != "" {
 		return r.Name
 	}
-	var words []string
-	first := func(mark string, entries []string) {
-		if len(entries) > 0 {
-			words = append(words, mark+entries[0])
-		}
-	}
-	first("", r.Match.Hosts)
-	first("", r.Match.Methods)
-	first("", r.Match.Paths)
-	first("=", r.Match.ExactPaths)
-	first("~", r.Match.PathRegexps)
-	if len(r.Match.From) > 0 {
-		words = append(words, "from "+r.Match.From[0].String())
-	}
-	if r.Connect != nil {
-		words = append(words, "CONNECT")
-	}
-	label := strings.TrimSpace(group + " " + cmp.Or(strings.Join(words, " "), "*"))
+	label := strings.TrimSpace(group + " " + cmp.Or(r.conditions.Label(), "*"))
 	return strings.ToValidUTF8(label[:min(len(label), maxLabel)], "\uFFFD")
 }
 

@@ -30,7 +30,7 @@ func TestRoutesAreLabelledByTheConfigurationAlone(t *testing.T) {
   - host: ["*.example.com", example.org]
     routes:
       - {name: api, path: /api/, routes: [{methods: POST, respond: {status: 201}}]}
-      - {exact_path: /ping, from: 198.18.0.0/15, respond: {}}
+      - {exact_path: /ping, from: 198.18.0.0/15, respond: {body: pong}}
       - {path_regex: '\.php$', respond: {status: 403}}
       - respond: {}
   - {name: api, host: example.net, respond: {status: 302}}`+metricsOn)

@@ -1,6 +1,7 @@
 package router
 
 import (
+	"cmp"
 	"net/netip"
 	"net/url"
 	"regexp"
@@ -17,13 +18,14 @@ type failer interface{ Fatalf(string, ...any) }
 
 var (
 	separators = regexp.MustCompile(`[/\\]+`)
+	plainDots  = regexp.MustCompile(`/(\./)*\.(/|$)`)
 	dotSegment = regexp.MustCompile(`/\.\.?(/|;|$)`)
 )
 
 // checkPath compares the normaliser with net/url and regular expressions, and prefix edits with both.
 func checkPath(t failer, rest string) {
 	path, _ := splitTarget([]byte("/" + rest))
-	decoded, err := url.PathUnescape(string(path))
+	decoded, err := url.PathUnescape(plainDots.ReplaceAllString(string(path), "/"))
 	want := separators.ReplaceAllString(decoded, "/")
 	refuse := err != nil || slices.Contains(path, '#') || strings.Contains(want, "\x00") || dotSegment.MatchString(want)
 	got, err := appendNormalPath(nil, path)
@@ -49,7 +51,7 @@ func TestPathsNormaliseAsTheReferenceDoes(t *testing.T) {
 }
 
 func FuzzPath(f *testing.F) {
-	for _, seed := range []string{"", "a//b/", "%2e%2e/", `a\..;x`, "a%2F%2fb?%", "%4"} {
+	for _, seed := range []string{"", "a//b/", "%2e%2e/", `a\..;x`, "a%2F%2fb?%", "./a/././b/.", "%4"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, rest string) { checkPath(t, rest) })
@@ -63,7 +65,7 @@ func clientOf(values ...string) string {
 		header.Add("x-forwarded-for", value)
 		header.Add("Via", "198.18.9.9")
 	}
-	return forwardedClient(header.Fields, netip.MustParseAddr(trustedHop), &testSources{}).String()
+	return cmp.Or(forwardedClient(header.Fields, forwardedFor, &testSources{}), netip.MustParseAddr(trustedHop)).String()
 }
 
 func TestSpellingsOfForwardedHops(t *testing.T) {
@@ -92,11 +94,16 @@ func checkForgery(t failer, forged, client string) {
 			t.Fatalf("after %q the client is %s, want %s", forged, got, client)
 		}
 	}
+	var header message.Header
+	header.Add("forwarded", forged+`, proto=https; For="[`+client+`]:80", for=`+trustedHop+";by=198.18.9.9")
+	if got := forwardedClient(header.Fields, forwarded, &testSources{}).String(); got != client {
+		t.Fatalf("after %q Forwarded names %s, want %s", forged, got, client)
+	}
 }
 
 func TestAClientCannotForgeItsAddress(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		forged := rapid.StringMatching(`(198\.1[89]\.0\.1|2001:db8::|[\[\]:,%" ]|80)*`).Draw(t, "forged")
+		forged := rapid.StringMatching(`(198\.1[89]\.0\.1|2001:db8::|[\[\]:,%"; ]|80|for=)*`).Draw(t, "forged")
 		checkForgery(t, forged, rapid.StringMatching(`198\.18\.0\.[1-9]|2001:db8::[1-9a-f]`).Draw(t, "client"))
 	})
 }

@@ -8,7 +8,7 @@ import (
 
 // Servers disagree on what these paths mean, so no route could be sure of them.
 var (
-	errDotSegment = errors.New("the path has a . or .. segment")
+	errDotSegment = errors.New("the path has a .. segment, or a disguised . segment")
 	errBadEscape  = errors.New("the path has a bad percent escape")
 	errNUL        = errors.New("the path has a NUL")
 	errFragment   = errors.New("the path has a fragment")
@@ -26,7 +26,7 @@ func splitTarget(target []byte) (path, query []byte) {
 func isSeparator(c byte) bool { return c == '/' || c == '\\' }
 
 // appendNormalPath appends the copy of a path that routes match: decoded once, with each run of
-// separators, however spelled, as one slash.
+// separators, however spelled, as one slash, and with no plain "/./".
 func appendNormalPath(normal, path []byte) ([]byte, error) {
 	segment := len(normal) // where the current one starts
 	for i := 0; i < len(path); {
@@ -35,6 +35,7 @@ func appendNormalPath(normal, path []byte) ([]byte, error) {
 		}
 		c, width := decodeByte(path[i:])
 		switch {
+		case c == '.' && isPlainDot(path, i):
 		case width == 0:
 			return normal, errBadEscape
 		case c == 0:
@@ -53,6 +54,11 @@ func appendNormalPath(normal, path []byte) ([]byte, error) {
 		return normal, errDotSegment
 	}
 	return normal, nil
+}
+
+// isPlainDot reports whether path[i] is a "." segment that every server reads as one: unescaped, between real slashes.
+func isPlainDot(path []byte, i int) bool {
+	return path[i] == '.' && i > 0 && path[i-1] == '/' && (i+1 == len(path) || path[i+1] == '/')
 }
 
 // appendWithoutParameters appends a path with each segment cut at its first ";".

@@ -5,8 +5,8 @@ import "bytes"
 // editPrefix applies strip_prefix and add_prefix to the request's target.
 func (x *exchange) editPrefix() {
 	segments := 0
-	if x.route.StripPrefix && x.pattern != nil {
-		segments = x.pattern.segments
+	if x.route.StripPrefix {
+		segments = x.route.conditions.Segments(&x.subject)
 	}
 	if (segments > 0 || x.route.AddPrefix != "") && string(x.target) != "*" {
 		x.scratch = appendEditedTarget(x.scratch[:0], x.target, segments, x.route.AddPrefix)
@@ -19,7 +19,7 @@ func (x *exchange) editPrefix() {
 func appendEditedTarget(edited, target []byte, segments int, prefix string) []byte {
 	rest, query := splitTarget(target)
 	for range segments {
-		rest = skipWhile(skipWhile(rest, true), false)
+		rest = skipSegment(rest)
 	}
 	edited = append(edited, prefix...)
 	if len(rest) > 0 {
@@ -29,6 +29,17 @@ func appendEditedTarget(edited, target []byte, segments int, prefix string) []by
 		edited = append(edited, '/')
 	}
 	return append(edited, query...)
+}
+
+// skipSegment skips the first segment that routes see, which "." is not.
+func skipSegment(path []byte) []byte {
+	for {
+		start := skipWhile(path, true)
+		path = skipWhile(start, false)
+		if string(start[:len(start)-len(path)]) != "." {
+			return path
+		}
+	}
 }
 
 // skipWhile skips the separators at the start of path, or else everything up to the first one.

@@ -51,6 +51,8 @@ type Sources interface {
 	Trusted(netip.Addr) bool
 	// Exempt reports whether limits pass the address by.
 	Exempt(netip.Addr) bool
+	// Allowed reports whether the address is exempt for another reason than that it is trusted.
+	Allowed(netip.Addr) bool
 	// Denied reports whether a ban or a list keeps the address out, exemptions considered. It is
 	// asked only about clients behind a trusted proxy: a peer was checked when it connected.
 	Denied(netip.Addr) bool

@@ -57,18 +57,9 @@ func TestParametersDoNotSlipPastARoute(t *testing.T) {
 	}
 }
 
-func TestAHostMeetsOnlyItsOwnRoutes(t *testing.T) {
-	var index hostIndex
-	for i := range 10_000 {
-		index.add(i, []string{fmt.Sprintf("h%d.example", i), fmt.Sprintf("*.w%d.example", i)})
-	}
-	expect(t, "exact", fmt.Sprint(index.candidates([]byte("h9999.example"))), "[[] [9999] []]")
-	expect(t, "wildcard", fmt.Sprint(index.candidates([]byte("x.w7.example"))), "[[] [] [7]]")
-}
-
 func TestAmbiguousPathsAndTunnelsReachNoUpstream(t *testing.T) {
 	e := startEdge(t, "[{proxy: %q}]", rawOrigin(t, func(*wire, int) { t.Error("the upstream was reached") }))
-	for _, target := range []string{"/a/../b", "/.", "/%2e%2E/", "/a%2f..%2fb", "/a%5c..", "/..;/a", "/%", "/%4g", "/%00", "/a#b"} {
+	for _, target := range []string{"/a/../b", "/%2e", "/%2e%2E/", "/a%2f..%2fb", "/a%5c..", "/..;/a", "/%", "/%4g", "/%00", "/a#b"} {
 		expect(t, target, e.dial().get(target).StatusCode, 400)
 	}
 	expect(t, "CONNECT", e.dial().ask("example.com:443", "CONNECT example.com:443").StatusCode, 405)
@@ -143,7 +134,7 @@ func TestForwardingHeaders(t *testing.T) {
 	}
 	expect(t, "untrusted", seen(), "[Example.com:81] [127.0.0.1] [127.0.0.1] [] [http] [Example.com:81] [] []")
 	e.trustLoopback.Store(true)
-	expect(t, "trusted", seen(), "[Example.com:81] [198.18.0.2] [198.18.0.2] [] [https] [Example.com:81] [1] [for=x]")
+	expect(t, "trusted", seen(), "[Example.com:81] [198.18.0.2] [198.18.0.2] [] [https] [Example.com:81] [] []")
 	e.listen("unix", filepath.Join(t.TempDir(), "s"))
 	expect(t, "Unix", seen(), "[Example.com:81] [] [] [] [http] [Example.com:81] [] []")
 }

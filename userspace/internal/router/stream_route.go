@@ -2,6 +2,7 @@ package router
 
 import (
 	"github.com/cutwater/cutwater/userspace/internal/config"
+	"github.com/cutwater/cutwater/userspace/internal/match"
 	"github.com/cutwater/cutwater/userspace/internal/upstream"
 )
 
@@ -10,7 +11,7 @@ type StreamRoute struct {
 	*config.Route
 	Limits   Limits
 	Upstream *upstream.Group // nil for a group
-	Children []*StreamRoute
+	children match.List[*StreamRoute]
 }
 
 // CompileStream returns a group that holds the routes, and keeps references into them.
@@ -21,7 +22,17 @@ func (r *Router) CompileStream(routes []config.Route, table *Table) *StreamRoute
 func (r *Router) streamRoute(source *config.Route, table *Table) *StreamRoute {
 	compiled := &StreamRoute{Route: source, Limits: r.limits(source.Limits), Upstream: table.upstreams[source.Proxy]}
 	for i := range source.Routes {
-		compiled.Children = append(compiled.Children, r.streamRoute(&source.Routes[i], table))
+		child := &source.Routes[i]
+		compiled.children.Add(r.streamRoute(child, table), child.Match.Compile())
 	}
 	return compiled
+}
+
+// Find descends to the deepest route that matches. A group never falls through: if none of its
+// children matches, the group itself is the route.
+func (r *StreamRoute) Find(request *match.Request) *StreamRoute {
+	if child, found := r.children.First(request); found {
+		return child.Find(request)
+	}
+	return r
 }

@@ -1,11 +1,12 @@
 package router
 
 import (
-	"regexp"
+	"sync"
 
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/internal/auth"
 	"github.com/cutwater/cutwater/userspace/internal/config"
+	"github.com/cutwater/cutwater/userspace/internal/match"
 	"github.com/cutwater/cutwater/userspace/internal/upstream"
 )
 
@@ -22,15 +23,16 @@ func (t *Table) Handler(listenerIndex int) message.Handler { return t.listeners[
 // A route is a config.Route with its names resolved.
 type route struct {
 	*config.Route
-	paths      []pathPattern
+	conditions match.All
 	limits     Limits
-	regexps    []*regexp.Regexp
 	errorPages []errorPage
 	guards     []guard
-	children   routeList
+	children   match.List[*route]
 	action     action
-	tunnels    bool  // CONNECT requests can match it
 	tally      tally // nil unless metrics are on
+
+	caseHidesGuard bool      // ignoring case can lead to another guard below it
+	joined         *sync.Map // of guardedAlsoBy
 }
 
 // An action answers a request that has passed every stage.
@@ -46,12 +48,13 @@ func (r *Router) Compile(cfg *config.Config, secrets config.Secrets) (*Table, er
 	}
 	c := compiler{router: r, upstreams: upstreams, secrets: secrets}
 	table := &Table{upstreams: upstreams, servers: servers}
+	claims := newClaims(cfg.Forwarding)
 	for _, l := range cfg.Listeners {
 		root, err := c.route(&config.Route{Routes: l.Routes})
 		if err != nil {
 			return nil, err
 		}
-		table.listeners = append(table.listeners, &listener{router: r, relayed: l.ProxyProtocol, name: l.Name, root: root})
+		table.listeners = append(table.listeners, &listener{router: r, relayed: l.ProxyProtocol, name: l.Name, claims: claims, root: root})
 	}
 	return table, nil
 }
@@ -64,11 +67,8 @@ type compiler struct {
 }
 
 func (c *compiler) route(source *config.Route) (compiled *route, err error) {
-	compiled = &route{Route: source, paths: compilePaths(source.Match), limits: c.router.limits(source.Limits)}
+	compiled = &route{Route: source, conditions: source.Conditions(), limits: c.router.limits(source.Limits), joined: new(sync.Map)}
 	compiled.errorPages = c.errorPages(source.Errors)
-	if compiled.regexps, err = compileRegexps(source); err != nil {
-		return nil, err
-	}
 	if compiled.guards, err = c.guards(source.Auth); err != nil {
 		return nil, err
 	}
@@ -80,9 +80,9 @@ func (c *compiler) route(source *config.Route) (compiled *route, err error) {
 		if err != nil {
 			return nil, err
 		}
-		compiled.children.add(child)
+		compiled.children.Add(child, child.conditions)
 	}
-	compiled.tunnels = compiled.judgesTunnels()
+	compiled.caseHidesGuard = compiled.hidesGuardByCase()
 	return compiled, nil
 }
 

@@ -11,14 +11,15 @@ func (x *exchange) screenTrailer(body message.Body) message.Body {
 	if body == nil {
 		return nil
 	}
-	x.screened = screenedBody{body, x.route, x.grant}
+	x.screened = screenedBody{body, x.route, x.claims, x.grant}
 	return &x.screened
 }
 
 type screenedBody struct {
 	message.Body
-	route *route
-	grant *grant
+	route  *route
+	claims *claims
+	grant  *grant
 }
 
 func (b *screenedBody) Trailer() *message.Header {
@@ -27,7 +28,7 @@ func (b *screenedBody) Trailer() *message.Header {
 		return nil
 	}
 	trailer.Fields = slices.DeleteFunc(trailer.Fields, func(field message.Field) bool {
-		return isUnbelieved(field, false) || field.Is("Authorization") || b.route.overrides(field)
+		return b.claims.includes(field) || field.Is("Authorization") || b.route.overrides(field)
 	})
 	if b.grant != nil {
 		removeFolded(trailer, b.grant.reserved)

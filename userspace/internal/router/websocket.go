@@ -19,7 +19,7 @@ func (x *exchange) guardWebSocket(head *message.Response, client, server stream.
 		MaxMessage: limits.MaxMessage,
 		Messages:   int64(limits.Messages.Burst),
 		Period:     limits.Messages.Refill(),
-		Unmetered:  x.client.IsValid() && x.router.host.Sources.Exempt(x.client),
+		Unmetered:  x.exempt(),
 	}
 	for _, field := range head.Header.Fields {
 		if field.Is("Sec-WebSocket-Extensions") {

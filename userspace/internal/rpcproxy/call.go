@@ -21,12 +21,13 @@ const (
 )
 
 var (
-	noRoute  = upstream.RPCFailure(http.StatusNotFound, rpcwire.CodeNoMethod, "Method not found")
-	tooLarge = upstream.RPCFailure(http.StatusRequestEntityTooLarge, rpcwire.CodeExhausted, "The request is too large")
-	closing  = upstream.RPCFailure(http.StatusMisdirectedRequest, rpcwire.CodeClosed, "The connection is closing")
-	limited  = upstream.RPCFailure(http.StatusTooManyRequests, rpcwire.CodeExhausted, "Too many calls")
-	tooMany  = upstream.RPCFailure(http.StatusInsufficientStorage, rpcwire.CodeExhausted, "Too many calls are open on this connection")
-	unread   = upstream.RPCFailure(http.StatusInsufficientStorage, rpcwire.CodeExhausted, "The answer was dropped, because earlier ones are unread")
+	forbidden = upstream.RPCFailure(http.StatusForbidden, rpcwire.CodeNoMethod, "Method not allowed")
+	noRoute   = upstream.RPCFailure(http.StatusNotFound, rpcwire.CodeNoMethod, "Method not found")
+	tooLarge  = upstream.RPCFailure(http.StatusRequestEntityTooLarge, rpcwire.CodeExhausted, "The request is too large")
+	closing   = upstream.RPCFailure(http.StatusMisdirectedRequest, rpcwire.CodeClosed, "The connection is closing")
+	limited   = upstream.RPCFailure(http.StatusTooManyRequests, rpcwire.CodeExhausted, "Too many calls")
+	tooMany   = upstream.RPCFailure(http.StatusInsufficientStorage, rpcwire.CodeExhausted, "Too many calls are open on this connection")
+	unread    = upstream.RPCFailure(http.StatusInsufficientStorage, rpcwire.CodeExhausted, "The answer was dropped, because earlier ones are unread")
 )
 
 // A call is one request, from its header to its line in the log.
@@ -42,7 +43,8 @@ type call struct {
 // whole request, so a slow sender never holds a shared link.
 func (s *session) receiveCall(header rpcwire.Header) error {
 	c := &call{session: s, listener: s.listener.Load(), header: header}
-	c.route, c.rpc.Arrived = find(c.listener.root, s.client.Addr(), header.Method), time.Now()
+	s.subject.Client, s.subject.RPCMethod = s.client.Addr().WithZone(""), header.Method
+	c.route, c.rpc.Arrived = c.listener.root.Find(&s.subject), time.Now()
 	s.mu.Lock()
 	active, open := s.calls[header.ID] != nil, len(s.calls)
 	s.mu.Unlock()
@@ -71,6 +73,8 @@ func (s *session) receiveCall(header rpcwire.Header) error {
 
 func (c *call) check(open int) (refusal *upstream.RPCOutcome) {
 	switch {
+	case !c.route.Allows(c.session.subject.Client):
+		return &forbidden
 	case c.route.Limits.Charge(c.session.client.Addr()) > 0:
 		return &limited
 	case c.route.Upstream == nil:

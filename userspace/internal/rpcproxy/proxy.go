@@ -44,7 +44,7 @@ func (p *Proxy) count(status int) {
 		p.unrouted.Add(1)
 	case http.StatusTooManyRequests:
 		p.limited.Add(1)
-	case http.StatusRequestEntityTooLarge, http.StatusMisdirectedRequest, http.StatusInsufficientStorage:
+	case http.StatusForbidden, http.StatusRequestEntityTooLarge, http.StatusMisdirectedRequest, http.StatusInsufficientStorage:
 		p.refused.Add(1)
 	case http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
 		p.failed.Add(1)

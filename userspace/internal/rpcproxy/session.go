@@ -17,6 +17,7 @@ import (
 	"github.com/cutwater/cutwater/internal/rpcwire"
 	"github.com/cutwater/cutwater/internal/stream"
 	"github.com/cutwater/cutwater/protocols/tls"
+	"github.com/cutwater/cutwater/userspace/internal/match"
 	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
@@ -47,6 +48,7 @@ type session struct {
 	// Only the goroutine in serve uses these.
 	reader  *rpcwire.Reader
 	chatter chatter
+	subject match.Request
 
 	mu      sync.Mutex       // never held while an upstream.RPC is called
 	calls   map[uint32]*call // by the client's id; one-way calls are not among them

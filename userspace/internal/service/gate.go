@@ -95,6 +95,12 @@ func (g *gate) Exempt(address netip.Addr) bool {
 	return current.roles.Exempts(current.lookUp(address))
 }
 
+// Allowed reports whether the address is exempt for another reason than that it is trusted.
+func (g *gate) Allowed(address netip.Addr) bool {
+	current := g.lists.Load()
+	return current.roles.Exempts(current.lookUp(address) &^ current.roles.Trusted)
+}
+
 // Denied reports whether the address is kept out.
 func (g *gate) Denied(address netip.Addr) bool {
 	current := g.lists.Load()

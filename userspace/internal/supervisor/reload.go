@@ -50,6 +50,9 @@ func (s *supervisor) applyFile(request reloadRequest) error {
 	if err != nil {
 		return err
 	}
+	if len(loaded.Mended) > 0 {
+		return loaded.Mended
+	}
 	next, err := prepare(loaded)
 	if err != nil {
 		return err

@@ -41,6 +41,9 @@ func (s *supervisor) Status() (report.Status, error) {
 	for _, problem := range current.config.Warnings {
 		warn("configuration", problem.String())
 	}
+	for _, problem := range current.config.Mended {
+		warn("configuration", problem.String()+`; until then it is treated as "allow", and reloads are refused`)
+	}
 	for _, problem := range shadow.Balancers(current.config) {
 		warn("balancer_shadows", problem.String())
 	}

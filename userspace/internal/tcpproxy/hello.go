@@ -35,7 +35,7 @@ func readHello(from io.Reader) (name string, taken []byte, err error) {
 	return name, tap.taken, tap.failure
 }
 
-// normalName spells a name as config.Match does. One that DNS could not hold counts as none.
+// normalName spells a name as match.Set does. One that DNS could not hold counts as none.
 func normalName(name string) string {
 	if len(name) > maxName {
 		return ""

@@ -10,6 +10,7 @@ import (
 
 	"github.com/cutwater/cutwater/internal/stream"
 	"github.com/cutwater/cutwater/protocols/tls"
+	"github.com/cutwater/cutwater/userspace/internal/match"
 	"github.com/cutwater/cutwater/userspace/internal/relay"
 	"github.com/cutwater/cutwater/userspace/internal/report"
 	"github.com/cutwater/cutwater/userspace/internal/router"
@@ -68,10 +69,13 @@ func (s *session) noteHandshake(secure *tls.Conn) {
 // serve returns the HTTP status that says in the log how far the connection got.
 func (s *session) serve() (status int) {
 	client := s.client.Addr().WithZone("")
-	s.route = find(s.root, client, s.awaitName)
+	s.route = s.root.Find(&match.Request{Client: client, ServerName: s.awaitName})
 	switch {
 	case s.helloError != nil:
 		return s.refuseHello()
+	case !s.route.Allows(client):
+		s.proxy.refused.Add(1)
+		return http.StatusForbidden
 	case s.route.Limits.Charge(client) > 0:
 		s.proxy.limited.Add(1)
 		return http.StatusTooManyRequests

@@ -1,26 +1,26 @@
-package tcpproxy
+package router
 
 import (
 	"net/netip"
 	"testing"
 
 	"github.com/cutwater/cutwater/userspace/internal/config"
-	"github.com/cutwater/cutwater/userspace/internal/router"
+	"github.com/cutwater/cutwater/userspace/internal/match"
 )
 
-func named(name string, match config.Match, children ...*router.StreamRoute) *router.StreamRoute {
-	return &router.StreamRoute{Route: &config.Route{Name: name, Match: match}, Children: children}
+func named(name string, matchers match.Set, children ...config.Route) config.Route {
+	return config.Route{Name: name, Match: matchers, Routes: children}
 }
 
 func TestFirstMatchWinsAndTheNameIsAwaitedOnlyIfItMatters(t *testing.T) {
 	from := func(prefix string) []netip.Prefix { return []netip.Prefix{netip.MustParsePrefix(prefix)} }
-	root := named("root", config.Match{},
-		named("lab", config.Match{From: from("198.18.1.0/24"), SNI: []string{"lab.test"}}),
-		named("office", config.Match{From: from("198.18.2.0/24")}),
-		named("group", config.Match{SNI: []string{"app.test", "*.app.test"}},
-			named("db", config.Match{SNI: []string{"db.app.test"}})),
-		named("rest", config.Match{}),
-	)
+	root := new(Router).CompileStream([]config.Route{
+		named("lab", match.Set{From: from("198.18.1.0/24"), SNI: []string{"lab.test"}}),
+		named("office", match.Set{From: from("198.18.2.0/24")}),
+		named("group", match.Set{SNI: []string{"app.test", "*.app.test"}},
+			named("db", match.Set{SNI: []string{"db.app.test"}})),
+		named("rest", match.Set{}),
+	}, &Table{})
 	for _, c := range []struct {
 		client, name, route string
 		awaited             bool
@@ -37,10 +37,10 @@ func TestFirstMatchWinsAndTheNameIsAwaitedOnlyIfItMatters(t *testing.T) {
 		{"198.18.9.1", "", "rest", true},
 	} {
 		awaited := false
-		found := find(root, netip.MustParseAddr(c.client), func() string {
+		found := root.Find(&match.Request{Client: netip.MustParseAddr(c.client), ServerName: func() string {
 			awaited = true
 			return c.name
-		})
+		}})
 		if found.Name != c.route || awaited != c.awaited {
 			t.Errorf("got %s, awaited %t, for %+v", found.Name, awaited, c)
 		}

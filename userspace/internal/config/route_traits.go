@@ -1,0 +1,50 @@
+package config
+
+import (
+	"net/http"
+	"net/netip"
+	"slices"
+
+	"github.com/cutwater/cutwater/userspace/internal/match"
+)
+
+// Conditions returns all that a request must meet to take the route, its groups aside. The proxies
+// and `check` both go by it.
+func (r *Route) Conditions() match.All {
+	conditions := r.Match.Compile()
+	if r.Connect != nil || !r.judgesTunnels() {
+		conditions = append(conditions, match.Any{match.Tunnel(r.Connect != nil)})
+	}
+	return conditions
+}
+
+// judgesTunnels reports whether CONNECT requests can match the route. They pass by content, but not by a refusal.
+func (r *Route) judgesTunnels() bool {
+	if m := r.Match; r.Refuses() {
+		return len(m.Paths)+len(m.ExactPaths)+len(m.PathRegexps) == 0 &&
+			(len(m.Methods) == 0 || slices.Contains(m.Methods, http.MethodConnect))
+	}
+	for i := range r.Routes {
+		if r.Routes[i].judgesTunnels() {
+			return true
+		}
+	}
+	return r.Connect != nil
+}
+
+// Refuses reports whether the route's action is a fixed error.
+func (r *Route) Refuses() bool { return r.Respond != nil && r.Respond.Status >= http.StatusBadRequest }
+
+// Allows reports whether the client is in the route's "allow", and in that of each of its groups.
+func (s *Settings) Allows(client netip.Addr) bool {
+	for _, networks := range s.Allow {
+		if !slices.ContainsFunc(networks, func(network netip.Prefix) bool { return network.Contains(client) }) {
+			return false
+		}
+	}
+	return true
+}
+
+func (s *Settings) allowOnly(networks []netip.Prefix) {
+	s.Allow = extend(s.Allow, [][]netip.Prefix{networks})
+}

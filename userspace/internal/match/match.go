@@ -1,0 +1,116 @@
+// Package match decides which route takes a request, for listeners of every protocol and for `check`.
+//
+// Each kind of matcher has a file of its own, and a line in Set.Compile.
+package match
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+)
+
+// A Request is what matchers see of an HTTP request, a TCP connection or an RPC call.
+type Request struct {
+	Host   []byte // in lower case, with no port, brackets or trailing dot
+	Path   []byte // decoded, with repeated slashes merged
+	Method string
+	// Folded is nil, or else AppendFolded of Path: then the case of paths and methods is ignored.
+	Folded []byte
+	Client netip.Addr // not valid on a Unix socket
+	// ServerName may wait for the client, so it is called only when the outcome depends on it.
+	ServerName func() string
+	RPCMethod  uint32
+}
+
+// A Matcher is one entry of one of a route's matching keys.
+type Matcher interface {
+	Holds(r *Request) bool
+	// Covers reports that it holds whenever other does. In doubt it says no.
+	Covers(other Matcher) bool
+	// Excludes reports that it never holds when other does. In doubt it says no, and other is asked in turn.
+	Excludes(other Matcher) bool
+	// Label names it in metrics, or is empty.
+	Label() string
+}
+
+// Set holds a route's matchers as plain data. Each list that is not empty must hold, and holds if any
+// of its entries does.
+type Set struct {
+	// Hosts are lower case, with no port, brackets or trailing dot. "*.example.com" covers one label.
+	Hosts []string
+	// Paths are prefixes by whole segments: percent-decoded, with repeated slashes merged and no slash
+	// at the end, except for "/" itself.
+	Paths []string
+	// ExactPaths are percent-decoded, with repeated slashes merged.
+	ExactPaths []string
+	// PathRegexps compile with package regexp, and are not anchored.
+	PathRegexps []string
+	Methods     []string // upper case
+	From        []netip.Prefix
+	// SNI holds TLS server names, written as Hosts are. Only on tcp listeners.
+	SNI []string
+	// RPCMethods are only on rpc listeners.
+	RPCMethods []RPCMethods
+}
+
+// Compile returns the conditions in the order that they are tested and labelled.
+func (s Set) Compile() All {
+	return slices.DeleteFunc(All{
+		anyOf(s.Hosts, newHost),
+		anyOf(s.Methods, newMethod),
+		anyOf(s.Paths, newPathPrefix),
+		anyOf(s.ExactPaths, newExactPath),
+		anyOf(s.PathRegexps, newPathRegexp),
+		anyOf(s.From, newFrom),
+		anyOf(s.SNI, newServerName),
+		anyOf(s.RPCMethods, func(methods RPCMethods) Matcher { return methods }),
+	}, func(key Any) bool { return len(key) == 0 })
+}
+
+// HeedsCase reports whether ignoring case can make the set match more.
+func (s Set) HeedsCase() bool {
+	return len(s.Paths)+len(s.ExactPaths)+len(s.PathRegexps)+len(s.Methods) > 0
+}
+
+// Any is the entries of one key, of which one must hold. It is never empty.
+type Any []Matcher
+
+func anyOf[T any, M Matcher](entries []T, compile func(T) M) (key Any) {
+	for _, entry := range entries {
+		key = append(key, compile(entry))
+	}
+	return key
+}
+
+func (key Any) holds(r *Request) bool {
+	for _, entry := range key {
+		if entry.Holds(r) {
+			return true
+		}
+	}
+	return false
+}
+
+// All is the conditions of a route, or of a route and its groups. With none, it holds.
+type All []Any
+
+// Holds reports whether the request meets every condition.
+func (a All) Holds(r *Request) bool {
+	for _, key := range a {
+		if !key.holds(r) {
+			return false
+		}
+	}
+	return true
+}
+
+// Label joins the labels of each condition's first entry.
+func (a All) Label() string {
+	var words []string
+	for _, key := range a {
+		if label := key[0].Label(); label != "" {
+			words = append(words, label)
+		}
+	}
+	return strings.Join(words, " ")
+}

@@ -1,0 +1,20 @@
+package match
+
+// A serverName is an entry of the key "sni".
+type serverName string
+
+func newServerName(pattern string) serverName { return serverName(pattern) }
+
+func (s serverName) Holds(r *Request) bool { return CoversName(string(s), r.ServerName()) }
+
+func (s serverName) Covers(other Matcher) bool {
+	name, ok := other.(serverName)
+	return ok && CoversName(string(s), string(name))
+}
+
+func (s serverName) Excludes(other Matcher) bool {
+	name, ok := other.(serverName)
+	return ok && namesDiffer(string(s), string(name))
+}
+
+func (s serverName) Label() string { return string(s) }
