@@ -20,6 +20,7 @@ var (
 	errUnusable   = fmt.Errorf("%w: the connection is full, going away or closed", message.ErrNotSent)
 	errUnsendable = errors.New("the request's method, target or host cannot be written in HTTP/2")
 	errUnserved   = errors.New("the server refused the stream or went away before it")
+	errWantsHTTP1 = fmt.Errorf("%w: it requires HTTP/1.1", errUnserved)
 )
 
 // A ClientConn sends requests over one connection, many at a time. Any goroutine may use it.
@@ -27,10 +28,11 @@ type ClientConn struct {
 	conn
 	scheme string
 
-	limit     int // on streams
-	reserved  int // slots taken by Reserve that no RoundTrip has claimed
-	calls     int // from RoundTrip until its failure, or the reply's Close
-	goingAway bool
+	limit      int // on streams
+	reserved   int // slots taken by Reserve that no RoundTrip has claimed
+	calls      int // from RoundTrip until its failure, or the reply's Close
+	goingAway  bool
+	wantsHTTP1 bool
 }
 
 var _ message.RoundTripper = (*ClientConn)(nil)
@@ -85,6 +87,14 @@ func (c *ClientConn) Alive() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.alive()
+}
+
+// WantsHTTP1 reports whether the server has turned a request, or the connection, away with
+// HTTP_1_1_REQUIRED.
+func (c *ClientConn) WantsHTTP1() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.wantsHTTP1
 }
 
 // Close closes the connection without waiting. Exchanges in progress fail, and their replies must
@@ -161,11 +171,15 @@ func (c *ClientConn) onSetting(setting http2.Setting) error {
 
 func (*ClientConn) onPingAck([8]byte) {}
 
-func (c *ClientConn) onGoAway(last uint32) {
+func (c *ClientConn) onGoAway(last uint32, code http2.ErrCode) {
 	c.goingAway = true
+	cause := errUnserved
+	if code == http2.ErrCodeHTTP11Required {
+		c.wantsHTTP1, cause = true, errWantsHTTP1
+	}
 	for id, f := range c.streams {
 		if id > last {
-			f.fail(errUnserved)
+			f.fail(cause)
 		}
 	}
 	c.endIfSpent()
@@ -176,6 +190,9 @@ func (c *ClientConn) onFailure(f *flow, cause error) error {
 	case f.owner.(*call).heads > 0:
 	case cause == peerReset(http2.ErrCodeRefusedStream): //nolint:errorlint // a wrapped one is not this stream's
 		return errUnserved
+	case cause == peerReset(http2.ErrCodeHTTP11Required): //nolint:errorlint // as above
+		c.wantsHTTP1 = true
+		return errWantsHTTP1
 	case c.err != nil:
 		return fmt.Errorf("%w: %w", message.ErrNoReply, cause)
 	}

@@ -54,7 +54,7 @@ type side interface {
 	onStrayData(id uint32) error
 	onSetting(setting http2.Setting) error
 	onPingAck(data [8]byte)
-	onGoAway(last uint32)
+	onGoAway(last uint32, code http2.ErrCode)
 	// onFailure is told that a stream has failed. It returns what the stream's user is to be told.
 	onFailure(f *flow, cause error) error
 }

@@ -87,7 +87,7 @@ func (c *conn) onControl(frame http2.Frame) error {
 		}
 		return c.allowances.spendPing()
 	case *http2.GoAwayFrame:
-		c.side.onGoAway(frame.LastStreamID)
+		c.side.onGoAway(frame.LastStreamID, frame.ErrCode)
 	case *http2.PriorityFrame:
 		if frame.StreamDep == frame.StreamID {
 			return c.rejectStream(frame.StreamID, http2.ErrCodeProtocol, errSelfDependent)

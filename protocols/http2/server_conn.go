@@ -177,4 +177,4 @@ func (c *serverConn) onFailure(f *flow, cause error) error {
 func (*serverConn) onSetting(http2.Setting) error { return nil }
 
 // onGoAway has nothing to do: it concerns only streams that a server opens.
-func (*serverConn) onGoAway(uint32) {}
+func (*serverConn) onGoAway(uint32, http2.ErrCode) {}

@@ -13,7 +13,13 @@ type Upstream struct {
 	Balance       string  // RoundRobin, LeastRequests or Hash
 	Health        *Health // nil: no probes
 	ProxyProtocol int     // the version of the PROXY header to send; 0: none
+	// IdleTimeout is how long a connection to an HTTP server may go unused; 0: DefaultUpstreamIdle.
+	IdleTimeout time.Duration
+	Unpooled    bool // each request gets a new connection
 }
+
+// DefaultUpstreamIdle stands for an IdleTimeout of zero.
+const DefaultUpstreamIdle = time.Minute
 
 // How an upstream chooses a server.
 const (
@@ -33,6 +39,7 @@ type Health struct {
 const (
 	HTTP1     = "http1"
 	H2C       = "h2c"
+	HTTP2     = "http2"     // over TLS, with no other choice
 	Negotiate = "negotiate" // HTTP/2 or HTTP/1.1, by ALPN
 )
 
@@ -41,7 +48,7 @@ type Server struct {
 	Position Position
 	URL      string  // as the file spells it
 	Weight   int     // at least 1
-	Protocol string  // HTTP1, H2C, Negotiate (https), ProtocolTCP or ProtocolRPC
+	Protocol string  // HTTP1, H2C, HTTP2, Negotiate, ProtocolTCP or ProtocolRPC
 	TLS      bool    // https, tcp+tls or rpc+tls, each also with +unix or +rdma
 	Address  Address // "tcp" or RDMA with "host:port", or "unix"
 	// ServerName is the name to send and verify when TLS is set: the upstream's

@@ -58,8 +58,13 @@ func decodeUpstream(n *node, name string) Upstream {
 	read(s.get("balance"), &upstream.Balance, oneOf(RoundRobin, LeastRequests, Hash))
 	health := s.get("health")
 	read(s.get("proxy_protocol"), &upstream.ProxyProtocol, parseProxyVersion)
+	idle, version := s.get("idle_timeout"), s.get("http_version")
 	s.finish()
 
+	if timeout, given := parse(idle, parseTimeout); given {
+		upstream.IdleTimeout, upstream.Unpooled = timeout, timeout == 0
+	}
+	httpVersion, _ := parse(version, parseHTTPVersion)
 	var serverName string
 	upstream.TLS, serverName = decodeUpstreamTLS(tls)
 	taken := names{}
@@ -68,6 +73,7 @@ func decodeUpstream(n *node, name string) Upstream {
 		server, ok := decodeServer(fields.require("url"), serverName, upstream.TLS)
 		read(fields.get("weight"), &server.Weight, between(1, maxWeight))
 		server.Fallback = decodeFallback(fields.get("fallback"), server)
+		fixHTTPVersion(item, &server, httpVersion)
 		if upstream.ProxyProtocol != 0 {
 			confineToOneClient(item, &server)
 		}
@@ -81,6 +87,13 @@ func decodeUpstream(n *node, name string) Upstream {
 		fields.finish()
 	}
 	upstream.Health = decodeHealth(health, upstream.kind())
+	if kind := upstream.kind(); kind == ProtocolTCP || kind == ProtocolRPC {
+		for _, setting := range []*node{idle, version} {
+			if setting != nil {
+				setting.fail("only HTTP servers have this setting, and these speak %s; remove it", kind)
+			}
+		}
+	}
 	if tls != nil && !slices.ContainsFunc(upstream.Servers, func(server Server) bool { return server.TLS }) {
 		n.decoder.warn(tls.position, "tls has no effect, because no server of this upstream is https, tcp+tls or rpc+tls")
 	}
@@ -95,11 +108,32 @@ func (u Upstream) kind() string {
 	return u.Servers[0].kind()
 }
 
+func parseHTTPVersion(text string) (string, error) {
+	if text == "2.0" {
+		return "2", nil
+	}
+	return oneOf("auto", "1.1", "2")(text)
+}
+
+// fixHTTPVersion narrows what a server's scheme allows to the upstream's http_version.
+func fixHTTPVersion(n *node, server *Server, version string) {
+	switch {
+	case version == "1.1" && server.Protocol == H2C:
+		n.fail("h2c is HTTP/2, and http_version is 1.1; use http, or remove http_version")
+	case version == "1.1" && server.Protocol == Negotiate:
+		server.Protocol = HTTP1
+	case version == "2" && server.Protocol == Negotiate:
+		server.Protocol = HTTP2
+	case version == "2" && server.Protocol == HTTP1:
+		server.Protocol = H2C
+	}
+}
+
 // confineToOneClient suits a server to the PROXY header, which names one client for each connection.
 func confineToOneClient(n *node, server *Server) {
 	switch server.Protocol {
-	case H2C:
-		n.fail("h2c carries many clients on one connection, and proxy_protocol names one client for each; use http, or remove proxy_protocol")
+	case H2C, HTTP2:
+		n.fail("HTTP/2 carries many clients on one connection, and proxy_protocol names one client for each; use HTTP/1.1, or remove proxy_protocol")
 	case ProtocolRPC:
 		n.fail("rpc carries many clients on one connection, and proxy_protocol names one client for each; remove proxy_protocol")
 	case Negotiate:

@@ -42,6 +42,7 @@ func (g *forwardAuth) admit(x *exchange) bool {
 		ConnectTimeout: x.route.Timeouts.Connect,
 		Client:         x.clientEndpoint(),
 		Local:          x.request.Peer.Local,
+		Subrequest:     true,
 	})
 	if err != nil {
 		x.failRoundTrip(err)

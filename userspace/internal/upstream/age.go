@@ -2,28 +2,24 @@ package upstream
 
 import "time"
 
-// Time is counted in sweeps, so that a request need not read the clock.
+// Long times are counted in sweeps, which spares a reading of the clock.
 const (
 	sweepInterval = 5 * time.Second
+	// maxIdleSweeps is how long a connection to an RPC server may go unused.
 	maxIdleSweeps = int64(time.Minute / sweepInterval)
 	// maxNamedSweeps ends even a busy connection to a DNS name, so that a changed record is followed.
 	maxNamedSweeps = int64(30 * time.Second / sweepInterval)
 )
 
-// An age holds the server's count of sweeps when a connection was opened, and last used,
-// and its count of returns to RDMA before the connection was dialed.
-type age struct{ opened, used, returns int64 }
+// An age holds the server's count of sweeps when a connection was opened, and its count of returns
+// to RDMA before the connection was dialed.
+type age struct{ opened, returns int64 }
 
-func (s *server) newAge() age {
-	now := s.sweeps.Load()
-	return age{now, now, s.detour.returns.Load()}
-}
+func (s *server) newAge() age { return age{s.sweeps.Load(), s.detour.returns.Load()} }
 
 // outlived reports whether a connection should get no more requests.
 func (s *server) outlived(a age) bool {
-	now := s.sweeps.Load()
-	return s.retired.Load() || now-a.used >= maxIdleSweeps || s.named && now-a.opened >= maxNamedSweeps ||
-		a.returns != s.detour.returns.Load()
+	return s.retired.Load() || s.named && s.sweeps.Load()-a.opened >= maxNamedSweeps || a.returns != s.detour.returns.Load()
 }
 
 func (s *server) sweep() {

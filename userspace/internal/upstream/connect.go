@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"bytes"
 	"context"
 	"time"
 
@@ -11,9 +12,23 @@ import (
 // maxSharedHead is the largest head that shares an HTTP/2 connection.
 const maxSharedHead = 8 << 10
 
-// expectsHTTP2 reports whether r is likely to travel on a shared connection.
-func (s *server) expectsHTTP2(r *message.Request) bool {
-	return s.protocol == config.H2C || s.protocol == config.Negotiate && len(r.Upgrade) == 0 && !s.choseHTTP1.Load()
+func (s *server) speaksOnlyHTTP2() bool {
+	return s.protocol == config.H2C || s.protocol == config.HTTP2
+}
+
+// needsHTTP1 reports whether r must not be offered HTTP/2. gRPC has no other way to go.
+func (s *server) needsHTTP1(r *message.Request, call *Call) bool {
+	return len(r.Upgrade) > 0 || (call.signsIn || s.requiresHTTP1.Load()) && !isGRPC(r)
+}
+
+func isGRPC(r *message.Request) bool {
+	rest, found := bytes.CutPrefix(r.Header.Get("Content-Type"), []byte("application/grpc"))
+	return found && !bytes.HasPrefix(rest, []byte("-web"))
+}
+
+// expectsHTTP2 reports whether r is likely to travel by HTTP/2.
+func (s *server) expectsHTTP2(r *message.Request, call *Call) bool {
+	return s.protocol == config.Negotiate && !s.choseHTTP1.Load() && !s.needsHTTP1(r, call) || s.speaksOnlyHTTP2()
 }
 
 // travelsAlone reports whether r needs an HTTP/2 connection of its own. nginx answers a field over
@@ -29,14 +44,17 @@ func travelsAlone(r *message.Request) bool {
 func announcesTrailer(r *message.Request) bool { return r.Body != nil && r.Header.Has("Trailer") }
 
 // pooled returns an exchange on a connection that is already open, or nil.
-func (s *server) pooled(r *message.Request, worker int) *exchange {
-	if s.expectsHTTP2(r) {
+func (s *server) pooled(r *message.Request, call *Call) *exchange {
+	if call.signsIn {
+		return nil
+	}
+	if s.expectsHTTP2(r, call) {
 		if travelsAlone(r) {
 			return nil
 		}
-		return s.shared.of(worker).take()
+		return s.shared.of(call.Worker).take()
 	}
-	if c := s.idle.of(worker).take(); c != nil {
+	if c := s.idle.of(call.Worker).take(r); c != nil {
 		return c.begin()
 	}
 	return nil
@@ -53,18 +71,17 @@ func (s *server) connect(r *message.Request, call *Call) (*exchange, error) {
 		ctx, cancel = context.WithTimeout(ctx, call.ConnectTimeout)
 		defer cancel()
 	}
-	// A PROXY header speaks for one client, so its connection can serve no other.
-	use := purpose{pooled: s.proxyProtocol == 0, upgrade: len(r.Upgrade) > 0}
-	if s.expectsHTTP2(r) && travelsAlone(r) {
+	use := purpose{pooled: !s.unpooled && !call.signsIn, http1: s.needsHTTP1(r, call)}
+	if s.expectsHTTP2(r, call) && travelsAlone(r) {
 		use.pooled = false
 	}
 	open := func() (*exchange, error) { return s.open(ctx, *call, use) }
-	for use.pooled && s.expectsHTTP2(r) {
+	for use.pooled && s.expectsHTTP2(r, call) {
 		if x, err := s.shared.of(call.Worker).takeOrOpen(ctx, open); x != nil || err != nil {
 			return x, err
 		}
 	}
-	if use.upgrade {
+	if len(r.Upgrade) > 0 {
 		return s.openAside(ctx, call, use)
 	}
 	return open()

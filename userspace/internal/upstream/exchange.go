@@ -24,6 +24,7 @@ type exchange struct {
 	request   *message.Request
 	upload    watchedBody
 	takenOver bool
+	ending    atomic.Bool // the client may have all of the reply, and send its next request, before Close
 
 	member *member
 	load   *load
@@ -50,7 +51,9 @@ func (x *exchange) send(r *message.Request, options message.CallOptions) (err er
 // Next passes a piece of the reply on, and reports a server that breaks it off.
 func (x *exchange) Next() ([]byte, error) {
 	piece, err := x.Reply.Next()
-	if err != nil && err != io.EOF { //nolint:errorlint // an error that wraps io.EOF is no clean end
+	if err == io.EOF { //nolint:errorlint // an error that wraps io.EOF is no clean end
+		x.ending.Store(true)
+	} else if err != nil {
 		if passOnExpiry(x.request, err); !clientsFault(x.request, err) {
 			x.member.countFailure(err)
 		}
@@ -112,7 +115,10 @@ func (b *watchedBody) Next() ([]byte, error) {
 	return piece, err
 }
 
+// Interrupt spares a held body, which keeps no reader waiting and may be needed again.
 func (b *watchedBody) Interrupt() {
 	b.touched.Store(true)
-	b.Body.Interrupt()
+	if !isHeld(b.Body) {
+		b.Body.Interrupt()
+	}
 }

@@ -7,13 +7,13 @@ import (
 	"time"
 
 	"github.com/cutwater/cutwater/protocols/message"
-	"github.com/cutwater/cutwater/userspace/internal/config"
 )
 
 var errAllDrained = &message.Refusal{Status: http.StatusServiceUnavailable, Reason: "every server is drained"}
 
 // A Group is the servers of one upstream in one configuration. Any goroutine may use it.
 type Group struct {
+	name    string
 	balance string
 	members []*member
 	turns   sync.Mutex // guards each member's credit
@@ -30,6 +30,10 @@ type Call struct {
 	Client, Local netip.AddrPort
 	// Tried, if set, is given the last attempt.
 	Tried *Attempt
+	// Subrequest marks a request that the proxy makes about the client's. The two never share a sign-in.
+	Subrequest bool
+
+	signsIn bool // the request's credentials may authenticate its connection
 }
 
 // An Attempt is what the access log tells of a round trip.
@@ -44,17 +48,18 @@ type Attempt struct {
 // MaySpeakHTTP1 is false only if every server is certain to get HTTP/2.
 func (g *Group) MaySpeakHTTP1() bool {
 	for _, m := range g.members {
-		if m.server.protocol != config.H2C {
+		if !m.server.speaksOnlyHTTP2() {
 			return true
 		}
 	}
 	return false
 }
 
-// RoundTrip sends r to the server that the balance chooses. While the request has reached no server,
-// it goes on to the next, trying each once. The error is that of the last one, or a *message.Refusal
-// if all are drained.
+// RoundTrip sends r to the server that its client has signed in to, or else that the balance chooses.
+// While the request has reached no server, it goes on to the next, trying each once. The error is that
+// of the last one, or a *message.Refusal if all are drained.
 func (g *Group) RoundTrip(r *message.Request, call Call) (message.Reply, error) {
+	call.signsIn = signsIn(r)
 	reply, err := g.tryEach(r, &call)
 	if err != nil {
 		dropReplay(r)
@@ -67,15 +72,18 @@ func (g *Group) RoundTrip(r *message.Request, call Call) (message.Reply, error) 
 func (g *Group) tryEach(r *message.Request, call *Call) (message.Reply, error) {
 	var err error = errAllDrained
 	tried, host := make([]*member, 0, 4), r.Host
-	for {
-		var m *member
-		var load *load
-		if m, load, tried = g.admitNext(call, tried); m == nil {
+	for m, load, pinned := g.admitPinned(r, call); ; pinned = nil {
+		if pinned != nil {
+			tried = append(tried, m)
+		} else if m, load, tried = g.admitNext(call, tried); m == nil {
 			return nil, err
 		}
-		x, failed := m.roundTrip(r, call)
+		x, failed := m.roundTrip(r, call, pinned)
 		if x != nil {
 			x.member, x.load = m, load
+			if call.signsIn || x == pinned {
+				g.keepPinned(x, call)
+			}
 			return x, nil
 		}
 		load.ended.Add(1)

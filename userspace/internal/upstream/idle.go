@@ -3,20 +3,30 @@ package upstream
 import (
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/cutwater/cutwater/protocols/http1"
+	"github.com/cutwater/cutwater/protocols/message"
 )
 
-// maxIdle is how many idle connections each worker keeps to each server.
-const maxIdle = 1024
+const (
+	// maxIdle is how many idle connections each worker keeps to each server.
+	maxIdle = 1024
+	// briefRest is shorter than any server keeps a connection, so none closes one that has rested for less.
+	briefRest = time.Second
+	// keepAliveMargin covers the way there and back, and a server that counts in whole seconds.
+	keepAliveMargin = time.Second
+)
 
-// A connection speaks HTTP/1.1, and belongs to its stack or to its one exchange.
+// A connection speaks HTTP/1.1, and belongs to its stack, its pin or its one exchange.
 type connection struct {
 	*http1.ClientConn
-	exchange exchange
-	server   *server
-	home     *idleStack // nil if it serves one request only
-	age      age        // guarded by home.mu while it idles
+	exchange  exchange
+	server    *server
+	home      *idleStack // nil unless it may serve any client
+	pin       *pin       // nil unless it serves one client; with neither, it serves one request
+	age       age
+	idleSince time.Duration
 }
 
 func (c *connection) begin() *exchange {
@@ -25,9 +35,22 @@ func (c *connection) begin() *exchange {
 }
 
 func (c *connection) release(clean bool) {
-	if !clean || c.home == nil || !c.Reusable() || !c.home.put(c) {
+	c.idleSince = c.server.pools.now()
+	if c.pin != nil {
+		c.pin.release(clean && c.Reusable())
+	} else if !clean || c.home == nil || !c.Reusable() || !c.home.put(c) {
 		c.Close()
 	}
+}
+
+func (c *connection) rested() time.Duration { return c.server.pools.now() - c.idleSince }
+
+// maxRest is the idle timeout, or less if the server has said that it closes sooner.
+func (c *connection) maxRest() time.Duration {
+	if timeout, given := c.KeepAliveTimeout(); given {
+		return min(c.server.idleTimeout, timeout-min(keepAliveMargin, timeout/2))
+	}
+	return c.server.idleTimeout
 }
 
 // An idleStack is last in, first out: the warmest connection works, and the surplus expires.
@@ -37,11 +60,20 @@ type idleStack struct {
 	_           [32]byte // fills the cache line, which no other worker then shares
 }
 
-// take returns a connection that is still open as far as is known, or nil.
-func (s *idleStack) take() *connection {
+// take returns a connection that is still open as far as is known, or nil. A server may close one
+// just as it is used, so a request that cannot be repeated gets only one that has barely rested.
+func (s *idleStack) take(r *message.Request) *connection {
 	for {
 		c := s.pop()
-		if c == nil || c.Reusable() {
+		if c == nil {
+			return nil
+		}
+		rested := c.rested()
+		if rested >= briefRest && !isRepeatable(r) {
+			c.Close() // the new one takes its place; the others have rested longer still
+			return nil
+		}
+		if rested < c.maxRest() && c.Reusable() {
 			return c
 		}
 		c.Close()
@@ -64,7 +96,6 @@ func (s *idleStack) pop() *connection {
 func (s *idleStack) put(c *connection) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	c.age.used = c.server.sweeps.Load()
 	if len(s.connections) == maxIdle || c.server.outlived(c.age) {
 		return false
 	}
@@ -77,7 +108,7 @@ func (s *idleStack) prune() {
 	var unwanted []*connection
 	s.mu.Lock()
 	s.connections = slices.DeleteFunc(s.connections, func(c *connection) bool {
-		if !c.server.outlived(c.age) && c.Reusable() {
+		if !c.server.outlived(c.age) && c.rested() < c.maxRest() && c.Reusable() {
 			return false
 		}
 		unwanted = append(unwanted, c)

@@ -28,6 +28,7 @@ type farm struct {
 	pools *Pools
 	group *Group
 	dials atomic.Int64
+	clock atomic.Int64 // a time.Duration, which only wait moves
 	// beforeDial, if set, may delay, fail or redirect a dial.
 	beforeDial func(ctx context.Context, address string) (string, error)
 
@@ -38,6 +39,7 @@ type farm struct {
 func newFarm(t *testing.T, upstream config.Upstream) *farm {
 	f := &farm{T: t}
 	f.pools = NewPools(f.dial, slog.New(slog.NewTextHandler(f, nil)))
+	f.pools.now = func() time.Duration { return time.Duration(f.clock.Load()) }
 	t.Cleanup(f.pools.Close)
 	f.reload(upstream)
 	return f
@@ -123,6 +125,8 @@ func (f *farm) fail(r *message.Request) error {
 func (f *farm) server(index int) report.UpstreamServer {
 	return f.pools.Report().Upstreams[0].Servers[index]
 }
+
+func (f *farm) wait(span time.Duration) { f.clock.Add(int64(span)) }
 
 func (f *farm) sweep(times int64) {
 	for range times {

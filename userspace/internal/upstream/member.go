@@ -58,12 +58,12 @@ func (r *record) requests() (active, total int64) {
 }
 
 // roundTrip returns an exchange or a failure, and draws from it what it says of the server's health.
-func (m *member) roundTrip(r *message.Request, call *Call) (*exchange, failure) {
+func (m *member) roundTrip(r *message.Request, call *Call, pinned *exchange) (*exchange, failure) {
 	var start time.Time
 	if call.Tried != nil {
 		*call.Tried, start = Attempt{Server: m.name.Server}, time.Now()
 	}
-	x, failed := m.server.roundTrip(r, call)
+	x, failed := m.server.roundTrip(r, call, pinned)
 	switch {
 	case x != nil:
 		m.health.answered()

@@ -14,14 +14,17 @@ import (
 	"github.com/cutwater/cutwater/userspace/internal/proxyproto"
 )
 
-var errNoStreams = errors.New("the server allows no streams on a new connection")
+var (
+	errNoStreams = errors.New("the server allows no streams on a new connection")
+	errNoHTTP2   = errors.New("the server does not offer HTTP/2, and http_version is 2")
+)
 
 // A purpose says what a new connection is for.
 type purpose struct {
-	// pooled connections go on to serve other requests.
+	// pooled connections go on to serve any client.
 	pooled bool
-	// upgrade needs HTTP/1.1.
-	upgrade bool
+	// http1 keeps a server that has the choice from choosing HTTP/2.
+	http1 bool
 }
 
 // open makes a new connection, and returns its first exchange.
@@ -75,7 +78,7 @@ func (s *server) dial(ctx context.Context, call Call) (net.Conn, error) {
 
 // handshake starts TLS, and remembers which protocol the server chooses when it has the choice.
 func (s *server) handshake(ctx context.Context, conn net.Conn, use purpose) (_ net.Conn, multiplexed bool, err error) {
-	settings, offered := s.tls, s.protocol == config.Negotiate && !use.upgrade
+	settings, offered := s.tls, s.protocol == config.Negotiate && !use.http1
 	if offered {
 		settings = settings.Clone()
 		settings.NextProtos = []string{"h2", "http/1.1"}
@@ -85,6 +88,10 @@ func (s *server) handshake(ctx context.Context, conn net.Conn, use purpose) (_ n
 		return nil, false, err
 	}
 	multiplexed = secure.ConnectionState().NegotiatedProtocol == "h2"
+	if s.protocol == config.HTTP2 && !multiplexed {
+		secure.Close()
+		return nil, false, errNoHTTP2
+	}
 	if offered {
 		s.choseHTTP1.Store(!multiplexed)
 	}

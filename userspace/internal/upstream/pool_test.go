@@ -27,18 +27,6 @@ func TestEachWorkerReusesItsLatestConnection(t *testing.T) {
 	}
 }
 
-func TestIdleConnectionsExpire(t *testing.T) {
-	_, server := serve(t, tellPeer)
-	f := newFarm(t, of(server))
-	name := f.ask(1)
-	for _, sweeps := range []int64{maxIdleSweeps / 2, maxIdleSweeps / 2, maxIdleSweeps} {
-		f.sweep(sweeps)
-		if kept := f.ask(1) == name; kept != (sweeps < maxIdleSweeps) {
-			t.Errorf("after %d sweeps, kept is %v", sweeps, kept)
-		}
-	}
-}
-
 func TestAChangedRecordIsFollowedUnderSteadyTraffic(t *testing.T) {
 	record, moved := naming(t, "old", 1), naming(t, "new", 1)
 	f := newFarm(t, of(at("app.test:80")))

@@ -23,6 +23,8 @@ type Pools struct {
 	dial     DialFunc
 	logger   *slog.Logger
 	failures atomic.Uint64
+	now      func() time.Duration // reads a monotonic clock
+	pinSets  sync.Map             // its keys are the *pinSet of each client's connection that has one
 
 	running    context.Context
 	stop       context.CancelFunc // ends the sweeps, and the retries of RDMA
@@ -37,7 +39,8 @@ type Pools struct {
 // NewPools returns pools with no active set. The caller must close them.
 func NewPools(dial DialFunc, logger *slog.Logger) *Pools {
 	ctx, stop := context.WithCancel(context.Background())
-	p := &Pools{dial: dial, logger: logger, running: ctx, stop: stop}
+	start := time.Now()
+	p := &Pools{dial: dial, logger: logger, now: func() time.Duration { return time.Since(start) }, running: ctx, stop: stop}
 	p.active.Store(&Set{})
 	p.background.Go(func() { p.sweepUntil(ctx.Done()) })
 	return p
@@ -56,6 +59,7 @@ func (p *Pools) Activate(set *Set) {
 	for _, server := range set.servers {
 		server.retired.Store(false)
 	}
+	p.prunePins()
 	p.applyDrains()
 	p.replaceProbers(set)
 }
@@ -129,4 +133,5 @@ func (p *Pools) sweep() {
 	for _, m := range set.members {
 		m.health.sweep()
 	}
+	p.prunePins()
 }

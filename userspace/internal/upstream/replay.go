@@ -50,9 +50,9 @@ type arrival struct {
 	err   error
 }
 
-// addReplay makes r's body a replay, if it has a body that is not one yet.
+// addReplay makes r's body a replay, unless it has none or can start again already.
 func addReplay(r *message.Request) {
-	if _, added := r.Body.(*replay); !added && r.Body != nil {
+	if _, added := r.Body.(*replay); !added && r.Body != nil && !isHeld(r.Body) {
 		p := replays.Get().(*replay)
 		p.source, r.Body = r.Body, p
 	}

@@ -44,13 +44,15 @@ type link struct {
 	heldBytes  int                  // of the requests that wait for that
 	pinger     *time.Timer
 	age        age
+	used       int64 // the server's count of sweeps
 	lastOneWay time.Time
 	broken     bool
 }
 
 // spent reports whether the link should get no more calls.
 func (l *link) spent() bool {
-	return l.broken || l.lastID == math.MaxUint32 || l.opener.server.outlived(l.age)
+	s := l.opener.server
+	return l.broken || l.lastID == math.MaxUint32 || s.outlived(l.age) || s.sweeps.Load()-l.used >= maxIdleSweeps
 }
 
 func (l *link) burden() burden {
@@ -70,7 +72,7 @@ func (l *link) take(r *RPC) bool {
 		l.broken = true
 		return false
 	}
-	l.age.used = l.opener.server.sweeps.Load()
+	l.used = l.opener.server.sweeps.Load()
 	l.calls[l.lastID], r.link, r.id = r, l, l.lastID
 	return true
 }

@@ -76,6 +76,7 @@ func (p *linkPool) choose(r *RPC, m *member) *link {
 		return spare
 	}
 	l := &link{pool: p, opener: m, lane: wanted, age: m.server.newAge(), calls: map[uint32]*RPC{}, abandoned: map[uint32]time.Time{}}
+	l.used = l.age.opened
 	p.links = append(p.links, l)
 	go l.run(r.ctx, r.ConnectTimeout)
 	return l

@@ -2,16 +2,12 @@ package upstream
 
 import (
 	"cmp"
-	"crypto/tls"
-	"crypto/x509"
 	"fmt"
 	"net/netip"
+	"time"
 
 	"github.com/cutwater/cutwater/userspace/internal/config"
 )
-
-// sessionsKept bounds a server's TLS session cache, which has one name to remember.
-const sessionsKept = 4
 
 // A Set is the upstreams of one configuration. Building it changes nothing that serves.
 type Set struct {
@@ -27,6 +23,8 @@ type identity struct {
 	fallback             string
 	protocol             string
 	proxyProtocol        int
+	idleTimeout          time.Duration
+	unpooled             bool
 	secure, skipVerify   bool
 	serverName           string
 	ca, certificate, key string
@@ -40,7 +38,7 @@ func (p *Pools) Build(upstreams map[string]config.Upstream, secrets config.Secre
 	set := &Set{groups: map[string]*Group{}, members: map[Name]*member{}, servers: map[identity]*server{}}
 	b := builder{pools: p, secrets: secrets, previous: p.active.Load(), next: set}
 	for name, upstream := range upstreams {
-		group := &Group{balance: upstream.Balance}
+		group := &Group{name: name, balance: upstream.Balance}
 		for _, source := range upstream.Servers {
 			server, err := b.server(source, upstream)
 			if err != nil {
@@ -72,6 +70,9 @@ func (b *builder) record(name Name) *record {
 
 func (b *builder) server(source config.Server, upstream config.Upstream) (*server, error) {
 	id := identity{address: source.Address, fallback: source.Fallback, protocol: source.Protocol, proxyProtocol: upstream.ProxyProtocol}
+	id.idleTimeout = cmp.Or(upstream.IdleTimeout, config.DefaultUpstreamIdle)
+	// A PROXY header speaks for one client, so its connection can serve no other.
+	id.unpooled = upstream.Unpooled || upstream.ProxyProtocol != 0
 	settings := upstream.TLS
 	if source.TLS {
 		id.secure, id.skipVerify, id.serverName = true, settings.SkipVerify, source.ServerName
@@ -84,7 +85,7 @@ func (b *builder) server(source config.Server, upstream config.Upstream) (*serve
 		s = &server{identity: id, pools: b.pools, named: isNamed(source)}
 		if source.TLS {
 			var err error
-			if s.tls, err = b.clientTLS(source.ServerName, settings); err != nil {
+			if s.tls, err = b.clientTLS(source, settings); err != nil {
 				return nil, err
 			}
 		}
@@ -99,27 +100,4 @@ func isNamed(source config.Server) bool {
 		return address != "" && err != nil
 	}
 	return source.Address.Network != "unix" && holdsName(source.Address.Address) || holdsName(source.Fallback)
-}
-
-func (b *builder) clientTLS(serverName string, settings config.UpstreamTLS) (*tls.Config, error) {
-	client := &tls.Config{
-		ServerName:         serverName,
-		InsecureSkipVerify: settings.SkipVerify,
-		NextProtos:         []string{"http/1.1"},
-		ClientSessionCache: tls.NewLRUClientSessionCache(sessionsKept),
-	}
-	if path := settings.CA.Path; path != "" {
-		client.RootCAs = x509.NewCertPool()
-		if !client.RootCAs.AppendCertsFromPEM(b.secrets[path]) {
-			return nil, fmt.Errorf("%s holds no PEM certificate", path)
-		}
-	}
-	if ours := settings.Certificate; ours.Cert.Path != "" {
-		pair, err := tls.X509KeyPair(b.secrets[ours.Cert.Path], b.secrets[ours.Key.Path])
-		if err != nil {
-			return nil, fmt.Errorf("load %s and %s: %w", ours.Cert.Path, ours.Key.Path, err)
-		}
-		client.Certificates = []tls.Certificate{pair}
-	}
-	return client, nil
 }

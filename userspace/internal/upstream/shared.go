@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/cutwater/cutwater/protocols/http2"
 )
@@ -20,8 +22,9 @@ type sharedConn struct {
 	doubted atomic.Bool
 
 	// home.mu guards these.
-	users int
-	age   age
+	users     int
+	age       age
+	idleSince time.Duration // when it last had a user
 }
 
 func (c *sharedConn) release(bool) {
@@ -30,8 +33,9 @@ func (c *sharedConn) release(bool) {
 		return
 	}
 	c.home.mu.Lock()
-	c.users--
-	c.age.used = c.server.sweeps.Load()
+	if c.users--; c.users == 0 {
+		c.idleSince = c.server.pools.now()
+	}
 	unwanted := c.unwanted()
 	c.home.mu.Unlock()
 	if unwanted {
@@ -39,8 +43,21 @@ func (c *sharedConn) release(bool) {
 	}
 }
 
+// learnFrom notes what a failed round trip says of the connection, and of its server.
+func (c *sharedConn) learnFrom(err error) {
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		c.doubted.Store(true)
+	}
+	if s := c.server; c.WantsHTTP1() && !s.speaksOnlyHTTP2() && !s.requiresHTTP1.Swap(true) {
+		s.pools.logger.Info("upstream server requires HTTP/1.1", "address", s.address)
+	}
+}
+
 // spent reports whether the connection should get no more requests.
-func (c *sharedConn) spent() bool { return c.doubted.Load() || c.server.outlived(c.age) }
+func (c *sharedConn) spent() bool {
+	s := c.server
+	return c.doubted.Load() || s.outlived(c.age) || c.users == 0 && s.pools.now()-c.idleSince >= s.idleTimeout
+}
 
 func (c *sharedConn) unwanted() bool { return c.users == 0 && (c.spent() || !c.Alive()) }
 
@@ -69,7 +86,6 @@ func (p *sharedPool) reserve() *exchange {
 	for _, c := range p.connections {
 		if !c.spent() && c.Reserve() {
 			c.users++
-			c.age.used = c.server.sweeps.Load()
 			return &exchange{carrier: c}
 		}
 	}
@@ -123,9 +139,6 @@ func (p *sharedPool) prune() {
 	var unwanted []*sharedConn
 	p.mu.Lock()
 	p.connections = slices.DeleteFunc(p.connections, func(c *sharedConn) bool {
-		if c.users > 0 {
-			c.age.used = c.server.sweeps.Load()
-		}
 		if !c.unwanted() {
 			return false
 		}

@@ -94,7 +94,8 @@ func TestASharedConnectionEndsOnlyAfterItsLastStream(t *testing.T) {
 	finish := make(chan struct{})
 	f := newFarm(t, of(serveH2C(t, 10, finish)))
 	long := f.begin(Call{})
-	f.sweep(2 * maxIdleSweeps)
+	f.wait(2 * config.DefaultUpstreamIdle)
+	f.sweep(1)
 	second := f.begin(Call{})
 	conn := long.(*exchange).carrier.(*sharedConn)
 	f.pools.Activate(&Set{})
@@ -109,7 +110,8 @@ func TestIdleSharedConnectionsExpire(t *testing.T) {
 	reply := f.begin(Call{})
 	conn := reply.(*exchange).carrier.(*sharedConn)
 	f.finish(reply)
-	if f.sweep(maxIdleSweeps); conn.Alive() {
+	f.wait(config.DefaultUpstreamIdle)
+	if f.sweep(1); conn.Alive() {
 		t.Error("the connection is still open")
 	}
 }

@@ -1,0 +1,80 @@
+package upstream
+
+import (
+	"bytes"
+	"net/http"
+	"slices"
+
+	"github.com/cutwater/cutwater/protocols/message"
+)
+
+// connectionSchemes start the names of the schemes that authenticate a connection, and not a request.
+// "Nego" is Negotiate and Nego2. A server may want no space before the token, so none is asked for.
+var connectionSchemes = [...]string{"NTLM", "Nego", "Kerberos", "PKU2U"}
+
+// signsIn reports whether a server may take r's credentials for those of every later request on its connection.
+func signsIn(r *message.Request) bool {
+	for _, field := range r.Header.Fields {
+		if (field.Is("Authorization") || field.Is("Proxy-Authorization")) && namesConnectionScheme(field.Value) {
+			return true
+		}
+	}
+	return false
+}
+
+func namesConnectionScheme(credentials []byte) bool {
+	credentials = bytes.TrimLeft(credentials, " \t")
+	for _, scheme := range connectionSchemes {
+		if len(credentials) >= len(scheme) && bytes.EqualFold(credentials[:len(scheme)], []byte(scheme)) {
+			return true
+		}
+	}
+	return false
+}
+
+// admitPinned counts a call in at the server that its client has signed in to, and returns an exchange
+// on that connection. It returns none if there is no such connection, or its server is drained or gone.
+func (g *Group) admitPinned(r *message.Request, call *Call) (*member, *load, *exchange) {
+	pins := pinsOf(r.Peer)
+	if pins == nil {
+		return nil, nil, nil
+	}
+	for {
+		p := pins.take(r, g.holder(call), call.signsIn)
+		if p == nil {
+			return nil, nil, nil
+		}
+		c := p.conn
+		index := slices.IndexFunc(g.members, func(m *member) bool { return m.record == p.record && m.server == c.server })
+		// A request that brings its own credentials loses nothing by a new connection.
+		risky := call.signsIn && !p.challenged && c.rested() >= briefRest && !isRepeatable(r)
+		if index >= 0 && !risky && p.usable() {
+			if load := p.record.admit(call.Worker); load != nil {
+				return g.members[index], load, c.begin()
+			}
+		}
+		c.Close()
+	}
+}
+
+// keepPinned has the connection of x, which has its head, wait for the same client's next request.
+// A connection that cannot be pinned is in no pool either, and closes with its reply.
+func (g *Group) keepPinned(x *exchange, call *Call) {
+	r, head := x.request, x.Head()
+	c, isHTTP1 := x.carrier.(*connection)
+	if !isHTTP1 || r.Peer == nil {
+		return
+	}
+	if c.pin == nil {
+		pins := c.server.pools.attachPins(r.Peer)
+		if pins == nil {
+			return
+		}
+		c.pin = &pin{conn: c, set: pins, holder: g.holder(call), record: x.member.record}
+	}
+	c.pin.challenged = call.signsIn && (head.Status == http.StatusUnauthorized || head.Status == http.StatusProxyAuthRequired)
+	x.ending.Store(head.Length == 0 || r.Method == http.MethodHead || head.Status == http.StatusNotModified)
+	c.pin.list()
+}
+
+func (g *Group) holder(call *Call) holder { return holder{g.name, call.Client, call.Subrequest} }
