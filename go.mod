@@ -2,6 +2,10 @@ module github.com/cutwater/cutwater
 
 go 1.26.0
 
+// Appliances make certificates with negative serial numbers, which crypto/tls otherwise refuses to
+// parse even when it verifies nothing. Whatever is verified is verified as strictly.
+godebug x509negativeserial=1
+
 require (
 	charm.land/bubbletea/v2 v2.2.0
 	charm.land/lipgloss/v2 v2.1.1

@@ -31,6 +31,7 @@ type Conn struct {
 	transport  transport
 	input      stream.Lookahead
 	halfCloses bool
+	cutIsEnd   bool
 	failure    atomic.Pointer[error]
 
 	mu      sync.Mutex
@@ -76,6 +77,10 @@ func establish(ctx context.Context, conn net.Conn, config *tls.Config, side func
 
 // ConnectionState describes the session.
 func (c *Conn) ConnectionState() tls.ConnectionState { return c.session.ConnectionState() }
+
+// TakeCutForEnd makes a connection that is cut read as io.EOF, as it would without TLS. It suits a
+// session whose peer is not verified. Call it before the first read.
+func (c *Conn) TakeCutForEnd() { c.cutIsEnd = true }
 
 // Read implements net.Conn.
 func (c *Conn) Read(p []byte) (int, error) { return c.input.Read(p) }
@@ -199,6 +204,8 @@ func (p *plaintext) Read(b []byte) (int, error) {
 	case err == nil:
 	case errors.Is(err, errNothingYet):
 		err = nil
+	case errors.Is(err, errCut) && c.cutIsEnd:
+		err = io.EOF
 	case errors.Is(err, errCut):
 		err = io.ErrUnexpectedEOF
 	case errors.Is(err, io.EOF):

@@ -25,6 +25,8 @@ type purpose struct {
 	pooled bool
 	// http1 keeps a server that has the choice from choosing HTTP/2.
 	http1 bool
+	// withoutALPN offers no protocol, to a server that has refused those on offer.
+	withoutALPN bool
 }
 
 // open makes a new connection, and returns its first exchange.
@@ -36,7 +38,12 @@ func (s *server) open(ctx context.Context, call Call, use purpose) (*exchange, e
 	}
 	multiplexed := s.protocol == config.H2C
 	if s.secure {
-		if conn, multiplexed, err = s.handshake(ctx, conn, use); err != nil {
+		conn, multiplexed, err = s.handshake(ctx, conn, use)
+		if refusedALPN(err) && !use.withoutALPN && !s.speaksOnlyHTTP2() {
+			use.withoutALPN = true
+			return s.open(ctx, call, use)
+		}
+		if err != nil {
 			return nil, fmt.Errorf("TLS handshake: %w", err)
 		}
 	}
@@ -79,13 +86,19 @@ func (s *server) dial(ctx context.Context, call Call) (net.Conn, error) {
 // handshake starts TLS, and remembers which protocol the server chooses when it has the choice.
 func (s *server) handshake(ctx context.Context, conn net.Conn, use purpose) (_ net.Conn, multiplexed bool, err error) {
 	settings, offered := s.tls, s.protocol == config.Negotiate && !use.http1
-	if offered {
+	if use.withoutALPN {
+		settings = settings.Clone()
+		settings.NextProtos = nil
+	} else if offered {
 		settings = settings.Clone()
 		settings.NextProtos = []string{"h2", "http/1.1"}
 	}
 	secure, err := tls.Client(ctx, conn, settings)
 	if err != nil {
 		return nil, false, err
+	}
+	if s.skipVerify {
+		secure.TakeCutForEnd() // many appliances end a reply by closing, with no close_notify
 	}
 	multiplexed = secure.ConnectionState().NegotiatedProtocol == "h2"
 	if s.protocol == config.HTTP2 && !multiplexed {
