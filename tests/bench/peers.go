@@ -93,6 +93,9 @@ func startNginxWith(directives string, l *lab, address string, s site) *rig.Proc
 	} else if s.body != "" {
 		headers += "proxy_buffer_size 32k; proxy_buffers 4 32k;"
 	}
+	if s.bulkyUploads() {
+		headers += fmt.Sprintf("client_body_buffer_size %d;", len(s.upload)) // It needs no file.
+	}
 	locations := "location / { proxy_pass http://origin; }"
 	if s.application {
 		directives += `limit_req_zone $binary_remote_addr zone=clients:1m rate=1000000r/s;
@@ -124,6 +127,8 @@ func startHAProxy(l *lab, address string, s site) *rig.Process {
 	}
 	if s.bulky() {
 		global, settings = "tune.bufsize 262144\ntune.pipesize 1048576", "option splice-response"
+	} else if s.bulkyUploads() {
+		global, settings = "tune.bufsize 262144\ntune.pipesize 1048576", "option splice-request"
 	} else if s.body != "" {
 		global = "tune.bufsize 32768"
 	}

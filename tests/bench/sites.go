@@ -16,6 +16,7 @@ type site struct {
 	origin      string
 	root        string // a folder to serve in place of an origin
 	body        string // of every reply, if not smallBody
+	upload      []byte // the body of every request, which is then a POST
 	certificate *rig.Certificate
 	http2       bool // whether the peers offer it, as Cutwater always does
 	upgrades    bool // whether nginx passes them on, as the others always do
@@ -64,6 +65,9 @@ func (s site) workerCount() int { return cmp.Or(s.workers, 1) }
 // bulky reports whether the peers do better with settings for large bodies.
 func (s site) bulky() bool { return len(s.body) > 64<<10 }
 
+// bulkyUploads is bulky for requests.
+func (s site) bulkyUploads() bool { return len(s.upload) > 64<<10 }
+
 // eachRoute joins the format's lines for every route of an application.
 func eachRoute(format string) string {
 	var lines strings.Builder
@@ -99,6 +103,8 @@ func (s site) newClient(conn *rig.Conn, number int) client {
 		request = strings.TrimSuffix(rig.Request(routePath(number)+"items/1234?page=2"), "\r\n") + browserFields + "\r\n"
 	} else if s.root != "" {
 		request = rig.Request("/" + fileName)
+	} else if s.upload != nil {
+		request = fmt.Sprintf("POST / HTTP/1.1\r\nHost: %s\r\nContent-Length: %d\r\n\r\n%s", rig.ServerName, len(s.upload), s.upload)
 	}
 	if s.body != "" {
 		conn.Reader = bufio.NewReaderSize(conn.Conn, min(2*len(s.body), 128<<10))
