@@ -45,6 +45,7 @@ func TestWhichUploadsAreHeld(t *testing.T) {
 		{"/", chunked + "\r\nTrailer: Sum", ""},
 		{"/", chunked + "\r\nContent-Type: application/grpc-web", ""},
 		{"/h2", "Content-Length: 5\r\nContent-Type: Application/GRPC", ""},
+		{"/", "Content-Length: 1\r\nConnection: upgrade\r\nUpgrade: tcp", ""},
 		{"/", chunked + "\r\nConnection: upgrade\r\nUpgrade: h2c", "auto all"},
 	} {
 		for _, mode := range []string{"auto", "all", "none"} {
