@@ -27,6 +27,7 @@ func TestAFromThatKeepsNobodyOutBecomesAllow(t *testing.T) {
 		{"{path: /admin, OFFICE, routes: [{path: /admin/x, APP}, {APP}]}", "{APP}"},
 		{"{path: /admin, OFFICE, files: /srv}", "{files: /srv}"},
 		{"{OFFICE, TUNNEL}", "{APP}", "{TUNNEL}"},
+		{"{path: /admin, OFFICE, APP}", "{from: 198.19.0.0/16, REFUSE}", "{APP}"},
 	} {
 		config := audited(t, routes...)
 		expectProblems(t, config.Mended, `4: write "allow" in its place`)
@@ -54,6 +55,7 @@ func TestAFromWithAnEffectStays(t *testing.T) {
 		{"{OFFICE, routes: [{path: /public, APP}]}", "{APP}"},
 		{"{OFFICE, routes: [{path: /beta, OTHER}, {APP}]}", "{APP}"},
 		{"{OFFICE, REFUSE}", "{REFUSE}"},
+		{"{OFFICE, APP}", "{from: 198.18.0.0/16, REFUSE}", "{APP}"},
 		{"{host: a, routes: [{path: /admin, OFFICE, APP}]}", "{APP}"},
 	} {
 		config := audited(t, routes...)

@@ -19,7 +19,7 @@ func (a *audit) closeOpenGuards(routes []*branch, groups match.All) {
 		unguarded := *route.Route
 		unguarded.Match.From = nil
 		conditions := unguarded.Conditions()
-		twin := a.twinOfAll(route, slices.Concat(groups, conditions), routes[i+1:])
+		twin := a.twinOfAll(route, slices.Concat(groups, conditions), a.withoutBlockLists(routes[i+1:], route))
 		if twin == nil {
 			continue
 		}
@@ -30,6 +30,15 @@ func (a *audit) closeOpenGuards(routes []*branch, groups match.All) {
 		route.allowOnlyBelow(route.Match.From)
 		route.Match.From, route.conditions = nil, conditions
 	}
+}
+
+// withoutBlockLists leaves out the refusals of other networks than the model's. They keep those
+// networks away with or without it, and everybody else still gets past them.
+func (a *audit) withoutBlockLists(routes []*branch, model *branch) []*branch {
+	insiders := match.Set{From: model.Match.From}.Compile()
+	return slices.DeleteFunc(slices.Clone(routes), func(route *branch) bool {
+		return route.Refuses() && a.mayCompare() && route.conditions.Excludes(insiders)
+	})
 }
 
 func (b *branch) allowOnlyBelow(networks []netip.Prefix) {

@@ -35,6 +35,13 @@ func (r *Route) judgesTunnels() bool {
 // Refuses reports whether the route's action is a fixed error.
 func (r *Route) Refuses() bool { return r.Respond != nil && r.Respond.Status >= http.StatusBadRequest }
 
+const defaultWebSocketMessage = 16 << 20
+
+// IsTightened reports whether it bounds more than the defaults do.
+func (w WebSocket) IsTightened() bool {
+	return w.Messages.Count > 0 || 0 < w.MaxMessage && w.MaxMessage < defaultWebSocketMessage
+}
+
 // Allows reports whether the client is in the route's "allow", and in that of each of its groups.
 func (s *Settings) Allows(client netip.Addr) bool {
 	for _, networks := range s.Allow {

@@ -36,7 +36,7 @@ func listenerScope(name, protocol string) scope {
 				Stall:       time.Minute,
 				StreamStall: time.Hour,
 			},
-			WebSocket:  WebSocket{MaxMessage: 16 << 20},
+			WebSocket:  WebSocket{MaxMessage: defaultWebSocketMessage},
 			MaxMessage: 4 << 20,
 		},
 	}

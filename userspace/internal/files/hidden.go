@@ -13,9 +13,12 @@ type Hidden struct {
 }
 
 var (
-	phpExtensions = []string{".php", ".php3", ".php4", ".php5", ".php7", ".php8", ".phps", ".pht", ".phtml", ".phar", ".inc"}
+	phpExtensions = []string{".php", ".phps", ".pht", ".phtml", ".phar", ".inc"}
 	// copyExtensions are what editors, packages and compressors add to a file's name.
-	copyExtensions = []string{".bak", ".old", ".orig", ".save", ".swp", ".tmp", ".dist", ".br", ".gz", ".zst"}
+	copyExtensions = []string{
+		".", ".bak", ".backup", ".old", ".orig", ".save", ".swp", ".tmp", ".dist",
+		".rpmnew", ".rpmsave", ".dpkg-dist", ".dpkg-old", ".br", ".gz", ".zst",
+	}
 )
 
 // covers ignores case, as some file systems do.
@@ -36,7 +39,7 @@ func (h Hidden) covers(urlPath string) bool {
 // isPHP reports whether the name is that of PHP source, or of a copy of some.
 func isPHP(name string) bool {
 	for {
-		name = strings.TrimRight(name, "~")
+		name = strings.TrimRight(name, "~#0123456789") // as in "a.php74", and in the copy "a.php.1"
 		extension := path.Ext(name)
 		is := func(known string) bool { return strings.EqualFold(extension, known) }
 		if !slices.ContainsFunc(copyExtensions, is) {

@@ -1,6 +1,11 @@
 package router
 
-import "slices"
+import (
+	"slices"
+	"time"
+
+	"github.com/cutwater/cutwater/userspace/internal/config"
+)
 
 // Many servers ignore the case of a path or a method. So a request must also pass the guards of the
 // route that it would take if Cutwater did.
@@ -9,13 +14,13 @@ import "slices"
 func (r *route) refuses() bool { return r.Refuses() || len(r.children.Routes) > 0 }
 
 func (r *route) isGuarded() bool {
-	return r.refuses() || r.MaxBody > 0 || len(r.Allow)+len(r.Limits)+len(r.Auth) > 0
+	return r.refuses() || r.MaxBody > 0 || r.WebSocket.IsTightened() || len(r.Allow)+len(r.Limits)+len(r.Auth) > 0
 }
 
-// hidesGuardByCase reports whether some spelling avoids a guard below a route whose children are compiled.
+// hidesGuardByCase reports whether some spelling avoids a guarded child. The children must be compiled.
 func (r *route) hidesGuardByCase() bool {
 	return slices.ContainsFunc(r.children.Routes, func(child *route) bool {
-		return child.caseHidesGuard || child.Match.HeedsCase() && child.isGuarded()
+		return child.Match.HeedsCase() && child.isGuarded()
 	})
 }
 
@@ -47,11 +52,29 @@ func (r *route) join(other *route) *route {
 			joined.guards = append(slices.Clip(joined.guards), other.guards[i])
 		}
 	}
-	if other.MaxBody > 0 && (r.MaxBody == 0 || other.MaxBody < r.MaxBody) {
-		joined.MaxBody = other.MaxBody
+	joined.MaxBody = smallerLimit(r.MaxBody, other.MaxBody)
+	joined.WebSocket = config.WebSocket{
+		MaxMessage: smallerLimit(r.WebSocket.MaxMessage, other.WebSocket.MaxMessage),
+		Messages:   slowerRate(r.WebSocket.Messages, other.WebSocket.Messages),
 	}
 	if other.refuses() && !r.refuses() {
 		joined.action = other.action
 	}
 	return &joined
+}
+
+// smallerLimit takes 0 for no limit.
+func smallerLimit(a, b int64) int64 {
+	if a == 0 || b == 0 {
+		return max(a, b)
+	}
+	return min(a, b)
+}
+
+// slowerRate takes the zero Rate for no limit.
+func slowerRate(a, b config.Rate) config.Rate {
+	if a.Count == 0 || b.Count > 0 && b.Period/time.Duration(b.Count) > a.Period/time.Duration(a.Count) {
+		return b
+	}
+	return a
 }

@@ -19,7 +19,7 @@ var claimNames = []string{
 	"x-envoy-external-address", "x-vercel-forwarded-for", "x-nf-client-connection-ip", "x-sucuri-clientip", "incap-client-ip",
 	"x-0-client-ip",
 	// The scheme, and a path that would replace the one that routes matched.
-	"front-end-https", "x-url-scheme", "x-original-url", "x-rewrite-url",
+	"front-end-https", "x-url-scheme", "x-scheme", "x-original-url", "x-rewrite-url",
 	// To a CGI program this is HTTP_PROXY, where its own requests go.
 	"proxy",
 	// Who has signed in. authentik's names are no family, since its pages send X-authentik-CSRF.

@@ -239,7 +239,7 @@ func TestAnUnreadableFileIsForbiddenAndNotLeftToTheUpstream(t *testing.T) {
 }
 
 func TestFilesHidePHPSourceAndWhatHideNames(t *testing.T) {
-	source := []string{"index.php", "wp-config.PHP", "a.php.gz", "a.php~", "a.php.bak.gz", "d/a.phtml", "a.inc"}
+	source := []string{"index.php", "wp-config.PHP", "a.php.gz", "a.php~", "a.php.bak.gz", "d/a.phtml", "a.inc", "a.php74", "a.php.1", "a.php.save.2", "a.php.dpkg-old"}
 	public := []string{"php.js", "prism.php.min.js", "a.php.html", "a.gz", "lib.php/a.css", "dump.SQL", "vendor/a.js"}
 	c := startEdge(t, `
   - {host: open, files: {root: %[1]q, hide: none}}

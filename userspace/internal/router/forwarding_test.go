@@ -11,7 +11,7 @@ var forgeable = []string{
 	"Forwarded", "Forwarded-For", "X-Forwarded", "X-Forwarded-Host", "X-Forwarded-User", "X-Forwarded-Port", "X-Real-IP",
 	"X-Original-URL", "X-Rewrite-URL", "Remote-User", "Remote-Groups", "Remote-Name", "Remote-Email", "X-Auth-Request-User",
 	"X-Auth-Request-Preferred-Username", "X-authentik-username", "X-authentik-groups", "X-authentik-meta-app",
-	"X-Forwarded-" + strings.Repeat("long", 20),
+	"X-Scheme", "X-Forwarded-" + strings.Repeat("long", 20),
 }
 
 // forgedIn returns the fields in which the upstream saw the word "forged".

@@ -3,8 +3,12 @@ package router
 import (
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
+
+	"github.com/cutwater/cutwater/userspace/internal/config"
 )
 
 func TestNoCaseOfAPathOrAMethodAvoidsAGuard(t *testing.T) {
@@ -49,6 +53,47 @@ func TestThePathAsWrittenChoosesTheActionAndSharedGuardsRunOnce(t *testing.T) {
 	expect(t, "/LOGIN", c.get("/LOGIN").StatusCode, 429)
 	expect(t, "the group's fourth", c.get("/").body, "rest")
 	expect(t, "the group's fifth", c.get("/").StatusCode, 429)
+}
+
+func TestCaseIsIgnoredInsideAGroupButNotWhereAnExpressionSaysSo(t *testing.T) {
+	c := startEdge(t, `
+  - host: example.com
+    routes:
+      - {path: /admin, respond: {status: 403}}
+      - {path_regex: '(?-i)[A-Z]', respond: {status: 404}}
+      - respond: {}`).dial()
+	for target, status := range map[string]int{"/Admin": 404, "/adm%C4%B1n": 403, "/page": 200, "/Page": 404} {
+		expect(t, target, c.get(target).StatusCode, status)
+	}
+}
+
+func TestNoCaseOfAPathAvoidsTheLimitsOfAWebSocket(t *testing.T) {
+	const usual = 16 << 20
+	slow, fast := config.Rate{Count: 5, Period: time.Minute, Burst: 5}, config.Rate{Count: 1, Period: time.Second, Burst: 1}
+	limited := func(size int64, rate config.Rate) *route {
+		limits := config.WebSocket{MaxMessage: size, Messages: rate}
+		return &route{Route: &config.Route{Settings: config.Settings{WebSocket: limits}}, joined: new(sync.Map)}
+	}
+	for _, c := range []struct{ written, caseless, want *route }{
+		{limited(usual, config.Rate{}), limited(1024, config.Rate{}), limited(1024, config.Rate{})},
+		{limited(0, config.Rate{}), limited(usual, slow), limited(usual, slow)},
+		{limited(8, fast), limited(1024, slow), limited(8, slow)},
+		{limited(8, slow), limited(0, fast), limited(8, slow)},
+	} {
+		expect(t, "the limits", c.written.guardedAlsoBy(c.caseless).WebSocket, c.want.WebSocket)
+	}
+}
+
+func TestALastDotAvoidsNoGuard(t *testing.T) {
+	c := startEdge(t, `
+  - {path_regex: '\.sql$', respond: {status: 403}}
+  - {exact_path: /metrics, allow: 198.18.0.0/24, respond: {}}
+  - respond: {}`).dial()
+	for target, status := range map[string]int{
+		"/a.sql/.": 400, "/a.SQL/./.?q": 400, "/a.sql;x/.": 400, "/metrics/.": 400, "/a/.": 200, "/.": 200, "/a.sql/?/.": 200,
+	} {
+		expect(t, target, c.get(target).StatusCode, status)
+	}
 }
 
 func TestAllowAddsUpAndNeverFallsThrough(t *testing.T) {

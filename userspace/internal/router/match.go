@@ -26,36 +26,52 @@ func (x *exchange) chooseRoute() bool {
 			x.fail(http.StatusBadRequest, "the path's route depends on the meaning of its semicolon")
 			return false
 		}
-		x.subject.Path = x.path
 	}
-	x.route = found.written
+	if x.lastDotMatters(found) {
+		x.fail(http.StatusBadRequest, "the path's route depends on the meaning of its last dot")
+		return false
+	}
+	x.subject.Path, x.route = x.path, found.written
 	if found.caseless != found.written {
 		x.route = found.written.guardedAlsoBy(found.caseless)
 	}
 	return true
 }
 
+// lastDotMatters reports whether a path such as "/a.sql/." may lead elsewhere for a server that reads
+// it as "/a.sql". Others read "/a.sql/", as routes do.
+func (x *exchange) lastDotMatters(found routing) bool {
+	last := len(x.path) - 1
+	if last < 1 || x.path[last] != '/' {
+		return false
+	}
+	received, _ := splitTarget(x.target)
+	return bytes.HasSuffix(received, []byte("/.")) && (bytes.IndexByte(x.path, ';') >= 0 || x.routingOf(x.path[:last]) != found)
+}
+
 // routingOf starts from x.route, which is still the listener's root.
 func (x *exchange) routingOf(path []byte) routing {
 	x.subject.Path = path
-	written := x.route.find(&x.subject)
-	if !x.route.caseHidesGuard || len(path) == 0 {
+	written, caseHidesGuard := x.route.find(&x.subject)
+	if !caseHidesGuard || len(path) == 0 {
 		return routing{written, written}
 	}
 	x.scratch = match.AppendFolded(x.scratch[:0], path)
 	x.subject.Folded = x.scratch
-	caseless := x.route.find(&x.subject)
+	caseless, _ := x.route.find(&x.subject)
 	x.subject.Folded = nil
 	return routing{written, caseless}
 }
 
 // find descends to the deepest route that matches. A group never falls through: if none of its
-// children matches, the group itself is the route.
-func (r *route) find(request *match.Request) *route {
+// children matches, the group itself is the route. It also reports whether case hides a guard in any
+// list on the way, so that one site's guards cost the others nothing.
+func (r *route) find(request *match.Request) (deepest *route, caseHidesGuard bool) {
 	for {
+		caseHidesGuard = caseHidesGuard || r.caseHidesGuard
 		child, found := r.children.First(request)
 		if !found {
-			return r
+			return r, caseHidesGuard
 		}
 		r = child
 	}

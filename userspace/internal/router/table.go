@@ -31,7 +31,7 @@ type route struct {
 	action     action
 	tally      tally // nil unless metrics are on
 
-	caseHidesGuard bool      // ignoring case can lead to another guard below it
+	caseHidesGuard bool      // ignoring case can lead to a guarded child
 	joined         *sync.Map // of guardedAlsoBy
 }
 
