@@ -265,15 +265,15 @@ func TestUnnamedLimitsKeepTheirNamesAndStayApart(t *testing.T) {
 func TestWarnings(t *testing.T) {
 	route := func(match string) string { return "{respond: {}, " + match + "}" }
 	for text, want := range map[string][]string{
-		withRoutes(route("name: all"), route("path: /a")):                                          {"5: the one at c.yaml:4 matches first"},
-		withRoutes(route("path: /a/"), route("path: /ab"), route("exact_path: /a/b")):              {"6: c.yaml:4 matches first"},
-		withRoutes(route("host: a"), route("host: b"), route("host: A, methods: GET")):             {"6: c.yaml:4 matches first"},
+		withRoutes(route("name: all"), route("path: /a")):                                                        {"5: the one at c.yaml:4 matches first"},
+		withRoutes(route("path: /a/"), route("path: /ab"), route("exact_path: /a/b")):                            {"6: c.yaml:4 matches first"},
+		withRoutes(route("host: a"), route("host: b"), route("host: A, methods: GET")):                           {"6: c.yaml:4 matches first"},
 		withRoutes(route("from: ::1, compress: on"), route("methods: GET"), route("path: /a"), route("name: x")): nil,
-		withRoutes(route("path: /a"), route("path: [/a/b, /c]")):                                   nil,
-		withRoutes("{path: /a/b, routes: [" + route("path: /c") + "," + route("path: /a") + "]}"):  {"4: whole path"},
-		"listeners: {address: ':80'}":                                                              {"1: no routes"},
-		"trusted_proxies:\n- ::1\n- 0.0.0.0/0":                                                     {"3: any client"},
-		"upstreams:\n a:\n  servers: http://a\n  tls: {ca: x, verify: no}":                         {"2: no route uses", "4: ca has no effect", "4: tls has no effect"},
+		withRoutes(route("path: /a"), route("path: [/a/b, /c]")):                                                 nil,
+		withRoutes("{path: /a/b, routes: [" + route("path: /c") + "," + route("path: /a") + "]}"):                {"4: whole path"},
+		"listeners: {address: ':80'}":                                      {"1: no routes"},
+		"trusted_proxies:\n- ::1\n- 0.0.0.0/0":                             {"3: any client"},
+		"upstreams:\n a:\n  servers: http://a\n  tls: {ca: x, verify: no}": {"2: no route uses", "4: ca has no effect", "4: tls has no effect"},
 	} {
 		expectProblems(t, mustParse(t, text).Warnings, want...)
 	}

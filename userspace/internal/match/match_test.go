@@ -2,6 +2,7 @@ package match
 
 import (
 	"fmt"
+	"net/http"
 	"net/netip"
 	"slices"
 	"strings"
@@ -103,7 +104,7 @@ func TestIgnoringCaseMatchesEverySpellingOfWhatMatched(t *testing.T) {
 		conditions := drawHTTP(t)
 		for _, r := range requests {
 			caseless := *r
-			if !strings.Contains(conditions.Label(), "~") && r.Method != "CONNECT" { // a class such as [^a-z] is about case
+			if !strings.Contains(conditions.Label(), "~") && r.Method != http.MethodConnect { // a class such as [^a-z] is about case
 				caseless.Path, caseless.Method = []byte(strings.ToUpper(string(r.Path))), strings.ToLower(r.Method)
 			}
 			caseless.Folded = AppendFolded(nil, caseless.Path)
