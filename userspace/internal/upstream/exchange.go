@@ -31,14 +31,17 @@ type exchange struct {
 }
 
 // send waits for the reply's head. After an error the carrier has been released.
-func (x *exchange) send(r *message.Request, options message.CallOptions) (err error) {
+func (x *exchange) send(r *message.Request, call *Call) (err error) {
 	x.request, x.upload = r, watchedBody{Body: r.Body}
 	if r.Body != nil {
+		if call.signsIn {
+			x.upload.moved = make(chan struct{}, 1)
+		}
 		_, shared := x.carrier.(*sharedConn)
 		x.upload.dropsTrailer = shared && !announcesTrailer(r)
 		r.Body = &x.upload
 	}
-	if x.Reply, err = x.carrier.RoundTrip(r, options); err != nil {
+	if x.Reply, err = x.carrier.RoundTrip(r, call.CallOptions); err != nil {
 		r.Body = x.upload.Body
 		passOnExpiry(r, err)
 		x.carrier.release(false)
@@ -92,6 +95,7 @@ type watchedBody struct {
 	touched, ended atomic.Bool
 	// dropsTrailer keeps a trailer off a shared connection if it comes too late to travel alone.
 	dropsTrailer bool
+	moved        chan struct{} // is told of each read; nil unless the request signs in
 }
 
 func (b *watchedBody) Trailer() *message.Header {
@@ -104,15 +108,23 @@ func (b *watchedBody) Trailer() *message.Header {
 func (b *watchedBody) Read(p []byte) (int, error) {
 	b.touched.Store(true)
 	n, err := b.Body.Read(p)
-	b.ended.Store(err == io.EOF) //nolint:errorlint // an error that wraps io.EOF is no clean end
+	b.note(err)
 	return n, err
 }
 
 func (b *watchedBody) Next() ([]byte, error) {
 	b.touched.Store(true)
 	piece, err := b.Body.Next()
-	b.ended.Store(err == io.EOF) //nolint:errorlint // an error that wraps io.EOF is no clean end
+	b.note(err)
 	return piece, err
+}
+
+func (b *watchedBody) note(err error) {
+	b.ended.Store(err == io.EOF) //nolint:errorlint // an error that wraps io.EOF is no clean end
+	select {
+	case b.moved <- struct{}{}:
+	default:
+	}
 }
 
 // Interrupt spares a held body, which keeps no reader waiting and may be needed again.

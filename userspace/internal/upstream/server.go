@@ -50,7 +50,7 @@ func (s *server) roundTrip(r *message.Request, call *Call, x *exchange) (*exchan
 		if shared {
 			addReplay(r)
 		}
-		if err = x.send(r, call.CallOptions); err == nil {
+		if err = x.send(r, call); err == nil {
 			return x, failure{}
 		}
 		if shared {

@@ -4,9 +4,13 @@ import (
 	"bytes"
 	"net/http"
 	"slices"
+	"time"
 
 	"github.com/cutwater/cutwater/protocols/message"
 )
+
+// maxUploadPause is how long a challenge is kept back for an upload that is not moving.
+const maxUploadPause = 2 * time.Second
 
 // connectionSchemes start the names of the schemes that authenticate a connection, and not a request.
 // "Nego" is Negotiate and Nego2. A server may want no space before the token, so none is asked for.
@@ -75,6 +79,21 @@ func (g *Group) keepPinned(x *exchange, call *Call) {
 	c.pin.challenged = call.signsIn && (head.Status == http.StatusUnauthorized || head.Status == http.StatusProxyAuthRequired)
 	x.ending.Store(head.Length == 0 || r.Method == http.MethodHead || head.Status == http.StatusNotModified)
 	c.pin.list()
+	if c.pin.challenged && x.upload.moved != nil && (!r.ExpectsContinue || x.upload.touched.Load()) {
+		x.upload.awaitEnd()
+	}
+}
+
+// awaitEnd waits for as long as the body moves. A server may send its challenge before it has the
+// whole body, and a body that is broken off takes the connection, and so the sign-in, with it.
+func (b *watchedBody) awaitEnd() {
+	for !b.ended.Load() {
+		select {
+		case <-b.moved:
+		case <-time.After(maxUploadPause):
+			return
+		}
+	}
 }
 
 func (g *Group) holder(call *Call) holder { return holder{g.name, call.Client, call.Subrequest} }

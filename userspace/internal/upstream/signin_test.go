@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -17,7 +18,8 @@ import (
 )
 
 // An intranet authenticates connections. The token "hello" gets a challenge, and a name that follows it
-// on the same connection signs that in. So does "ticket:NAME" alone. It answers with the name.
+// on the same connection signs that in. So does "ticket:NAME" alone. It answers with the name,
+// and only then reads the body.
 type intranet struct {
 	*httptest.Server
 	open atomic.Int64
@@ -40,10 +42,14 @@ func newIntranet() *intranet {
 		case isTicket || s.challenged:
 			*s = session{user: name}
 		}
+		_ = http.NewResponseController(w).EnableFullDuplex()
+		w.Header().Set("Content-Length", strconv.Itoa(len(s.user)))
 		if s.user == "" {
 			w.WriteHeader(http.StatusUnauthorized)
 		}
 		_, _ = io.WriteString(w, s.user)
+		_ = http.NewResponseController(w).Flush()
+		_, _ = io.Copy(io.Discard, r.Body)
 	}))
 	n.Config.ConnContext = func(ctx context.Context, _ net.Conn) context.Context { return context.WithValue(ctx, n, new(session)) }
 	n.Config.ConnState = func(_ net.Conn, state http.ConnState) {
@@ -277,4 +283,24 @@ func TestTheNextRequestWaitsOnlyForAReplyThatIsAllButOver(t *testing.T) {
 	}
 	go closeOnceAwaited(second)
 	alice.wantName("alice")
+}
+
+// A slowBody is a body that takes its time.
+type slowBody struct{ *held }
+
+func (slowBody) Ready() bool { return false }
+
+func (b slowBody) Next() ([]byte, error) {
+	time.Sleep(5 * time.Millisecond)
+	return b.held.Next()
+}
+
+func TestAChallengeThatOvertakesAnUploadKeepsItsConnection(t *testing.T) {
+	_, server := serveIntranet(t)
+	alice := newFarm(t, of(server)).visitor()
+	r := alice.request("NTLM hello")
+	r.Body, r.Length = slowBody{newHeld()}, int64(len(uploaded))
+	if alice.send(r, alice.call); alice.present("NTLM alice") != "alice" {
+		t.Error("the sign-in was lost")
+	}
 }
