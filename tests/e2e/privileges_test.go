@@ -31,12 +31,15 @@ func TestEngineHoldsNoPrivilege(t *testing.T) {
 	held, err := process.FileDescriptorTargets()
 	rig.Must(t, err)
 	for _, target := range held {
-		if strings.Contains(target, "bpf") || strings.HasPrefix(target, appliance.StateDir) {
+		if strings.Contains(target, "bpf") || strings.HasPrefix(target, appliance.StateDir) && target != appliance.StateDir+"/spool/bodies" {
 			t.Errorf("the engine holds %s", target)
 		}
 	}
 
 	asEngine := e.server.AsOrdinaryUser()
+	if spool, err := os.Stat(appliance.StateDir + "/spool"); err != nil || spool.Mode().Perm() != 0o700 {
+		t.Errorf("others can pass the folder above the bodies' own: %v, %v", spool, err)
+	}
 	for _, dir := range []string{appliance.RunDir, appliance.StateDir} {
 		files, err := filepath.Glob(dir + "/*")
 		if len(files) == 0 {

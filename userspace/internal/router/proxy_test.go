@@ -96,14 +96,16 @@ func TestFailuresBeforeAndAfterTheHead(t *testing.T) {
 
 func TestOnlyHarmlessRequestsAreRepeated(t *testing.T) {
 	for request, want := range map[string]int{
-		"GET / HTTP/1.1\r\nHost: a\r\n\r\n":                       200,
-		"DELETE / HTTP/1.1\r\nHost: a\r\n\r\n":                    200,
-		"POST / HTTP/1.1\r\nHost: a\r\n\r\n":                      502,
-		"PUT / HTTP/1.1\r\nHost: a\r\nContent-Length: 1\r\n\r\nx": 502,
+		"GET / HTTP/1.1\r\nHost: a\r\n\r\n":                               200,
+		"DELETE / HTTP/1.1\r\nHost: a\r\n\r\n":                            200,
+		"POST / HTTP/1.1\r\nHost: a\r\n\r\n":                              502,
+		"PUT / HTTP/1.1\r\nHost: a\r\nContent-Length: 1\r\n\r\nx":         200,
+		"PATCH / HTTP/1.1\r\nHost: a\r\nContent-Length: 1\r\n\r\nx":       502,
+		"PUT /streamed HTTP/1.1\r\nHost: a\r\nContent-Length: 1\r\n\r\nx": 502,
 	} {
 		t.Run(strings.Fields(request)[0], func(t *testing.T) {
 			var repeated atomic.Bool
-			c := startEdge(t, "[{proxy: %q}]", rawOrigin(t, func(w *wire, number int) {
+			c := startEdge(t, "[{path: /streamed, buffer: none, proxy: %q}, {proxy: %[1]q}]", rawOrigin(t, func(w *wire, number int) {
 				w.request()
 				repeated.Store(number > 0)
 				w.send(okReply)
