@@ -32,6 +32,22 @@ type exchange struct {
 
 // send waits for the reply's head. After an error the carrier has been released.
 func (x *exchange) send(r *message.Request, call *Call) (err error) {
+	x.watch(r, call)
+	if x.Reply, err = x.carrier.RoundTrip(r, call.CallOptions); err != nil {
+		r.Body = x.upload.Body
+		passOnExpiry(r, err)
+		x.carrier.release(false)
+	} else if p, added := x.upload.Body.(*replay); added {
+		p.final.Store(true)
+	}
+	return err
+}
+
+// watch takes r on, and puts a watchedBody in place of its body. It is kept out of line so that its
+// frame is not under the round trip's.
+//
+//go:noinline
+func (x *exchange) watch(r *message.Request, call *Call) {
 	x.request, x.upload = r, watchedBody{Body: r.Body}
 	if r.Body != nil {
 		if call.signsIn {
@@ -41,14 +57,6 @@ func (x *exchange) send(r *message.Request, call *Call) (err error) {
 		x.upload.dropsTrailer = shared && !announcesTrailer(r)
 		r.Body = &x.upload
 	}
-	if x.Reply, err = x.carrier.RoundTrip(r, call.CallOptions); err != nil {
-		r.Body = x.upload.Body
-		passOnExpiry(r, err)
-		x.carrier.release(false)
-	} else if p, added := x.upload.Body.(*replay); added {
-		p.final.Store(true)
-	}
-	return err
 }
 
 // Next passes a piece of the reply on, and reports a server that breaks it off.

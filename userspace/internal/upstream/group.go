@@ -58,9 +58,13 @@ func (g *Group) MaySpeakHTTP1() bool {
 // RoundTrip sends r to the server that its client has signed in to, or else that the balance chooses.
 // While the request has reached no server, it goes on to the next, trying each once. The error is that
 // of the last one, or a *message.Refusal if all are drained.
-func (g *Group) RoundTrip(r *message.Request, call Call) (message.Reply, error) {
+func (g *Group) RoundTrip(r *message.Request, call Call) (reply message.Reply, err error) {
 	call.signsIn = signsIn(r)
-	reply, err := g.tryEach(r, &call)
+	if call.signsIn || pinsOf(r.Peer) != nil {
+		reply, err = g.tryPinnedFirst(r, &call)
+	} else {
+		reply, err = g.tryEach(r, &call)
+	}
 	if err != nil {
 		dropReplay(r)
 	}
@@ -72,18 +76,15 @@ func (g *Group) RoundTrip(r *message.Request, call Call) (message.Reply, error) 
 func (g *Group) tryEach(r *message.Request, call *Call) (message.Reply, error) {
 	var err error = errAllDrained
 	tried, host := make([]*member, 0, 4), r.Host
-	for m, load, pinned := g.admitPinned(r, call); ; pinned = nil {
-		if pinned != nil {
-			tried = append(tried, m)
-		} else if m, load, tried = g.admitNext(call, tried); m == nil {
+	for {
+		var m *member
+		var load *load
+		if m, load, tried = g.admitNext(call, tried); m == nil {
 			return nil, err
 		}
-		x, failed := m.roundTrip(r, call, pinned)
+		x, failed := m.roundTrip(r, call, nil)
 		if x != nil {
 			x.member, x.load = m, load
-			if call.signsIn || x == pinned {
-				g.keepPinned(x, call)
-			}
 			return x, nil
 		}
 		load.ended.Add(1)

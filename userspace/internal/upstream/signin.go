@@ -36,6 +36,31 @@ func namesConnectionScheme(credentials []byte) bool {
 	return false
 }
 
+// tryPinnedFirst is tryEach for a client that is signing in, or may have.
+func (g *Group) tryPinnedFirst(r *message.Request, call *Call) (message.Reply, error) {
+	if m, load, pinned := g.admitPinned(r, call); pinned != nil {
+		host := r.Host
+		x, failed := m.roundTrip(r, call, pinned)
+		if x != nil {
+			x.member, x.load = m, load
+			if call.signsIn || x == pinned {
+				g.keepPinned(x, call)
+			}
+			return x, nil
+		}
+		load.ended.Add(1)
+		r.Host = host
+		if !failed.unsent || r.Err() != nil {
+			return nil, failed.err
+		}
+	}
+	reply, err := g.tryEach(r, call)
+	if err == nil && call.signsIn {
+		g.keepPinned(reply.(*exchange), call)
+	}
+	return reply, err
+}
+
 // admitPinned counts a call in at the server that its client has signed in to, and returns an exchange
 // on that connection. It returns none if there is no such connection, or its server is drained or gone.
 func (g *Group) admitPinned(r *message.Request, call *Call) (*member, *load, *exchange) {
