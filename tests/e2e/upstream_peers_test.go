@@ -92,7 +92,9 @@ listeners:
       - {proxy: app}
 upstreams: {app: {servers: ["%s", "%s"], tls: {verify: false}}}
 `, plain, secure, certificate.YAML(), serveNTLM(t, false, &signedIn), serveNTLM(t, false, &signedIn), serveNTLM(t, true, &signedIn))
-	allClosed := func() { rig.Eventually(t, "signed-in connections to close", func() bool { return signedIn.Load() == 0 }) }
+	allClosed := func() {
+		rig.Eventually(t, "signed-in connections to close", func() bool { return signedIn.Load() == 0 })
+	}
 
 	for _, url := range []string{"http://" + plain, "https://" + secure} {
 		for _, scheme := range []string{"--ntlm", "--anyauth"} {
