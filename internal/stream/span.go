@@ -31,3 +31,24 @@ type SpanReader interface {
 	// ReadSpan offers w the rest of the body, if that is worth it. An error is w's.
 	ReadSpan(w SpanWriter) error
 }
+
+// OfferSpan moves what it can of a body from socket to socket, if the body is able.
+func OfferSpan(body any, w SpanWriter) error {
+	if from, able := body.(SpanReader); able {
+		return from.ReadSpan(w)
+	}
+	return nil
+}
+
+// A Gatherer is a connection that can let input collect in the kernel.
+type Gatherer interface {
+	// Gather waits, under the read deadline, until size bytes have arrived and reports whether they have.
+	// It takes none of them, and may give up early.
+	Gather(size int) bool
+}
+
+// A WholeAwaiter is a body that may arrive without being read, and so still go from socket to socket.
+type WholeAwaiter interface {
+	// AwaitWhole waits a short while, and reports whether all of the body has arrived.
+	AwaitWhole() bool
+}

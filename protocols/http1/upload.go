@@ -7,6 +7,8 @@ import (
 	"os"
 	"sync"
 	"time"
+
+	"github.com/cutwater/cutwater/internal/stream"
 )
 
 const (
@@ -24,6 +26,7 @@ type upload struct {
 	responseTimeout time.Duration
 	permission      chan bool // the first value decides whether an expected body is sent
 	done            chan struct{}
+	span            stream.Span // here, so that offering one allocates nothing
 
 	mu       sync.Mutex
 	reading  bool // the body has been asked for
@@ -87,7 +90,7 @@ func (u *upload) pump() bool {
 		// Small pieces that have arrived together leave together.
 		if out.size()+len(piece) < smallBody {
 			out.add(piece)
-		} else if !u.check(out.send(piece)) {
+		} else if !u.check(out.send(piece)) || !u.check(stream.OfferSpan(body, u)) {
 			return false
 		}
 	}

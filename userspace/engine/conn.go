@@ -121,6 +121,9 @@ func (c *Conn) observe(events uint32) {
 	if events&unix.EPOLLIN != 0 {
 		c.arrived = true
 	}
+	if c.gathering {
+		c.worker.wake(&c.reader)
+	}
 	if c.canSend() || c.canReceive() && !c.accepted {
 		c.worker.schedule(c)
 	} else if c.canReceive() {

@@ -25,6 +25,7 @@ type input struct {
 	arrived     bool // epoll has reported input since the last receive
 	unfinished  bool // the last receive may have left some behind
 	urgent      bool // an urgent byte may cut a receive short
+	gathering   bool // the reader waits for the kernel to hold more
 	inputEnded  bool
 }
 

@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"net/http"
 
+	"github.com/cutwater/cutwater/internal/stream"
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/upstream"
@@ -20,6 +21,8 @@ const (
 	DefaultMaxBody = 1 << 30
 	// smallBody is the largest announced length that buffer: auto holds.
 	smallBody = 1 << 20
+	// minGathered is the least for which splicing saves more than waiting in the kernel costs.
+	minGathered = 256 << 10
 	// smallReply fits a client's connection, and so never makes a server wait.
 	smallReply = 32 << 10
 )
@@ -87,7 +90,12 @@ func (o *origin) sendHeld(r *message.Request, call *upstream.Call) (message.Repl
 	if r.Length > o.maxBody {
 		return nil, ErrTooLarge
 	}
-	h := newHeldRequest(r, claim{store: o.store, client: sourceOf(call.Client.Addr()), scale: scaleFor(o.maxBody)})
+	client := sourceOf(call.Client.Addr())
+	if inKernel := (claim{store: o.store, client: client, spare: true}); gather(r, &inKernel) {
+		defer inKernel.returnMemory()
+		return o.next.RoundTrip(r, *call)
+	}
+	h := newHeldRequest(r, claim{store: o.store, client: client, scale: scaleFor(o.maxBody)})
 	err := h.receive(o.maxBody)
 	if err == nil {
 		h.Reply, err = o.next.RoundTrip(r, *call)
@@ -97,6 +105,21 @@ func (o *origin) sendHeld(r *message.Request, call *upstream.Call) (message.Repl
 		return nil, err
 	}
 	return h, nil
+}
+
+// gather lets a large POST arrive in its socket, from where it is spliced with no copy. Such a body cannot
+// be read twice, and no POST is. If gather reports false, it has taken no room and read nothing.
+func gather(r *message.Request, c *claim) bool {
+	body, able := r.Body.(stream.WholeAwaiter)
+	if !able || r.Method != http.MethodPost || r.Length < minGathered || r.Length > maxInMemory || !c.takeMemory(r.Length) {
+		return false
+	}
+	if !body.AwaitWhole() {
+		c.returnMemory()
+		return false
+	}
+	r.ExpectsContinue = false // we have answered it
+	return true
 }
 
 // readsAhead leaves out what may never end: a slow client must slow that down.

@@ -76,10 +76,7 @@ func (h *heldRequest) fill(maxBody int64) error {
 
 // ReadSpan implements stream.SpanReader.
 func (h *heldRequest) ReadSpan(w stream.SpanWriter) error {
-	if reply, ok := h.Reply.(stream.SpanReader); ok {
-		return reply.ReadSpan(w)
-	}
-	return nil
+	return stream.OfferSpan(h.Reply, w)
 }
 
 // Close must be called exactly once: h may be another request's after it.

@@ -2,6 +2,8 @@ package router
 
 import (
 	"bytes"
+	"crypto/rand"
+	"crypto/sha256"
 	"fmt"
 	"io"
 	"log/slog"
@@ -80,7 +82,7 @@ func TestAHeldBodyGoesWithItsLength(t *testing.T) {
 func TestAnUploadThatStallsOrIsCutReachesNoServer(t *testing.T) {
 	var connections atomic.Int32
 	e := startEdge(t, "[{timeouts: {stall: 200ms}, proxy: %q}]", rawOrigin(t, func(*wire, int) { connections.Add(1) }))
-	for _, begun := range []string{chunkedPost + "1\r\na\r\n", "PUT / HTTP/1.1\r\nHost: a\r\nContent-Length: 2\r\n\r\na"} {
+	for _, begun := range []string{chunkedPost + "1\r\na\r\n", "PUT / HTTP/1.1\r\nHost: a\r\nContent-Length: 2\r\n\r\na", largePost(1<<20) + strings.Repeat("a", 1<<20-1)} {
 		stalled, cut := e.dial(), e.dial()
 		stalled.send(begun)
 		cut.send(begun)
@@ -90,6 +92,32 @@ func TestAnUploadThatStallsOrIsCutReachesNoServer(t *testing.T) {
 		stalled.Close()
 	}
 	expect(t, "connections to the server", connections.Load(), 0)
+}
+
+func largePost(size int) string {
+	return fmt.Sprintf("POST / HTTP/1.1\r\nHost: a\r\nContent-Length: %d\r\n\r\n", size)
+}
+
+// Those of up to 1 MiB collect in the kernel unless they pause, and all may be spliced.
+func TestLargePostsArriveWholeOnLastingConnections(t *testing.T) {
+	e := startEdge(t, "[{proxy: %q}]", origin(t, func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprintf(w, "%x %s", sha256.Sum256(must(io.ReadAll(r.Body))), r.RemoteAddr)
+	}))
+	logged, c := e.watchLog(), e.dial()
+	for _, pause := range []time.Duration{0, 400 * time.Millisecond} {
+		for _, size := range []int{256 << 10, 1 << 20, 5 << 20} {
+			body := make([]byte, size)
+			must(rand.Read(body))
+			c.send(largePost(size) + string(body[:size/2]))
+			time.Sleep(pause)
+			c.send(string(body[size/2:]) + "GET / HTTP/1.1\r\nHost: a\r\n\r\n")
+			sum, conn, _ := strings.Cut(c.answer().body, " ")
+			expect(t, fmt.Sprint(size, " bytes"), sum, fmt.Sprintf("%x", sha256.Sum256(body)))
+			expect(t, "the next request", c.answer().body, fmt.Sprintf("%x %s", sha256.Sum256(nil), conn))
+			logged(line{"bytes_received": size})
+			logged(line{"bytes_received": 0})
+		}
+	}
 }
 
 func TestTheResponseTimeoutStartsAtTheUploadsEnd(t *testing.T) {

@@ -56,6 +56,7 @@ func (x *exchange) meterWriter() {
 type countedBody struct {
 	message.Body
 	received int64
+	to       stream.SpanWriter // during ReadSpan
 }
 
 func (b *countedBody) Read(p []byte) (int, error) {
@@ -68,4 +69,20 @@ func (b *countedBody) Next() ([]byte, error) {
 	piece, err := b.Body.Next()
 	b.received += int64(len(piece))
 	return piece, err
+}
+
+func (b *countedBody) AwaitWhole() bool {
+	inner, able := b.Body.(stream.WholeAwaiter)
+	return able && inner.AwaitWhole()
+}
+
+func (b *countedBody) ReadSpan(w stream.SpanWriter) error {
+	b.to = w
+	return stream.OfferSpan(b.Body, b)
+}
+
+func (b *countedBody) WriteSpan(from stream.Conn, length int64) (int64, error) {
+	n, err := b.to.WriteSpan(from, length)
+	b.received += n
+	return n, err
 }

@@ -95,9 +95,8 @@ func (x *exchange) pass(head *message.Response, body content) error {
 
 // splice moves what it can of a large body from socket to socket.
 func splice(w message.ResponseWriter, body content) error {
-	from, readable := body.(stream.SpanReader)
-	if to, writable := w.(stream.SpanWriter); readable && writable {
-		return from.ReadSpan(to)
+	if to, able := w.(stream.SpanWriter); able {
+		return stream.OfferSpan(body, to)
 	}
 	return nil
 }

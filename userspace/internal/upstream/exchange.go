@@ -127,6 +127,15 @@ func (b *watchedBody) Next() ([]byte, error) {
 	return piece, err
 }
 
+// ReadSpan implements stream.SpanReader. A request that signs in must tell of each read.
+func (b *watchedBody) ReadSpan(w stream.SpanWriter) error {
+	if b.moved != nil {
+		return nil
+	}
+	b.touched.Store(true)
+	return stream.OfferSpan(b.Body, w)
+}
+
 func (b *watchedBody) note(err error) {
 	b.ended.Store(err == io.EOF) //nolint:errorlint // an error that wraps io.EOF is no clean end
 	select {
