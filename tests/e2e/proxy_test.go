@@ -116,7 +116,7 @@ func TestMalformedRequestGetsItsStatusAndReachesNoUpstream(t *testing.T) {
 			t.Errorf("%s: %v", bad.name, err)
 		}
 	}
-	for _, path := range []string{"/a/../b", "/a/%2e%2E/b", "/a%2f..%2fb", "/./a"} {
+	for _, path := range []string{"/a/../b", "/a/%2e%2E/b", "/a%2f..%2fb", "/%2e/a"} {
 		if reply, err := host.Get(address, path); err != nil || reply.Status != http.StatusBadRequest {
 			t.Errorf("%s: got %d, %v, want 400", path, reply.Status, err)
 		}
