@@ -96,10 +96,11 @@ upstreams: {app: {servers: ["%s", "%s"], tls: {verify: false}}}
 		rig.Eventually(t, "signed-in connections to close", func() bool { return signedIn.Load() == 0 })
 	}
 
-	for _, url := range []string{"http://" + plain, "https://" + secure} {
+	// curl 7.88 hangs if a whole HTTP/2 reply overtakes the end of its empty POST, so it posts over HTTP/1.1 alone.
+	for url, method := range map[string]string{"http://" + plain: "-da=1", "https://" + secure: "--get"} {
 		for _, scheme := range []string{"--ntlm", "--anyauth"} {
 			curl := []string{rig.Program(t, "curl"), "-sk", "-w", " %{http_code};", url + "/1", url + "/2"}
-			wantText(t, host.Run(append(curl, scheme, "-u", "alice:secret", "-d", "a=1")...).Stdout, "alice 200;alice 200;")
+			wantText(t, host.Run(append(curl, scheme, "-u", "alice:secret", method)...).Stdout, "alice 200;alice 200;")
 			wantText(t, host.Run(curl...).Stdout, " 401; 401;")
 			allClosed()
 		}
