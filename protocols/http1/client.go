@@ -38,7 +38,7 @@ type ClientConn struct {
 	busy    atomic.Bool
 	spoiled atomic.Bool
 
-	doubtful  bool          // a reply broke the rules, so the next one's start is not certain
+	doubtful  bool          // the two sides may not agree on where the next message starts
 	keepAlive time.Duration // negative until a reply gives it
 }
 

@@ -45,6 +45,10 @@ func (c *ClientConn) holdHead(r *message.Request) {
 	b = append(append(append(b, " HTTP/1.1\r\nHost: "...), r.Host...), crlf...)
 	b, _ = appendFields(b, r.Header.Fields)
 	b = appendUpgrade(b, r.Upgrade)
+	if len(r.Upgrade) > 0 && r.Body != nil {
+		// Some parsers skip the body of any offer. If the server declines, they read it as the next request.
+		b, c.doubtful = append(b, "Connection: close\r\n"...), true
+	}
 	if r.AcceptsTrailers {
 		b = append(b, "Connection: TE\r\nTE: trailers\r\n"...)
 	}

@@ -130,3 +130,19 @@ func TestASwitchThatNamesNoProtocolMeansTheOnlyOneOffered(t *testing.T) {
 		}
 	}
 }
+
+func TestAnOfferWithABodyIsTheLastRequestOfItsConnection(t *testing.T) {
+	for rest, last := range map[string]bool{"\r\n": false, "Content-Length: 2\r\n\r\nhi": true} {
+		listener := listen(t)
+		client := NewClientConn(dial(t, listener.Addr().String(), ""))
+		conn := dial(t, proxy(t, client), post+"Connection: upgrade\r\nUpgrade: x\r\n"+rest+get+"\r\n")
+		server := must(listener.Accept())
+		defer server.Close()
+		r := must(http.ReadRequest(bufio.NewReader(server)))
+		must(io.WriteString(server, "HTTP/1.1 204 Declined\r\n\r\n")) // and it does not close
+		_, err := http.ReadRequest(bufio.NewReader(server))
+		if conn.Close(); r.Close != last || (err != nil) != last || r.Header.Get("Upgrade") != "x" {
+			t.Errorf("%q: the server got %v, and then %v", rest, r.Header, err)
+		}
+	}
+}

@@ -52,7 +52,7 @@ func (s *server) pooled(r *message.Request, call *Call) *exchange {
 		if travelsAlone(r) {
 			return nil
 		}
-		return s.shared.of(call.Worker).take()
+		return s.shared.of(call.Worker).take(r)
 	}
 	if c := s.idle.of(call.Worker).take(r); c != nil {
 		return c.begin()

@@ -21,11 +21,13 @@ const (
 // A connection speaks HTTP/1.1, and belongs to its stack, its pin or its one exchange.
 type connection struct {
 	*http1.ClientConn
-	exchange  exchange
-	server    *server
-	home      *idleStack // nil unless it may serve any client
-	pin       *pin       // nil unless it serves one client; with neither, it serves one request
-	age       age
+	exchange exchange
+	server   *server
+	home     *idleStack // nil unless it may serve any client
+	pin      *pin       // nil unless it serves one client; with neither, it serves one request
+	age      age
+	// idleSince is when the last reply's head came. The server counts from its last write, which can be
+	// long before a slow client has it all. A pin is too dear to lose, and counts from the reply's end.
 	idleSince time.Duration
 }
 
@@ -35,8 +37,8 @@ func (c *connection) begin() *exchange {
 }
 
 func (c *connection) release(clean bool) {
-	c.idleSince = c.server.pools.now()
 	if c.pin != nil {
+		c.idleSince = c.server.pools.now()
 		c.pin.release(clean && c.Reusable())
 	} else if !clean || c.home == nil || !c.Reusable() || !c.home.put(c) {
 		c.Close()
@@ -70,7 +72,7 @@ func (s *idleStack) take(r *message.Request) *connection {
 		}
 		rested := c.rested()
 		if rested >= briefRest && !isRepeatable(r) {
-			c.Close() // the new one takes its place; the others have rested longer still
+			c.Close() // the new one takes its place; the others have lain here longer still
 			return nil
 		}
 		if rested < c.maxRest() && c.Reusable() {

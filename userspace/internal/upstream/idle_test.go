@@ -161,3 +161,34 @@ func TestOnlyAnIdempotentRequestWithAHeldBodyIsSentAgain(t *testing.T) {
 		}
 	}
 }
+
+func TestAConnectionRestsWhileASlowClientTakesItsReply(t *testing.T) {
+	_, server := serve(t, tellPeer)
+	f := newFarm(t, of(server))
+	reply := f.begin(Call{})
+	if f.wait(briefRest); f.finish(reply) == f.ask(1) {
+		t.Error("a POST got a connection that its server had long been done with")
+	}
+}
+
+func TestOnlyARepeatableRequestGetsAnHTTP2ConnectionThatHasRested(t *testing.T) {
+	server := serveH2C(t, 10, atOnce())
+	for name, c := range map[string]struct {
+		request *message.Request
+		rest    time.Duration
+		dials   int64
+	}{
+		"a prompt POST": {post("/"), briefRest - 1, 1},
+		"a late POST":   {post("/"), briefRest, 2},
+		"a GET":         {request(http.MethodGet, nil), briefRest, 1},
+		"a gRPC call":   {grpcCall(), briefRest, 1},
+	} {
+		f := newFarm(t, of(server))
+		f.get()
+		f.wait(c.rest)
+		f.send(c.request, Call{})
+		if pooled := len(f.group.members[0].server.shared.of(0).connections); f.dials.Load() != c.dials || pooled != 1 {
+			t.Errorf("%s: %d dials, and %d connections are kept", name, f.dials.Load(), pooled)
+		}
+	}
+}

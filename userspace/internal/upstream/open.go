@@ -15,8 +15,9 @@ import (
 )
 
 var (
-	errNoStreams = errors.New("the server allows no streams on a new connection")
-	errNoHTTP2   = errors.New("the server does not offer HTTP/2, and http_version is 2")
+	errNoStreams  = errors.New("the server allows no streams on a new connection")
+	errWantsHTTP1 = errors.New("the server requires HTTP/1.1")
+	errNoHTTP2    = errors.New("the server does not offer HTTP/2, and http_version is 2")
 )
 
 // A purpose says what a new connection is for.
@@ -122,6 +123,9 @@ func (s *server) startHTTP2(ctx context.Context, conn net.Conn, worker int, use 
 	}
 	if !client.Reserve() {
 		client.Close()
+		if s.fallsBack(client) {
+			return nil, errWantsHTTP1
+		}
 		return nil, errNoStreams
 	}
 	c := &sharedConn{ClientConn: client, server: s, users: 1, age: born}

@@ -42,7 +42,9 @@ func (s *server) roundTrip(r *message.Request, call *Call, x *exchange) (*exchan
 		reused := x != nil
 		var err error
 		if !reused {
-			if x, err = s.connect(r, call); err != nil {
+			if x, err = s.connect(r, call); errors.Is(err, errWantsHTTP1) && sends < maxSends {
+				continue
+			} else if err != nil {
 				return nil, failure{err: err, unsent: true}
 			}
 		}
@@ -51,6 +53,9 @@ func (s *server) roundTrip(r *message.Request, call *Call, x *exchange) (*exchan
 			addReplay(r)
 		}
 		if err = x.send(r, call); err == nil {
+			if c, isHTTP1 := x.carrier.(*connection); isHTTP1 {
+				c.idleSince = s.pools.now()
+			}
 			return x, failure{}
 		}
 		if shared {

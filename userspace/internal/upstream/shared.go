@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/cutwater/cutwater/protocols/http2"
+	"github.com/cutwater/cutwater/protocols/message"
 )
 
 // A sharedConn speaks HTTP/2. It is closed by whoever finds it unwanted while it has no users.
@@ -18,7 +19,7 @@ type sharedConn struct {
 	*http2.ClientConn
 	server *server
 	home   *sharedPool // nil if it serves one request only
-	// doubted is set by a request that timed out: the path may be dead, with nobody to say so.
+	// doubted says that the path may be dead, with nobody to say so, as after a request that timed out.
 	doubted atomic.Bool
 
 	// home.mu guards these.
@@ -48,9 +49,18 @@ func (c *sharedConn) learnFrom(err error) {
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		c.doubted.Store(true)
 	}
-	if s := c.server; c.WantsHTTP1() && !s.speaksOnlyHTTP2() && !s.requiresHTTP1.Swap(true) {
+	c.server.fallsBack(c.ClientConn)
+}
+
+// fallsBack reports whether the server has asked for HTTP/1.1 on this connection, and gets it from now on.
+func (s *server) fallsBack(client *http2.ClientConn) bool {
+	if !client.WantsHTTP1() || s.speaksOnlyHTTP2() {
+		return false
+	}
+	if !s.requiresHTTP1.Swap(true) {
 		s.pools.logger.Info("upstream server requires HTTP/1.1", "address", s.address)
 	}
+	return true
 }
 
 // spent reports whether the connection should get no more requests.
@@ -75,11 +85,29 @@ type opening struct {
 	err  error // set before done closes, if the server is to blame
 }
 
-// take reserves a stream, or returns nil if no connection has room.
-func (p *sharedPool) take() *exchange {
+// take reserves a stream, or returns nil if no connection has room. A server may close an idle
+// connection with no GOAWAY, so a request that cannot be repeated ends those that have rested. gRPC
+// servers do send one, and their calls are all POSTs.
+func (p *sharedPool) take(r *message.Request) *exchange {
 	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.reserve()
+	doubted := !isRepeatable(r) && !isGRPC(r) && p.doubtRested()
+	x := p.reserve()
+	p.mu.Unlock()
+	if doubted {
+		p.prune()
+	}
+	return x
+}
+
+// doubtRested reports whether it found any. It needs the lock.
+func (p *sharedPool) doubtRested() (found bool) {
+	for _, c := range p.connections {
+		if c.users == 0 && c.server.pools.now()-c.idleSince >= briefRest {
+			c.doubted.Store(true)
+			found = true
+		}
+	}
+	return found
 }
 
 func (p *sharedPool) reserve() *exchange {

@@ -65,7 +65,7 @@ func (g *Group) tryPinnedFirst(r *message.Request, call *Call) (message.Reply, e
 // on that connection. It returns none if there is no such connection, or its server is drained or gone.
 func (g *Group) admitPinned(r *message.Request, call *Call) (*member, *load, *exchange) {
 	pins := pinsOf(r.Peer)
-	if pins == nil {
+	if pins == nil || isGRPC(r) { // a pinned connection speaks HTTP/1.1
 		return nil, nil, nil
 	}
 	for {

@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"bytes"
 	"crypto/tls"
 	"errors"
 	"io"
@@ -104,5 +105,34 @@ func rebuffEach(conn io.ReadWriter, how rebuff, count *atomic.Int64) {
 			count.Add(1)
 			_ = how(frames, frame.Header().StreamID)
 		}
+	}
+}
+
+func TestAServerMayRequireHTTP1AsItGreets(t *testing.T) {
+	origin := httptest.NewUnstartedServer(http.HandlerFunc(tellVersion))
+	origin.Config.TLSNextProto = map[string]func(*http.Server, *tls.Conn, http.Handler){
+		"h2": func(_ *http.Server, conn *tls.Conn, _ http.Handler) {
+			var greeting bytes.Buffer
+			frames := xhttp2.NewFramer(&greeting, nil)
+			_ = frames.WriteSettings()
+			_ = frames.WriteGoAway(0, xhttp2.ErrCodeHTTP11Required, nil)
+			_, _ = greeting.WriteTo(conn)
+			_, _ = io.Copy(io.Discard, conn)
+		},
+	}
+	upstream := serveTLS(t, origin, "h2", "http/1.1")
+	for range 10 { // the request races with the GOAWAY
+		if got := newFarm(t, upstream).ask(1); got != "HTTP/1.1" {
+			t.Errorf("got %s", got)
+		}
+	}
+}
+
+func TestASignInKeepsNoGRPCCallFromHTTP2(t *testing.T) {
+	v := newFarm(t, serveTLS(t, httptest.NewUnstartedServer(http.HandlerFunc(tellVersion)), "h2", "http/1.1")).visitor()
+	call := grpcCall()
+	call.Peer = v.peer
+	if got := v.present("Negotiate ticket") + v.send(call, v.call) + v.present(""); got != "HTTP/1.1HTTP/2.0HTTP/1.1" {
+		t.Errorf("got %s", got)
 	}
 }
