@@ -108,7 +108,8 @@ func (f *flow) Close() error {
 
 type server func(r *message.Request) *flow
 
-func (server) MaySpeakHTTP1() bool { return true }
+func (server) MaySpeakHTTP1() bool    { return true }
+func (server) SpeaksPlainHTTP1() bool { return true }
 
 func (s server) RoundTrip(r *message.Request, _ upstream.Call) (message.Reply, error) {
 	return s(r), nil

@@ -34,6 +34,7 @@ var ErrTooLarge = &message.Refusal{Status: http.StatusRequestEntityTooLarge, Rea
 type Servers interface {
 	upstream.Origin
 	MaySpeakHTTP1() bool
+	SpeaksPlainHTTP1() bool
 }
 
 // An origin holds bodies for one route.
@@ -91,7 +92,7 @@ func (o *origin) sendHeld(r *message.Request, call *upstream.Call) (message.Repl
 		return nil, ErrTooLarge
 	}
 	client := sourceOf(call.Client.Addr())
-	if inKernel := (claim{store: o.store, client: client, spare: true}); gather(r, &inKernel) {
+	if inKernel := (claim{store: o.store, client: client, spare: true}); o.gather(r, &inKernel) {
 		defer inKernel.returnMemory()
 		return o.next.RoundTrip(r, *call)
 	}
@@ -108,10 +109,12 @@ func (o *origin) sendHeld(r *message.Request, call *upstream.Call) (message.Repl
 }
 
 // gather lets a large POST arrive in its socket, from where it is spliced with no copy. Such a body cannot
-// be read twice, and no POST is. If gather reports false, it has taken no room and read nothing.
-func gather(r *message.Request, c *claim) bool {
+// be read twice, and only HTTP/2 sends a POST again. If gather reports false, it has taken no room and
+// read nothing.
+func (o *origin) gather(r *message.Request, c *claim) bool {
 	body, able := r.Body.(stream.WholeAwaiter)
-	if !able || r.Method != http.MethodPost || r.Length < minGathered || r.Length > maxInMemory || !c.takeMemory(r.Length) {
+	if !able || r.Method != http.MethodPost || r.Length < minGathered || r.Length > maxInMemory ||
+		!o.next.SpeaksPlainHTTP1() || !c.takeMemory(r.Length) {
 		return false
 	}
 	if !body.AwaitWhole() {

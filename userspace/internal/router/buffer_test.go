@@ -15,6 +15,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	xhttp2 "golang.org/x/net/http2"
 )
 
 func h2cOrigin(t *testing.T, handler http.HandlerFunc) string {
@@ -117,6 +119,40 @@ func TestLargePostsArriveWholeOnLastingConnections(t *testing.T) {
 			logged(line{"bytes_received": size})
 			logged(line{"bytes_received": 0})
 		}
+	}
+}
+
+func TestALargeHeldPostIsSentAgainIfItsServerTurnsItAway(t *testing.T) {
+	const size = 300 << 10
+	received := make(chan int, 3)
+	server := rawOrigin(t, func(w *wire, _ int) {
+		_, _ = w.in.Discard(len(xhttp2.ClientPreface))
+		frames := xhttp2.NewFramer(w.Conn, w.in)
+		_ = frames.WriteSettings(xhttp2.Setting{ID: xhttp2.SettingInitialWindowSize, Val: size})
+		_ = frames.WriteWindowUpdate(0, 2*size)
+		count := 0
+		for frame, err := frames.ReadFrame(); err == nil; frame, err = frames.ReadFrame() {
+			data, isData := frame.(*xhttp2.DataFrame)
+			if !isData {
+				continue
+			}
+			if count += len(data.Data()); !data.StreamEnded() {
+				continue
+			}
+			received <- count
+			if count = 0; data.StreamID == 1 {
+				_ = frames.WriteRSTStream(1, xhttp2.ErrCodeRefusedStream)
+			} else {
+				const status200 = 0x88
+				_ = frames.WriteHeaders(xhttp2.HeadersFrameParam{StreamID: data.StreamID, BlockFragment: []byte{status200}, EndHeaders: true, EndStream: true})
+			}
+		}
+	})
+	c := startEdge(t, "[{proxy: %q}]", strings.Replace(server, "http", "h2c", 1)).dial()
+	c.send(largePost(size) + strings.Repeat("a", size))
+	expect(t, "status", c.answer().StatusCode, 200)
+	for range 2 {
+		expect(t, "bytes at the server", await(t, "a body", received), size)
 	}
 }
 

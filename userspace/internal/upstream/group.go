@@ -55,6 +55,16 @@ func (g *Group) MaySpeakHTTP1() bool {
 	return false
 }
 
+// SpeaksPlainHTTP1 reports whether every server gets HTTP/1.1 without TLS.
+func (g *Group) SpeaksPlainHTTP1() bool {
+	for _, m := range g.members {
+		if m.server.secure || m.server.speaksOnlyHTTP2() {
+			return false
+		}
+	}
+	return true
+}
+
 // RoundTrip sends r to the server that its client has signed in to, or else that the balance chooses.
 // While the request has reached no server, it goes on to the next, trying each once. The error is that
 // of the last one, or a *message.Refusal if all are drained.
