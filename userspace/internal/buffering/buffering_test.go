@@ -210,6 +210,28 @@ func TestWhoeverHoldsTheMostGivesWay(t *testing.T) {
 	expectEmpty(t, s)
 }
 
+func TestAVeryLargeUploadLeavesOtherRoutesTheirRoom(t *testing.T) {
+	const gib = 1 << 30
+	s := newTestStore(t)
+	upload := func(client string, maxBody int64) *claim {
+		return &claim{store: s, client: sourceOf(netip.MustParseAddr(client)), scale: scaleFor(maxBody), source: newFlow(nil, nil)}
+	}
+	video, own, other := upload("198.18.0.1", 20*gib), upload("198.18.0.1", gib), upload("198.18.0.2", gib)
+	expect(t, "the large upload", video.takeDisk(19*gib, 100*gib), nil)
+	expect(t, "another client's", other.takeDisk(gib, 100*gib), nil)
+	expect(t, "its own client's", own.takeDisk(gib, 100*gib), nil)
+	expect(t, "the large one's last part", video.takeDisk(20*gib, 100*gib), nil)
+
+	expect(t, "past its client's bound", upload("198.18.0.1", gib).takeDisk(mib, 100*gib), errClientFull)
+	newcomer := upload("198.18.0.3", gib)
+	expect(t, "at the disk's end", newcomer.takeDisk(mib, 0), nil)
+	for _, c := range []*claim{video, own, other, newcomer} {
+		expect(t, "only the largest file gives way", c.settle(), c != video)
+		c.returnDisk()
+	}
+	expectEmpty(t, s)
+}
+
 func TestADiskKeepsItsReserve(t *testing.T) {
 	s := newTestStore(t)
 	upload, reply := claim{store: s, scale: 1}, claim{store: s, scale: 1, spare: true}

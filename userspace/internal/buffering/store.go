@@ -15,7 +15,16 @@ import (
 const diskStep = 1 << 20
 
 // A usage is bytes held, or a bound on them.
-type usage struct{ memory, disk int64 }
+type usage struct {
+	memory int64
+	// disk is what counts against the bounds: each file's room, divided by its route's scale.
+	disk int64
+	// room is what the files may really take. Only the disk's size bounds it.
+	room int64
+}
+
+func (u usage) onDisk() int64 { return u.disk }
+func (u usage) inRoom() int64 { return u.room }
 
 // Past a bound on memory, bodies go to disk.
 var (
@@ -63,8 +72,9 @@ func sourceOf(client netip.Addr) netip.Prefix {
 	return source
 }
 
-// scaleFor returns the factor by which the bounds on disk grow for a route that allows large bodies.
-func scaleFor(maxBody int64) int64 { return min((maxBody-1)/DefaultMaxBody+1, 1<<20) }
+// scaleFor returns how many bytes on disk count as one, on a route that allows large bodies. So its
+// bounds grow, and yet one of its bodies cannot fill those of the other routes.
+func scaleFor(maxBody int64) int64 { return min((maxBody-1)/DefaultMaxBody+1, diskStep) }
 
 // A claim is one spool's part of the store.
 type claim struct {
@@ -80,7 +90,7 @@ type claim struct {
 	granted int64 // of disk; unlike charged, only the spool's goroutine uses it
 
 	// The store's lock guards these.
-	charged int64
+	charged usage
 	gaveWay bool
 }
 
@@ -122,38 +132,40 @@ func (c *claim) returnMemory() {
 // takeDisk lets the file grow to size, on a disk of which free bytes may still be used.
 func (c *claim) takeDisk(size, free int64) error {
 	s := c.store
-	more := (size+diskStep-1)/diskStep*diskStep - c.granted
+	room := (size+diskStep-1)/diskStep*diskStep - c.granted
+	more := usage{disk: room / c.scale, room: room}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	held := s.clients[c.client].disk + more
+	held := s.clients[c.client].plus(more)
 	switch {
 	case c.gaveWay:
 		return errGaveWay
-	case c.overShare(held, s.perClient.disk*c.scale):
+	case c.overShare(held.disk, s.perClient.disk):
 		return errClientFull
 	}
-	for usable := s.total.disk + free; ; {
+	for usable := s.total.room + free; ; {
 		var shortage error
-		switch wanted := s.total.disk + more; {
-		case c.over(wanted, s.inAll.disk*c.scale):
-			shortage = errStoreFull
-		case c.over(wanted, usable):
-			shortage = errDiskFull
+		var measure func(usage) int64
+		switch wanted := s.total.plus(more); {
+		case c.over(wanted.disk, s.inAll.disk):
+			shortage, measure = errStoreFull, usage.onDisk
+		case c.over(wanted.room, usable):
+			shortage, measure = errDiskFull, usage.inRoom
 		default:
 			c.grant(more)
 			return nil
 		}
-		if c.spare || !s.displace(held) {
+		if c.spare || !s.displace(measure, held) {
 			return shortage
 		}
 	}
 }
 
 // grant needs the lock.
-func (c *claim) grant(size int64) {
-	c.granted += size
-	c.charged += size
-	c.store.charge(c.client, usage{disk: size})
+func (c *claim) grant(more usage) {
+	c.granted += more.room
+	c.charged = c.charged.plus(more)
+	c.store.charge(c.client, more)
 	if !c.spare {
 		c.store.arriving[c] = struct{}{}
 	}
@@ -173,8 +185,14 @@ func (c *claim) settle() bool {
 func (c *claim) returnDisk() {
 	c.store.mu.Lock()
 	defer c.store.mu.Unlock()
-	c.store.charge(c.client, usage{disk: -c.charged})
-	c.granted, c.charged = 0, 0
+	c.discharge()
+	c.granted = 0
+}
+
+// discharge needs the lock.
+func (c *claim) discharge() {
+	c.store.charge(c.client, usage{disk: -c.charged.disk, room: -c.charged.room})
+	c.charged = usage{}
 }
 
 // refuse logs why a body cannot be held, and returns what its client is told.
@@ -183,13 +201,14 @@ func (c *claim) refuse(cause error) error {
 	return errNotHeld
 }
 
-// displace ends the largest unfinished upload of the client that holds the most, if that client holds
-// more than held. Its room counts as free at once. The caller has the lock.
-func (s *Store) displace(held int64) bool {
+// displace ends the largest unfinished upload of the client that holds the most by that measure, if
+// that is more than held. Its room counts as free at once. The caller has the lock.
+func (s *Store) displace(measure func(usage) int64, held usage) bool {
 	var victim *claim
 	for c := range s.arriving {
-		theirs := s.clients[c.client].disk
-		if theirs > held && (victim == nil || cmp.Or(cmp.Compare(theirs, s.clients[victim.client].disk), cmp.Compare(c.charged, victim.charged)) > 0) {
+		theirs := measure(s.clients[c.client])
+		if theirs > measure(held) && (victim == nil ||
+			cmp.Or(cmp.Compare(theirs, measure(s.clients[victim.client])), cmp.Compare(measure(c.charged), measure(victim.charged))) > 0) {
 			victim = c
 		}
 	}
@@ -197,8 +216,8 @@ func (s *Store) displace(held int64) bool {
 		return false
 	}
 	delete(s.arriving, victim)
-	s.charge(victim.client, usage{disk: -victim.charged})
-	victim.charged, victim.gaveWay = 0, true
+	victim.discharge()
+	victim.gaveWay = true
 	victim.source.Interrupt()
 	return true
 }
@@ -213,4 +232,6 @@ func (s *Store) charge(client netip.Prefix, change usage) {
 	}
 }
 
-func (u usage) plus(v usage) usage { return usage{u.memory + v.memory, u.disk + v.disk} }
+func (u usage) plus(v usage) usage {
+	return usage{u.memory + v.memory, u.disk + v.disk, u.room + v.room}
+}
