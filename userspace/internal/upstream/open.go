@@ -58,20 +58,6 @@ func (s *server) open(ctx context.Context, call Call, use purpose) (*exchange, e
 	return c.begin(), nil
 }
 
-// openAside is open on a goroutine of its own: a stack that dialing has grown would stay that large
-// for as long as the upgraded connection lasts.
-func (s *server) openAside(ctx context.Context, call *Call, use purpose) (x *exchange, err error) {
-	copied, panicked := *call, make(chan any)
-	go func() {
-		defer func() { panicked <- recover() }()
-		x, err = s.open(ctx, copied, use)
-	}()
-	if cause := <-panicked; cause != nil {
-		panic(cause) // here it ends only the client's connection
-	}
-	return x, err
-}
-
 func (s *server) dial(ctx context.Context, call Call) (net.Conn, error) {
 	conn, err := s.reach(ctx)
 	if err != nil || s.proxyProtocol == 0 {
