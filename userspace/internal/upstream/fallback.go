@@ -67,6 +67,7 @@ func (s *server) dialRDMA(ctx context.Context) (net.Conn, error) {
 	case err == nil:
 		if s.detour.cause.Swap(nil) != nil {
 			s.detour.returns.Add(1)
+			s.prune()
 			s.pools.logger.Info("upstream server is back on RDMA", "address", s.address)
 		}
 	case !errors.Is(ctx.Err(), context.Canceled):

@@ -76,7 +76,6 @@ func TestAFallbackServesUntilRDMAWorksAgain(t *testing.T) {
 	if body := f.finish(held); body != "t" {
 		t.Errorf("the request in flight got %q", body)
 	}
-	f.sweep(1)
 	dials := f.dials.Load()
 	f.want("rrr", "rdma", "")
 	if dials = f.dials.Load() - dials; dials != 1 || f.logged("falls back") != 1 {
