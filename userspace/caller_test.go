@@ -17,7 +17,7 @@ func TestSSHPeersComeFromEveryReadableAncestor(t *testing.T) {
 		"20/status":    file("PPid:\t30\n"), // a loop
 		"20/environ":   file("SSH_CONNECTION=fe80::2%lab0 5000 fe80::9%lab0 22\x00"),
 	}
-	if got, want := fmt.Sprint(sshPeers(proc, "self")), "[198.18.0.2 fe80::2]"; got != want {
+	if got, want := fmt.Sprint(sshSessions(proc, "self")), "[{198.18.0.2:5000 198.18.0.9:22} {[fe80::2]:5000 [fe80::9]:22}]"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }

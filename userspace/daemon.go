@@ -37,12 +37,22 @@ func (a Appliance) Status(ctx context.Context, wait time.Duration) (Status, erro
 }
 
 // Reload makes the daemon apply its configuration file, whole or not at all.
-// An invalid file gives a ConfigError.
+// An invalid file gives a ConfigError. It refuses a file that was rolled back, that would cut
+// the caller's SSH session, or whose balancer would take the SSH server's port.
 func (a Appliance) Reload(ctx context.Context) (ReloadResult, error) {
-	return askDaemon(ctx, a, control.Daemon.Reload)
+	return a.reload(ctx, report.ReloadRequest{Sessions: callerSessions()})
 }
 
-// ReloadUnconfirmed is a Reload that the daemon rolls back unless Confirm follows
+// ReloadForced is a Reload that refuses only an invalid file.
+func (a Appliance) ReloadForced(ctx context.Context) (ReloadResult, error) {
+	return a.reload(ctx, report.ReloadRequest{Force: true})
+}
+
+func (a Appliance) reload(ctx context.Context, request report.ReloadRequest) (ReloadResult, error) {
+	return askDaemon(ctx, a, func(d control.Daemon) (ReloadResult, error) { return d.Reload(request) })
+}
+
+// ReloadUnconfirmed is a ReloadForced that the daemon rolls back unless Confirm follows
 // within that time, which is at most a day.
 func (a Appliance) ReloadUnconfirmed(ctx context.Context, within time.Duration) (ReloadResult, error) {
 	return askDaemon(ctx, a, func(d control.Daemon) (ReloadResult, error) { return d.ReloadUnconfirmed(within) })

@@ -44,7 +44,10 @@ func CheckBan(ban Ban) error {
 // Ban records and enforces all of the bans or none. Unless forced, it refuses to
 // cover the host's own addresses, its gateways, or the caller's SSH peer.
 func (a Appliance) Ban(ctx context.Context, wanted []Ban, force bool) (BanResult, error) {
-	request := report.BanRequest{Bans: wanted, Force: force, Protected: sshPeers(os.DirFS("/proc"), "self")}
+	request := report.BanRequest{Bans: wanted, Force: force}
+	for _, session := range callerSessions() {
+		request.Protected = append(request.Protected, session.Client.Addr())
+	}
 	online := func(daemon control.Firewall) (BanResult, error) { return daemon.Ban(request) }
 	offline := func(f *firewall.Firewall) (BanResult, error) {
 		result, err := f.Ban(request)

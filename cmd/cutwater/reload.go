@@ -15,9 +15,12 @@ func reload(c *cli.Context) error {
 		return err
 	}
 	var result userspace.ReloadResult
-	if within > 0 {
+	switch {
+	case within > 0:
 		result, err = appliance(c).ReloadUnconfirmed(c.Context, within)
-	} else {
+	case c.Bool("force"):
+		result, err = appliance(c).ReloadForced(c.Context)
+	default:
 		result, err = appliance(c).Reload(c.Context)
 	}
 	if err != nil {

@@ -35,9 +35,13 @@ func runCommands() []*cli.Command {
 		},
 		Action: check,
 	}, {
-		Name:   "reload",
-		Usage:  "apply the daemon's configuration file, whole or not at all",
-		Flags:  []cli.Flag{&cli.StringFlag{Name: "confirm-within", Usage: "roll back unless confirm follows within `DURATION`"}, jsonFlag()},
+		Name:  "reload",
+		Usage: "apply the daemon's configuration file, whole or not at all",
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "confirm-within", Usage: "roll back unless confirm follows within `DURATION`"},
+			switchFlag("force", "even if the file was rolled back, or would cut off SSH"),
+			jsonFlag(),
+		},
 		Action: reload,
 	}, {
 		Name:   "confirm",

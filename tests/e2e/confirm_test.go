@@ -106,6 +106,8 @@ func TestUnconfirmedLockOutIsRolledBackAndStaysSoAfterAStart(t *testing.T) {
 		expireWindow(t, appliance)
 		rig.Must(t, e.client.Knock(e.port(22), rig.Patience))
 		wantFailure(t, appliance.Try("confirm"), 1, "rolled back")
+		wantFailure(t, appliance.Try("reload"), 1, "never confirmed")
+		rig.Must(t, e.client.Knock(e.port(22), rig.Patience))
 
 		restart(appliance, syscall.SIGTERM)
 		wantRolledBack(t, appliance)
@@ -177,7 +179,7 @@ func TestUnconfirmedProgramOfAKilledDaemonIsReplaced(t *testing.T) {
 	}
 }
 
-func TestUnconfirmedIncludedFileIsPassedOverUntilEditedOrReloaded(t *testing.T) {
+func TestUnconfirmedIncludedFileIsPassedOverUntilEditedOrForced(t *testing.T) {
 	t.Parallel()
 	g := newGreeter(t, "old")
 	g.try("bad")
@@ -187,7 +189,7 @@ func TestUnconfirmedIncludedFileIsPassedOverUntilEditedOrReloaded(t *testing.T) 
 		wantText(t, g.Daemon.Result().Stderr, "never confirmed")
 	}
 	g.Daemon.Signal(syscall.SIGHUP)
-	rig.Eventually(t, "the signal's refusal", func() bool { return strings.Contains(g.Daemon.Result().Stderr, "a signal does not apply it") })
+	rig.Eventually(t, "the signal's refusal", func() bool { return strings.Contains(g.Daemon.Result().Stderr, "reload failed") })
 	g.want("old")
 
 	g.write("edited")
@@ -196,8 +198,9 @@ func TestUnconfirmedIncludedFileIsPassedOverUntilEditedOrReloaded(t *testing.T) 
 
 	g.write("bad")
 	restart(g.Appliance, syscall.SIGKILL)
+	wantFailure(t, g.Try("reload"), 1, "never confirmed", "--confirm-within", "--force")
 	g.want("edited")
-	g.Do("reload")
+	g.Do("reload", "--force")
 	restart(g.Appliance, syscall.SIGKILL)
 	g.want("bad")
 }
@@ -223,8 +226,11 @@ func TestUnconfirmedChangeIsNotConfirmedByAnotherReload(t *testing.T) {
 	g.try("first")
 	deadline := *probationOf(g.Appliance).ConfirmBy
 
+	g.Do("reload")
 	g.write("second")
 	g.Do("reload")
+	g.write("first")
+	wantFailure(t, g.Try("reload"), 1, "never confirmed")
 	g.write("third")
 	g.Daemon.Signal(syscall.SIGHUP)
 	rig.Eventually(t, "the signal's reload", func() bool { return check("third")(g.host.Get(g.address, "/")) == nil })
@@ -262,7 +268,8 @@ func TestUnconfirmedRecordThatCannotBeReadTrustsNoFile(t *testing.T) {
 	rig.WriteFile(t, g.StateDir, "unconfirmed.json", `{"version": 2}`)
 	g.Start()
 	g.want("old")
-	g.Do("reload")
+	wantFailure(t, g.Try("reload"), 1, "not known")
+	g.Do("reload", "--force")
 	g.write("newer")
 	restart(g.Appliance, syscall.SIGKILL)
 	g.want("newer")

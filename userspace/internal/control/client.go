@@ -68,7 +68,9 @@ func (c *Client) DetachAll() error {
 func (c *Client) Status() (report.Status, error) { return status.send(c, none{}) }
 
 // Reload applies the configuration file, whole or not at all.
-func (c *Client) Reload() (report.ReloadResult, error) { return reload.send(c, none{}) }
+func (c *Client) Reload(r report.ReloadRequest) (report.ReloadResult, error) {
+	return reload.send(c, r)
+}
 
 // ReloadUnconfirmed is a Reload that is rolled back unless Confirm follows in time.
 func (c *Client) ReloadUnconfirmed(within time.Duration) (report.ReloadResult, error) {

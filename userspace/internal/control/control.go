@@ -30,7 +30,7 @@ type Firewall interface {
 type Daemon interface {
 	Firewall
 	Status() (report.Status, error)
-	Reload() (report.ReloadResult, error)
+	Reload(report.ReloadRequest) (report.ReloadResult, error)
 	ReloadUnconfirmed(within time.Duration) (report.ReloadResult, error)
 	Confirm() error
 	RefreshFeeds(report.RefreshRequest) (report.Feeds, error)
@@ -55,7 +55,7 @@ var (
 	detach    = define("detach", func(d Daemon, nic string) (none, error) { return none{}, d.Detach(nic) })
 	detachAll = define("detach-all", func(d Daemon, _ none) (none, error) { return none{}, d.DetachAll() })
 	status    = define("status", query(Daemon.Status))
-	reload    = define("reload", query(Daemon.Reload))
+	reload    = define("reload", Daemon.Reload)
 	tryReload = define("reload-unconfirmed", Daemon.ReloadUnconfirmed) // apart, so that an older daemon refuses it
 	confirm   = define("confirm", func(d Daemon, _ none) (none, error) { return none{}, d.Confirm() })
 	upstreams = define("upstreams", query(Daemon.Upstreams))

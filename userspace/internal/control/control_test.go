@@ -42,9 +42,11 @@ type fake struct {
 	requests chan any
 }
 
-func (f fake) Status() (report.Status, error)       { return report.Status{PID: 7}, f.err }
-func (f fake) Reload() (report.ReloadResult, error) { return report.ReloadResult{}, f.err }
-func (f fake) Detach(nic string) error              { f.requests <- nic; return f.err }
+func (f fake) Status() (report.Status, error) { return report.Status{PID: 7}, f.err }
+func (f fake) Reload(report.ReloadRequest) (report.ReloadResult, error) {
+	return report.ReloadResult{}, f.err
+}
+func (f fake) Detach(nic string) error { f.requests <- nic; return f.err }
 func (f fake) Ban(r report.BanRequest) (report.BanResult, error) {
 	f.requests <- r
 	return report.BanResult{Banned: len(r.Bans), Notes: []string{}}, f.err
@@ -94,12 +96,12 @@ func TestRequestsAndRepliesCrossUnchanged(t *testing.T) {
 }
 
 func TestErrorsKeepTheirTextAndConfigurationLines(t *testing.T) {
-	_, err := serve(t, t.TempDir(), fake{err: errors.New("port 80 is taken")}).Reload()
+	_, err := serve(t, t.TempDir(), fake{err: errors.New("port 80 is taken")}).Reload(report.ReloadRequest{})
 	if _, invalid := errors.AsType[config.Errors](err); invalid || fmt.Sprint(err) != "port 80 is taken" {
 		t.Errorf("a plain failure arrived as %#v", err)
 	}
 	want := config.Errors{{Position: config.Position{File: "a.yaml", Line: 3}, Message: "bad"}}
-	_, err = serve(t, t.TempDir(), fake{err: fmt.Errorf("reload: %w", want)}).Reload()
+	_, err = serve(t, t.TempDir(), fake{err: fmt.Errorf("reload: %w", want)}).Reload(report.ReloadRequest{})
 	if got, _ := errors.AsType[config.Errors](err); !reflect.DeepEqual(got, want) {
 		t.Errorf("an invalid configuration arrived as %#v", err)
 	}

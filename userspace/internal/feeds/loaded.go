@@ -23,6 +23,9 @@ type Loaded struct {
 	cut     []hole   // those of the holes that took something away
 }
 
+// HasList tells a list that is empty from one that has yet to come.
+func (l Loaded) HasList() bool { return l.edition != nil }
+
 // Find returns the narrowest entry that puts an address on the list, as its source has it.
 func (l Loaded) Find(address netip.Addr) (source string, line int, prefix netip.Prefix, ok bool) {
 	address = address.WithZone("").Unmap()

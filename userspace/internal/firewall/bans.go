@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/cutwater/cutwater/loader/lists"
@@ -79,35 +78,6 @@ func (p *policy) effectNotes(wanted []report.Ban) []string {
 		}
 	}
 	return notes
-}
-
-// AutoBan keeps an address, or its /64, away from our own listeners for a time.
-// It returns once the ban is enforced, without waiting for the disk, and ignores
-// an exempt address. The origin is report.OriginLimit or report.OriginAbuse.
-func (f *Firewall) AutoBan(address netip.Addr, duration time.Duration, origin, reason string) error {
-	compiled, err := f.policy.Load().exemptions()
-	if err != nil || compiled.roles.Exempts(compiled.table.Lookup(address)) {
-		return err
-	}
-	now := time.Now()
-	ban, err := bans.Normalize(report.Ban{
-		Prefix:  bans.Source(address),
-		Scope:   report.ScopeService,
-		Origin:  origin,
-		Reason:  strings.ToValidUTF8(reason[:min(len(reason), bans.MaxReason)], ""),
-		Expires: new(now.Add(duration)),
-	}, now)
-	if err != nil {
-		return err
-	}
-	if !bans.Automatic(ban) || duration <= 0 {
-		return fmt.Errorf("an automatic ban cannot have the origin %q and last %s", origin, duration)
-	}
-	if err := f.store.BanAutomatically(ban); err != nil {
-		return err
-	}
-	f.logBan("banned automatically", ban)
-	return nil
 }
 
 // Unban lifts bans, and names those that still cover the prefix.

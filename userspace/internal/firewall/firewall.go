@@ -130,10 +130,15 @@ func (f *Firewall) configure(c *config.Config, enforce func(*policy) error) erro
 		}
 		f.mutex.Lock()
 		defer f.mutex.Unlock()
+		observed := f.policy.Load().config.Firewall.Observe
+		f.endObserving(c)
 		if err := enforce(next); err != nil {
 			return err
 		}
 		f.adoptPolicy(next)
+		if observed {
+			f.endObserving(c) // more were earned while the program loaded
+		}
 		return nil
 	})
 }

@@ -22,16 +22,7 @@ func (f *Firewall) Why(flow report.Flow) (report.Why, error) {
 	if err != nil {
 		return report.Why{}, err
 	}
-	q := inquiry{
-		Why:      report.Why{Address: flow.Source, Verdict: report.VerdictPass, Flow: flow, Observed: []report.Match{}, Notes: []string{}},
-		policy:   policy,
-		catalog:  compiled,
-		bans:     f.store.Covering(netip.PrefixFrom(flow.Source, flow.Source.BitLen())),
-		datapath: f.runningDatapath,
-	}
-	if len(q.bans) > 0 {
-		q.Ban = &q.bans[0]
-	}
+	q := f.inquire(policy, compiled, flow)
 	for _, step := range []func() bool{q.essential, q.allowed, q.banned, q.listed, q.ruledOut, q.limited} {
 		if step() {
 			break
@@ -52,6 +43,20 @@ type inquiry struct {
 	bans     []report.Ban // that cover the source
 	datapath func() (*loader.Datapath, error)
 	exempt   bool
+}
+
+func (f *Firewall) inquire(p *policy, compiled *catalog, flow report.Flow) *inquiry {
+	q := &inquiry{
+		Why:      report.Why{Address: flow.Source, Verdict: report.VerdictPass, Flow: flow, Observed: []report.Match{}, Notes: []string{}},
+		policy:   p,
+		catalog:  compiled,
+		bans:     f.store.Covering(netip.PrefixFrom(flow.Source, flow.Source.BitLen())),
+		datapath: f.runningDatapath,
+	}
+	if len(q.bans) > 0 {
+		q.Ban = &q.bans[0]
+	}
+	return q
 }
 
 func (q *inquiry) credit(name string, at config.Position) {

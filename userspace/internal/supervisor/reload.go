@@ -12,12 +12,14 @@ const maxProbation = 24 * time.Hour
 
 // A reloadRequest says how much trust the file gets.
 type reloadRequest struct {
-	within     time.Duration // to be confirmed in; 0: no confirmation is asked for
-	unattended bool          // a hook or a timer may be behind it
+	report.ReloadRequest
+	within time.Duration // to be confirmed in; 0: no confirmation is asked for
 }
 
 // Reload applies the configuration as it now stands, whole or not at all.
-func (s *supervisor) Reload() (report.ReloadResult, error) { return s.reload(reloadRequest{}) }
+func (s *supervisor) Reload(request report.ReloadRequest) (report.ReloadResult, error) {
+	return s.reload(reloadRequest{ReloadRequest: request})
+}
 
 // ReloadUnconfirmed is a Reload that is rolled back unless Confirm follows in time.
 func (s *supervisor) ReloadUnconfirmed(within time.Duration) (report.ReloadResult, error) {
@@ -57,17 +59,15 @@ func (s *supervisor) applyFile(request reloadRequest) error {
 	if err != nil {
 		return err
 	}
+	if request.within == 0 && !request.Force {
+		if err := s.refuseLockOut(loaded, request.Sessions); err != nil {
+			return err
+		}
+	}
 	// Only Confirm closes an open window, unless the file has been put back.
 	p := s.probation.Load()
 	if request.within > 0 || p.isOpen() && loaded.Sources.Digest() != p.confirmed.config.Sources.Digest() {
 		return s.try(next, request.within)
-	}
-	if request.unattended {
-		if confirmed, reason, err := substitute(s.options, loaded); err != nil {
-			return err
-		} else if confirmed != nil {
-			return errors.New(reason + ", so a signal does not apply it; correct it, or run `cutwater reload`")
-		}
 	}
 	if err := s.deploy(next); err != nil {
 		return err

@@ -181,7 +181,7 @@ func (s *supervisor) supervise(ctx context.Context, signals <-chan os.Signal) *h
 			return h
 		case received := <-signals:
 			if received == syscall.SIGHUP {
-				_, _ = s.reload(reloadRequest{unattended: true}) // it logs its outcome
+				_, _ = s.reload(reloadRequest{}) // it logs its outcome
 			} else if err := s.reopenLog(); err != nil {
 				s.logger.Error("cannot reopen the access log", "error", err)
 			}
