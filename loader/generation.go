@@ -3,6 +3,7 @@ package loader
 import (
 	"cmp"
 	"errors"
+	"slices"
 
 	"github.com/cilium/ebpf"
 
@@ -11,14 +12,14 @@ import (
 
 var (
 	// allMaps are pinned beside the program, and reported by Stats in this order.
-	allMaps = []string{
+	allMaps = slices.Concat([]string{
 		xdpMapBans, xdpMapBanRanges, xdpMapBanCounts, xdpMapLists, xdpMapServices, xdpMapPortSpans, xdpMapDestinations,
 		xdpMapSpans, xdpMapRuleInterfaces, xdpMapSketch, xdpMapMarks, xdpMapLastMark, xdpMapRefusals,
 		xdpMapReasons, xdpMapObserved, xdpMapHits, xdpMapLowInterfaces, xdpMapInterfaces, manifestMap,
 		xdpMapSampling, xdpMapSamples,
-		xdpMapCookieExpiry, xdpMapSynPressure, xdpMapOwnAddresses,
+	}, cookieMaps, []string{
 		xdpMapBalancers, xdpMapServers, xdpMapMaglev, xdpMapFlows, xdpMapServerTraffic,
-	}
+	})
 
 	counterMaps = []string{xdpMapReasons, xdpMapObserved, xdpMapHits, xdpMapLowInterfaces, xdpMapInterfaces}
 	banMaps     = []string{xdpMapBans, xdpMapBanRanges, xdpMapBanCounts}
