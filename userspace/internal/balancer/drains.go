@@ -40,6 +40,16 @@ func (s *Set) SetDrained(balancer, server string, drained bool) error {
 	return fmt.Errorf("no balancer %s with a server %s is running", balancer, server)
 }
 
+// SaveDrains stores the drains again, if their file is not as it should be.
+func (s *Set) SaveDrains() error {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if len(s.balancers) == 0 {
+		return nil // the file has not been read
+	}
+	return s.saveDrains()
+}
+
 func (s *Set) loadDrains() {
 	if s.options.StateDir == "" {
 		return

@@ -101,6 +101,12 @@ func (j *journal) rewrite(bans []report.Ban) error {
 	return nil
 }
 
+// isLost reports whether the file has been removed, or is not as we left it.
+func (j *journal) isLost() bool {
+	info, err := os.Stat(j.path())
+	return j.size > 0 && (err != nil || info.Size() < int64(j.size))
+}
+
 // bloated reports whether a rewrite would pay, with so many bans in force.
 func (j *journal) bloated(bans int) bool {
 	return j.records > 2*bans+1000

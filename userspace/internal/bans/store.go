@@ -92,6 +92,29 @@ func (s *Store) Save() error {
 	return s.save(false)
 }
 
+// Mend writes the journal again if it has been lost, and reports whether it had been.
+// If that fails, Warnings says so and the Store keeps trying.
+func (s *Store) Mend() (lost bool) {
+	s.disk.Lock()
+	defer s.disk.Unlock()
+	if s.journal == nil || !s.journal.isLost() {
+		return false
+	}
+	s.journal.size = 0
+	s.mutex.Lock()
+	s.behind = true
+	s.mutex.Unlock()
+	_ = s.save(false)
+	return true
+}
+
+// HasJournal reports whether any ban or unban is on disk.
+func (s *Store) HasJournal() bool {
+	s.disk.Lock()
+	defer s.disk.Unlock()
+	return s.journal != nil && s.journal.size > 0
+}
+
 // EnforceIn makes the kernel's bans equal to the store's, and keeps them so.
 // With nil it lets go of the kernel.
 func (s *Store) EnforceIn(kernel Kernel) error {

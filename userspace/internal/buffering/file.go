@@ -15,7 +15,7 @@ import (
 // A disk keeps a twentieth of its size free for others, and at most this much.
 const maxReserve = 1 << 30
 
-// temporaryFolders serve a store that has no folder. The first is seldom in memory.
+// temporaryFolders serve a store that has no folder to write in. The first is seldom in memory.
 var temporaryFolders = []string{"/var/tmp", "/tmp"}
 
 // A call that waits for the disk holds a thread, while Go runs the workers on others. diskCalls bounds
@@ -70,7 +70,10 @@ func (f *folder) create() (created *file, err error) {
 	}
 	if dir >= 0 {
 		defer unix.Close(dir)
-		return createAt(dir, ".")
+		// A folder that was removed gives ENOENT, or EPERM on ext4.
+		if created, err = createAt(dir, "."); !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.EPERM) && !errors.Is(err, unix.EROFS) {
+			return created, err
+		}
 	}
 	for _, path := range temporaryFolders {
 		if created, err = createAt(unix.AT_FDCWD, path); err == nil {

@@ -7,10 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/cutwater/cutwater/loader"
 	"github.com/cutwater/cutwater/loader/lists"
@@ -21,9 +19,6 @@ import (
 	"github.com/cutwater/cutwater/userspace/internal/report"
 	"github.com/cutwater/cutwater/userspace/internal/statefile"
 )
-
-// lockPatience lets another command finish. A daemon never lets go.
-const lockPatience = 2 * time.Second
 
 // ErrLocked means that another process holds the state, and may soon let go.
 var ErrLocked = statefile.ErrLocked
@@ -39,7 +34,6 @@ type Options struct {
 // may be called from any goroutine, until Close.
 type Firewall struct {
 	options   Options
-	lock      *os.File // of the state directory, if there is one
 	store     *bans.Store
 	feeds     *feeds.Manager // calls back under its own lock, so never call it under the mutex
 	balancers *balancer.Set
@@ -50,6 +44,7 @@ type Firewall struct {
 
 	mutex  sync.Mutex // guards what follows; never held while lists compile
 	kernel *kernel    // nil until something needs it
+	state  stateDir
 	// Why the last good configuration could not be read or written.
 	unreadable, unsaved error
 	keepAttachments     bool // for one Apply
@@ -69,8 +64,10 @@ func Open(options Options) (*Firewall, error) {
 		return nil, err
 	}
 	if dir := options.StateDir; dir != "" {
-		if f.lock, err = statefile.Lock(dir, lockPatience); err != nil {
-			return nil, fmt.Errorf("state directory %s: %w (--state-dir chooses another)", dir, err)
+		if f.state.trouble = f.holdState(lockPatience); errors.Is(f.state.trouble, statefile.ErrUnwritable) {
+			options.Logger.Warn(f.state.trouble.Error())
+		} else if f.state.trouble != nil {
+			return nil, f.state.trouble
 		}
 		if stored, err := loadLastGood(dir); err != nil {
 			f.unreadable = fmt.Errorf("cannot use the last good configuration: %w; start the daemon to replace it, or give attach a file with -c", err)
@@ -78,26 +75,35 @@ func Open(options Options) (*Firewall, error) {
 		} else if stored != nil {
 			c = stored
 			f.spareOthers(c)
+		} else {
+			f.state.blank = true
 		}
-		if marks, _ := loadUnconfirmed(dir); marks.Pending {
+		if f.state.marks, _ = loadUnconfirmed(dir); f.state.marks.Pending {
 			options.Logger.Warn("the daemon ended before a change was confirmed, so a pinned program may enforce that change until the next start or attach")
 		}
 	}
 	f.policy.Store(storedPolicy(c, options))
 	if f.store, err = bans.Open(options.StateDir, c.Firewall.MaxBans, options.Logger); err != nil {
-		f.lock.Close()
+		f.state.lock.Close()
 		return nil, err
 	}
 	f.feeds = feeds.Open(feeds.Options{StateDir: options.StateDir, Logger: options.Logger, Enforce: f.enforceFeeds})
+	if options.StateDir != "" {
+		f.state.blank = f.state.blank && !f.store.HasJournal()
+		f.keepMending()
+	}
 	return f, nil
 }
 
 // Close saves the automatic bans and lets go. What is pinned keeps filtering.
 func (f *Firewall) Close() error {
 	f.feeds.Close()
+	if f.state.stopMending != nil {
+		f.state.stopMending()
+	}
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
-	defer f.lock.Close()
+	defer f.state.lock.Close()
 	return errors.Join(f.store.Close(), f.releaseKernel())
 }
 
@@ -131,6 +137,7 @@ func (f *Firewall) configure(c *config.Config, enforce func(*policy) error) erro
 		f.mutex.Lock()
 		defer f.mutex.Unlock()
 		observed := f.policy.Load().config.Firewall.Observe
+		f.state.loss = ""
 		f.endObserving(c)
 		if err := enforce(next); err != nil {
 			return err
@@ -148,14 +155,21 @@ func (f *Firewall) adoptPolicy(next *policy) {
 	f.policy.Store(next)
 	f.store.SetCapacity(next.config.Firewall.MaxBans)
 	f.unreadable, f.unsaved = nil, nil
-	if f.options.StateDir == "" || f.wayBack != nil {
-		return
+	if f.options.StateDir != "" && f.wayBack == nil {
+		f.storeLastGood(next.config.Sources)
 	}
-	// A full disk must not keep the daemon from starting.
-	if err := saveLastGood(f.options.StateDir, next.config.Sources); err != nil {
-		f.unsaved = fmt.Errorf("cannot store the last good configuration: %w; free some space and reload, or commands use an older one while no daemon runs", err)
-		f.options.Logger.Warn(f.unsaved.Error())
+}
+
+// storeLastGood only notes a failure: a full disk must not keep the daemon from starting.
+func (f *Firewall) storeLastGood(sources config.Sources) {
+	err := saveLastGood(f.options.StateDir, sources)
+	if err != nil {
+		err = fmt.Errorf("cannot store the last good configuration: %w; until that works, commands use an older one while no daemon runs", err)
+		if f.unsaved == nil {
+			f.options.Logger.Warn(err.Error())
+		}
 	}
+	f.unsaved = err
 }
 
 // Lists returns the table that Apply or a feed last put in force, and what each
@@ -190,6 +204,9 @@ func (f *Firewall) Warnings() []report.Warning {
 	defer f.mutex.Unlock()
 	if err := cmp.Or(f.unreadable, f.unsaved); err != nil {
 		warn("last_good_configuration", err.Error())
+	}
+	if message := f.stateWarning(); message != "" {
+		warn("state_directory", message)
 	}
 	if message := f.trackingWarning(); message != "" {
 		warn("no_connection_tracking", message)

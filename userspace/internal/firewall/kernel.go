@@ -106,6 +106,9 @@ func (f *Firewall) enforceBans() error {
 	if f.kernel == nil || f.kernel.enforcing {
 		return nil
 	}
+	if err := f.recoverBans(); err != nil {
+		return err
+	}
 	err := f.store.EnforceIn(f.kernel)
 	f.kernel.enforcing = err == nil
 	return err

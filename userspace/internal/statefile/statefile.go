@@ -4,42 +4,11 @@ package statefile
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
-	"time"
-
-	"golang.org/x/sys/unix"
 )
 
-// ErrLocked means that another process holds the directory.
-var ErrLocked = errors.New("another cutwater process is using it")
-
-// Lock creates the directory if need be and holds it until the returned file is
-// closed, waiting up to patience for another holder. Others may pass through a
-// new directory, to reach a subdirectory of their own, but not list it.
-func Lock(dir string, patience time.Duration) (*os.File, error) {
-	if err := makeDir(dir); err != nil {
-		return nil, err
-	}
-	file, err := os.OpenFile(filepath.Join(dir, "lock"), os.O_RDWR|os.O_CREATE, 0o600)
-	if err != nil {
-		return nil, err
-	}
-	for deadline := time.Now().Add(patience); ; time.Sleep(5 * time.Millisecond) {
-		switch err := unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB); {
-		case err == nil:
-			return file, nil
-		case !errors.Is(err, unix.EWOULDBLOCK):
-			file.Close()
-			return nil, fmt.Errorf("lock %s: %w", file.Name(), err)
-		case time.Now().After(deadline):
-			file.Close()
-			return nil, ErrLocked
-		}
-	}
-}
-
+// makeDir lets others pass through a new directory, to reach a subdirectory of their own, but not list it.
 func makeDir(dir string) error {
 	if _, err := os.Stat(dir); !errors.Is(err, os.ErrNotExist) {
 		return err
@@ -54,6 +23,9 @@ func makeDir(dir string) error {
 // Only the directory's holder may call it, once at a time for each path: the
 // temporary name is fixed, so that crashes do not litter.
 func Replace(path string, content []byte) error {
+	if err := makeDir(filepath.Dir(path)); err != nil {
+		return err
+	}
 	file, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
