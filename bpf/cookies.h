@@ -11,27 +11,8 @@
 
 #define MAX_OWN_ADDRESSES 4096
 
-// Pressure is 10,000 SYNs a second on one CPU. Below that the kernel's listener
-// spends a few percent of it, and keeps every TCP option.
-#define PRESSURE_SYNS 2500
-#define PRESSURE_WINDOW (250 * MILLISECOND)
-#define PRESSURE_HOLD (2000 * MILLISECOND)
-
 #define COOKIE_LIFETIME (120000 * MILLISECOND) // the kernel's
 #define EXPIRY_PRECISION (1000 * MILLISECOND)  // CPUs share the expiry, so they seldom write it
-
-struct pressure {
-	__u64 window_end;
-	__u64 syns;
-	__u64 until;
-};
-
-struct {
-	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-	__uint(max_entries, 1);
-	__type(key, __u32);
-	__type(value, struct pressure);
-} syn_pressure SEC(".maps");
 
 // The host's addresses and local routes, in span 0, since a wildcard listener would
 // match forwarded traffic too. The value is true for an address on a VLAN. The loader
@@ -43,21 +24,6 @@ struct {
 	__type(key, struct destination_key);
 	__type(value, bool);
 } own_addresses SEC(".maps");
-
-INLINE bool is_under_pressure(__u64 now)
-{
-	struct pressure *pressure = bpf_map_lookup_elem(&syn_pressure, &(__u32){0});
-
-	if (!pressure)
-		return false;
-	if (now >= pressure->window_end) {
-		pressure->window_end = now + PRESSURE_WINDOW;
-		pressure->syns = 0;
-	}
-	if (++pressure->syns > PRESSURE_SYNS)
-		pressure->until = now + PRESSURE_HOLD;
-	return now < pressure->until;
-}
 
 // has_plain_headers says whether only Ethernet, at most one tag and a bare IP
 // header come before TCP. Behind a second tag the tcx program could not act.
@@ -99,7 +65,7 @@ VERIFIED_ALONE int answer_syn(struct xdp_md *context, const struct packet *packe
 
 	__u64 now = bpf_ktime_get_ns();
 
-	if (cookie_policy.mode == COOKIES_AUTO && !is_under_pressure(now))
+	if (cookie_policy.mode == COOKIES_AUTO && !(is_under_pressure(now) && is_permitted(now)))
 		return false;
 
 	struct destination_key destination = key_for(&packet->destination, packet->ipv6, 0);

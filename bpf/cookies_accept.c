@@ -10,6 +10,9 @@
 #include "cookies_format.h"
 
 #define IPV4_FRAGMENT_BITS 0x3fff
+#define MAX_HEADER_BYTES 192
+#define FLAGS_OFFSET 12 // of the 16 bits that hold a TCP header's length and flags
+#define BARE_RESET 0x5004 // those bits with no options, since the kernel would refuse our timestamp
 
 char licence[] SEC("license") = "Dual MIT/GPL";
 
@@ -39,19 +42,29 @@ struct ack {
 	bool ipv6;
 };
 
+// read_at counts from the IP header, since a tunnel has no Ethernet header before it.
+INLINE bool read_at(struct __sk_buff *frame, __u32 offset, void *to, __u64 size)
+{
+	if (!bpf_skb_load_bytes_relative(frame, offset, to, size, BPF_HDR_START_NET))
+		return true;
+	// That helper reads only the buffer's linear part.
+	bpf_skb_pull_data(frame, frame->len < MAX_HEADER_BYTES ? frame->len : MAX_HEADER_BYTES);
+	return !bpf_skb_load_bytes_relative(frame, offset, to, size, BPF_HDR_START_NET);
+}
+
 // The kernel has already taken off the outer VLAN tag.
 INLINE bool read_ack(struct __sk_buff *frame, struct ack *ack)
 {
 	ack->ipv6 = frame->protocol == bpf_htons(ETH_P_IPV6);
 	if (!ack->ipv6 && frame->protocol != bpf_htons(ETH_P_IP))
 		return false;
-	if (bpf_skb_load_bytes(frame, ETH_HLEN, &ack->ip, sizeof(ack->ip)))
+	if (!read_at(frame, 0, &ack->ip, sizeof(ack->ip)))
 		return false;
 	if ((ack->ipv6 ? ack->ip.v6.nexthdr : ack->ip.v4.protocol) != IPPROTO_TCP)
 		return false;
 	if (!ack->ipv6 && (ack->ip.v4.ihl * 4 != sizeof(ack->ip.v4) || ack->ip.v4.frag_off & bpf_htons(IPV4_FRAGMENT_BITS)))
 		return false;
-	if (bpf_skb_load_bytes(frame, ETH_HLEN + ip_header_size(ack->ipv6), &ack->tcp, sizeof(ack->tcp)))
+	if (!read_at(frame, ip_header_size(ack->ipv6), &ack->tcp, sizeof(ack->tcp)))
 		return false;
 	return ack->tcp.ack && !ack->tcp.syn && !ack->tcp.rst;
 }
@@ -81,7 +94,7 @@ INLINE struct bpf_tcp_req_attrs recall(struct __sk_buff *frame, struct ack *ack)
 	barrier_var(length); // the verifier must see both bounds on the argument itself
 	if (length <= MAX_OPTION_BYTES) {
 		barrier_var(length);
-		if (length >= 4 && !bpf_skb_load_bytes(frame, ETH_HLEN + ip_header_size(ack->ipv6) + sizeof(ack->tcp), options.bytes, length))
+		if (length >= 4 && read_at(frame, ip_header_size(ack->ipv6) + sizeof(ack->tcp), options.bytes, length))
 			read_options(&options);
 	}
 	if (!options.timestamps)
@@ -121,6 +134,22 @@ INLINE struct bpf_sock *find_receiver(struct __sk_buff *frame, const struct ack 
 	return bpf_skc_lookup_tcp(frame, &tuple, sizeof(tuple.ipv4), BPF_F_CURRENT_NETNS, 0);
 }
 
+// A SYN that came twice was answered by XDP and by the kernel, which would reset the client
+// for taking our cookie. So the ACK becomes a reset of the kernel's half-open connection.
+// The client sends it again, with its request or in answer to the kernel's SYN-ACK.
+INLINE void end_rival_handshake(struct __sk_buff *frame, const struct ack *ack)
+{
+	__u32 start = ETH_HLEN + ip_header_size(ack->ipv6);
+	struct tcphdr tcp;
+	__be16 before, after = bpf_htons(BARE_RESET);
+
+	if (bpf_skb_load_bytes(frame, start, &tcp, sizeof(tcp)) || tcp.ack_seq != ack->tcp.ack_seq)
+		return; // not Ethernet
+	__builtin_memcpy(&before, (void *)&tcp + FLAGS_OFFSET, sizeof(before));
+	if (!bpf_skb_store_bytes(frame, start + FLAGS_OFFSET, &after, sizeof(after), 0))
+		bpf_l4_csum_replace(frame, start + offsetof(struct tcphdr, check), before, after, sizeof(after));
+}
+
 INLINE void open_connection(struct __sk_buff *frame, struct ack *ack)
 {
 	struct bpf_sock *receiver = find_receiver(frame, ack);
@@ -133,6 +162,8 @@ INLINE void open_connection(struct __sk_buff *frame, struct ack *ack)
 
 		if (listener) // if this fails, the kernel resets the client
 			bpf_sk_assign_tcp_reqsk(frame, listener, &agreed, sizeof(agreed));
+	} else if (receiver->state == BPF_TCP_NEW_SYN_RECV) {
+		end_rival_handshake(frame, ack);
 	}
 	bpf_sk_release(receiver);
 }

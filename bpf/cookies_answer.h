@@ -6,6 +6,7 @@
 #include <linux/in.h>
 
 #include "answers.h"
+#include "cookies_auto.h"
 #include "cookies_format.h"
 #include "packet.h"
 
@@ -19,6 +20,7 @@ enum cookie_mode {
 
 struct cookie_policy {
 	enum cookie_mode mode;
+	__u32 answered_buckets;
 	bool timestamps; // net.ipv4.tcp_timestamps, and so on: the kernel refuses what is off
 	bool window_scaling;
 	bool sack;
@@ -145,7 +147,7 @@ INLINE bool write_syn_ack(struct xdp_md *context, const struct packet *packet, _
 		},
 	};
 
-	if (cookie < 0)
+	if (cookie < 0 || (cookie_policy.mode == COOKIES_AUTO && is_repeat(cookie, cookie_policy.answered_buckets)))
 		return false;
 
 	__u16 mss = our_mss(context, packet);

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"strings"
 
 	"github.com/cilium/ebpf"
@@ -17,7 +18,8 @@ import (
 type CookieMode string
 
 const (
-	// CookiesAuto answers while SYNs come faster than the kernel should take them. So does "".
+	// CookiesAuto answers while SYNs come faster than the kernel should take them, and
+	// nothing on the host needs to see them. So does "".
 	CookiesAuto CookieMode = "auto"
 	// CookiesAlways answers every SYN that a cookie can stand for.
 	CookiesAlways CookieMode = "always"
@@ -25,7 +27,24 @@ const (
 	CookiesNever CookieMode = "never"
 )
 
+// XDP remembers a million answers for each CPU, in 2 MiB. That is about what the kernel
+// could have given in the second after which a client repeats its SYN.
+const (
+	answeredBucketsPerCPU = 1 << 15
+	maxAnsweredCPUs       = 8
+)
+
+const (
+	timestampsSysctl    = "net.ipv4.tcp_timestamps"
+	windowScalingSysctl = "net.ipv4.tcp_window_scaling"
+	sackSysctl          = "net.ipv4.tcp_sack"
+)
+
 var (
+	// The kernel refuses our cookies without the first; without the second,
+	// connection tracking calls the ACK invalid, since it never saw the SYN.
+	cookieSysctls = []string{"net.ipv4.tcp_syncookies", "net.netfilter.nf_conntrack_tcp_loose"}
+
 	cookieModes = map[CookieMode]xdpCookieMode{
 		"":            xdpCookieModeCOOKIES_AUTO,
 		CookiesAuto:   xdpCookieModeCOOKIES_AUTO,
@@ -34,7 +53,7 @@ var (
 	}
 
 	// cookieMaps carry over to the next generation, as handshakes do.
-	cookieMaps = []string{xdpMapCookieExpiry, xdpMapSynPressure, xdpMapOwnAddresses}
+	cookieMaps = []string{xdpMapCookieExpiry, xdpMapSynPressure, xdpMapSynAlarms, xdpMapCookiePermit, xdpMapOwnAddresses}
 
 	errNoCookies = errors.New("this kernel cannot turn a cookie from XDP into a connection: " +
 		"that takes Linux 6.9 or later, with BTF and SYN cookies built in")
@@ -43,17 +62,32 @@ var (
 // cookies is the half of SYN cookies that is not in the XDP program.
 type cookies struct {
 	unwanted bool          // by the last policy applied
+	wanted   cookieTerms   // by the same
+	warden   *cookieWarden // runs from the first time that cookies can be accepted
 	acceptor *ebpf.Program // for tcx; no policy changes it, so it is loaded once
 	tooOld   bool          // the kernel has refused it for good
 	problem  error
 }
 
 // CookieProblem says why XDP leaves SYNs to the kernel although the policy asks
-// for cookies, or returns nil.
+// for cookies, or returns nil. What only holds back CookiesAuto is reported during
+// a flood and for two minutes after it, since nothing is amiss at other times.
 func (d *Datapath) CookieProblem() error {
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
-	return d.cookies.problem
+	if d.cookies.problem != nil || d.cookies.unwanted || !d.cookies.wanted.auto {
+		return d.cookies.problem
+	}
+	return d.cookies.warden.obstacle()
+}
+
+func (c *cookies) follow(policy Policy) {
+	c.unwanted, c.wanted = !policy.wantsCookies(), policy.cookieTerms()
+}
+
+func (c *cookies) close() {
+	c.warden.stop()
+	c.acceptor.Close()
 }
 
 func (p Policy) wantsCookies() bool { return p.SYNCookies != CookiesNever && len(p.Services) > 0 }
@@ -67,11 +101,16 @@ func (p Policy) setCookiePolicy(spec *ebpf.CollectionSpec) error {
 	if !p.wantsCookies() || !canMakeCookies() {
 		mode = xdpCookieModeCOOKIES_NEVER
 	}
+	answered := spec.Maps[xdpMapAnsweredSyns]
+	if mode == xdpCookieModeCOOKIES_AUTO {
+		answered.MaxEntries = answeredBucketsPerCPU * uint32(min(runtime.NumCPU(), maxAnsweredCPUs))
+	}
 	return spec.Variables[xdpVarCookiePolicy].Set(xdpCookiePolicy{
-		Mode:          uint32(mode),
-		Timestamps:    !isTurnedOff("net.ipv4.tcp_timestamps"),
-		WindowScaling: !isTurnedOff("net.ipv4.tcp_window_scaling"),
-		Sack:          !isTurnedOff("net.ipv4.tcp_sack"),
+		AnsweredBuckets: answered.MaxEntries,
+		Mode:            uint32(mode),
+		Timestamps:      !isTurnedOff(timestampsSysctl),
+		WindowScaling:   !isTurnedOff(windowScalingSysctl),
+		Sack:            !isTurnedOff(sackSysctl),
 	})
 }
 
@@ -85,6 +124,15 @@ func isTurnedOff(sysctl string) bool {
 	return string(value) == "0\n"
 }
 
+func checkSysctls(needed []string) error {
+	for _, sysctl := range needed {
+		if isTurnedOff(sysctl) {
+			return fmt.Errorf("the sysctl %s is 0: set it to 1, its default, and reload", sysctl)
+		}
+	}
+	return nil
+}
+
 // refreshCookies lets XDP answer for the host's present addresses if every
 // client's ACK would be accepted, and otherwise for none. A failure stops no
 // filtering, so it is only noted.
@@ -95,6 +143,9 @@ func (d *Datapath) refreshCookies() {
 	}
 	var addresses map[xdpDestinationKey]bool
 	err := d.acceptEverywhere()
+	if err == nil {
+		err = d.briefWarden()
+	}
 	if err == nil {
 		addresses, err = ownAddresses()
 	}
@@ -108,12 +159,8 @@ func (d *Datapath) acceptEverywhere() error {
 	if err := d.cookies.load(d.current.maps[xdpMapCookieExpiry]); err != nil {
 		return err
 	}
-	// The kernel refuses our cookies without the first; without the second,
-	// connection tracking calls the ACK invalid, since it never saw the SYN.
-	for _, sysctl := range []string{"net.ipv4.tcp_syncookies", "net.netfilter.nf_conntrack_tcp_loose"} {
-		if isTurnedOff(sysctl) {
-			return fmt.Errorf("the sysctl %s is 0: set it to 1, its default, and reload", sysctl)
-		}
+	if err := checkSysctls(cookieSysctls); err != nil {
+		return err
 	}
 	for name, nic := range d.nics {
 		if err := nic.accept(d.cookies.acceptor, d.pins); err != nil {
@@ -156,8 +203,7 @@ func (n *nic) accept(acceptor *ebpf.Program, pins *pinDir) error {
 			return err
 		}
 	}
-	// First in line, since another program may end the chain.
-	attached, err := link.AttachTCX(link.TCXOptions{Program: acceptor, Interface: index, Attach: ebpf.AttachTCXIngress, Anchor: link.Head()})
+	attached, err := attachAcceptor(acceptor, index)
 	if err != nil {
 		return err
 	}
@@ -166,6 +212,11 @@ func (n *nic) accept(acceptor *ebpf.Program, pins *pinDir) error {
 	}
 	n.tcx = attached
 	return nil
+}
+
+// attachAcceptor goes first in line, since another program may end the chain.
+func attachAcceptor(acceptor *ebpf.Program, index int) (link.Link, error) {
+	return link.AttachTCX(link.TCXOptions{Program: acceptor, Interface: index, Attach: ebpf.AttachTCXIngress, Anchor: link.Head()})
 }
 
 func (n *nic) unhookTCX() error {

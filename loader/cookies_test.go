@@ -197,31 +197,6 @@ func TestTheSYNACKMirrorsTheSYN(t *testing.T) {
 	}
 }
 
-func TestAutoAnswersOnlyUnderPressure(t *testing.T) {
-	r := newCookieRig(t)
-	able := r.applyCookies(t, cookiePolicy(CookiesAuto))
-	syn := synFrom(ipv4.client, cookiePort)
-	if r.answer(t, syn) != nil {
-		t.Error("a lone SYN was answered")
-	}
-	flood := func() bool {
-		before := r.stats(t).Answered
-		must(t, r.host.Do(func() error {
-			_, err := r.current.program.Run(&ebpf.RunOptions{Data: syn, Repeat: 10_000})
-			return err
-		}))
-		return r.stats(t).Answered > before
-	}
-	if able {
-		eventually(t, "a flood is answered", flood)
-		eventually(t, "the answers stop", func() bool { return r.answer(t, syn) == nil })
-		must(t, r.apply(cookiePolicy(CookiesNever)))
-	}
-	if flood() {
-		t.Error("a flood was answered with cookies off")
-	}
-}
-
 func TestASysctlThatWouldBreakCookiesTurnsThemOff(t *testing.T) {
 	r := newCookieRig(t)
 	able := r.applyCookies(t, cookiePolicy(CookiesAlways))

@@ -104,7 +104,7 @@ func (d *Datapath) Apply(policy Policy) error {
 	}
 	d.current.close()
 	d.current, d.staged = next, nil
-	d.cookies.unwanted = !policy.wantsCookies()
+	d.cookies.follow(policy)
 	d.refreshCookies()
 	return nil
 }
@@ -151,7 +151,7 @@ func (d *Datapath) Close() (err error) {
 		}
 	}
 	clear(d.nics)
-	d.cookies.acceptor.Close()
+	d.cookies.close()
 	d.current.close()
 	return errors.Join(err, d.pins.unlock())
 }

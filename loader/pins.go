@@ -28,7 +28,7 @@ const (
 	linksDir   = "links"
 
 	// layoutVersion changes with the name, key, value or meaning of any map.
-	layoutVersion = "7"
+	layoutVersion = "8"
 )
 
 // ErrLocked means that another Datapath has the pin directory open.

@@ -25,6 +25,11 @@ type xdpAddress struct {
 	Words [4]uint32
 }
 
+type xdpAnsweredBucket struct {
+	_     structs.HostLayout
+	Words [8]uint64
+}
+
 type xdpBalancer struct {
 	_      structs.HostLayout
 	Seed   uint64
@@ -93,12 +98,13 @@ const (
 )
 
 type xdpCookiePolicy struct {
-	_             structs.HostLayout
-	Mode          uint32
-	Timestamps    bool
-	WindowScaling bool
-	Sack          bool
-	_             [1]byte
+	_               structs.HostLayout
+	Mode            uint32
+	AnsweredBuckets uint32
+	Timestamps      bool
+	WindowScaling   bool
+	Sack            bool
+	_               [1]byte
 }
 
 type xdpDestinationKey struct {
@@ -364,11 +370,13 @@ const (
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
+	xdpMapAnsweredSyns        = "answered_syns"
 	xdpMapBalancers           = "balancers"
 	xdpMapBanCounts           = "ban_counts"
 	xdpMapBanRanges           = "ban_ranges"
 	xdpMapBans                = "bans"
 	xdpMapCookieExpiry        = "cookie_expiry"
+	xdpMapCookiePermit        = "cookie_permit"
 	xdpMapDestinations        = "destinations"
 	xdpMapFlows               = "flows"
 	xdpMapHits                = "hits"
@@ -391,6 +399,7 @@ const (
 	xdpMapServices            = "services"
 	xdpMapSketch              = "sketch"
 	xdpMapSpans               = "spans"
+	xdpMapSynAlarms           = "syn_alarms"
 	xdpMapSynPressure         = "syn_pressure"
 	xdpProgCutwater           = "cutwater"
 	xdpVarCookiePolicy        = "cookie_policy"
@@ -453,11 +462,13 @@ type xdpProgramSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type xdpMapSpecs struct {
+	AnsweredSyns   *ebpf.MapSpec `ebpf:"answered_syns"`
 	Balancers      *ebpf.MapSpec `ebpf:"balancers"`
 	BanCounts      *ebpf.MapSpec `ebpf:"ban_counts"`
 	BanRanges      *ebpf.MapSpec `ebpf:"ban_ranges"`
 	Bans           *ebpf.MapSpec `ebpf:"bans"`
 	CookieExpiry   *ebpf.MapSpec `ebpf:"cookie_expiry"`
+	CookiePermit   *ebpf.MapSpec `ebpf:"cookie_permit"`
 	Destinations   *ebpf.MapSpec `ebpf:"destinations"`
 	Flows          *ebpf.MapSpec `ebpf:"flows"`
 	Hits           *ebpf.MapSpec `ebpf:"hits"`
@@ -480,6 +491,7 @@ type xdpMapSpecs struct {
 	Services       *ebpf.MapSpec `ebpf:"services"`
 	Sketch         *ebpf.MapSpec `ebpf:"sketch"`
 	Spans          *ebpf.MapSpec `ebpf:"spans"`
+	SynAlarms      *ebpf.MapSpec `ebpf:"syn_alarms"`
 	SynPressure    *ebpf.MapSpec `ebpf:"syn_pressure"`
 }
 
@@ -518,11 +530,13 @@ func (o *xdpObjects) Close() error {
 //
 // It can be passed to loadXdpObjects or ebpf.CollectionSpec.LoadAndAssign.
 type xdpMaps struct {
+	AnsweredSyns   *ebpf.Map `ebpf:"answered_syns"`
 	Balancers      *ebpf.Map `ebpf:"balancers"`
 	BanCounts      *ebpf.Map `ebpf:"ban_counts"`
 	BanRanges      *ebpf.Map `ebpf:"ban_ranges"`
 	Bans           *ebpf.Map `ebpf:"bans"`
 	CookieExpiry   *ebpf.Map `ebpf:"cookie_expiry"`
+	CookiePermit   *ebpf.Map `ebpf:"cookie_permit"`
 	Destinations   *ebpf.Map `ebpf:"destinations"`
 	Flows          *ebpf.Map `ebpf:"flows"`
 	Hits           *ebpf.Map `ebpf:"hits"`
@@ -545,16 +559,19 @@ type xdpMaps struct {
 	Services       *ebpf.Map `ebpf:"services"`
 	Sketch         *ebpf.Map `ebpf:"sketch"`
 	Spans          *ebpf.Map `ebpf:"spans"`
+	SynAlarms      *ebpf.Map `ebpf:"syn_alarms"`
 	SynPressure    *ebpf.Map `ebpf:"syn_pressure"`
 }
 
 func (m *xdpMaps) Close() error {
 	return _XdpClose(
+		m.AnsweredSyns,
 		m.Balancers,
 		m.BanCounts,
 		m.BanRanges,
 		m.Bans,
 		m.CookieExpiry,
+		m.CookiePermit,
 		m.Destinations,
 		m.Flows,
 		m.Hits,
@@ -577,6 +594,7 @@ func (m *xdpMaps) Close() error {
 		m.Services,
 		m.Sketch,
 		m.Spans,
+		m.SynAlarms,
 		m.SynPressure,
 	)
 }
