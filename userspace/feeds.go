@@ -21,7 +21,8 @@ func (a Appliance) Feeds(ctx context.Context) (Feeds, error) {
 
 // RefreshFeeds makes the daemon read a feed, or with no name every feed, from its
 // source, and returns once the result is enforced. A feed that kept its old list
-// has its Error set. Force accepts a download that is empty or under half its size.
+// has its Error set. Force accepts a download that is empty or under half its size,
+// and asks a server that has asked for a pause.
 func (a Appliance) RefreshFeeds(ctx context.Context, name string, force bool) (Feeds, error) {
 	return askDaemon(ctx, a, func(daemon control.Daemon) (Feeds, error) {
 		return daemon.RefreshFeeds(report.RefreshRequest{Name: name, Force: force})

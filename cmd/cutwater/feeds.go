@@ -22,7 +22,7 @@ func feedCommands() []*cli.Command {
 			Usage:       "read one feed, or all, from its source now",
 			Description: "Returns once the result is enforced. Exits 1 if a feed had to keep its old list.",
 			ArgsUsage:   "[NAME]",
-			Flags:       []cli.Flag{switchFlag("force", "accept a download that is empty or has shrunk to under half"), jsonFlag()},
+			Flags:       []cli.Flag{switchFlag("force", "accept a download that is empty or has shrunk to under half, and disregard Retry-After"), jsonFlag()},
 			Action:      refreshFeeds,
 		}, feedsParseCommand()},
 	}}

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
+	"os"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -14,8 +15,8 @@ import (
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
-// oneFeed belongs in an edge, and takes the feed's source.
-const oneFeed = filtering + `firewall: {feeds: [{name: bad, source: "%s"}]}` + "\n"
+// oneFeed belongs in an edge, and takes the feed's source. An edge's IPv4 clients share the server's subnet.
+const oneFeed = filtering + `firewall: {feeds: [{name: bad, source: "%s", carve_outs: false}]}` + "\n"
 
 // feedServer serves one list, on the loopback interface of its host.
 type feedServer struct {
@@ -122,27 +123,73 @@ func TestURLFeedIsEnforcedAfterARebootWithItsServerDown(t *testing.T) {
 	})
 }
 
-func TestFeedCannotBlockPrivateRangesOrTheHostItself(t *testing.T) {
+func TestFeedCannotBlockPrivateRangesOrTheHostsOwnSubnet(t *testing.T) {
 	t.Parallel()
 	e := newEdge(t, ipv4)
-	file := newListFile(t, "198.18.0.0/24", "2001:db8::/48", "10.0.0.0/8", "100.64.0.0/10", "fc00::/7")
+	file := newListFile(t, "198.18.0.0/15", "2001:db8::/48", "10.0.0.0/8", "100.64.0.0/10", "fc00::/7")
 	appliance := e.server.Cutwater(filtering+`firewall: {block: [10.1.0.0/16], feeds: [{name: bad, source: "%s"}]}`, file.path)
-	for _, f := range []family{ipv4, ipv6} {
-		wantDroppedAs(t, "list", appliance, e.client.From(f.client), netip.AddrPortFrom(f.server, 80).String())
-		wantWhy(t, appliance, f.server, "pass", "")
+	wantBody(t, e.client, e.port(80), "hello")
+	// This client is on the link too, but outside the server's /64.
+	wantDroppedAs(t, "list", appliance, e.client.From(ipv6.client), netip.AddrPortFrom(ipv6.server, 80).String())
+	for _, spared := range []string{"10.0.0.1", "100.64.0.1", "fd00::1", "198.18.0.1", "198.18.0.254", "2001:db8::1", "2001:db8::ffff"} {
+		wantWhy(t, appliance, netip.MustParseAddr(spared), "pass", "")
 	}
-	for _, private := range []string{"10.0.0.1", "100.64.0.1", "fd00::1"} {
-		wantWhy(t, appliance, netip.MustParseAddr(private), "pass", "")
+	for _, listed := range []string{"10.1.0.1", "198.18.1.1"} {
+		wantWhy(t, appliance, netip.MustParseAddr(listed), "drop", "list")
 	}
-	wantWhy(t, appliance, netip.MustParseAddr("10.1.0.1"), "drop", "list")
-	wantText(t, appliance.Do("feeds", "--json").Stdout, "10.0.0.0/8", ipv4.server.String(), ipv6.server.String())
+	wantText(t, appliance.Do("feeds", "--json").Stdout, "10.0.0.0/8", "198.18.0.0/24", "2001:db8::/64")
+}
+
+func TestCarveOutsFollowAddressesAndGatewaysThatComeLater(t *testing.T) {
+	t.Parallel()
+	e := newEdge(t, ipv4)
+	appliance := e.server.Cutwater(filtering+`firewall: {feeds: ["%s"]}`, newListFile(t, "198.19.0.0/16").path)
+	neighbour, gateway := netip.MustParseAddr("198.19.7.14"), netip.MustParseAddr("198.19.9.1")
+	wantWhy(t, appliance, neighbour, "drop", "list")
+
+	e.server.Script("ip address add 198.19.7.9/29 dev lab0")
+	awaitVerdict(t, appliance, neighbour, "pass")
+	wantWhy(t, appliance, netip.MustParseAddr("198.19.7.16"), "drop", "list")
+	e.server.Script("ip route add 198.19.200.0/24 via %s dev lab0 onlink", gateway)
+	awaitVerdict(t, appliance, gateway, "pass")
+	e.server.Script("ip address del 198.19.7.9/29 dev lab0")
+	awaitVerdict(t, appliance, neighbour, "drop")
+}
+
+func TestRestartsAndUpgradesAskNoPublisherAheadOfTime(t *testing.T) {
+	t.Parallel()
+	host := rig.Loopback(t)
+	var requests atomic.Int32
+	server := host.Serve(func(w http.ResponseWriter, r *http.Request) {
+		if requests.Add(1); r.URL.Path == "/busy" {
+			w.Header().Set("Retry-After", "3600")
+			w.WriteHeader(http.StatusTooManyRequests)
+		}
+		_, _ = io.WriteString(w, lines(stranger))
+	})
+	appliance := host.Cutwater("listeners:\n"+responding+`firewall: {feeds: ["http://%[3]s/good", "http://%[3]s/busy"]}`, rig.FreeAddress(), "hello", server)
+	rig.Eventually(t, "both answers to be stored", func() bool {
+		stored, _ := os.ReadFile(appliance.StateDir + "/feeds/requests.json")
+		return strings.Count(string(stored), `"time"`) == 2 && !strings.Contains(string(stored), "unfinished")
+	})
+	appliance.Do("reload")
+	appliance.Do("upgrade")
+	appliance.Daemon.Stop(syscall.SIGKILL)
+	appliance.Start()
+	awaitWarning(t, appliance, "feed_missing", "busy", "429")
+	wantWhy(t, appliance, stranger, "drop", "list")
+	wantFailure(t, appliance.Try("feeds", "refresh", "busy"), 1, "Retry-After")
+	appliance.Do("feeds", "refresh", "good")
+	if got := requests.Load(); got != 3 {
+		t.Errorf("the server got %d requests, want one for each feed and one for the refresh", got)
+	}
 }
 
 func TestPrefixInTwoFeedsStaysBlockedUntilBothDropIt(t *testing.T) {
 	eachFamily(t, func(t *testing.T, e edge) {
 		client := e.family.client
 		first, second := newListFile(t, client, stranger), newListFile(t, stranger, client)
-		appliance := e.server.Cutwater(filtering+`firewall: {feeds: [{name: first, source: "%s"}, {name: second, source: "%s"}]}`,
+		appliance := e.server.Cutwater(filtering+`firewall: {feeds: [{name: first, source: "%s", carve_outs: false}, {name: second, source: "%s", carve_outs: false}]}`,
 			first.path, second.path)
 
 		first.replace(stranger, otherStranger)

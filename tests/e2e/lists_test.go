@@ -58,7 +58,7 @@ func TestAllowBeatsBlockFeedsBansAndRules(t *testing.T) {
 firewall:
   allow: ["%[1]s"]
   block: ["%[1]s", "%[2]s"]
-  feeds: [{name: bad, source: "%[3]s"}]
+  feeds: [{name: bad, source: "%[3]s", carve_outs: false}]
   rules: [{protocol: tcp, ports: 22, action: drop}]
 `, client, bystander, newListFile(t, client).path)
 		wantText(t, appliance.Do("ban", client.String()).String(), "no effect")
@@ -81,7 +81,7 @@ func TestAllowFeedSkipsBansAndBlockFeedsButNotBlockOrRules(t *testing.T) {
 		appliance := e.server.Cutwater(filtering+`
 firewall:
   block: ["%s"]
-  feeds: [{name: bad, source: "%[2]s"}, {name: good, source: "%[2]s", action: allow}]
+  feeds: [{name: bad, source: "%[2]s", carve_outs: false}, {name: good, source: "%[2]s", action: allow}]
   rules: [{protocol: tcp, ports: 22, action: drop}]
 `, e.family.bystander, both)
 		appliance.Do("ban", e.family.client.String())
@@ -111,7 +111,7 @@ func TestTrustFeedNamesTheProxies(t *testing.T) {
 		proxies := newListFile(t, e.family.client)
 		appliance := e.server.Cutwater(filtering+`
 firewall:
-  feeds: [{name: cdn, source: "%s", action: trust}, {name: bad, source: "%s"}]
+  feeds: [{name: cdn, source: "%s", action: trust}, {name: bad, source: "%s", carve_outs: false}]
 `, proxies.path, newListFile(t, stranger, e.family.client).path)
 		want := func(conn *rig.Conn, forwardedFor netip.Addr, status int) {
 			t.Helper()

@@ -70,7 +70,7 @@ func TestObserveModeCountsAndDropsNothing(t *testing.T) {
 		appliance := e.server.Cutwater(filtering+`
 firewall:
   mode: observe
-  feeds: [{name: bad, source: "%s"}]
+  feeds: [{name: bad, source: "%s", carve_outs: false}]
   rules: [{name: all, action: drop}]
   limits:
     - {name: web, new_connections: 2/m, connections: 2, ban: 10m, ban_after: 1}
@@ -106,7 +106,7 @@ func TestObservedMatchLetsEvaluationGoOn(t *testing.T) {
 		e.server.Listen(":22")
 		appliance := e.server.Cutwater(filtering+`
 firewall:
-  feeds: [{name: trial, source: "%s", mode: observe}]
+  feeds: [{name: trial, source: "%s", mode: observe, carve_outs: false}]
   rules:
     - {name: trial, action: drop, mode: observe}
     - {name: ssh, protocol: tcp, ports: 22, action: drop}

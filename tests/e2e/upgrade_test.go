@@ -199,7 +199,7 @@ func TestUpgradeKeepsFeedsInForceAndFollowsThem(t *testing.T) {
 	t.Parallel()
 	e := newEdge(t, ipv4)
 	server, file := newFeedServer(t, e.server, ipv4.client), newListFile(t, stranger)
-	appliance := e.server.Cutwater(filtering+`firewall: {feeds: [{name: far, source: "%s"}, {name: near, source: "%s"}]}`, server.URL, file.path)
+	appliance := e.server.Cutwater(filtering+`firewall: {feeds: [{name: far, source: "%s", carve_outs: false}, {name: near, source: "%s", carve_outs: false}]}`, server.URL, file.path)
 	awaitVerdict(t, appliance, ipv4.client, "drop")
 	server.publish("<html>Try again later</html>") // so only the stored copy has the client
 	stop := repeat(t, func() error { return silence(e.client, e.port(80)) })

@@ -31,20 +31,30 @@ var fixedHoles = []hole{
 	{netip.MustParsePrefix("ff00::/8"), "multicast"},
 }
 
-// findHoles returns the fixed ranges, and the host's lifelines that lie outside them.
+// findHoles returns the fixed ranges, and the host's lifelines and subnets that lie outside them.
 func findHoles() ([]hole, error) {
-	lifelines, err := lifeline.OfHost()
+	lifelines, subnets, err := lifeline.Survey()
 	if err != nil {
 		return nil, fmt.Errorf("find this host's addresses and gateways, to carve them out of block feeds: %w", err)
 	}
 	lifelines.AddResolvers(os.DirFS("/"))
 	holes := slices.Clone(fixedHoles)
-	for _, l := range lifelines.Sorted() {
-		if !slices.ContainsFunc(fixedHoles, func(h hole) bool { return h.prefix.Contains(l.Address) }) {
-			holes = append(holes, hole{netip.PrefixFrom(l.Address, l.Address.BitLen()), l.Role})
+	add := func(prefix netip.Prefix, reason string) {
+		if !slices.ContainsFunc(fixedHoles, func(h hole) bool { return h.prefix.Contains(prefix.Addr()) }) {
+			holes = append(holes, hole{prefix, reason})
 		}
 	}
+	for _, subnet := range subnets {
+		add(subnet, "a subnet of this host")
+	}
+	for _, l := range lifelines.Sorted() {
+		add(netip.PrefixFrom(l.Address, l.Address.BitLen()), l.Role)
+	}
 	return holes, nil
+}
+
+func isCarved(settings config.Feed) bool {
+	return settings.Action == config.FeedBlock && !settings.KeepPrivate
 }
 
 // carve brings the prefixes up to date with the edition, the settings and the host.
@@ -53,7 +63,7 @@ func (m *Manager) carve(l Loaded) (Loaded, error) {
 		return l, nil
 	}
 	whole := Loaded{Feed: l.Feed, Prefixes: l.edition.list.Prefixes, edition: l.edition}
-	if l.Feed.Action != config.FeedBlock || l.Feed.KeepPrivate {
+	if !isCarved(l.Feed) {
 		return whole, nil
 	}
 	holes, err := m.holes()

@@ -10,6 +10,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"time"
 
 	"github.com/cutwater/cutwater/userspace/internal/config"
@@ -26,13 +27,14 @@ const (
 
 // download fetches a feed's URL. It returns no document if the server says that
 // the one with the known label is still current.
-func download(ctx context.Context, settings config.Feed, known label) (*document, error) {
+func download(ctx context.Context, settings config.Feed, known label, v *visit) (*document, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, downloadTimeout, fmt.Errorf("the download took over %s", downloadTimeout))
 	defer cancel()
 	client, err := newClient(settings.CA.Path)
 	if err != nil {
 		return nil, err
 	}
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { v.begin() }})
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, settings.Source, nil)
 	if err != nil {
 		return nil, err
@@ -52,20 +54,24 @@ func download(ctx context.Context, settings config.Feed, known label) (*document
 	if answer.StatusCode == http.StatusNotModified && known.ETag+known.LastModified != "" {
 		return nil, nil
 	}
-	return documentOf(settings.Source, answer)
+	if answer.StatusCode == http.StatusOK {
+		return documentOf(settings, answer)
+	}
+	err = fmt.Errorf("the server answered %d %s", answer.StatusCode, http.StatusText(answer.StatusCode))
+	if v.RetryAfter = retryAfter(answer.Header, v.ledger.now()); v.RetryAfter > 0 {
+		err = fmt.Errorf("%w, and asked for a pause of %s", err, time.Duration(v.RetryAfter)*time.Second)
+	}
+	return nil, err
 }
 
-func documentOf(source string, answer *http.Response) (*document, error) {
-	if answer.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("the server answered %d %s", answer.StatusCode, http.StatusText(answer.StatusCode))
-	}
+func documentOf(settings config.Feed, answer *http.Response) (*document, error) {
 	content, err := readBounded(answer.Body, answer.ContentLength, maxContent)
 	if errors.Is(err, io.ErrUnexpectedEOF) {
 		return nil, fmt.Errorf("the download was truncated after %d bytes", len(content))
 	} else if err != nil {
 		return nil, err
 	}
-	found := newDocument(source, content)
+	found := newDocument(settings, content)
 	found.ETag, found.LastModified = answer.Header.Get("ETag"), answer.Header.Get("Last-Modified")
 	return found, nil
 }

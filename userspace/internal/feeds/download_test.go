@@ -13,7 +13,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 )
 
 func TestABadDownloadKeepsTheLastGoodListAlsoAtBoot(t *testing.T) {
@@ -42,7 +41,7 @@ func TestABadDownloadKeepsTheLastGoodListAlsoAtBoot(t *testing.T) {
 		server.serve(answer)
 		contain(t, r.refresh(false).Error, want)
 		r.expect(8, "feed_stale")
-		newRig(t, state, feed).expect(8)
+		newRig(t, state, feed).expect(8, "feed_stale")
 	}
 	server.serve(text(addresses(4)))
 	r.refresh(false)
@@ -97,23 +96,6 @@ func TestDownloadsAreConditionalAlsoAfterARestart(t *testing.T) {
 	}
 }
 
-func TestFailuresAreRetriedEverMoreSlowly(t *testing.T) {
-	server := newPublisher(t, status(http.StatusBadGateway))
-	r := newRig(t, "", blockFeed(server.URL))
-	r.Start()
-	for i, seconds := range []time.Duration{5, 10, 20, 40, 60, 60, 60, 5} {
-		p := r.paused()
-		if p.length != seconds*time.Second {
-			t.Errorf("pause %d is %s, want %d s", i, p.length, seconds)
-		}
-		if server.serve(status(http.StatusBadGateway)); i == 5 {
-			server.serve(text(addresses(2)))
-		}
-		p.end <- noon
-	}
-	r.expect(2, "feed_stale")
-}
-
 func TestAStalledServerHoldsUpNoReloadOrStop(t *testing.T) {
 	asked, answer := make(chan struct{}), make(chan string)
 	server := newPublisher(t, func(w http.ResponseWriter, r *http.Request) {
@@ -136,7 +118,7 @@ func TestAStalledServerHoldsUpNoReloadOrStop(t *testing.T) {
 	if r.expect(2); !r.inForce()[0].Feed.Observe {
 		t.Error("the download undid the reload")
 	}
-	p.end <- noon
+	r.sleep(p)
 	<-asked
 	r.Close()
 	r.expect(2)

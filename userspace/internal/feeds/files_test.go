@@ -191,7 +191,7 @@ func FuzzCopy(f *testing.F) {
 	f.Add([]byte("198.18.0.1\n"))
 	f.Add([]byte(`{"version":1}` + "\n"))
 	f.Fuzz(func(t *testing.T, content []byte) {
-		must(t, store.save(feed.Name, newDocument(feed.Source, content)))
+		must(t, store.save(feed.Name, newDocument(feed, content)))
 		if stored, err := store.load(feed); err != nil || !slices.Equal(stored.content, content) {
 			t.Fatalf("the copy came back as %v, %v", stored, err)
 		}

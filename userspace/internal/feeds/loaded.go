@@ -56,19 +56,39 @@ type document struct {
 	label
 	source  string
 	content []byte
+	open    bool // a program has the file open for writing
 }
 
 // A label tells one document of a source from another.
 type label struct {
+	// Source and Place are digests, since a URL may hold a secret.
+	Source       string    `json:"source_sha256"`
+	Place        string    `json:"place_sha256,omitempty"`
 	Digest       string    `json:"sha256"`
 	Updated      time.Time `json:"updated"`
 	ETag         string    `json:"etag,omitempty"`
 	LastModified string    `json:"last_modified,omitempty"`
 }
 
-func newDocument(source string, content []byte) *document {
-	return &document{label: label{Digest: digest(content)}, source: source, content: content}
+func newDocument(settings config.Feed, content []byte) *document {
+	named := label{Source: sourceDigest(settings), Place: placeDigest(settings), Digest: digest(content)}
+	return &document{label: named, source: settings.Source, content: content}
 }
+
+func sourceDigest(settings config.Feed) string { return digest([]byte(settings.Source)) }
+
+// placeDigest stays the same when only a URL's credentials or query change.
+func placeDigest(settings config.Feed) string {
+	return digest([]byte(settings.Action + " " + displayed(settings.Source)))
+}
+
+// suits reports whether a feed may use a document, if only until its URL's new token has been tried.
+func (l label) suits(settings config.Feed) bool {
+	return l.Source == sourceDigest(settings) || l.Place == placeDigest(settings)
+}
+
+// hasOwnList is HasList, but for a list from before a change of credentials or query.
+func (l Loaded) hasOwnList() bool { return l.HasList() && l.edition.Source == sourceDigest(l.Feed) }
 
 func digest(content []byte) string {
 	sum := sha256.Sum256(content)
@@ -94,8 +114,7 @@ func (e *edition) size() int {
 }
 
 func parse(settings config.Feed, d *document) (*edition, error) {
-	options := format.Options{Set: settings.Set, Column: settings.Column, Services: settings.Services, Regions: settings.Regions}
-	list, err := format.Parse(bytes.NewReader(d.content), options)
+	list, err := format.Parse(bytes.NewReader(d.content), optionsOf(settings))
 	if err != nil {
 		return nil, failureOf(settings.Source, err)
 	}
@@ -107,8 +126,12 @@ func parse(settings config.Feed, d *document) (*edition, error) {
 	return &edition{d.label, list}, nil
 }
 
-// sameReading reports whether two settings take the same list from the same source.
-func sameReading(a, b config.Feed) bool {
-	return a.Source == b.Source && a.Set == b.Set && a.Column == b.Column &&
-		slices.Equal(a.Services, b.Services) && slices.Equal(a.Regions, b.Regions)
+func optionsOf(settings config.Feed) format.Options {
+	return format.Options{Set: settings.Set, Column: settings.Column, Services: settings.Services, Regions: settings.Regions}
 }
+
+// readingOf spells out how a feed's source is read.
+func readingOf(settings config.Feed) string { return fmt.Sprintf("%q", optionsOf(settings)) }
+
+// sameReading reports whether two settings take the same list from the same source.
+func sameReading(a, b config.Feed) bool { return a.Source == b.Source && readingOf(a) == readingOf(b) }

@@ -30,7 +30,7 @@ const (
 
 var noon = time.Date(2026, 1, 2, 12, 0, 0, 0, time.UTC)
 
-// A rig is a manager, with a kernel that holds ten prefixes and a clock that stands still.
+// A rig is a manager, with a kernel that holds ten prefixes and a clock that only the test moves.
 type rig struct {
 	*Manager
 	t      *testing.T
@@ -38,6 +38,7 @@ type rig struct {
 	log    bytes.Buffer // read only after Close
 
 	lock     sync.Mutex
+	clock    time.Time
 	enforced []Loaded
 	commits  int
 }
@@ -48,11 +49,29 @@ type pause struct {
 	end    chan time.Time
 }
 
+// sleep lets a pause run out.
+func (r *rig) sleep(p pause) {
+	r.advance(p.length)
+	p.end <- noon
+}
+
+func (r *rig) advance(by time.Duration) time.Time {
+	r.lock.Lock()
+	defer r.lock.Unlock()
+	r.clock = r.clock.Add(by)
+	return r.clock
+}
+
 func newRig(t *testing.T, stateDir string, configured ...config.Feed) *rig {
 	t.Helper()
-	r := &rig{t: t, pauses: make(chan pause, 1000)}
+	return newRigAt(t, noon, stateDir, configured...)
+}
+
+func newRigAt(t *testing.T, now time.Time, stateDir string, configured ...config.Feed) *rig {
+	t.Helper()
+	r := &rig{t: t, clock: now, pauses: make(chan pause, 1000)}
 	r.Manager = Open(Options{StateDir: stateDir, Logger: slog.New(slog.NewTextHandler(&r.log, nil)), Enforce: r.commit})
-	r.now = func() time.Time { return noon }
+	r.now, r.upkeep = func() time.Time { return r.advance(0) }, time.Hour
 	r.holes = func() ([]hole, error) { return fixedHoles, nil }
 	r.after = func(length time.Duration) <-chan time.Time {
 		end := make(chan time.Time, 1)
@@ -162,6 +181,7 @@ type publisher struct {
 	*httptest.Server
 	lock   sync.Mutex
 	answer http.HandlerFunc
+	asked  int
 }
 
 func newPublisher(t *testing.T, answer http.HandlerFunc) *publisher {
@@ -169,6 +189,7 @@ func newPublisher(t *testing.T, answer http.HandlerFunc) *publisher {
 	p.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		p.lock.Lock()
 		answer := p.answer
+		p.asked++
 		p.lock.Unlock()
 		answer(w, r)
 	}))
@@ -180,6 +201,24 @@ func (p *publisher) serve(answer http.HandlerFunc) {
 	p.lock.Lock()
 	defer p.lock.Unlock()
 	p.answer = answer
+}
+
+func (p *publisher) expect(t *testing.T, requests int) {
+	t.Helper()
+	p.lock.Lock()
+	defer p.lock.Unlock()
+	if p.asked != requests {
+		t.Fatalf("the server got %d requests, want %d", p.asked, requests)
+	}
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); !holds(); time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("gave up waiting for", what)
+		}
+	}
 }
 
 func text(content string) http.HandlerFunc {

@@ -30,7 +30,9 @@ type Options struct {
 // any goroutine. Only Report and Warnings may be called from Enforce or commit.
 type Manager struct {
 	options Options
-	copies  copyStore
+	copies  *copyStore
+	ledger  *ledger
+	upkeep  time.Duration
 	now     func() time.Time
 	after   func(time.Duration) <-chan time.Time
 	holes   func() ([]hole, error)
@@ -45,6 +47,7 @@ type Manager struct {
 	mutex     sync.Mutex           // guards what follows; held to replace feeds, and to enforce
 	followers map[string]*follower // by feed name; nil until Start
 	watcher   *watch.Watcher       // nil until a follower needs it
+	leaveHost context.CancelFunc   // nil unless the host is followed
 }
 
 // A feed is the state of one configured feed at one moment.
@@ -54,7 +57,7 @@ type feed struct {
 	checked time.Time // when the source was last tried
 	failure error     // why that left the list as it was
 	// What works less well than it should, though the list is up to date.
-	uncopied, unwatched error
+	unrestored, unstored, unwatched error
 }
 
 // A slot is what stays with a feed's name from one configuration to the next.
@@ -67,6 +70,7 @@ type slot struct {
 func Open(options Options) *Manager {
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	m := &Manager{options: options, copies: copiesIn(options.StateDir), now: time.Now, after: time.After, holes: findHoles}
+	m.ledger, m.upkeep = &ledger{dir: m.copies.dir, now: func() time.Time { return m.now() }}, upkeepInterval
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	m.feeds.Store(new([]feed))
 	return m
@@ -140,6 +144,7 @@ func (m *Manager) Close() {
 	if m.started() {
 		m.sweep(*m.feeds.Load())
 	}
+	m.copies.holdOnly(nil)
 }
 
 func (m *Manager) sweep(kept []feed) {

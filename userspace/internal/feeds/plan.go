@@ -25,10 +25,13 @@ func (m *Manager) plan(configured []config.Feed, read reader) (plan, error) {
 	for _, settings := range configured {
 		next := m.carryOver(settings)
 		if !isURL(settings.Source) {
-			next.checked, next.failure = m.now(), p.read(&next, read)
+			next.checked, next.failure = m.now(), p.read(&next, m.restoringIfOpen(&next, read))
 		}
 		if next.edition == nil {
 			m.restore(&next)
+		}
+		if isURL(settings.Source) && next.checked.IsZero() {
+			m.recall(&next)
 		}
 		// A server's failure is not the configuration's, and must not hold up a reload.
 		_, held := m.heldAs(settings)
@@ -57,11 +60,25 @@ func (m *Manager) carryOver(settings config.Feed) feed {
 		next = held
 	case !found:
 		next = feed{slot: new(slot)}
-	case !sameReading(next.Feed, settings):
+	case sameReading(next.Feed, settings):
+	case placeDigest(next.Feed) == placeDigest(settings) && readingOf(next.Feed) == readingOf(settings):
+		next = feed{slot: next.slot, Loaded: next.Loaded}
+	default:
 		next = feed{slot: next.slot}
 	}
 	next.Feed = settings
 	return next
+}
+
+// restoringIfOpen gives a feed its last good copy before a file that is still being written is judged.
+func (m *Manager) restoringIfOpen(f *feed, read reader) reader {
+	return func(settings config.Feed) (*document, error) {
+		found, err := read(settings)
+		if err == nil && found.open && f.edition == nil {
+			m.restore(f)
+		}
+		return found, err
+	}
 }
 
 // read gives a feed the list in its file, unless it has that list already.
@@ -71,6 +88,9 @@ func (p plan) read(f *feed, read reader) error {
 		return err
 	}
 	parsed, err := parse(f.Feed, found)
+	if err == nil {
+		err = checkFinished(found, f.edition, parsed)
+	}
 	if err == nil {
 		f.Loaded, p.fresh[f.Feed.Name] = Loaded{Feed: f.Feed, edition: parsed}, found
 	}
@@ -90,11 +110,14 @@ func (p plan) withoutFresh(refusal error) reader {
 // restore gives a feed its last good copy, if it has one.
 func (m *Manager) restore(f *feed) {
 	stored, err := m.copies.load(f.Feed)
+	if unsaved := f.slot.unsaved.Load(); unsaved != nil && unsaved.suits(f.Feed) {
+		stored, err = unsaved, nil
+	}
 	if err == nil {
 		f.edition, err = parse(f.Feed, stored)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		f.uncopied = fmt.Errorf("cannot use its last good copy: %w; the next good list replaces it", err)
+		f.unrestored = fmt.Errorf("cannot use its last good copy: %w; the next good list replaces it", err)
 	}
 }
 

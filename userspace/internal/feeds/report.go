@@ -1,10 +1,12 @@
 package feeds
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
 
+	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
@@ -60,13 +62,16 @@ func (f feed) warnings() (warnings []report.Warning) {
 			warnings = append(warnings, report.Warning{Code: code, Message: fmt.Sprintf(wording, f.Feed.Name, err)})
 		}
 	}
-	if f.edition != nil {
+	switch {
+	case f.edition != nil:
 		warn("feed_stale", "feed %s keeps its last good list: %v", f.failure)
-	} else {
+	case f.Feed.Action == config.FeedAllow || f.Feed.Action == config.FeedTrust:
+		warn("feed_missing", "feed %s has no list, and automatic bans wait until it has one: %v", f.failure)
+	default:
 		warn("feed_missing", "feed %s has no list: %v", f.failure)
 	}
 	warn("feed_bad_rows", "feed %s: %v", f.skippedRows())
-	warn("feed_copy", "feed %s: %v", f.uncopied)
+	warn("feed_copy", "feed %s: %v", cmp.Or(f.unstored, f.unrestored))
 	warn("feed_unwatched", "feed %s: %v", f.unwatched)
 	return warnings
 }

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"syscall"
+	"time"
 
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/feeds/format"
@@ -55,13 +56,15 @@ func failureOf(source string, err error) error {
 }
 
 func readFile(settings config.Feed) (*document, error) {
+	open := hasWriter(settings.Source) // asked first, since a writer may finish right after the read
 	content, err := readRegular(settings.Source, maxContent)
 	if err != nil {
 		return nil, failureOf(settings.Source, err)
 	}
-	found := newDocument(settings.Source, content)
+	found := newDocument(settings, content)
 	if info, err := os.Stat(settings.Source); err == nil {
 		found.Updated = info.ModTime()
+		found.open = (open || hasWriter(settings.Source)) && time.Since(found.Updated).Abs() < writerPatience
 	}
 	return found, nil
 }

@@ -24,13 +24,24 @@ type Set map[netip.Addr]string
 
 // OfHost returns the host's own addresses and the gateways of every routing table.
 func OfHost() (Set, error) {
+	set, _, err := Survey()
+	return set, err
+}
+
+// Survey is OfHost, and also returns the subnets of the host's links, but at most the
+// /24 or /64 around each of its addresses.
+func Survey() (Set, []netip.Prefix, error) {
 	set := Set{}
+	var onLink []netlink.Route
 	add := func(ip net.IP, role string) {
 		if address, ok := netip.AddrFromSlice(ip); ok {
 			set.Add(address, role)
 		}
 	}
 	addGateways := func(route netlink.Route) bool {
+		if isOnLink(route) {
+			onLink = append(onLink, route)
+		}
 		for _, hop := range append(route.MultiPath, &netlink.NexthopInfo{Gw: route.Gw, Via: route.Via}) {
 			add(hop.Gw, "a gateway of this host")
 			if via, ok := hop.Via.(*netlink.Via); ok {
@@ -43,25 +54,28 @@ func OfHost() (Set, error) {
 	const everyTable = netlink.RT_FILTER_TABLE
 	err := netlink.RouteListFilteredIter(netlink.FAMILY_ALL, &netlink.Route{}, everyTable, addGateways)
 	if err != nil && !errors.Is(err, netlink.ErrDumpInterrupted) {
-		return nil, err
+		return nil, nil, err
 	}
 	own, err := netlink.AddrList(nil, netlink.FAMILY_ALL)
 	if err != nil && !errors.Is(err, netlink.ErrDumpInterrupted) {
-		return nil, err
+		return nil, nil, err
 	}
 	for _, address := range own {
 		add(address.IP, "an address of this host")
 	}
-	return set, nil
+	return set, subnetsOf(own, onLink), nil
 }
 
 // Add gives an address a role, in place of any other.
 func (s Set) Add(address netip.Addr, role string) { s[address.WithZone("").Unmap()] = role }
 
+// ResolverFiles name a system's resolvers, and are relative to its root directory.
+// Under systemd-resolved, the first names only a stub and the second the real ones.
+var ResolverFiles = []string{"etc/resolv.conf", "run/systemd/resolve/resolv.conf"}
+
 // AddResolvers adds the name servers of the system whose root directory is root.
-// Under systemd-resolved, the first file names only a stub and the second the real ones.
 func (s Set) AddResolvers(root fs.FS) {
-	for _, name := range []string{"etc/resolv.conf", "run/systemd/resolve/resolv.conf"} {
+	for _, name := range ResolverFiles {
 		content, _ := fs.ReadFile(root, name) // a file that cannot be read names no resolver
 		for line := range strings.Lines(string(content)) {
 			words := strings.Fields(line)

@@ -24,7 +24,7 @@ type Feed struct {
 	Problems []BadRow `json:"problems"`
 	// Updated is when the list was written or first downloaded, or nil if there is none.
 	Updated *time.Time `json:"updated"`
-	// Checked is when the source was last tried, or nil if not since the start.
+	// Checked is when the source was last tried, or nil if that is not known.
 	Checked *time.Time `json:"checked"`
 	Hits    uint64     `json:"hits"`
 	// Error says why the last attempt left the list as it was. It is empty if all is well.
@@ -46,6 +46,6 @@ type BadRow struct {
 // RefreshRequest asks for a feed, or with no name for every feed, to be read now.
 type RefreshRequest struct {
 	Name string `json:"name"`
-	// Force accepts a download that is empty or has shrunk to under half.
+	// Force accepts a download that is empty or has shrunk to under half, and disregards Retry-After.
 	Force bool `json:"force"`
 }
