@@ -29,7 +29,7 @@ var ErrNoInterface = errors.New("no such network interface: `ip link` lists them
 
 // Attachment is the program's place on one interface.
 type Attachment struct {
-	Name     string
+	Name     string // under which it was attached; see Renames
 	Mode     Mode   // Native or Generic
 	Fallback string // the kernel's reason, if Auto had to take Generic
 	Gone     bool   // the interface has vanished; Watch attaches it when it returns
@@ -50,6 +50,14 @@ func (d *Datapath) Attach(name string, mode Mode) (Attachment, error) {
 }
 
 func (d *Datapath) attach(name string, mode Mode) (*nic, error) {
+	attached, err := d.place(name, mode)
+	if err != nil {
+		return nil, err
+	}
+	return attached, errors.Join(d.nameDisplaced(), d.followInterfaces())
+}
+
+func (d *Datapath) place(name string, mode Mode) (*nic, error) {
 	if err := d.usable(); err != nil {
 		return nil, err
 	}
@@ -106,7 +114,7 @@ func (d *Datapath) nicAt(index int) *nic {
 // hook attaches to an interface that has no link of ours, and takes over the
 // name from any interface that had it before.
 func (d *Datapath) hook(name string, index int, mode Mode) (*nic, error) {
-	if err := d.current.followInterfaces(); err != nil {
+	if err := d.followInterfaces(); err != nil {
 		return nil, err
 	}
 	defer d.refreshCookies()
@@ -117,7 +125,7 @@ func (d *Datapath) hook(name string, index int, mode Mode) (*nic, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = d.detach(name); err == nil {
+	if err = d.vacate(name); err == nil {
 		err = d.pins.addNIC(attached)
 	}
 	if err != nil {
@@ -127,28 +135,13 @@ func (d *Datapath) hook(name string, index int, mode Mode) (*nic, error) {
 	return attached, nil
 }
 
-// rename follows an interface that was renamed while it was filtered.
-func (d *Datapath) rename(renamed *nic, name string) error {
-	if renamed.name == name {
-		return nil
-	}
-	if err := d.detach(name); err != nil {
-		return err
-	}
-	if err := d.pins.renameNIC(renamed.name, name); err != nil {
-		return err
-	}
-	delete(d.nics, renamed.name)
-	renamed.name, d.nics[name] = name, renamed
-	return nil
-}
-
 func (d *Datapath) unhook(attached *nic) error {
 	delete(d.nics, attached.name)
 	return errors.Join(attached.unhook(), d.pins.removeNIC(attached.name))
 }
 
-// Detach stops filtering an interface. It is no error if it was not filtered.
+// Detach stops filtering the interface that was attached under a name, or else has it now.
+// It is no error if it was not filtered.
 func (d *Datapath) Detach(name string) error {
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
@@ -156,6 +149,11 @@ func (d *Datapath) Detach(name string) error {
 		return os.ErrClosed
 	}
 	defer d.refreshCookies()
+	for _, attached := range d.nics {
+		if d.nics[name] == nil && attached.newName() == name {
+			return d.detach(attached.name)
+		}
+	}
 	return d.detach(name)
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -57,6 +58,28 @@ func subscribeToLinks() (*os.File, error) {
 	return os.NewFile(uintptr(socket), "link events"), nil
 }
 
+// NotifyOfLinks puts a token into changed whenever an interface or an address comes, goes or
+// changes, until ctx ends. It does not block, and no change after its return is missed.
+func NotifyOfLinks(ctx context.Context, changed chan<- struct{}) error {
+	events, err := subscribeToLinks()
+	if err != nil {
+		return fmt.Errorf("watch the network interfaces: %w", err)
+	}
+	context.AfterFunc(ctx, func() { events.Close() })
+	go func() {
+		for {
+			if _, err := events.Read(make([]byte, 1)); err != nil && !errors.Is(err, unix.ENOBUFS) {
+				return
+			}
+			select {
+			case changed <- struct{}{}:
+			default:
+			}
+		}
+	}()
+	return nil
+}
+
 type change struct {
 	attachment Attachment
 	err        error
@@ -67,12 +90,12 @@ func (d *Datapath) reattach() (changes []change) {
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
 	if d.usable() == nil {
-		if err := d.current.followInterfaces(); err != nil {
+		if err := d.followInterfaces(); err != nil {
 			changes = append(changes, change{err: err})
 		}
 	}
 	defer d.refreshCookies()
-	for name, known := range d.nics {
+	for name, known := range maps.Clone(d.nics) { // attaching may move names
 		index, err := interfaceIndex(name)
 		if errors.Is(err, ErrNoInterface) {
 			if known.index() == 0 { // otherwise it was renamed, and is still filtered

@@ -18,6 +18,16 @@ func (a Appliance) Run(ctx context.Context, file string, logger *slog.Logger) er
 	return a.supervise(ctx, supervisor.Options{Load: load, Logger: logger})
 }
 
+// FilterEarly applies the firewall that Run would, needing no network, and attaches interfaces as
+// they appear. It returns once a daemon serves, the pins are removed or ctx ends.
+func (a Appliance) FilterEarly(ctx context.Context, file string, logger *slog.Logger) error {
+	if err := a.complete(); err != nil {
+		return err
+	}
+	load := func() (*config.Config, error) { return config.Load(file, config.Options{}) }
+	return supervisor.FilterEarly(ctx, supervisor.Options{Load: load, StateDir: a.StateDir, PinDir: a.PinDir, Logger: logger})
+}
+
 // RunProxy is Run with no file: it proxies one address to one URL, filters nic
 // unless that is empty, and leaves nothing behind.
 func (a Appliance) RunProxy(ctx context.Context, listen, to, nic string, logger *slog.Logger) error {

@@ -1,7 +1,10 @@
 package main
 
 import (
+	"errors"
 	"fmt"
+	"io"
+	"syscall"
 
 	"github.com/urfave/cli/v2"
 
@@ -42,6 +45,10 @@ func detach(c *cli.Context) (err error) {
 		return misuse(c, "give either a NIC or --all")
 	case c.Bool("all"):
 		from, err = "every NIC", appliance(c).DetachAll(c.Context)
+		// A start that fails hangs up on its callers, and under a service manager one may be under way.
+		if errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) || errors.Is(err, io.EOF) {
+			err = appliance(c).DetachAll(c.Context)
+		}
 	default:
 		err = appliance(c).Detach(c.Context, from)
 	}

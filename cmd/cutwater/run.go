@@ -18,6 +18,7 @@ func runCommands() []*cli.Command {
 		Description: "SIGHUP reloads the file. SIGTERM and SIGINT drain and exit; pinned programs keep filtering.",
 		Flags: []cli.Flag{
 			configFlag(defaultConfig, "the configuration `FILE`"),
+			switchFlag("early", "at boot: only filter, until a daemon serves"),
 			&cli.StringFlag{Name: "listen", Usage: "with no file: listen on `ADDR`, such as :8080"},
 			&cli.StringFlag{Name: "to", Usage: "with no file: proxy to `URL`, such as http://127.0.0.1:3000"},
 			&cli.StringFlag{Name: "interface", Usage: "with no file: filter `NIC` until exit"},
@@ -63,8 +64,12 @@ func run(c *cli.Context) error {
 		return usageError{err}
 	}
 	defer flush()
-	switch {
-	case !c.IsSet("listen") && !c.IsSet("to") && !c.IsSet("interface"):
+	switch fromFile := !c.IsSet("listen") && !c.IsSet("to") && !c.IsSet("interface"); {
+	case fromFile && c.Bool("early"):
+		return appliance(c).FilterEarly(ctx, c.String("config"), logger)
+	case c.Bool("early"):
+		return misuse(c, "--early takes its firewall from a file")
+	case fromFile:
 		return appliance(c).Run(ctx, c.String("config"), logger)
 	case c.IsSet("config"):
 		return misuse(c, "give either -c, or --listen and --to")

@@ -55,12 +55,22 @@ func describeStatus(p *page, status userspace.Status) {
 		p.table("INTERFACE", "MODE")
 	}
 	for _, nic := range status.Interfaces {
-		p.row(nic.Name, nic.Mode)
+		switch {
+		case nic.Waiting != "":
+			p.row(nic.Name, nic.Mode+" (waiting)")
+		case nic.RenamedFrom != "":
+			p.row(nic.Name, nic.Mode+" (renamed from "+nic.RenamedFrom+")")
+		default:
+			p.row(nic.Name, nic.Mode)
+		}
 	}
 	if len(status.Listeners) > 0 {
 		p.table("LISTENER", "ADDRESS")
 	}
 	for _, listener := range status.Listeners {
+		if listener.Waiting != "" {
+			listener.Address += " (waiting)" // a warning has the cause
+		}
 		p.row(listener.Name, listener.Address)
 	}
 	if len(status.Balancers) > 0 {

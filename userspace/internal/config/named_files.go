@@ -31,24 +31,31 @@ func distinct(files []File) []File {
 func (c *Config) namedFiles() namedFiles {
 	var named namedFiles
 	for _, listener := range c.Listeners {
-		walkRoutes(listener.Routes, named.addRoute)
-		if tls := listener.TLS; tls != nil {
-			named.pairs = append(named.pairs, tls.Certificates...)
-			named.authorities = append(named.authorities, tls.ClientCA)
-			if tls.ACME != nil {
-				named.authorities = append(named.authorities, tls.ACME.CA)
-			}
-		}
+		named.addListener(listener)
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Upstreams)) {
-		named.pairs = append(named.pairs, c.Upstreams[name].TLS.Certificate)
-		named.authorities = append(named.authorities, c.Upstreams[name].TLS.CA)
+		named.addUpstream(c.Upstreams[name])
 	}
 	for _, feed := range c.Firewall.Feeds {
 		named.authorities = append(named.authorities, feed.CA)
 	}
-	named.passwords, named.tokens, named.pages = distinct(named.passwords), distinct(named.tokens), distinct(named.pages)
 	return named
+}
+
+func (named *namedFiles) addListener(listener Listener) {
+	walkRoutes(listener.Routes, named.addRoute)
+	if tls := listener.TLS; tls != nil {
+		named.pairs = append(named.pairs, tls.Certificates...)
+		named.authorities = append(named.authorities, tls.ClientCA)
+		if tls.ACME != nil {
+			named.authorities = append(named.authorities, tls.ACME.CA)
+		}
+	}
+}
+
+func (named *namedFiles) addUpstream(upstream Upstream) {
+	named.pairs = append(named.pairs, upstream.TLS.Certificate)
+	named.authorities = append(named.authorities, upstream.TLS.CA)
 }
 
 func (named *namedFiles) addRoute(route *Route) {

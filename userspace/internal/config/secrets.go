@@ -30,22 +30,7 @@ func (c *Config) ReadSecrets() (Secrets, error) {
 func (c *Config) CompleteSecrets(known Secrets) (Secrets, error) {
 	r := secretReader{secrets: Secrets{}}
 	maps.Copy(r.secrets, known)
-	named := c.namedFiles()
-	for _, pair := range named.pairs {
-		r.readPair(pair)
-	}
-	for _, file := range named.authorities {
-		r.readCertificates(file)
-	}
-	for _, file := range named.passwords {
-		r.readPasswords(file)
-	}
-	for _, file := range named.tokens {
-		r.readToken(file)
-	}
-	for _, file := range named.pages {
-		r.read(file)
-	}
+	r.readEach(c.namedFiles(), func(File) {})
 	if len(r.problems) == 0 {
 		for _, listener := range c.Listeners {
 			r.checkWildcardsAreCovered(listener)
@@ -76,6 +61,24 @@ type secretReader struct {
 
 func (r *secretReader) fail(file File, format string, args ...any) {
 	r.problems = append(r.problems, newProblem(file.Position, format, args...))
+}
+
+// readEach calls done after each file, and for a pair with its certificate.
+func (r *secretReader) readEach(named namedFiles, done func(File)) {
+	for _, pair := range named.pairs {
+		r.readPair(pair)
+		done(pair.Cert)
+	}
+	each := func(files []File, read func(File)) {
+		for _, file := range files {
+			read(file)
+			done(file)
+		}
+	}
+	each(named.authorities, func(file File) { r.readCertificates(file) })
+	each(distinct(named.passwords), r.readPasswords)
+	each(distinct(named.tokens), r.readToken)
+	each(distinct(named.pages), func(file File) { r.read(file) })
 }
 
 // read returns false if file is not named, or has been reported.

@@ -64,7 +64,7 @@ func (f *Firewall) filter(p *policy, interfaces []config.Interface, only bool) e
 	before := f.kernel.Attachments()
 	err := f.install(p)
 	if err == nil {
-		err = f.attachEach(interfaces)
+		err = f.attachEach(interfaces, only)
 	}
 	if err == nil && only {
 		err = f.detachOthers(interfaces)
@@ -80,9 +80,17 @@ func (f *Firewall) filter(p *policy, interfaces []config.Interface, only bool) e
 	return nil
 }
 
-func (f *Firewall) attachEach(interfaces []config.Interface) error {
+// attachEach stops at the first failure. If patient, it passes over a NIC that the policy in force
+// names too, and that was no better off before.
+func (f *Firewall) attachEach(interfaces []config.Interface, patient bool) error {
+	before := f.kernel.Attachments()
 	for _, nic := range interfaces {
 		_, err := f.kernel.Attach(nic.Name, loader.Mode(nic.Mode))
+		was, found := named(before, nic.Name)
+		noWorse := !found || was.Gone || errors.Is(err, loader.ErrNoInterface)
+		if patient && noWorse && hasInterface(f.policy.Load().config.Interfaces, nic.Name) {
+			continue
+		}
 		if err != nil && nic.Position.File != "" {
 			err = fmt.Errorf("%s: %w", nic.Position, err)
 		}
@@ -94,9 +102,20 @@ func (f *Firewall) attachEach(interfaces []config.Interface) error {
 }
 
 func (f *Firewall) detachOthers(kept []config.Interface) error {
-	return f.detachExcept(func(name string) bool {
-		return slices.ContainsFunc(kept, func(nic config.Interface) bool { return nic.Name == name })
-	})
+	return f.detachExcept(func(name string) bool { return hasInterface(kept, name) })
+}
+
+func hasInterface(interfaces []config.Interface, name string) bool {
+	return slices.ContainsFunc(interfaces, func(nic config.Interface) bool { return nic.Name == name })
+}
+
+// Apply keeps rules with the interfaces that have been renamed.
+func (k *kernel) Apply(p loader.Policy) error {
+	if err := k.Datapath.Apply(p); err != nil {
+		return err
+	}
+	_ = k.FollowRenames() // the policy is in force by now, and the watcher reports a failure that lasts
+	return nil
 }
 
 func (f *Firewall) detachExcept(keep func(name string) bool) (err error) {
@@ -173,8 +192,13 @@ func (f *Firewall) Interfaces() []report.Interface {
 	defer f.mutex.Unlock()
 	interfaces := []report.Interface{}
 	if f.kernel != nil {
+		renames := f.kernel.Renames()
 		for _, nic := range f.kernel.Attachments() {
-			interfaces = append(interfaces, describe(nic))
+			described := describe(nic)
+			if name, renamed := renames[nic.Name]; renamed {
+				described.Name, described.RenamedFrom = name, nic.Name
+			}
+			interfaces = append(interfaces, described)
 		}
 	}
 	return interfaces

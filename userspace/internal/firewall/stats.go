@@ -1,6 +1,7 @@
 package firewall
 
 import (
+	"cmp"
 	"maps"
 
 	"github.com/cutwater/cutwater/loader"
@@ -29,7 +30,9 @@ func (f *Firewall) Stats() (report.Stats, error) {
 	for _, hit := range counted.Hits {
 		stats.Hits = append(stats.Hits, report.Hit(hit))
 	}
+	renames := datapath.Renames()
 	for _, nic := range counted.Interfaces {
+		nic.Name = cmp.Or(renames[nic.Name], nic.Name)
 		stats.Interfaces = append(stats.Interfaces, report.InterfaceStats(nic))
 	}
 	for _, m := range counted.Maps {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/cutwater/cutwater/userspace/internal/config"
 )
@@ -69,7 +70,7 @@ func (f *Firewall) endTrial(amend func(*unconfirmed)) {
 	}
 }
 
-// Restore is Apply for a way back, which must not fail for the sake of one NIC.
+// Restore is Apply for a start or a way back, which must not fail for the sake of one NIC.
 func (f *Firewall) Restore(c *config.Config) error {
 	if len(c.Interfaces) == 0 {
 		return f.Apply(c)
@@ -78,16 +79,23 @@ func (f *Firewall) Restore(c *config.Config) error {
 		if err := f.filter(next, nil, false); err != nil {
 			return err
 		}
+		// Others are detached only once these are filtered, but may be in their way, as a bond's members are.
+		failed := slices.DeleteFunc(slices.Clone(c.Interfaces), func(nic config.Interface) bool {
+			return f.attachEach([]config.Interface{nic}, false) == nil
+		})
 		err := f.detachOthers(c.Interfaces)
-		for _, nic := range c.Interfaces {
-			err = errors.Join(err, f.attachEach([]config.Interface{nic}))
+		for _, nic := range failed {
+			err = errors.Join(err, f.attachEach([]config.Interface{nic}, false))
 		}
 		if err != nil {
-			f.options.Logger.Error("the last confirmed configuration is back, but not on every interface", "error", err)
+			f.options.Logger.Warn("the firewall is in force, but not on every interface", "error", err)
 		}
 		return nil
 	})
 }
+
+// Config returns the configuration in force, which until the first change is the last good one.
+func (f *Firewall) Config() *config.Config { return f.policy.Load().config }
 
 // Enforces reports whether the configuration in force has c's content.
 func (f *Firewall) Enforces(c *config.Config) bool {

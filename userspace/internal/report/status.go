@@ -46,9 +46,13 @@ type Interface struct {
 	Mode string `json:"mode"`
 	// Fallback is the kernel's reason for refusing native mode, if it did.
 	Fallback string `json:"fallback,omitempty"`
+	// RenamedFrom is the name under which the NIC was attached, if it has another by now.
+	RenamedFrom string `json:"renamed_from,omitempty"`
+	// Waiting says why a configured NIC could not be attached so far. Its Mode is then Absent.
+	Waiting string `json:"waiting,omitempty"`
 }
 
-// Absent is the mode of a NIC that has gone, until it is attached again.
+// Absent is the mode of a NIC that has gone or could not be attached, until it is.
 const Absent = "absent"
 
 // Listener is one address of a listener.
@@ -57,6 +61,8 @@ type Listener struct {
 	Address string `json:"address"`
 	// Also marks a prefix and ports that the kernel steers to the listener.
 	Also bool `json:"also,omitempty"`
+	// Waiting says why the address does not accept yet. It is tried again.
+	Waiting string `json:"waiting,omitempty"`
 }
 
 // Warning is something that works less well than it should.

@@ -35,21 +35,42 @@ func (a *alsoSteering) stage(next, previous *deployment) (err error) {
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
 	a.staged = alsoState{}
-	written := next.config.Steered()
+	written := next.written.Steered()
 	if len(written) == 0 {
 		return a.lookup.Stage(nil)
 	}
-	a.staged = alsoState{config: next.config, ours: inodesOf(next.sockets, previous.sockets)}
+	a.staged = alsoState{config: next.written, ours: inodesOf(next.sockets, previous.sockets)}
 	if previous.config == nil || next.rollback != nil {
-		a.staged.leftOut, err = shadow.Spare(next.config, a.staged.ours)
+		a.staged.leftOut, err = shadow.Spare(next.written, a.staged.ours)
 	} else {
-		err = shadow.Refuse(next.config, a.staged.ours)
+		err = shadow.Refuse(next.written, a.staged.ours)
 	}
 	if err != nil {
 		return err
 	}
+	return a.stageClaims(next, written[len(written)-1].Position)
+}
+
+// restage adds the claims of listeners that have waited. There is nothing to commit unless it steers.
+func (a *alsoSteering) restage(next *deployment) (steers bool, err error) {
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	written := next.written.Steered()
+	if len(written) == 0 || a.current.stopped != "" {
+		return false, nil
+	}
+	a.staged = a.current
+	a.staged.ours = inodesOf(next.sockets)
+	return true, a.stageClaims(next, written[len(written)-1].Position)
+}
+
+// stageClaims leaves out the listeners that wait. The position is for an error of no one claim.
+func (a *alsoSteering) stageClaims(next *deployment, position config.Position) error {
 	var claims []loader.Claim
-	for _, claim := range next.config.Steered() {
+	for _, claim := range next.written.Steered() {
+		if next.waiting[claim.Via] != nil {
+			continue
+		}
 		socket := next.sockets[claim.Via][0]
 		if err := ipc.Listen(socket); err != nil { // the kernel steers to no other
 			return fmt.Errorf("%s: also: %w", claim.Position, err)
@@ -57,7 +78,7 @@ func (a *alsoSteering) stage(next, previous *deployment) (err error) {
 		claims = append(claims, loader.Claim{Destination: firewall.SteeredTo(claim), Socket: socket})
 	}
 	if err := a.lookup.Stage(claims); err != nil {
-		return fmt.Errorf("%s: also: %w", written[len(written)-1].Position, err)
+		return fmt.Errorf("%s: also: %w", position, err)
 	}
 	return nil
 }
@@ -174,5 +195,6 @@ func (a *alsoSteering) describe(add func(code, message string)) (steers bool) {
 func (s *supervisor) DetachAll() error {
 	s.changing.Lock()
 	defer s.changing.Unlock()
+	s.awaited.set(nil)
 	return errors.Join(s.also.stop("of `detach --all`"), s.Firewall.DetachAll())
 }

@@ -46,7 +46,7 @@ func abandonProbation(options Options) {
 }
 
 // try deploys next on probation. With no time given, it joins the probation that is open.
-func (s *supervisor) try(next *deployment, within time.Duration) error {
+func (s *supervisor) try(next *deployment, excused excuses, within time.Duration) error {
 	earlier := s.probation.Load()
 	begun := probation{confirmed: s.current.Load()}
 	if earlier != nil {
@@ -55,7 +55,7 @@ func (s *supervisor) try(next *deployment, within time.Duration) error {
 	if err := s.BeginTrial(next.config); err != nil {
 		return err
 	}
-	if err := s.deploy(next); err != nil {
+	if err := s.deploy(next, excused); err != nil {
 		switch {
 		case earlier != nil: // its rollback is still to come
 		case s.Enforces(begun.confirmed.config):
@@ -103,21 +103,22 @@ func (s *supervisor) rollBackAfter(delay time.Duration, p *probation) {
 // port or an engine can hold that up.
 func (s *supervisor) rollBack(p *probation) error {
 	if p.failure == nil || !s.Enforces(p.confirmed.config) {
-		if err := s.Restore(p.confirmed.config); err != nil {
+		if err := s.Restore(p.confirmed.written); err != nil {
 			return err
 		}
 		s.shareLists()
 		s.Balancers().Watch()
+		s.await(namesOf(p.confirmed.written.Interfaces))
+		s.retrySoon(0)
 	}
 	// A copy, since deploy may take other programs' ports out of it.
 	confirmed, err := config.Parse(p.confirmed.config.Sources)
 	if err != nil {
-		confirmed = p.confirmed.config // it came from flags, and has no text
+		confirmed = p.confirmed.written // it came from flags, and has no text
 	}
-	return s.deploy(&deployment{
-		config: confirmed, secrets: p.confirmed.secrets, workers: p.confirmed.workers,
-		rollback: &rollback{time.Now(), "a change was not confirmed in time"},
-	})
+	back := prepare(confirmed, p.confirmed.secrets)
+	back.rollback = &rollback{time.Now(), "a change was not confirmed in time"}
+	return s.deploy(back, excusesOf(p.confirmed, s.current.Load()))
 }
 
 // endProbation is the rollback of a daemon that stops: only what is pinned outlives it. The caller holds changing.
@@ -126,7 +127,7 @@ func (s *supervisor) endProbation() {
 	if p == nil {
 		return
 	}
-	if err := s.Restore(p.confirmed.config); err != nil {
+	if err := s.Restore(p.confirmed.written); err != nil {
 		s.logger.Error("cannot take back an unconfirmed change to the firewall; the next start does, or run `cutwater detach --all`", "error", err)
 		return
 	}

@@ -7,7 +7,6 @@ import (
 	"os"
 	"runtime"
 	"slices"
-	"time"
 
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/ipc"
@@ -16,49 +15,33 @@ import (
 // A deployment is a configuration with all that was read and opened for it. A new engine can be
 // started from it without touching the disk.
 type deployment struct {
+	written *config.Config
+	// config is as much of written as can serve with the files at fault, and secrets are its files.
 	config  *config.Config
 	secrets config.Secrets
+	faults  []config.Fault
 	workers int
 	sockets socketSet
-	log     *os.File // the access log, if there is one
+	waiting map[config.Address]error // why each of written's other addresses does not accept
+	log     *os.File                 // the access log, if there is one
 	// rollback is set if this is the way back from an unconfirmed change, which stops for as little as it can.
 	rollback *rollback
+	// starting is set if this is a start's, whose firewall has gone ahead of it.
+	starting bool
 }
 
-// load reads what a start deploys: the file, unless its content was never confirmed.
-func load(options Options) (*deployment, error) {
-	loaded, err := options.Load()
-	if err != nil {
-		return nil, err
-	}
-	confirmed, reason, err := substitute(options, loaded)
-	if err != nil {
-		return nil, err
-	} else if confirmed == nil {
-		return prepare(loaded)
-	}
-	first, err := prepare(confirmed)
-	if err != nil {
-		options.Logger.Error(reason + ", and the last confirmed configuration cannot be used")
-		return nil, err
-	}
-	first.rollback = &rollback{time.Now(), reason}
-	return first, nil
+// prepare reads the named files that known lacks.
+func prepare(written *config.Config, known config.Secrets) *deployment {
+	d := &deployment{written: written, workers: cmp.Or(written.Engine.Workers, runtime.GOMAXPROCS(0))}
+	d.config, d.secrets, d.faults = written.Usable(known)
+	return d
 }
 
-func prepare(loaded *config.Config) (*deployment, error) {
-	secrets, err := loaded.ReadSecrets()
-	if err != nil {
-		return nil, err
-	}
-	return &deployment{config: loaded, secrets: secrets, workers: cmp.Or(loaded.Engine.Workers, runtime.GOMAXPROCS(0))}, nil
-}
-
-// deploy puts next in force, or changes nothing. Its steps run from the likeliest to fail and
-// easiest to undo, to the one that cannot be undone.
-func (s *supervisor) deploy(next *deployment) (err error) {
+// deploy puts next in force, but for what is excused, or changes nothing. Its steps run from the
+// likeliest to fail and easiest to undo, to the one that cannot be undone.
+func (s *supervisor) deploy(next *deployment, excused excuses) (err error) {
 	previous := cmp.Or(s.current.Load(), &deployment{})
-	if next.sockets, err = previous.sockets.extend(next.config.Bound(), next.workers); err != nil {
+	if err := next.openSockets(previous.sockets, excused); err != nil {
 		return err
 	}
 	defer func() {
@@ -67,6 +50,9 @@ func (s *supervisor) deploy(next *deployment) (err error) {
 			next.log.Close()
 		}
 	}()
+	if err := next.whyNothingServes(); err != nil && next.starting {
+		return err
+	}
 	if next.log, err = openAccessLog(next.config.AccessLog); err != nil && next.rollback != nil {
 		s.logger.Error("requests are not logged until SIGUSR1 or a reload", "error", err)
 		next.log, err = openLogFile(os.DevNull)
@@ -97,10 +83,12 @@ func (s *supervisor) deploy(next *deployment) (err error) {
 	}
 
 	apply := s.Apply
-	if next.rollback != nil {
+	if next.starting {
+		apply = s.Stage
+	} else if next.rollback != nil {
 		apply = s.Restore
 	}
-	if err := apply(next.config); err != nil {
+	if err := apply(next.written); err != nil {
 		return err
 	}
 	if serving != nil && serving != engine {
@@ -109,7 +97,7 @@ func (s *supervisor) deploy(next *deployment) (err error) {
 	if err := s.configure(engine, next); err != nil {
 		if previous.config != nil {
 			if next.rollback == nil {
-				err = errors.Join(err, s.Restore(previous.config))
+				err = errors.Join(err, s.Restore(previous.written))
 			}
 			err = errors.Join(err, s.acme.giveTo(serving))
 			s.shareLists()
@@ -118,11 +106,22 @@ func (s *supervisor) deploy(next *deployment) (err error) {
 		return err
 	}
 
+	if next.starting {
+		if err := s.FinishStart(next.written); err != nil {
+			return err
+		}
+		s.shareLists()
+	}
+
 	s.also.commit()
 	s.current.Store(next)
-	s.judge.follow(next.config)
+	if s.predecessor == nil || previous.config != nil { // an upgrade awaits only what its predecessor did
+		s.await(namesOf(next.written.Interfaces))
+	}
+	s.retrySoon(0)
+	s.judge.follow(next.written)
 	s.secrets.follow(next.config.Files())
-	s.drains.follow(next.config)
+	s.drains.follow(next.written)
 	s.Balancers().Watch()
 	if serving != nil && serving != engine {
 		s.tallies.refresh(serving)

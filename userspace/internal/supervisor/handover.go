@@ -47,6 +47,7 @@ type handover struct {
 	AlsoStopped string          `json:"also_stopped,omitempty"`
 	RolledBack  *handedRollback `json:"rolled_back,omitempty"`
 	Engines     []int           `json:"engines,omitempty"` // children to reap
+	Waiting     handedWaiting   `json:"waiting,omitzero"`
 
 	Sockets       []handedSockets `json:"sockets,omitempty"`
 	ControlSocket descriptor      `json:"control_socket,omitempty"`
@@ -62,6 +63,18 @@ type handedConfig struct {
 	Main  string            `json:"main"`
 	Dir   string            `json:"dir"`
 	Files map[string][]byte `json:"files"`
+}
+
+// handedWaiting is what the daemon does without, so its successor may too.
+type handedWaiting struct {
+	Files      []string        `json:"files,omitempty"`
+	Addresses  []handedAddress `json:"addresses,omitempty"`
+	Interfaces []string        `json:"interfaces,omitempty"`
+}
+
+type handedAddress struct {
+	Network string `json:"network"`
+	Address string `json:"address"`
 }
 
 type handedDrain struct {

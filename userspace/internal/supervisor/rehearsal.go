@@ -93,7 +93,7 @@ func (o *output) String() string {
 func rehearse(options Options, h *handover) error {
 	fmt.Print(rehearsalBegun)
 	// The file is not put in force, but the next start has to accept it.
-	if err := checkFile(options); err != nil {
+	if err := checkFile(options, h.excuses()); err != nil {
 		return err
 	}
 	d, err := h.deployment(options)
@@ -104,7 +104,7 @@ func rehearse(options Options, h *handover) error {
 		return err
 	}
 	defer d.log.Close()
-	if len(d.config.Steered()) > 0 {
+	if len(d.written.Steered()) > 0 {
 		if err := loader.CheckLookup(); err != nil {
 			return err
 		}
@@ -117,7 +117,7 @@ func rehearse(options Options, h *handover) error {
 	}
 	defer s.Close()
 	defer s.stop()
-	if err := s.Rehearse(d.config); err != nil {
+	if err := s.Rehearse(d.written); err != nil {
 		return err
 	}
 	engine, err := s.startEngine(d.config.Engine)

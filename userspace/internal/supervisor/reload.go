@@ -55,8 +55,12 @@ func (s *supervisor) applyFile(request reloadRequest) error {
 	if len(loaded.Mended) > 0 {
 		return loaded.Mended
 	}
-	next, err := prepare(loaded)
-	if err != nil {
+	next, excused := prepare(loaded, nil), excusesOf(s.current.Load())
+	p := s.probation.Load()
+	if p != nil && loaded.Sources.Digest() == p.confirmed.config.Sources.Digest() {
+		excused = excusesOf(s.current.Load(), p.confirmed)
+	}
+	if err := excused.checkFiles(next); err != nil { // before a trial marks the content as unconfirmed
 		return err
 	}
 	if request.within == 0 && !request.Force {
@@ -65,11 +69,10 @@ func (s *supervisor) applyFile(request reloadRequest) error {
 		}
 	}
 	// Only Confirm closes an open window, unless the file has been put back.
-	p := s.probation.Load()
 	if request.within > 0 || p.isOpen() && loaded.Sources.Digest() != p.confirmed.config.Sources.Digest() {
-		return s.try(next, request.within)
+		return s.try(next, excused, request.within)
 	}
-	if err := s.deploy(next); err != nil {
+	if err := s.deploy(next, excused); err != nil {
 		return err
 	}
 	if err := s.settle(); err != nil {

@@ -24,38 +24,29 @@ const addressPatience = time.Second
 // connections queue while no engine accepts.
 type socketSet map[config.Address][]*os.File
 
-// extend returns the sockets that the listeners need, reusing those of s, which it leaves unchanged.
+// extend returns the sockets that an address needs, reusing those of s, which it leaves unchanged. It
+// tries an address that is in use until the deadline.
 // An address never loses a socket: closing one resets the connections in its queue. For that reason a
 // socket that would take connections from s is only bound, until the engine accepts on it.
-func (s socketSet) extend(listeners []config.Listener, workers int) (socketSet, error) {
-	next := socketSet{}
-	for _, listener := range listeners {
-		for _, address := range listener.Addresses {
-			if address.IsRDMA() {
-				continue // the engine opens it
-			}
-			next[address] = slices.Clone(s[address])
-			wanted := workers
-			if address.Network == "unix" {
-				wanted = 1
-			}
-			served := s.overlaps(address)
-			for len(next[address]) < wanted {
-				socket, err := bindPatiently(address, len(next[address]) == 0 && !served)
-				if err == nil {
-					next[address] = append(next[address], socket)
-				}
-				if err == nil && !served {
-					err = ipc.Listen(socket)
-				}
-				if err != nil {
-					next.closeExcept(s)
-					return nil, fmt.Errorf("%s: cannot listen on %s: %w", listener.Position, address, explainListenError(err))
-				}
-			}
+func (s socketSet) extend(address config.Address, workers int, deadline time.Time) ([]*os.File, error) {
+	sockets, served := slices.Clone(s[address]), s.overlaps(address)
+	if address.Network == "unix" {
+		workers = 1
+	}
+	for len(sockets) < workers {
+		socket, err := bindPatiently(address, len(sockets) == 0 && !served, deadline)
+		if err == nil {
+			sockets = append(sockets, socket)
+		}
+		if err == nil && !served {
+			err = ipc.Listen(socket)
+		}
+		if err != nil {
+			socketSet{address: sockets}.closeExcept(s)
+			return nil, explainListenError(err)
 		}
 	}
-	return next, nil
+	return sockets, nil
 }
 
 // overlaps reports whether one of our own sockets would make an exclusive bind of address fail.
@@ -92,8 +83,8 @@ func isSocketFile(address config.Address) bool {
 	return address.Network == "unix" && !strings.HasPrefix(address.Address, "@")
 }
 
-func bindPatiently(address config.Address, exclusive bool) (*os.File, error) {
-	for deadline := time.Now().Add(addressPatience); ; time.Sleep(20 * time.Millisecond) {
+func bindPatiently(address config.Address, exclusive bool, deadline time.Time) (*os.File, error) {
+	for ; ; time.Sleep(20 * time.Millisecond) {
 		socket, err := bind(address, exclusive)
 		if !errors.Is(err, unix.EADDRINUSE) || time.Now().After(deadline) {
 			return socket, err
@@ -152,6 +143,9 @@ func bindTCP(fd int, address config.Address, place unix.Sockaddr, exclusive bool
 	if err != nil {
 		return err
 	}
+	// The address may be another node's for now, or still tentative. The option covers IPv6 too, and
+	// a sandbox that lacks it only brings back bind's own refusal.
+	_ = set(unix.IPPROTO_IP, unix.IP_FREEBIND, true)
 	if err := unix.Bind(fd, place); err != nil {
 		return err
 	}

@@ -27,9 +27,15 @@ func freeAddress(t *testing.T) config.Address {
 	return config.Address{Network: "tcp4", Address: probe.Addr().String()}
 }
 
+func socketsFor(held socketSet, workers int, addresses ...config.Address) (socketSet, error) {
+	d := prepare(&config.Config{Listeners: listenersOn(addresses...), Engine: config.Engine{Workers: workers}}, nil)
+	err := d.openSockets(held, excuses{})
+	return d.sockets, err
+}
+
 func mustExtend(t *testing.T, held socketSet, workers int, addresses ...config.Address) socketSet {
 	t.Helper()
-	next, err := held.extend(listenersOn(addresses...), workers)
+	next, err := socketsFor(held, workers, addresses...)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -58,7 +64,7 @@ func TestAnAddressGainsSocketsWithWorkersAndLosesNone(t *testing.T) {
 func TestAPortIsNeverSharedWithAnotherInstance(t *testing.T) {
 	taken, other := freeAddress(t), freeAddress(t)
 	mustExtend(t, nil, 2, taken)
-	_, err := socketSet(nil).extend(listenersOn(other, taken), 2)
+	_, err := socketsFor(nil, 2, other, taken)
 	if !errors.Is(err, syscall.EADDRINUSE) || !strings.HasPrefix(err.Error(), "c.yaml:3: ") {
 		t.Errorf("got %v", err)
 	}

@@ -3,11 +3,9 @@ package supervisor
 import (
 	"errors"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/cutwater/cutwater/userspace/internal/certs"
-	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/descriptors"
 	"github.com/cutwater/cutwater/userspace/internal/ipc"
 	"github.com/cutwater/cutwater/userspace/internal/report"
@@ -21,7 +19,6 @@ func (s *supervisor) Status() (report.Status, error) {
 		Version:      s.options.Version,
 		PID:          os.Getpid(),
 		Interfaces:   s.Interfaces(),
-		Listeners:    describeListeners(current.config.Listeners),
 		Certificates: certs.Describe(current.config, current.secrets),
 		Warnings:     append([]report.Warning{}, s.Warnings()...),
 	}
@@ -33,18 +30,15 @@ func (s *supervisor) Status() (report.Status, error) {
 	warn := func(code, message string) {
 		status.Warnings = append(status.Warnings, report.Warning{Code: code, Message: message})
 	}
-	for _, nic := range current.config.Interfaces {
-		if !slices.ContainsFunc(status.Interfaces, func(a report.Interface) bool { return a.Name == nic.Name }) {
-			warn("interface_detached", nic.Name+" is not filtered; reload, or run `cutwater attach "+nic.Name+"`")
-		}
-	}
+	filters := s.describeInterfaces(current.config.Interfaces, &status, warn)
+	current.describeListeners(&status, warn)
 	for _, problem := range current.config.Warnings {
 		warn("configuration", problem.String())
 	}
 	for _, problem := range current.config.Mended {
 		warn("configuration", problem.String()+`; until then it is treated as "allow", and reloads are refused`)
 	}
-	for _, problem := range shadow.Balancers(current.config) {
+	for _, problem := range shadow.Balancers(current.written) {
 		warn("balancer_shadows", problem.String())
 	}
 	if engine.sharesOurUser() {
@@ -62,7 +56,7 @@ func (s *supervisor) Status() (report.Status, error) {
 	status.Warnings = append(status.Warnings, answer.Warnings...)
 	status.Certificates = append(status.Certificates, answer.Certificates...)
 	status.Warnings = append(status.Warnings, certs.ExpiryWarnings(answer.Certificates, time.Now())...)
-	status.Ready = steers && answer.Unopened == 0 && allAttached(current.config.Interfaces, status.Interfaces)
+	status.Ready = steers && answer.Unopened == 0 && filters && len(current.waiting) == 0
 	return status, nil
 }
 
@@ -86,26 +80,4 @@ func (p *engineProcess) report() (*ipc.Report, error) {
 		err = errors.New("the engine's answer is empty")
 	}
 	return event.Report, err
-}
-
-func describeListeners(listeners []config.Listener) []report.Listener {
-	described := []report.Listener{}
-	for _, listener := range listeners {
-		for _, address := range listener.Addresses {
-			described = append(described, report.Listener{Name: listener.Name, Address: address.String()})
-		}
-		for _, claim := range listener.Also {
-			described = append(described, report.Listener{Name: listener.Name, Address: claim.String(), Also: true})
-		}
-	}
-	return described
-}
-
-func allAttached(wanted []config.Interface, actual []report.Interface) bool {
-	for _, nic := range wanted {
-		if !slices.ContainsFunc(actual, func(a report.Interface) bool { return a.Name == nic.Name && a.Mode != report.Absent }) {
-			return false
-		}
-	}
-	return true
 }

@@ -28,13 +28,15 @@ func takeOver(options Options, h *handover) (*supervisor, error) {
 		return nil, h.fallBack(err)
 	}
 	if err = s.inherit(h); err == nil {
-		err = s.deploy(first)
+		err = s.deploy(first, h.excuses())
 	}
 	if err != nil {
 		h.Engines = s.runningEngines()
 		s.Close()
 		return nil, h.fallBack(err)
 	}
+	s.await(h.Waiting.Interfaces)
+	s.retrySoon(0)
 	if past := h.RolledBack; past != nil {
 		// Only now, since deploy would take it for a way back. Nothing else reads the deployment yet.
 		first.rollback = &rollback{past.At, past.Reason}
@@ -49,14 +51,29 @@ func takeOver(options Options, h *handover) (*supervisor, error) {
 
 // deployment returns the configuration that was in force, with its secrets read anew.
 func (h *handover) deployment(options Options) (*deployment, error) {
-	if h.Config == nil {
-		return load(options)
+	read := options.Load
+	if c := h.Config; c != nil {
+		read = func() (*config.Config, error) {
+			return config.Parse(config.Sources{Main: c.Main, Dir: c.Dir, Files: c.Files})
+		}
 	}
-	inForce, err := config.Parse(config.Sources{Main: h.Config.Main, Dir: h.Config.Dir, Files: h.Config.Files})
+	inForce, err := read()
 	if err != nil {
 		return nil, err
 	}
-	return prepare(inForce)
+	d := prepare(inForce, nil)
+	return d, h.excuses().checkFiles(d)
+}
+
+func (h *handover) excuses() excuses {
+	excused := excusesOf()
+	for _, path := range h.Waiting.Files {
+		excused.files[path] = true
+	}
+	for _, address := range h.Waiting.Addresses {
+		excused.addresses[config.Address(address)] = true
+	}
+	return excused
 }
 
 // inherit readies the supervisor for its first deployment.

@@ -14,6 +14,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/control"
 	"github.com/cutwater/cutwater/userspace/internal/firewall"
@@ -40,6 +42,7 @@ type supervisor struct {
 	drains  drainSet
 	tallies tallies
 	also    alsoSteering
+	awaited awaitedInterfaces
 	control *control.Server
 
 	// lifetime ends when the daemon is told to stop.
@@ -58,6 +61,9 @@ type supervisor struct {
 	// engineLost gets a token whenever the serving engine may be lost.
 	engineLost   chan struct{}
 	reloadFailed atomic.Bool
+	// retry fires when it is time to try the listeners, files and interfaces that wait.
+	retry         *time.Timer
+	retryFailures rate.Sometimes
 
 	// sharing keeps a feed's update from falling between two engines. A reload may wait for such an
 	// update, so the update cannot wait for changing.
@@ -112,38 +118,6 @@ func Run(ctx context.Context, options Options) error {
 	return errors.Join(err, s.control.Close())
 }
 
-// start returns a supervisor whose engine accepts.
-func start(options Options) (*supervisor, error) {
-	if h, err := receiveHandover(handoverVariable); err != nil {
-		return nil, err
-	} else if h != nil {
-		return takeOver(options, h)
-	}
-	binary := startedFrom()
-	abandonProbation(options)
-	first, err := load(options)
-	if err != nil {
-		return nil, err
-	}
-	server, err := control.Listen(options.RunDir)
-	if err != nil {
-		return nil, err
-	}
-	s, err := open(options)
-	if err != nil {
-		server.Close()
-		return nil, err
-	}
-	s.binary, s.control = binary, server
-	if err := s.deploy(first); err != nil {
-		s.stop()
-		s.Close()
-		server.Close()
-		return nil, err
-	}
-	return s, nil
-}
-
 func open(options Options) (*supervisor, error) {
 	places := firewall.Options{Logger: options.Logger}
 	if !options.Ephemeral && !options.rehearsing {
@@ -163,6 +137,9 @@ func open(options Options) (*supervisor, error) {
 		upgrading:  make(chan *handover, 1),
 		ticketsDue: time.Now().Add(ticketKeyPeriod),
 	}
+	s.awaited.changed = make(chan struct{}, 1)
+	s.retry, s.retryFailures.Interval = time.NewTimer(waitingRetry), time.Minute
+	s.retry.Stop()
 	s.tickets.rotate()
 	return s, nil
 }
@@ -187,6 +164,10 @@ func (s *supervisor) supervise(ctx context.Context, signals <-chan os.Signal) *h
 			}
 		case <-s.secrets.changed:
 			s.refreshSecrets()
+		case <-s.awaited.changed:
+			s.attachAwaited(isAbsence)
+		case <-s.retry.C:
+			s.retryWaiting()
 		case <-rotation.C:
 			s.rotateTicketKeys()
 			rotation.Reset(ticketKeyPeriod)
@@ -215,6 +196,7 @@ func (s *supervisor) stop() {
 	}
 	s.endProbation()
 	s.secrets.close()
+	s.awaited.set(nil)
 	_ = s.also.stop("cutwater is stopping") // the link ends with the process in any case
 	s.changing.Unlock()
 
@@ -234,7 +216,9 @@ func (s *supervisor) stop() {
 func (s *supervisor) logStart() {
 	status, _ := s.Status()
 	for _, listener := range status.Listeners {
-		s.logger.Info("listening", "listener", listener.Name, "address", listener.Address)
+		if listener.Waiting == "" {
+			s.logger.Info("listening", "listener", listener.Name, "address", listener.Address)
+		}
 	}
 	for _, warning := range status.Warnings {
 		s.logger.Warn(warning.Message, "code", warning.Code)

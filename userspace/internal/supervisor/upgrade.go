@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"syscall"
 
 	"github.com/cutwater/cutwater/userspace/internal/config"
@@ -63,13 +65,18 @@ func (s *supervisor) prepareUpgrade() (*handover, error) {
 		return nil, err
 	}
 	h := &handover{Version: handoverVersion, From: s.options.Version, Binary: s.binary}
+	excused := excusesOf(s.current.Load())
+	h.Waiting.Files = slices.Collect(maps.Keys(excused.files))
+	for address := range excused.addresses {
+		h.Waiting.Addresses = append(h.Waiting.Addresses, handedAddress(address))
+	}
 	if !s.options.Ephemeral {
 		sources := s.current.Load().config.Sources
 		h.Config = &handedConfig{Main: sources.Main, Dir: sources.Dir, Files: sources.Files}
 	}
 	if err := tryBinary(s.lifetime, h); err != nil {
 		// A fault that this binary sees too is told by line, as reload tells it.
-		if invalid := checkFile(s.options); invalid != nil {
+		if invalid := checkFile(s.options, excused); invalid != nil {
 			return nil, invalid
 		}
 		return nil, fmt.Errorf("%w\nthe old version still serves", err)
@@ -84,12 +91,12 @@ func (s *supervisor) prepareUpgrade() (*handover, error) {
 	return h, nil
 }
 
-func checkFile(options Options) error {
+func checkFile(options Options, excused excuses) error {
 	onDisk, err := options.Load()
-	if err == nil {
-		_, err = onDisk.ReadSecrets()
+	if err != nil {
+		return err
 	}
-	return err
+	return excused.checkFiles(prepare(onDisk, nil))
 }
 
 func (s *supervisor) gatherDescriptors(h *handover) error {
@@ -149,6 +156,7 @@ func (s *supervisor) gatherState(h *handover) {
 	for _, drain := range s.drains {
 		h.Drains = append(h.Drains, handedDrain(drain))
 	}
+	h.Waiting.Interfaces = slices.Collect(maps.Keys(s.awaited.list()))
 	h.AlsoStopped = s.also.whyStopped()
 	if past := s.current.Load().rollback; past != nil {
 		h.RolledBack = &handedRollback{past.at, past.reason}

@@ -55,7 +55,7 @@ func (s *supervisor) SetDrained(request report.DrainRequest) error {
 		}
 	}
 	server := ipc.Drain{Upstream: request.Name, Server: request.Server}
-	if err := findServer(s.current.Load().config, server); err != nil {
+	if err := findServer(s.current.Load().written, server); err != nil {
 		return err
 	}
 	s.drains.set(server, request.Drained)

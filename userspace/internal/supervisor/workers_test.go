@@ -21,7 +21,7 @@ var steeredAddress = config.Address{Network: "tcp4", Address: "127.0.0.1:80"}
 func steerable(t *testing.T) (*supervisor, *deployment) {
 	d := &deployment{workers: 2, config: &config.Config{Interfaces: []config.Interface{{Name: testhost.NIC}}}}
 	err := testhost.NewHost(t).Do(func() (err error) {
-		d.sockets, err = d.sockets.extend(listenersOn(steeredAddress), d.workers)
+		d.sockets, err = socketsFor(nil, d.workers, steeredAddress)
 		return err
 	})
 	if err != nil {
