@@ -75,7 +75,7 @@ func TestInstallRefusesAPrefixThatWouldBreakTheUnit(t *testing.T) {
 	}
 }
 
-func TestInstalledUnitPassesSystemdsCheck(t *testing.T) {
+func TestInstalledUnitsPassSystemdsCheck(t *testing.T) {
 	t.Parallel()
 	// The check wants the binary where the unit names it, so DESTDIR is the root only for /etc.
 	root := rig.TempDir(t)
@@ -85,7 +85,7 @@ func TestInstalledUnitPassesSystemdsCheck(t *testing.T) {
 
 	rig.Program(t, "man")
 	result := rig.Loopback(t).Run("env", "MANPATH="+prefix+"/share/man",
-		rig.Program(t, "systemd-analyze"), "verify", prefix+"/lib/systemd/system/cutwater.service")
+		rig.Program(t, "systemd-analyze"), "verify", prefix+"/lib/systemd/system/cutwater.service", prefix+"/lib/systemd/system/cutwater-early.service")
 	// A misspelled setting is only a warning.
 	if result.Status != 0 || strings.Contains(result.Stderr, "cutwater") {
 		t.Error(result)
