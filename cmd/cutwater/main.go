@@ -41,7 +41,7 @@ func newApp() *cli.App {
 		UsageText:       "cutwater COMMAND [ARGUMENT] [flags]",
 		Version:         userspace.Version(),
 		Flags:           append(directoryFlags(), cli.HelpFlag),
-		Commands:        slices.Concat(runCommands(), statusCommands(), banCommands(), feedCommands(), upstreamCommands(), rpcCommands(), interfaceCommands(), doctorCommands(), aboutCommands()),
+		Commands:        slices.Concat(runCommands(), statusCommands(), banCommands(), feedCommands(), certificateCommands(), upstreamCommands(), rpcCommands(), interfaceCommands(), doctorCommands(), aboutCommands()),
 		Action:          unknownCommand,
 		HideHelpCommand: true, // aboutCommands has one that fails as the others do
 		// Only main prints errors and exits.

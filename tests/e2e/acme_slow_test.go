@@ -6,12 +6,10 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/pem"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
-	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -39,6 +37,7 @@ type pebble struct {
 	host  rig.Host
 	yaml  string // the value of an acme key
 	roots *x509.CertPool
+	admin *http.Client
 }
 
 func goTool(t *testing.T, name string) string {
@@ -48,20 +47,6 @@ func goTool(t *testing.T, name string) string {
 	path, err := command.Output()
 	rig.Must(t, err)
 	return strings.TrimSpace(string(path))
-}
-
-// loopbackCertificate writes net/http's test certificate, which is valid for 127.0.0.1.
-func loopbackCertificate(t *testing.T) (rig.Certificate, *tls.Config) {
-	t.Helper()
-	server := httptest.NewTLSServer(nil)
-	defer server.Close()
-	key, err := x509.MarshalPKCS8PrivateKey(server.TLS.Certificates[0].PrivateKey)
-	rig.Must(t, err)
-	write := func(kind string, content []byte) string {
-		return rig.WriteFile(t, rig.TempDir(t), "own.pem", string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: content})))
-	}
-	files := rig.Certificate{CertFile: write("CERTIFICATE", server.Certificate().Raw), KeyFile: write("PRIVATE KEY", key)}
-	return files, server.Client().Transport.(*http.Transport).TLSClientConfig
 }
 
 func startPebble(t *testing.T, validitySeconds int) *pebble {
@@ -80,12 +65,12 @@ func startPebble(t *testing.T, validitySeconds int) *pebble {
 		yaml:    fmt.Sprintf(`{email: ops@app.test, directory: "https://%s/dir", ca: %s}`, pebbleACME, own.CertFile),
 		roots:   x509.NewCertPool(),
 	}
-	admin := http.Client{Transport: &http.Transport{
+	p.admin = &http.Client{Transport: &http.Transport{
 		TLSClientConfig: trusting, DisableKeepAlives: true,
 		DialContext: func(_ context.Context, _, address string) (net.Conn, error) { return host.Dial(address, rig.Patience) },
 	}}
 	rig.Eventually(t, "Pebble's root", func() bool {
-		reply, err := admin.Get("https://" + pebbleAdmin + "/roots/0")
+		reply, err := p.admin.Get("https://" + pebbleAdmin + "/roots/0")
 		if err != nil {
 			return false
 		}
@@ -133,7 +118,7 @@ const refusingAll = `
 
 func TestSlowACMEByHTTPChallengeOutlivesReloadUpgradeRestartAndUser(t *testing.T) {
 	t.Parallel()
-	issuer := startPebble(t, 90*24*60*60)
+	issuer := startPebble(t, ninetyDays)
 	listeners := "listeners:" + refusingAll + fmt.Sprintf(certified, unvalidated, "{acme: "+issuer.yaml+"}")
 	appliance := issuer.host.Cutwater("%s", listeners)
 	serial := issuer.awaitOther(t, unvalidated, "")
@@ -173,7 +158,7 @@ func TestSlowACMEByHTTPChallengeOutlivesReloadUpgradeRestartAndUser(t *testing.T
 
 func TestSlowACMEByALPNChallengeWhereClientCertificatesAreMandatory(t *testing.T) {
 	t.Parallel()
-	issuer, clients := startPebble(t, 90*24*60*60), rig.NewCertificate(t)
+	issuer, clients := startPebble(t, ninetyDays), rig.NewCertificate(t)
 	issuer.host.Cutwater("listeners:"+certified, validatedTLS, fmt.Sprintf("{acme: %s, client_ca: %s}", issuer.yaml, clients.CertFile))
 	issuer.awaitOther(t, validatedTLS, "")
 
@@ -191,7 +176,7 @@ func TestSlowACMEByALPNChallengeWhereClientCertificatesAreMandatory(t *testing.T
 
 func TestSlowACMEByALPNChallengeOnATCPListener(t *testing.T) {
 	t.Parallel()
-	issuer := startPebble(t, 90*24*60*60)
+	issuer := startPebble(t, ninetyDays)
 	issuer.host.Cutwater(`
 listeners:
   - {address: "%s", protocol: tcp, tls: {acme: %s}, routes: [{sni: app.test, proxy: "tcp://%s"}]}
@@ -227,7 +212,7 @@ func TestSlowACMERenewsAndKeepsTheOldCertificateWhenTheIssuerIsDown(t *testing.T
 
 func TestSlowACMEReplacesADamagedCertificate(t *testing.T) {
 	t.Parallel()
-	issuer := startPebble(t, 90*24*60*60)
+	issuer := startPebble(t, ninetyDays)
 	appliance := issuer.host.Cutwater("listeners:"+refusingAll+certified, validatedTLS, "{acme: "+issuer.yaml+"}")
 	first := issuer.awaitOther(t, validatedTLS, "")
 	appliance.Daemon.Stop(syscall.SIGTERM)

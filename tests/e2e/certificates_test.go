@@ -24,6 +24,8 @@ type certificateStatus struct {
 	Names            []string
 	Source, Location string
 	Expires          *time.Time
+	NextAttempt      time.Time `json:"next_attempt"`
+	Error            string
 }
 
 func certificatesOf(appliance *rig.Appliance) []certificateStatus {

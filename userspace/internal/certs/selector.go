@@ -53,14 +53,16 @@ func NewSelector(settings *config.ListenerTLS, secrets config.Secrets, manager *
 }
 
 // GetCertificate fits the field of that name in tls.Config. A name that has no certificate, or none
-// yet, gets the first listed one, or else the first host's.
+// yet, gets the first listed one, or else that of the first host that has one.
 func (s *Selector) GetCertificate(hello *cryptotls.ClientHelloInfo) (*cryptotls.Certificate, error) {
 	host := strings.ToLower(hello.ServerName)
 	_, ours := slices.BinarySearchFunc(s.Subjects, host, func(subject acme.Subject, host string) int {
 		return strings.Compare(subject.Host, host)
 	})
-	if !ours && s.listed == nil && len(s.Subjects) > 0 {
-		host, ours = s.Subjects[0].Host, true
+	for i := 0; !ours && s.listed == nil && i < len(s.Subjects); i++ {
+		if issued := s.manager.Certificate(s.Subjects[i]); issued != nil {
+			return issued, nil
+		}
 	}
 	if ours {
 		if issued := s.manager.Certificate(acme.Subject{Host: host, Issuer: s.issuer}); issued != nil {

@@ -103,6 +103,11 @@ func (c *Client) Profile(ctx context.Context, r report.ProfileRequest) ([]byte, 
 	return profile.send(NewClient(ctx, c.runDir), r)
 }
 
+// RenewCertificates orders a host's certificate now, or with no host each one, and says how that went.
+func (c *Client) RenewCertificates(ctx context.Context, host string) (report.Certificates, error) {
+	return renew.send(NewClient(ctx, c.runDir), host)
+}
+
 // answerTimeout keeps a script from waiting for ever on a daemon that is stuck.
 const answerTimeout = 5 * time.Minute
 

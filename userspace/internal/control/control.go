@@ -34,6 +34,7 @@ type Daemon interface {
 	ReloadUnconfirmed(within time.Duration) (report.ReloadResult, error)
 	Confirm() error
 	RefreshFeeds(report.RefreshRequest) (report.Feeds, error)
+	RenewCertificates(ctx context.Context, host string) (report.Certificates, error)
 	Upstreams() (report.Upstreams, error)
 	Balancing() ([]report.Upstream, error)
 	SetDrained(report.DrainRequest) error
@@ -60,6 +61,7 @@ var (
 	confirm   = define("confirm", func(d Daemon, _ none) (none, error) { return none{}, d.Confirm() })
 	upstreams = define("upstreams", query(Daemon.Upstreams))
 	profile   = defineLong("profile", Daemon.Profile)
+	renew     = defineLong("renew-certificates", Daemon.RenewCertificates)
 	overview  = define("overview", query(Daemon.Overview))
 	balancing = define("balancing", query(Daemon.Balancing))
 	drain     = define("drain", func(d Daemon, r report.DrainRequest) (none, error) { return none{}, d.SetDrained(r) })

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/netip"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/cutwater/cutwater/userspace/internal/bans"
@@ -33,6 +34,10 @@ type Command struct {
 	Profile *Profile
 	// CancelProfile is the ticket of a profile that nobody waits for any more.
 	CancelProfile uint64
+	// Renew comes alone too, and is answered when its orders are over.
+	Renew *Renewal
+	// ACMEFolder replaces the last snapshot's, which was removed or could not be used.
+	ACMEFolder *ACMEFolder
 	// Tally is a pipe, to which the engine writes its last Report as JSON once it has drained.
 	Tally *Descriptor
 	// Yield makes the engine drain, as the link's end does. It still takes Bans and Stop, and nothing else.
@@ -45,6 +50,34 @@ type Command struct {
 type Profile struct {
 	Ticket  uint64
 	Request report.ProfileRequest
+}
+
+// A Renewal asks for orders now: for one host or, if that is empty, for all.
+type Renewal struct {
+	Host string
+	// Patience is how long the answer may wait for them.
+	Patience time.Duration
+}
+
+// An ACMEFolder is where the engine keeps keys, certificates and waits.
+type ACMEFolder struct {
+	// Spare lasts until a reboot, and holds what Home cannot take. Either is nil if it cannot be opened.
+	Home, Spare *Descriptor
+	// Name is Home's path, and Problem says why the engine cannot use it.
+	Name, Problem string
+}
+
+// Equal reports whether both hold the same open files, with the same problem.
+func (f *ACMEFolder) Equal(other *ACMEFolder) bool {
+	return other != nil && f.Problem == other.Problem &&
+		slices.EqualFunc(f.descriptors(), other.descriptors(), func(a, b *Descriptor) bool { return a.file == b.file })
+}
+
+func (f *ACMEFolder) descriptors() []*Descriptor {
+	if f == nil {
+		return nil
+	}
+	return slices.DeleteFunc([]*Descriptor{f.Home, f.Spare}, func(d *Descriptor) bool { return d == nil })
 }
 
 // A Snapshot is all that the engine needs to serve one configuration.
@@ -60,7 +93,7 @@ type Snapshot struct {
 	// Loads is the array in which to publish the workers' loads, if the kernel is to steer by them.
 	Loads *Descriptor
 	// ACMEFolder is nil unless the configuration names an issuer.
-	ACMEFolder *Descriptor
+	ACMEFolder *ACMEFolder
 	// Spool is the folder for large bodies. Nil leaves them where they went before.
 	Spool *Descriptor
 	// AccessLog is nil if the configuration has none.
@@ -91,6 +124,8 @@ type Event struct {
 	OverLimit []report.OverLimit `json:"over_limit,omitempty"`
 	Offence   *Offence           `json:"offence,omitempty"`
 	Mark      *Mark              `json:"mark,omitempty"`
+	// Renewed answers a Renewal.
+	Renewed []report.Certificate `json:"renewed,omitempty"`
 	// Scraped asks for the supervisor's figures.
 	Scraped bool `json:"scraped,omitempty"`
 }
@@ -170,7 +205,7 @@ func (d *Descriptor) File() (*os.File, error) {
 
 // descriptors lists a command's descriptors in the order in which they travel.
 func (c *Command) descriptors() []*Descriptor {
-	var all []*Descriptor
+	all := c.ACMEFolder.descriptors()
 	if c.Lists != nil {
 		all = append(all, c.Lists.Table)
 	}
@@ -184,9 +219,7 @@ func (c *Command) descriptors() []*Descriptor {
 		if c.Snapshot.Loads != nil {
 			all = append(all, c.Snapshot.Loads)
 		}
-		if c.Snapshot.ACMEFolder != nil {
-			all = append(all, c.Snapshot.ACMEFolder)
-		}
+		all = append(all, c.Snapshot.ACMEFolder.descriptors()...)
 		if c.Snapshot.Spool != nil {
 			all = append(all, c.Snapshot.Spool)
 		}

@@ -17,4 +17,12 @@ type Certificate struct {
 	// Starts and Expires are null until ACME has issued the certificate.
 	Starts  *time.Time `json:"starts"`
 	Expires *time.Time `json:"expires"`
+	// NextAttempt is when ACME next orders it, and Error why one that is due has not come.
+	NextAttempt *time.Time `json:"next_attempt,omitempty"`
+	Error       string     `json:"error,omitempty"`
+}
+
+// Certificates is the answer of `certificates`, and of `certificates renew`.
+type Certificates struct {
+	Certificates []Certificate `json:"certificates"`
 }

@@ -144,6 +144,10 @@ func (s *service) obey(stop func()) {
 			profiles.start(linked, command)
 			continue
 		}
+		if command.Renew != nil {
+			go s.issuance.renew(s.link, command)
+			continue
+		}
 		profiles.cancel(command.CancelProfile)
 		answer := ipc.Event{ID: command.ID}
 		if err := s.execute(command, &answer); err != nil {
@@ -178,6 +182,11 @@ func (s *service) execute(command ipc.Command, answer *ipc.Event) error {
 	}
 	if command.Snapshot != nil {
 		if err := s.apply(command.Snapshot); err != nil {
+			return err
+		}
+	}
+	if command.ACMEFolder != nil && s.issuance.manager.Load() != nil {
+		if _, err := s.issuance.prepare(command.ACMEFolder, s.logger); err != nil {
 			return err
 		}
 	}

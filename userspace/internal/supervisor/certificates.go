@@ -16,8 +16,12 @@ import (
 	"github.com/cutwater/cutwater/userspace/internal/watch"
 )
 
-// secretsRetry is how often the files are read while any cannot be used or watched.
-const secretsRetry = 10 * time.Second
+const (
+	// secretsRetry is how often the files are read while any cannot be used or watched.
+	secretsRetry = 10 * time.Second
+	// secretsPoll is how often they are read otherwise, since inotify misses another machine's writes.
+	secretsPoll = 5 * time.Minute
+)
 
 // A secretsWatch tells when any certificate, key, CA, password file or error page may have changed.
 // The supervisor's changing lock guards its methods.
@@ -50,10 +54,10 @@ func (w *secretsWatch) notify() {
 func (w *secretsWatch) follow(files []config.File) {
 	w.close()
 	w.warnings.Store(new([]report.Warning))
+	defer w.notify() // one may have changed since it was read, and the ACME folder is watched from then on
 	if len(files) == 0 {
 		return
 	}
-	defer w.notify() // one may have changed since it was read
 	var watcher *watch.Watcher
 	if watcher, w.blind = watch.Open(); w.blind != nil {
 		return
@@ -97,7 +101,11 @@ func (w *secretsWatch) close() {
 func (s *supervisor) refreshSecrets() {
 	s.changing.Lock()
 	defer s.changing.Unlock()
+	s.watchACMEFolder()
 	current := s.current.Load()
+	if len(current.config.Files()) == 0 {
+		return
+	}
 	onDisk, _ := current.config.CompleteSecrets(nil) // what follows finds the files at fault
 	groups, warnings := screenPairs(changedGroups(current.config, current.secrets, onDisk), current.config, onDisk)
 	warnings = append(warnings, s.replaceSecrets(groups)...)
@@ -114,6 +122,8 @@ func (s *supervisor) refreshSecrets() {
 	}
 	if len(warnings) > 0 {
 		s.secrets.retry.Reset(secretsRetry)
+	} else {
+		s.secrets.retry.Reset(secretsPoll)
 	}
 }
 

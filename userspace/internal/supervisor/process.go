@@ -49,6 +49,7 @@ func startEngineProcess(settings config.Engine, logger *slog.Logger) (*enginePro
 	defer theirs.Close()
 	command, err := engineCommand(settings.User, theirs)
 	if err == nil {
+		command.Env = append(command.Env, proxyVariables()...)
 		err = startConfined(command)
 	}
 	if err != nil {
@@ -71,6 +72,16 @@ func startEngineProcess(settings config.Engine, logger *slog.Logger) (*enginePro
 		}
 	}()
 	return p, nil
+}
+
+// proxyVariables say how to reach an ACME issuer. Nothing else in the engine reads them.
+func proxyVariables() (variables []string) {
+	for _, name := range []string{"HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy"} {
+		if value := os.Getenv(name); value != "" {
+			variables = append(variables, name+"="+value)
+		}
+	}
+	return variables
 }
 
 // adoptEngineProcess takes charge of a child from before an upgrade. It has no link: it can only be

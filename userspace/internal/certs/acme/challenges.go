@@ -1,7 +1,6 @@
 package acme
 
 import (
-	"context"
 	"crypto/tls"
 	"net/http"
 	"slices"
@@ -15,14 +14,13 @@ import (
 )
 
 // challenges holds the proofs that issuers are about to ask for: one for each order in progress.
-// It is the solver of both kinds of challenge, and leaves the answering to the listeners.
+// The listeners do the answering.
 type challenges struct {
 	byPath sync.Map // HTTP-01: the key authorization, as []byte
 	byName sync.Map // TLS-ALPN-01: the *tls.Config that presents the proof
 }
 
-// Present implements acmez.Solver.
-func (c *challenges) Present(_ context.Context, challenge acme.Challenge) error {
+func (c *challenges) present(challenge acme.Challenge) error {
 	if challenge.Type == acme.ChallengeTypeHTTP01 {
 		c.byPath.Store(challenge.HTTP01ResourcePath(), []byte(challenge.KeyAuthorization))
 		return nil
@@ -41,14 +39,12 @@ func (c *challenges) Present(_ context.Context, challenge acme.Challenge) error 
 	return nil
 }
 
-// CleanUp implements acmez.Solver.
-func (c *challenges) CleanUp(_ context.Context, challenge acme.Challenge) error {
+func (c *challenges) withdraw(challenge acme.Challenge) {
 	if challenge.Type == acme.ChallengeTypeHTTP01 {
 		c.byPath.Delete(challenge.HTTP01ResourcePath())
 	} else {
 		c.byName.Delete(challenge.Identifier.Value)
 	}
-	return nil
 }
 
 // AnswerRequest answers a request for a pending HTTP-01 challenge, and returns false for any other.

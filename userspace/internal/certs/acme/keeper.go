@@ -1,124 +1,164 @@
 package acme
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
-	"encoding/json"
-	"errors"
-	"fmt"
+	"crypto/x509"
 	"sync/atomic"
 	"time"
-
-	"github.com/caddyserver/certmagic"
 )
 
-const (
-	orderTimeout = 5 * time.Minute
-	// The wait after a failure grows fourfold from firstRetry to longestWait. That also bounds the
-	// sleep until a renewal, since timers stand still while a machine is suspended.
-	firstRetry  = 15 * time.Second
-	longestWait = time.Hour
-)
+// longestSleep bounds how late a keeper notices a clock that has jumped, a machine that was suspended,
+// or a hold that was lifted.
+const longestSleep = time.Minute
 
-var errDamaged = errors.New("the stored certificate is damaged")
-
-// A keeper has one goroutine, which keeps one subject's certificate fresh.
+// A keeper has one goroutine, which keeps one host's certificate from one issuer fresh.
 type keeper struct {
-	host   string
-	client client
-	stop   context.CancelFunc
+	manager  *Manager
+	host     string
+	folder   hostFolder
+	ledger   *ledger
+	account  atomic.Pointer[account] // a reload may change the address or the roots
+	requests chan request
+	stop     context.CancelFunc
+	done     chan struct{}
 
-	certificate atomic.Pointer[tls.Certificate]
-	failure     atomic.Pointer[error] // of the last attempt
+	served  atomic.Pointer[tls.Certificate] // own or, until there is one, another issuer's
+	outlook atomic.Pointer[outlook]
+
+	// Only the goroutine uses the rest.
+	own       *tls.Certificate
+	schedule  schedule
+	saved     []byte
+	unreached unreached
+}
+
+// unreached is the wait after attempts that never got to the issuer. A restart may forget it.
+type unreached struct {
+	failures int
+	retryAt  time.Time
+	cause    string
+}
+
+// An outlook is a keeper's next attempt, and why it has to wait: for its own failure, or for a hold.
+type outlook struct {
+	next          time.Time
+	failure, held string
 }
 
 func (k *keeper) run(ctx context.Context) {
-	for retry := firstRetry; ; {
-		wait, err := k.refresh(ctx)
-		switch {
-		case ctx.Err() != nil:
+	for err := k.load(); err != nil; err = k.load() {
+		const pause = 5 * time.Second
+		k.outlook.Store(&outlook{next: wallClock().Add(pause), failure: brief(err)})
+		if !sleep(ctx, pause) {
 			return
-		case err == nil:
-			k.failure.Store(nil)
-			retry = firstRetry
+		}
+	}
+	for ctx.Err() == nil {
+		wake := k.publish().next
+		hintAt, hinted := k.nextHint()
+		switch now := wallClock(); {
+		case !wake.After(now):
+			_ = k.try(ctx, attempt{}) // the schedule has its outcome
+		case hinted && !hintAt.After(now):
+			k.askForHint(ctx)
 		default:
-			k.failure.Store(&err)
-			wait, retry = retry, min(4*retry, longestWait)
-			k.client.manager.logger.Warn("cannot get a certificate", "host", k.host, "retry", wait, "error", err)
-		}
-		select {
-		case <-time.After(min(wait, longestWait)):
-		case <-ctx.Done():
-			return
+			if hinted {
+				wake = earlier(wake, hintAt)
+			}
+			select {
+			case <-time.After(min(wake.Sub(now), longestSleep)):
+			case asked := <-k.requests:
+				k.answer(ctx, asked)
+			case <-ctx.Done():
+			}
 		}
 	}
 }
 
-// refresh orders a certificate unless the stored one is fresh, and says for how long it stays so.
-func (k *keeper) refresh(ctx context.Context) (time.Duration, error) {
-	stored, err := k.load(ctx)
-	if err == nil && freshFor(stored) > 0 {
-		k.certificate.Store(stored)
-		return freshFor(stored), nil
+// load reads what the last keeper left, which may have been in another process.
+func (k *keeper) load() (err error) {
+	store := k.manager.store
+	if k.own, err = loadPair(store, k.folder); err != nil {
+		return err
 	}
-	if errors.Is(err, errDamaged) {
-		// certmagic renews only what it can read.
-		if err := k.client.manager.storage.Delete(ctx, certmagic.StorageKeys.SiteCert(k.client.IssuerKey(), k.host)); err != nil {
-			return 0, err
+	if k.own != nil {
+		k.served.Store(k.own)
+		_, _ = store.read(k.folder.file(".json")) // so that it is written again with the pair
+	}
+	if k.schedule, err = loadRecord[schedule](store, k.folder.scheduleFile()); err != nil {
+		return err
+	}
+	k.saved = encodeRecord(k.schedule)
+	k.schedule.bound(wallClock())
+	k.save()
+	if _, err := store.read(accountKeyFile(k.account.Load().Issuer)); err != nil { // likewise
+		return err
+	}
+	return k.ledger.load()
+}
+
+// loadPair returns nil for a pair that is missing or damaged.
+func loadPair(store *store, folder hostFolder) (*tls.Certificate, error) {
+	chain, chainErr := store.read(folder.file(".crt"))
+	key, keyErr := store.read(folder.file(".key"))
+	if pair, err := tls.X509KeyPair(chain, key); err == nil {
+		return &pair, nil
+	}
+	return nil, cmp.Or(chainErr, keyErr)
+}
+
+func (k *keeper) save() {
+	if encoded := encodeRecord(k.schedule); !bytes.Equal(encoded, k.saved) {
+		k.manager.store.write(files{k.folder.scheduleFile(): encoded})
+		k.saved = encoded
+	}
+}
+
+func (k *keeper) leaf() *x509.Certificate {
+	if k.own == nil {
+		return nil
+	}
+	return k.own.Leaf
+}
+
+// publish works out the next attempt, and shows it to status.
+func (k *keeper) publish() outlook {
+	now, due := wallClock(), k.schedule.renewAt(k.leaf())
+	shared := longer(k.ledger.holdOnOrder(k.host, k.own != nil), *k.account.Load().held.Load())
+	o := outlook{next: later(later(later(now, due), shared.Until), later(k.schedule.allowedAt(), k.unreached.retryAt))}
+	if !due.After(now) {
+		o.failure = cmp.Or(k.unreached.cause, k.schedule.Error)
+		if shared.Until.After(now) {
+			o.held = shared.Reason
+		} else if k.schedule.allowedAt().After(now) {
+			o.held = "five of its validations were cut short within an hour"
 		}
 	}
-	if err := k.order(ctx); err != nil {
-		return 0, err
-	}
-	if stored, err = k.load(ctx); err != nil {
-		return 0, err
-	}
-	if freshFor(stored) <= 0 {
-		err = errors.New("the new certificate is already due for renewal; check the clock")
-	}
-	k.certificate.Store(stored)
-	k.client.manager.logger.Info("got a certificate", "host", k.host, "expires", stored.Leaf.NotAfter)
-	return freshFor(stored), err
+	k.outlook.Store(&o)
+	return o
 }
 
-// freshFor is the time until a certificate has a third of its life left.
-func freshFor(certificate *tls.Certificate) time.Duration {
-	leaf := certificate.Leaf
-	return time.Until(leaf.NotAfter) - leaf.NotAfter.Sub(leaf.NotBefore)/3
-}
-
-// order has certmagic put a new key and certificate in the storage, under a lock that other engines honour.
-func (k *keeper) order(ctx context.Context) error {
-	m := k.client.manager
+// enter takes one of a channel's places, unless ctx ends first.
+func enter(ctx context.Context, places chan<- struct{}) bool {
 	select {
-	case m.orders <- struct{}{}:
-		defer func() { <-m.orders }()
+	case places <- struct{}{}:
+		return true
 	case <-ctx.Done():
-		return ctx.Err()
+		return false
 	}
-	ctx, cancel := context.WithTimeout(ctx, orderTimeout)
-	defer cancel()
-	return certmagic.New(m.cache, certmagic.Config{
-		Issuers: []certmagic.Issuer{k.client},
-		Storage: m.storage,
-		Logger:  m.zap,
-		// Wider than freshFor's, so that certmagic declines only what another engine has just renewed.
-		RenewalWindowRatio: 0.5,
-		DisableARI:         true,
-	}).RenewCertSync(ctx, k.host, false) // it also obtains a first certificate
 }
 
-func (k *keeper) load(ctx context.Context) (*tls.Certificate, error) {
-	storage, names, issuer := k.client.manager.storage, certmagic.StorageKeys, k.client.IssuerKey()
-	chain, chainErr := storage.Load(ctx, names.SiteCert(issuer, k.host))
-	key, keyErr := storage.Load(ctx, names.SitePrivateKey(issuer, k.host))
-	notes, notesErr := storage.Load(ctx, names.SiteMeta(issuer, k.host))
-	if err := errors.Join(chainErr, keyErr, notesErr); err != nil {
-		return nil, err
+func leave(places <-chan struct{}) { <-places }
+
+// sleep reports whether the time has passed before ctx ended.
+func sleep(ctx context.Context, duration time.Duration) bool {
+	select {
+	case <-time.After(duration):
+		return true
+	case <-ctx.Done():
+		return false
 	}
-	pair, err := tls.X509KeyPair(chain, key)
-	if err = errors.Join(err, json.Unmarshal(notes, new(certmagic.CertificateResource))); err != nil {
-		return nil, fmt.Errorf("%w: %w", errDamaged, err)
-	}
-	return &pair, nil
 }
