@@ -5,6 +5,7 @@
 #include <linux/if_ether.h>
 
 #include "cookies_format.h"
+#include "framing.h"
 #include "packet.h"
 
 #define OUR_HOP_LIMIT 64
@@ -81,6 +82,18 @@ INLINE void swap_ethernet_addresses(struct xdp_md *context)
 	ends[1] = ours;
 }
 
+// Once addresses have changed, the kernel reads the packet's type again, from where
+// Ethernet has it. With no such header that is the headroom, and tunnels go by it.
+INLINE void leave_type_in_headroom(struct xdp_md *context, bool ipv6)
+{
+	__be16 ether_type = ipv6 ? bpf_htons(ETH_P_IPV6) : bpf_htons(ETH_P_IP);
+
+	if (bpf_xdp_adjust_head(context, -(int)sizeof(ether_type)))
+		return;
+	bpf_xdp_store_bytes(context, 0, &ether_type, sizeof(ether_type));
+	bpf_xdp_adjust_head(context, sizeof(ether_type));
+}
+
 // address_answer sends the length bytes at offset back to the packet's source.
 INLINE void address_answer(struct xdp_md *context, const struct packet *packet, __u32 offset, __u8 protocol, __u32 length)
 {
@@ -94,5 +107,8 @@ INLINE void address_answer(struct xdp_md *context, const struct packet *packet, 
 		ip.v4.check = checksum(sum_words(&ip, sizeof(ip.v4)));
 		bpf_xdp_store_bytes(context, offset - sizeof(ip.v4), &ip, sizeof(ip.v4));
 	}
-	swap_ethernet_addresses(context);
+	if (packet->framing == FRAMING_ETHERNET)
+		swap_ethernet_addresses(context);
+	else
+		leave_type_in_headroom(context, packet->ipv6);
 }

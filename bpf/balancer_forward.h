@@ -15,15 +15,14 @@ struct {
 } server_traffic SEC(".maps");
 
 // ip_start finds the IP header again, so that other packets need not pay for remembering it.
-INLINE __u32 ip_start(struct xdp_md *context)
+VERIFIED_ALONE int ip_start(struct xdp_md *context, enum framing framing)
 {
-	__be16 *ether_type = (void *)(long)context->data + 2 * ETH_ALEN;
-	__u32 start = ETH_HLEN;
+	struct packet link = {.end = MAX_IP_LENGTH};
+	__be16 ether_type;
 
-	for (int tags = 0; tags < MAX_VLAN_TAGS; tags++, ether_type += 2, start += sizeof(struct vlan_tag))
-		if ((void *)(ether_type + 1) > (void *)(long)context->data_end || !is_vlan(*ether_type))
-			break;
-	return start;
+	if (policy.has_balancers)
+		parse_link(context, &link, framing, &ether_type);
+	return link.offset;
 }
 
 // A switch floods another node's frames for a server that has gone quiet. Two
@@ -128,12 +127,12 @@ VERIFIED_ALONE int send_on(struct xdp_md *context, struct packet *packet, __u32 
 
 	if (!server->interface || !mtu)
 		return DROP_NO_SERVER;
-	if (is_overheard(context, server))
+	if (packet->framing == FRAMING_ETHERNET && is_overheard(context, server))
 		return CARRY_ON;
 	if (!server->wrapper && packet->hop_limit <= 1)
 		return DROP_HOP_LIMIT;
 
-	__u32 start = ip_start(context), length = packet->end - start, room = mtu - server->wrapper;
+	__u32 start = ip_start(context, packet->framing), length = packet->end - start, room = mtu - server->wrapper;
 
 	if (length > room)
 		return answer_too_big(context, packet, start, room);

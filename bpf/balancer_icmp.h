@@ -65,6 +65,8 @@ VERIFIED_ALONE int answer_too_big(struct xdp_md *context, const struct packet *p
 
 	if (!policy.has_balancers || !packet || is_icmp_error(packet) || !has_unicast_source(packet))
 		return DROP_TOO_BIG;
+	if (packet->framing == FRAMING_OUTER_GRE) // its outer headers would have to be turned round too
+		return DROP_TOO_BIG;
 	if (packet->ipv6) {
 		answer.type = ICMP6_TOO_BIG;
 		answer.code = 0;

@@ -4,6 +4,7 @@
 // no clock, and ends the sampling when the reader stalls or dies.
 #pragma once
 
+#include "framing.h"
 #include "reasons.h"
 
 #define SAMPLE_BYTES 512
@@ -19,6 +20,7 @@ struct sample {
 	__u32 length; // of the whole frame
 	enum reason reason;
 	bool observed;
+	bool unframed; // it starts with an IP header
 	__u8 data[SAMPLE_BYTES];
 };
 
@@ -53,6 +55,7 @@ VERIFIED_ALONE int submit_sample(struct xdp_md *context, enum reason reason, boo
 	sample->length = length;
 	sample->reason = reason;
 	sample->observed = observed;
+	sample->unframed = framing_of(context) != FRAMING_ETHERNET;
 	bpf_xdp_load_bytes(context, 0, sample->data, last + 1);
 	bpf_ringbuf_submit(sample, 0);
 	return 0;

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // The XDP program: every packet gets one reason, and the reason decides its verdict.
+// Beside it, the egress program, which changes no packet.
+
+#include <linux/pkt_cls.h>
 
 #include "actions.h"
 #include "balancer_forward.h"
@@ -7,6 +10,7 @@
 #include "capture.h"
 #include "cookies.h"
 #include "counters.h"
+#include "egress.h"
 #include "essential.h"
 #include "limits.h"
 #include "lists.h"
@@ -79,7 +83,7 @@ INLINE enum reason filter(struct xdp_md *context, struct packet *packet)
 		?: apply_lists(context, packet, lists & policy.block_feeds)
 		?: (is_icmp_answer(packet) ? PASS_ICMP : CARRY_ON)
 		?: apply_rules_and_limits(context, packet, exempting)
-		?: (packet->opens_connection && answer_syn(context, packet) ? ANSWER_COOKIE : CARRY_ON)
+		?: (packet->opens_connection && packet->framing == FRAMING_ETHERNET && answer_syn(context, packet) ? ANSWER_COOKIE : CARRY_ON)
 		?: (exempting ? PASS_TRUSTED : PASS_DEFAULT);
 }
 
@@ -101,12 +105,22 @@ int cutwater(struct xdp_md *context)
 	enum reason reason = judge(context, &packet);
 
 	count(context, reason, packet.hit, length);
-	if (is_pass(reason))
+	if (is_pass(reason)) {
+		if (packet.protocol == IPPROTO_UDP || packet.fragment)
+			note_arrival(context, &packet, reason);
 		return XDP_PASS;
+	}
 	if (!is_drop(reason))
 		return packet.redirected ? XDP_REDIRECT : XDP_TX;
 	capture(context, reason, false);
 	return XDP_DROP;
+}
+
+SEC("tc")
+int cutwater_egress(struct __sk_buff *sent)
+{
+	note_departure(sent);
+	return TC_ACT_UNSPEC; // on to any other program
 }
 
 // The loader shares these constants; only a use puts them into the object's types.

@@ -14,12 +14,14 @@ struct packet {
 	struct address destination;
 	__u32 offset; // of the next header to parse
 	__u32 end;    // of the frame, then of the IP packet without the frame's padding
+	__u32 fragment_id; // in a fragment, what all of its datagram's share
 	__be16 source_port; // both are 0 in a later fragment, and unless TCP or UDP
 	__be16 destination_port;
 	__u16 hit; // of the list, rule or limit that has decided, if any
 	__u8 protocol;
 	__u8 hop_limit;
 	__u8 icmp_type;
+	__u8 framing; // an enum framing
 	bool ipv6;
 	bool fragment;
 	bool later_fragment;

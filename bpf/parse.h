@@ -9,6 +9,7 @@
 #include <linux/tcp.h>
 #include <linux/udp.h>
 
+#include "framing.h"
 #include "packet.h"
 #include "reasons.h"
 
@@ -22,6 +23,14 @@
 #define IPV4_FRAGMENT_OFFSET 0x1fff
 #define IPV6_MORE_FRAGMENTS 0x0001
 #define IPV6_FRAGMENT_OFFSET 0xfff8
+
+#define VLAN_ID 0x0fff
+#define GRE_OPTIONS 0xb000 // checksum, key and sequence number, of four bytes each
+
+struct gre_header {
+	__be16 flags;
+	__be16 ether_type;
+};
 
 struct vlan_tag {
 	__be16 control;
@@ -80,10 +89,12 @@ INLINE enum reason end_after(struct packet *packet, __u32 length)
 }
 
 // note_fragment takes the place in its datagram of what follows the offset.
-INLINE enum reason note_fragment(struct packet *packet, __u32 position, bool more)
+INLINE enum reason note_fragment(struct packet *packet, __u32 position, bool more, __u32 id)
 {
 	packet->later_fragment = position != 0;
 	packet->fragment = position != 0 || more;
+	if (packet->fragment)
+		packet->fragment_id = id;
 	return position + packet->end - packet->offset > MAX_IP_LENGTH ? DROP_MALFORMED : CARRY_ON;
 }
 
@@ -106,7 +117,8 @@ INLINE enum reason parse_ipv4(struct xdp_md *context, struct packet *packet)
 	packet->hop_limit = ip->ttl;
 	return end_after(packet, length)
 		?: skip(packet, header_length)
-		?: note_fragment(packet, (fragment & IPV4_FRAGMENT_OFFSET) * 8, fragment & IPV4_MORE_FRAGMENTS);
+		?: note_fragment(packet, (fragment & IPV4_FRAGMENT_OFFSET) * 8, fragment & IPV4_MORE_FRAGMENTS,
+				 ip->protocol << 16 | ip->id);
 }
 
 INLINE enum reason parse_ipv6(struct xdp_md *context, struct packet *packet)
@@ -131,16 +143,65 @@ INLINE bool is_vlan(__be16 ether_type)
 	return ether_type == bpf_htons(ETH_P_8021Q) || ether_type == bpf_htons(ETH_P_8021AD);
 }
 
-INLINE enum reason parse_network(struct xdp_md *context, struct packet *packet)
+// Each of the next three passes over one framing, and says what follows it.
+
+INLINE enum reason parse_ethernet(struct xdp_md *context, struct packet *packet, __be16 *ether_type)
 {
 	struct ethhdr *ethernet = peek(context, packet, sizeof(*ethernet));
 
 	if (!ethernet)
 		return unreadable(packet, sizeof(*ethernet));
-
-	__be16 ether_type = ethernet->h_proto;
-
+	*ether_type = ethernet->h_proto;
 	packet->offset += sizeof(*ethernet);
+	return CARRY_ON;
+}
+
+// The kernel takes a packet for IP only if it has that version, or a priority tag, which GRE can carry.
+INLINE enum reason parse_unframed(struct xdp_md *context, struct packet *packet, __be16 *ether_type)
+{
+	struct vlan_tag *start = peek(context, packet, sizeof(*start));
+
+	if (!start)
+		return unreadable(packet, sizeof(*start));
+
+	__u32 first = bpf_ntohs(start->control), version = first >> 12;
+	bool tagged = start->ether_type == bpf_htons(ETH_P_IP) || start->ether_type == bpf_htons(ETH_P_IPV6) || is_vlan(start->ether_type);
+
+	if (version == 4 || version == 6) {
+		*ether_type = version == 4 ? bpf_htons(ETH_P_IP) : bpf_htons(ETH_P_IPV6);
+		return CARRY_ON;
+	}
+	return tagged && !(first & VLAN_ID) ? DROP_MALFORMED : PASS_NOT_IP;
+}
+
+// The kernel has checked both headers.
+INLINE enum reason parse_outer_gre(struct xdp_md *context, struct packet *packet, __be16 *ether_type)
+{
+	struct iphdr *outer = peek(context, packet, sizeof(*outer));
+
+	if (!outer)
+		return unreadable(packet, sizeof(*outer));
+	packet->offset += outer->ihl * 4;
+
+	struct gre_header *gre = peek(context, packet, sizeof(*gre));
+
+	if (!gre)
+		return unreadable(packet, sizeof(*gre));
+	*ether_type = gre->ether_type;
+	packet->offset += sizeof(*gre) + 4 * __builtin_popcount(bpf_ntohs(gre->flags) & GRE_OPTIONS);
+	return CARRY_ON;
+}
+
+// parse_link stops at the IP header, whose type it gives.
+INLINE enum reason parse_link(struct xdp_md *context, struct packet *packet, enum framing framing, __be16 *type)
+{
+	__be16 ether_type = 0;
+	enum reason reason = framing == FRAMING_ETHERNET ? parse_ethernet(context, packet, &ether_type)
+			     : framing == FRAMING_NONE   ? parse_unframed(context, packet, &ether_type)
+							 : parse_outer_gre(context, packet, &ether_type);
+
+	if (reason != CARRY_ON)
+		return reason;
 	for (int tags = 0; tags < MAX_VLAN_TAGS && is_vlan(ether_type); tags++) {
 		struct vlan_tag *tag = peek(context, packet, sizeof(*tag));
 
@@ -149,6 +210,19 @@ INLINE enum reason parse_network(struct xdp_md *context, struct packet *packet)
 		ether_type = tag->ether_type;
 		packet->offset += sizeof(*tag);
 	}
+	*type = ether_type;
+	return CARRY_ON;
+}
+
+INLINE enum reason parse_network(struct xdp_md *context, struct packet *packet)
+{
+	enum framing framing = framing_of(context);
+	__be16 ether_type = 0;
+	enum reason reason = parse_link(context, packet, framing, &ether_type);
+
+	packet->framing = framing;
+	if (reason != CARRY_ON)
+		return reason;
 	if (ether_type == bpf_htons(ETH_P_IP))
 		return parse_ipv4(context, packet);
 	if (ether_type == bpf_htons(ETH_P_IPV6))
@@ -195,7 +269,7 @@ VERIFIED_ALONE int parse_extension(struct xdp_md *context, struct packet *packet
 	__u32 fragment = bpf_ntohs(header->fragment);
 
 	packet->offset += sizeof(*header);
-	return note_fragment(packet, fragment & IPV6_FRAGMENT_OFFSET, fragment & IPV6_MORE_FRAGMENTS);
+	return note_fragment(packet, fragment & IPV6_FRAGMENT_OFFSET, fragment & IPV6_MORE_FRAGMENTS, header->rest);
 }
 
 INLINE enum reason parse_tcp(struct xdp_md *context, struct packet *packet)

@@ -1,64 +1,14 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // Replies: packets of a TCP or UDP flow that this host, or a container on it, opened.
-// A look-up is dear, so only a packet about to be dropped is tested.
+// egress.h notes those flows.
 #pragma once
 
 #include "balancers.h"
-#include "conntrack.h"
+#include "fragments.h"
 #include "policy.h"
+#include "reasons.h"
 #include "services.h"
-
-enum socket_kind {
-	SOCKET_NONE,
-	SOCKET_CONNECTED,
-	SOCKET_SERVER, // listening, or UDP with no peer
-};
-
-// The two helpers return different types, so each needs code of its own.
-INLINE enum socket_kind find_tcp(struct xdp_md *context, struct bpf_sock_tuple *tuple, __u32 size)
-{
-	struct bpf_sock *socket = bpf_skc_lookup_tcp(context, tuple, size, BPF_F_CURRENT_NETNS, 0);
-
-	if (!socket)
-		return SOCKET_NONE;
-
-	bool listening = socket->state == BPF_TCP_LISTEN;
-
-	bpf_sk_release(socket);
-	return listening ? SOCKET_SERVER : SOCKET_CONNECTED;
-}
-
-INLINE enum socket_kind find_udp(struct xdp_md *context, struct bpf_sock_tuple *tuple, __u32 size)
-{
-	struct bpf_sock *socket = bpf_sk_lookup_udp(context, tuple, size, BPF_F_CURRENT_NETNS, 0);
-
-	if (!socket)
-		return SOCKET_NONE;
-
-	bool has_peer = socket->dst_port != 0;
-
-	bpf_sk_release(socket);
-	return has_peer ? SOCKET_CONNECTED : SOCKET_SERVER;
-}
-
-// find_socket says what would receive the packet if it came from source_port.
-INLINE enum socket_kind find_socket(struct xdp_md *context, const struct packet *packet, __be16 source_port)
-{
-	struct bpf_sock_tuple tuple = {};
-	__u32 size = describe_flow(&tuple, packet, source_port);
-
-	return packet->protocol == IPPROTO_TCP ? find_tcp(context, &tuple, size) : find_udp(context, &tuple, size);
-}
-
-// local_opener says who opened the connected socket that would receive the packet.
-INLINE enum opener local_opener(struct xdp_md *context, const struct packet *packet)
-{
-	if (find_socket(context, packet, packet->source_port) != SOCKET_CONNECTED)
-		return OPENER_UNKNOWN;
-	// An accepted socket looks like a client's, but shares its port with a server.
-	// No connection comes from port 0, so that look-up can only find the server.
-	return find_socket(context, packet, 0) == SOCKET_NONE ? OPENER_HOST : OPENER_PEER;
-}
+#include "sockets.h"
 
 INLINE bool is_for_client_port(const struct packet *packet)
 {
@@ -67,25 +17,61 @@ INLINE bool is_for_client_port(const struct packet *packet)
 	return port >= policy.first_client_port && port <= policy.last_client_port;
 }
 
+// is_for_client_socket needs no note, so it holds for a connection that is older
+// than the notes, was crowded out of them, or leaves by an unfiltered interface.
+INLINE bool is_for_client_socket(struct xdp_md *context, const struct note_index *index, const struct packet *packet)
+{
+	if (!is_for_client_port(packet) || port_has(index, packet, PORT_SERVED))
+		return false;
+	// An accepted socket looks like a client's, but shares its port with a server.
+	// No connection comes from port 0, so that look-up can only find the server.
+	return find_socket(context, packet, packet->source_port) == SOCKET_CONNECTED && find_socket(context, packet, 0) == SOCKET_NONE;
+}
+
+VERIFIED_ALONE int look_up_reply(struct xdp_md *context, const struct packet *packet)
+{
+	struct note_index *index = the_index();
+
+	if (!packet || !index)
+		return false;
+	if (packet->later_fragment)
+		return continues_reply(index, packet);
+	if (!packet->destination_port || packet->opens_connection)
+		return false;
+	if (!was_opened_here(index, packet) && !is_for_client_socket(context, index, packet))
+		return false;
+	return !is_for_bound_service(packet) && !is_for_balancer(packet);
+}
+
+// is_reply costs a flood on a server's port one bit, and no call.
 INLINE bool is_reply(struct xdp_md *context, const struct packet *packet)
 {
-	// A datagram's later fragments have no ports, so passing its first would gain nothing.
-	if (!packet->destination_port || packet->fragment || packet->opens_connection || is_for_bound_service(packet))
-		return false;
-	// Nothing is bound to a steered port, so the host may still give it to a client.
-	if (!is_for_client_port(packet) && is_for_steered_service(packet))
-		return false;
-	if (is_for_balancer(packet))
-		return false;
+	const struct note_index *index = the_index();
 
-	switch (tracked_opener(context, packet)) {
-	case OPENER_HOST:
-		return true;
-	case OPENER_PEER:
+	if (!index || !(packet->later_fragment || is_for_client_port(packet) || port_has(index, packet, PORT_OPENED)))
 		return false;
-	case OPENER_PROBABLY_HOST:
-		return local_opener(context, packet) != OPENER_PEER;
-	default:
-		return is_for_client_port(packet) && local_opener(context, packet) == OPENER_HOST;
+	return look_up_reply(context, packet);
+}
+
+// note_arrival takes a datagram or fragment that passes. A datagram does not say whether it
+// asks or answers, so egress must learn from here that the peer spoke first.
+VERIFIED_ALONE int note_arrival(struct xdp_md *context, const struct packet *packet, enum reason reason)
+{
+	struct note_index *index = the_index();
+
+	if (!packet || !index || !packet->destination_port)
+		return 0;
+	if (reason == PASS_REPLY || was_opened_here(index, packet)) {
+		if (packet->fragment) // even if nothing would have dropped this one, a limit may drop the next
+			vouch_for_fragments(index, packet);
+		return 0;
 	}
+	if (packet->protocol != IPPROTO_UDP)
+		return 0;
+
+	__u64 caller = hash_caller(index, packet);
+	bool unclaimed = is_for_client_port(packet) && !port_has(index, packet, PORT_SERVED) && recall(BOOK_HEARD, caller) != NOTE_BRIEF &&
+			 find_socket(context, packet, packet->source_port) == SOCKET_NONE;
+
+	return note(BOOK_HEARD, caller, unclaimed ? NOTE_UNCLAIMED : NOTE_BRIEF);
 }

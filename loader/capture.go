@@ -39,7 +39,7 @@ type Sample struct {
 	Reason    string
 	Observed  bool
 	Length    int    // of the whole frame
-	Data      []byte // the frame's start
+	Data      []byte // the frame's start, with a blank Ethernet header if the interface has none
 }
 
 // Capture reads samples, for one goroutine. It outlives Apply, and owns its
@@ -206,13 +206,18 @@ func (c *Capture) describe(raw *xdpSample) Sample {
 			c.names[raw.Interface] = nic.Name
 		}
 	}
+	data, length := raw.Data[:], int(raw.Length)
+	if raw.Unframed { // tcpdump reads no file whose interfaces differ in their framing
+		header := blankEthernetHeader(data)
+		data, length = append(header, data...), length+len(header)
+	}
 	return Sample{
 		Time:      c.started.now.Add(time.Duration(raw.Time - c.started.sinceBoot)),
 		Interface: c.names[raw.Interface],
 		Reason:    dropNames[raw.Reason],
 		Observed:  raw.Observed,
-		Length:    int(raw.Length),
-		Data:      raw.Data[:min(int(raw.Length), SampleBytes)],
+		Length:    length,
+		Data:      data[:min(length, SampleBytes)],
 	}
 }
 

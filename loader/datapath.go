@@ -147,7 +147,7 @@ func (d *Datapath) Close() (err error) {
 		if d.pins == nil {
 			err = errors.Join(err, nic.unhook())
 		} else {
-			err = errors.Join(err, nic.link.Close(), nic.closeTCX())
+			err = errors.Join(err, nic.close())
 		}
 	}
 	clear(d.nics)

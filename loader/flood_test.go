@@ -22,7 +22,7 @@ func (r rig) flood(t tester, first, count int) (dropped int) {
 	frame := synFrom(innocent4, 443)
 	for n := first; n < first+count; n++ {
 		binary.BigEndian.PutUint32(frame[sourceOffset:], 240<<24+uint32(n))
-		passed, err := run(r.current.program, frame)
+		passed, err := run(r.current.program.Program, frame)
 		must(t, err)
 		if !passed {
 			dropped++

@@ -17,7 +17,7 @@ var (
 		xdpMapSpans, xdpMapRuleInterfaces, xdpMapSketch, xdpMapMarks, xdpMapLastMark, xdpMapRefusals,
 		xdpMapReasons, xdpMapObserved, xdpMapHits, xdpMapLowInterfaces, xdpMapInterfaces, manifestMap,
 		xdpMapSampling, xdpMapSamples,
-	}, cookieMaps, []string{
+	}, framingMaps, noteMaps, cookieMaps, []string{
 		xdpMapBalancers, xdpMapServers, xdpMapMaglev, xdpMapFlows, xdpMapServerTraffic,
 	})
 
@@ -28,12 +28,11 @@ var (
 // generation is the program for one policy, with its own descriptor for each
 // map, those that it shares with the generation before included.
 type generation struct {
-	program    *ebpf.Program
+	program    programs
 	maps       map[string]*ebpf.Map
 	bans       *banTable
 	manifest   manifest
 	interfaces interfaceMatches // nil if adopted
-	untracked  error            // why the program does not ask connection tracking
 }
 
 // inheritance is what a new generation takes over.
@@ -80,6 +79,8 @@ func inherit(policy Policy, previous *generation, staged []Ban) (inherited inher
 		}
 	}
 	share(counterMaps...)
+	share(framingMaps...)
+	share(noteMaps...)
 	share(cookieMaps...)
 	share(xdpMapLastMark)
 	share(xdpMapSampling, xdpMapSamples) // so that a capture carries on
@@ -122,6 +123,9 @@ func (g *generation) load(policy Policy, matcher *matcher, inherited inheritance
 	if err := g.manifest.shapeBalancerMaps(spec); err != nil {
 		return err
 	}
+	if inherited.shared[xdpMapNoteIndex] == nil {
+		seedNotes(spec)
+	}
 	services := spec.Maps[xdpMapServices]
 	services.Contents = policy.serviceEntries()
 	services.MaxEntries = uint32(max(1, len(services.Contents)))
@@ -135,16 +139,16 @@ func (g *generation) load(policy Policy, matcher *matcher, inherited inheritance
 	// Older kernels refuse even to overwrite an entry of a full trie.
 	spec.Maps[xdpMapBanRanges].MaxEntries = maxBans + 1
 
-	if !policy.probing {
-		requestTrackingModule()
-	}
-	collection, untracked, err := loadCollection(spec, ebpf.CollectionOptions{MapReplacements: inherited.shared, Cache: kernelTypes()})
+	collection, err := ebpf.NewCollectionWithOptions(spec, ebpf.CollectionOptions{MapReplacements: inherited.shared, Cache: kernelTypes()})
 	if err != nil {
 		return explainLoadFailure(err)
 	}
 	defer collection.Close()
-	g.untracked = untracked
-	g.program, g.maps = collection.DetachProgram(xdpProgCutwater), map[string]*ebpf.Map{}
+	g.maps = map[string]*ebpf.Map{}
+	g.program = programs{
+		Program: collection.DetachProgram(xdpProgCutwater), egress: collection.DetachProgram(xdpProgCutwaterEgress),
+		framings: framings{g.maps},
+	}
 	for _, name := range allMaps {
 		g.maps[name] = collection.DetachMap(name)
 	}
@@ -175,6 +179,7 @@ func (g *generation) close() {
 		g.bans.close()
 	}
 	g.program.Close()
+	g.program.egress.Close()
 	for _, m := range g.maps {
 		m.Close()
 	}

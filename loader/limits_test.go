@@ -32,7 +32,7 @@ func TestALimitAdmitsItsRateFromManyCPUs(t *testing.T) {
 		for range 4 {
 			senders.Go(func() {
 				for refused, start := 0, time.Now(); refused < 50_000 && time.Since(start) < patience; {
-					if passed, err := run(r.current.program, frame); err != nil {
+					if passed, err := run(r.current.program.Program, frame); err != nil {
 						t.Error(err)
 						return
 					} else if passed {

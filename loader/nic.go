@@ -6,22 +6,53 @@ import (
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/link"
+	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
 )
+
+// programs are what a generation runs on an interface.
+type programs struct {
+	*ebpf.Program // for XDP
+	egress        *ebpf.Program
+	framings      framings
+}
 
 // nic is our XDP link on one interface. The link outlives the interface.
 type nic struct {
 	name     string
 	link     link.Link
 	tcx      link.Link // accepts SYN cookies; may be nil
+	egress   link.Link // notes the flows that the host opens; nil without tcx
+	unnoted  error     // why the egress program does not run
+	pins     *pinDir   // nil until it is pinned
 	wanted   Mode
 	mode     Mode
 	fallback string
 }
 
-// hookNIC attaches with a BPF link, which can neither displace nor be displaced.
-func hookNIC(program *ebpf.Program, name string, index int, wanted Mode) (_ *nic, err error) {
+func hookNIC(programs programs, name string, index int, wanted Mode) (*nic, error) {
+	device, err := netlink.LinkByIndex(index)
+	if err != nil {
+		return nil, err
+	}
+	framing, err := framingOf(device)
+	if err != nil {
+		return nil, err
+	}
+	if err := programs.framings.set(index, framing); err != nil {
+		return nil, err
+	}
+	n, err := hookXDP(programs.Program, name, index, wanted)
+	if err != nil {
+		return nil, err
+	}
+	n.unnoted = n.runEgress(programs.egress, index)
+	return n, nil
+}
+
+// hookXDP attaches with a BPF link, which can neither displace nor be displaced.
+func hookXDP(program *ebpf.Program, name string, index int, wanted Mode) (_ *nic, err error) {
 	n := &nic{name: name, wanted: wanted, mode: Native}
 	if wanted != Generic {
 		n.link, err = link.AttachXDP(link.XDPOptions{Program: program, Interface: index, Flags: link.XDPDriverMode})
@@ -104,13 +135,40 @@ func (n *nic) describe() Attachment {
 	return Attachment{Name: n.name, Mode: n.mode, Fallback: n.fallback, Gone: n.index() == 0}
 }
 
-// run swaps the program between two packets.
-func (n *nic) run(program *ebpf.Program) error {
-	if err := n.link.Update(program); err != nil && !errors.Is(err, unix.ENOLINK) {
+// device returns nil if the interface is gone, or not in the calling thread's
+// network namespace, where its index would be another's.
+func (n *nic) device() netlink.Link {
+	info, err := n.link.Info()
+	if err != nil || info.XDP() == nil || info.XDP().Ifindex == 0 {
+		return nil
+	}
+	device, err := netlink.LinkByIndex(int(info.XDP().Ifindex))
+	if err != nil || device.Attrs().Xdp == nil || device.Attrs().Xdp.ProgId != uint32(info.Program) {
+		return nil
+	}
+	return device
+}
+
+// run swaps each program between two packets. It also supplies what the version
+// that attached the interface did not know of.
+func (n *nic) run(programs programs) error {
+	if device := n.device(); device != nil {
+		framing, _ := framingOf(device) // a type that hookNIC would refuse stays as it was
+		if err := programs.framings.set(device.Attrs().Index, framing); err != nil {
+			return fmt.Errorf("on %q: %w", n.name, err)
+		}
+		n.unnoted = n.runEgress(programs.egress, device.Attrs().Index)
+	}
+	if err := n.link.Update(programs.Program); err != nil && !errors.Is(err, unix.ENOLINK) {
 		return fmt.Errorf("on %q: %w", n.name, err)
 	}
 	return nil
 }
 
-// unhook takes effect at once, whoever else holds the link.
-func (n *nic) unhook() error { return errors.Join(n.link.Detach(), n.link.Close(), n.unhookTCX()) }
+// unhook takes effect at once, whoever else holds the links.
+func (n *nic) unhook() error {
+	return errors.Join(n.unhookEgress(), n.link.Detach(), n.unhookTCX(), n.close())
+}
+
+// close leaves what is pinned running.
+func (n *nic) close() error { return errors.Join(n.link.Close(), n.closeTCX(), n.closeEgress()) }

@@ -17,10 +17,11 @@ import (
 // kept as the target of a symbolic link.
 //
 //	current/layout        text: layoutVersion
-//	current/program       and each map, by its name
+//	current/program       and egress, and each map, by its name
 //	next/                 the same, while a switch is prepared
 //	links/NIC/link        alike in every version, so that any can adopt or detach it
 //	links/NIC/tcx         the link that accepts SYN cookies, if there is one
+//	links/NIC/egress      the egress program's link, where the kernel has tcx
 //	links/NIC/mode        text: the mode, a space, and any reason for a fallback
 const (
 	currentDir = "current"
@@ -137,7 +138,11 @@ func (g *generation) loadPins(dir string) error {
 	if layout != layoutVersion {
 		return ErrOutdated
 	}
-	if g.program, err = ebpf.LoadPinnedProgram(filepath.Join(dir, "program"), nil); err != nil {
+	g.program.framings = framings{g.maps}
+	if g.program.Program, err = ebpf.LoadPinnedProgram(filepath.Join(dir, "program"), nil); err != nil {
+		return err
+	}
+	if g.program.egress, err = ebpf.LoadPinnedProgram(filepath.Join(dir, "egress"), nil); err != nil {
 		return err
 	}
 	for _, name := range allMaps {
@@ -156,7 +161,11 @@ func (g *generation) pin(dir string) error {
 	if err := os.Mkdir(dir, 0o700); err != nil {
 		return err
 	}
-	err := errors.Join(os.Symlink(layoutVersion, filepath.Join(dir, "layout")), pinCopy(g.program, filepath.Join(dir, "program")))
+	err := errors.Join(
+		os.Symlink(layoutVersion, filepath.Join(dir, "layout")),
+		pinCopy(g.program.Program, filepath.Join(dir, "program")),
+		pinCopy(g.program.egress, filepath.Join(dir, "egress")),
+	)
 	for name, m := range g.maps {
 		err = errors.Join(err, pinCopy(m, filepath.Join(dir, name)))
 	}
@@ -226,7 +235,7 @@ func (p *pinDir) loadNICs(into map[string]*nic) error {
 		if errors.Is(err, fs.ErrNotExist) { // a crash cut addNIC or removeNIC short
 			err = p.removeNIC(name)
 		} else if err == nil {
-			into[name] = adopted
+			adopted.pins, into[name] = p, adopted
 		}
 		if err != nil {
 			return err
@@ -249,9 +258,20 @@ func loadNIC(dir, name string) (*nic, error) {
 		return nil, err
 	}
 	if n.tcx, err = link.LoadPinnedLink(filepath.Join(dir, "tcx"), nil); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, errors.Join(err, n.link.Close())
+		return nil, errors.Join(err, n.close())
+	}
+	if n.egress, err = link.LoadPinnedLink(filepath.Join(dir, "egress"), nil); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, errors.Join(err, n.close())
 	}
 	return n, nil
+}
+
+func (p *pinDir) setEgress(name string, attached link.Link) error {
+	if p == nil || attached == nil {
+		return nil
+	}
+	path := filepath.Join(p.nicDir(name), "egress")
+	return errors.Join(os.RemoveAll(path), attached.Pin(path))
 }
 
 func (p *pinDir) setTCX(name string, attached link.Link) error {
@@ -272,11 +292,15 @@ func (p *pinDir) addNIC(n *nic) error {
 		err = os.Symlink(string(n.mode)+" "+n.fallback, filepath.Join(dir, "mode"))
 	}
 	if err == nil {
+		err = p.setEgress(n.name, n.egress)
+	}
+	if err == nil {
 		err = n.link.Pin(filepath.Join(dir, "link"))
 	}
 	if err != nil {
 		return errors.Join(err, os.RemoveAll(dir))
 	}
+	n.pins = p
 	return nil
 }
 

@@ -214,7 +214,7 @@ func TestThreeCapabilitiesSufficeAndMissingOnesAreNamed(t *testing.T) {
 					return err
 				}
 				_, err = d.Attach(testhost.NIC, Native)
-				return errors.Join(err, d.Apply(Policy{}), d.Close())
+				return errors.Join(err, d.ReplyProblem(), d.Apply(Policy{}), d.ReplyProblem(), d.Close())
 			}, capabilities...)
 		})
 	}

@@ -41,8 +41,6 @@ type Policy struct {
 	// MaxBans bounds the number of banned prefixes; 0 means 250,000. Lowering it
 	// evicts nothing.
 	MaxBans int
-
-	probing bool // it will never run, so the host is left as it is
 }
 
 // Role is what a list does to the sources that it holds.

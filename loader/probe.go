@@ -13,12 +13,11 @@ type Support struct {
 	// Program is the kernel's refusal of the XDP program. If it is set, what follows was not tried.
 	Program error
 	// Cookies leaves out the sysctls that cookies need.
-	Cookies  error
-	Lookup   error
-	Tracking Tracking
+	Cookies error
+	Lookup  error
 }
 
-// Probe loads each program and drops it again. It attaches and pins nothing, and asks for no module.
+// Probe loads each program and drops it again. It attaches and pins nothing.
 func Probe(pinDir string) Support {
 	support := Support{Privileges: checkPrivileges(), Pins: checkBPFFS(pinDir)}
 	if support.Privileges != nil {
@@ -26,7 +25,7 @@ func Probe(pinDir string) Support {
 	}
 	// With a service, so that the verifier sees the code for cookies.
 	service := netip.AddrPortFrom(netip.IPv4Unspecified(), 80)
-	g, err := buildGeneration(Policy{Services: []netip.AddrPort{service}, probing: true}, nil, nil)
+	g, err := buildGeneration(Policy{Services: []netip.AddrPort{service}}, nil, nil)
 	if support.Program = err; err != nil {
 		return support
 	}
@@ -36,6 +35,5 @@ func Probe(pinDir string) Support {
 		c.acceptor.Close()
 	}
 	support.Lookup = CheckLookup()
-	support.Tracking = Tracking{Unavailable: g.untracked, Active: tracksFlows()}
 	return support
 }

@@ -18,7 +18,7 @@ func TestRefusalsNameOnlyTheSourcesOverEachLimit(t *testing.T) {
 		synFrom(netip.MustParseAddr("2001:db8:7::1"), 81), synFrom(netip.MustParseAddr("2001:db8:7::2"), 81),
 		synFrom(innocent4, 80),
 	} {
-		_, err := run(r.current.program, frame)
+		_, err := run(r.current.program.Program, frame)
 		must(t, err)
 	}
 	want := []Refusal{

@@ -213,7 +213,7 @@ func (g *generation) measureMaps() (measured []MapStats, err error) {
 			if stats.Entries, err = g.countMarks(); err != nil {
 				return nil, err
 			}
-		case xdpMapBalancers, xdpMapServices, xdpMapDestinations, xdpMapOwnAddresses, xdpMapInterfaces, xdpMapRuleInterfaces:
+		case xdpMapBalancers, xdpMapServices, xdpMapDestinations, xdpMapOwnAddresses, xdpMapInterfaces, xdpMapRuleInterfaces, xdpMapFramings:
 			if stats.Entries, err = countKeys(m); err != nil {
 				return nil, err
 			}

@@ -150,6 +150,14 @@ const (
 	xdpFlowStageFLOW_CLOSED xdpFlowStage = 2
 )
 
+type xdpFraming uint32
+
+const (
+	xdpFramingFRAMING_ETHERNET  xdpFraming = 0
+	xdpFramingFRAMING_NONE      xdpFraming = 1
+	xdpFramingFRAMING_OUTER_GRE xdpFraming = 2
+)
+
 type xdpFront struct {
 	_        structs.HostLayout
 	Address  xdpAddress
@@ -192,6 +200,18 @@ type xdpMeter struct {
 	Tolerance   uint64
 	Seed        uint64
 	FirstBucket uint64
+}
+
+type xdpNoteBucket struct {
+	_     structs.HostLayout
+	Cells [8]uint64
+}
+
+type xdpNoteIndex struct {
+	_              structs.HostLayout
+	Seed           uint64
+	EarlyFragments [256]uint64
+	PortRoles      [8192]uint32
 }
 
 type xdpPolicy struct {
@@ -302,8 +322,9 @@ type xdpSample struct {
 	Length    uint32
 	Reason    xdpReason
 	Observed  bool
+	Unframed  bool
 	Data      [512]uint8
-	_         [3]byte
+	_         [2]byte
 }
 
 type xdpSampling struct {
@@ -379,6 +400,8 @@ const (
 	xdpMapCookiePermit        = "cookie_permit"
 	xdpMapDestinations        = "destinations"
 	xdpMapFlows               = "flows"
+	xdpMapFramingHints        = "framing_hints"
+	xdpMapFramings            = "framings"
 	xdpMapHits                = "hits"
 	xdpMapInterfaces          = "interfaces"
 	xdpMapLastMark            = "last_mark"
@@ -386,6 +409,8 @@ const (
 	xdpMapLowInterfaces       = "low_interfaces"
 	xdpMapMaglev              = "maglev"
 	xdpMapMarks               = "marks"
+	xdpMapNoteIndex           = "note_index"
+	xdpMapNotes               = "notes"
 	xdpMapObserved            = "observed"
 	xdpMapOwnAddresses        = "own_addresses"
 	xdpMapPortSpans           = "port_spans"
@@ -402,6 +427,7 @@ const (
 	xdpMapSynAlarms           = "syn_alarms"
 	xdpMapSynPressure         = "syn_pressure"
 	xdpProgCutwater           = "cutwater"
+	xdpProgCutwaterEgress     = "cutwater_egress"
 	xdpVarCookiePolicy        = "cookie_policy"
 	xdpVarPolicy              = "policy"
 	xdpVarSharedActions       = "shared_actions"
@@ -455,7 +481,8 @@ type xdpSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type xdpProgramSpecs struct {
-	Cutwater *ebpf.ProgramSpec `ebpf:"cutwater"`
+	Cutwater       *ebpf.ProgramSpec `ebpf:"cutwater"`
+	CutwaterEgress *ebpf.ProgramSpec `ebpf:"cutwater_egress"`
 }
 
 // xdpMapSpecs contains maps before they are loaded into the kernel.
@@ -471,6 +498,8 @@ type xdpMapSpecs struct {
 	CookiePermit   *ebpf.MapSpec `ebpf:"cookie_permit"`
 	Destinations   *ebpf.MapSpec `ebpf:"destinations"`
 	Flows          *ebpf.MapSpec `ebpf:"flows"`
+	FramingHints   *ebpf.MapSpec `ebpf:"framing_hints"`
+	Framings       *ebpf.MapSpec `ebpf:"framings"`
 	Hits           *ebpf.MapSpec `ebpf:"hits"`
 	Interfaces     *ebpf.MapSpec `ebpf:"interfaces"`
 	LastMark       *ebpf.MapSpec `ebpf:"last_mark"`
@@ -478,6 +507,8 @@ type xdpMapSpecs struct {
 	LowInterfaces  *ebpf.MapSpec `ebpf:"low_interfaces"`
 	Maglev         *ebpf.MapSpec `ebpf:"maglev"`
 	Marks          *ebpf.MapSpec `ebpf:"marks"`
+	NoteIndex      *ebpf.MapSpec `ebpf:"note_index"`
+	Notes          *ebpf.MapSpec `ebpf:"notes"`
 	Observed       *ebpf.MapSpec `ebpf:"observed"`
 	OwnAddresses   *ebpf.MapSpec `ebpf:"own_addresses"`
 	PortSpans      *ebpf.MapSpec `ebpf:"port_spans"`
@@ -539,6 +570,8 @@ type xdpMaps struct {
 	CookiePermit   *ebpf.Map `ebpf:"cookie_permit"`
 	Destinations   *ebpf.Map `ebpf:"destinations"`
 	Flows          *ebpf.Map `ebpf:"flows"`
+	FramingHints   *ebpf.Map `ebpf:"framing_hints"`
+	Framings       *ebpf.Map `ebpf:"framings"`
 	Hits           *ebpf.Map `ebpf:"hits"`
 	Interfaces     *ebpf.Map `ebpf:"interfaces"`
 	LastMark       *ebpf.Map `ebpf:"last_mark"`
@@ -546,6 +579,8 @@ type xdpMaps struct {
 	LowInterfaces  *ebpf.Map `ebpf:"low_interfaces"`
 	Maglev         *ebpf.Map `ebpf:"maglev"`
 	Marks          *ebpf.Map `ebpf:"marks"`
+	NoteIndex      *ebpf.Map `ebpf:"note_index"`
+	Notes          *ebpf.Map `ebpf:"notes"`
 	Observed       *ebpf.Map `ebpf:"observed"`
 	OwnAddresses   *ebpf.Map `ebpf:"own_addresses"`
 	PortSpans      *ebpf.Map `ebpf:"port_spans"`
@@ -574,6 +609,8 @@ func (m *xdpMaps) Close() error {
 		m.CookiePermit,
 		m.Destinations,
 		m.Flows,
+		m.FramingHints,
+		m.Framings,
 		m.Hits,
 		m.Interfaces,
 		m.LastMark,
@@ -581,6 +618,8 @@ func (m *xdpMaps) Close() error {
 		m.LowInterfaces,
 		m.Maglev,
 		m.Marks,
+		m.NoteIndex,
+		m.Notes,
 		m.Observed,
 		m.OwnAddresses,
 		m.PortSpans,
@@ -618,12 +657,14 @@ type xdpVariables struct {
 //
 // It can be passed to loadXdpObjects or ebpf.CollectionSpec.LoadAndAssign.
 type xdpPrograms struct {
-	Cutwater *ebpf.Program `ebpf:"cutwater"`
+	Cutwater       *ebpf.Program `ebpf:"cutwater"`
+	CutwaterEgress *ebpf.Program `ebpf:"cutwater_egress"`
 }
 
 func (p *xdpPrograms) Close() error {
 	return _XdpClose(
 		p.Cutwater,
+		p.CutwaterEgress,
 	)
 }
 

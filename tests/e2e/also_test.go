@@ -269,22 +269,10 @@ firewall: {syn_cookies: always, limits: [{connections: 2, ban: 10m, ban_after: 1
 	})
 }
 
-func TestAlsoOverClientPortsWarnsUntilTrackingPassesReplies(t *testing.T) {
+func TestAlsoOverClientPortsPassesReplies(t *testing.T) {
 	t.Parallel()
-	nft, e := rig.Program(t, "nft"), newEdge(t, ipv4)
-	const blocking = claiming + "interfaces: lab0\nfirewall: {block: %s}"
-	appliance := e.server.Cutwater(blocking, ":8000-8999", "", e.family.client)
-	warnings := func() string { return fmt.Sprint(appliance.Status().Warnings) }
-	if strings.Contains(warnings(), "no_connection_tracking") {
-		t.Errorf("below the client ports: %s", warnings())
-	}
-
-	appliance.Configure(blocking, ":1024-65535", "", e.family.client)
-	appliance.Do("reload")
-	_, fix, found := strings.Cut(warnings(), "`nft '")
-	if fix, _, _ = strings.Cut(fix, "'"); !found || e.server.Run(nft, fix).Status != 0 {
-		t.Fatalf("no working fix is named in %s", warnings())
-	}
+	e := newEdge(t, ipv4)
+	appliance := e.server.Cutwater(claiming+"interfaces: lab0\nfirewall: {block: %s}", ":1024-65535", "", e.family.client)
 	remote := netip.AddrPortFrom(e.family.client, 53).String()
 	go http.Serve(e.client.Listen(remote), http.HandlerFunc(hello)) //nolint:errcheck // It ends with its listener.
 	wantBody(t, e.server, remote, "hello")

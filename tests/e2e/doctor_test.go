@@ -49,14 +49,13 @@ func wantChecks(t *testing.T, checks map[string]checkup, result string, names ..
 func TestDoctorsFixesMendWhatItFindsAndItChangesNothing(t *testing.T) {
 	t.Parallel()
 	testhost.RequireProgram(t, "ethtool")
-	testhost.RequireProgram(t, "nft")
 	host := newEdge(t, ipv4).server
 	appliance := host.Install()
 	host.Script(`sysctl -w net.ipv4.tcp_syncookies=0 net.ipv4.tcp_timestamps=0 net.core.somaxconn=128 net.ipv4.ip_local_port_range='40000 40100'
 		sysctl -w net.netfilter.nf_conntrack_tcp_loose=0; ethtool -K lab0 gro off; ip link set lab0 down`)
 	wrong := []string{
 		"net.ipv4.tcp_syncookies", "net.ipv4.tcp_timestamps", "net.core.somaxconn", "net.ipv4.ip_local_port_range",
-		"net.netfilter.nf_conntrack_tcp_loose", "connection_tracking", "offloads", "interface",
+		"net.netfilter.nf_conntrack_tcp_loose", "offloads", "interface",
 	}
 	diagnose(t, appliance, 0, "lab0")
 	checks := diagnose(t, appliance, 0, "lab0")
@@ -139,7 +138,7 @@ func TestDoctorTellsOurProgramFromAnother(t *testing.T) {
 func TestDoctorSaysWhatAnOrdinaryUserCannotCheck(t *testing.T) {
 	t.Parallel()
 	checks := diagnose(t, rig.Loopback(t).AsOrdinaryUser().Install(), 0)
-	wantChecks(t, checks, "unchecked", "xdp", "syn_cookies", "sk_lookup", "connection_tracking")
+	wantChecks(t, checks, "unchecked", "xdp", "syn_cookies", "sk_lookup")
 	wantText(t, checks["capabilities"].Detail, "CAP_BPF")
 	if result := checks["io_uring"].Result; !slices.Contains([]string{"ok", "warning"}, result) {
 		t.Errorf("io_uring is %q", result)

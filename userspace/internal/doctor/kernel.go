@@ -11,7 +11,6 @@ import (
 
 	"github.com/cutwater/cutwater/loader"
 	"github.com/cutwater/cutwater/userspace/engine"
-	"github.com/cutwater/cutwater/userspace/internal/firewall"
 	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
@@ -50,7 +49,7 @@ func (e *examination) checkBPF(pinDir string) {
 	}
 
 	skipRest := func(why, fix string) {
-		for _, name := range []string{"syn_cookies", "sk_lookup", "connection_tracking"} {
+		for _, name := range []string{"syn_cookies", "sk_lookup"} {
 			e.skip(name, why, fix)
 		}
 	}
@@ -78,15 +77,6 @@ func (e *examination) checkFeatures(support loader.Support) {
 		e.warn("sk_lookup", support.Lookup.Error(), "use Linux 6.1 or later, or do without `also`")
 	} else {
 		e.ok("sk_lookup", "the kernel accepts the program for `also`")
-	}
-	const loss = "so a catch-all drop rule would drop replies to unconnected UDP sockets and to containers"
-	switch tracking := support.Tracking; {
-	case tracking.Unavailable != nil:
-		e.warn("connection_tracking", "XDP cannot ask for it, "+loss, tracking.Unavailable.Error())
-	case !tracking.Active:
-		e.warn("connection_tracking", "it is off, "+loss, firewall.StartTracking)
-	default:
-		e.ok("connection_tracking", "it is on, and XDP can ask it")
 	}
 }
 

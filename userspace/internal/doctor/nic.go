@@ -10,6 +10,7 @@ import (
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netlink/nl"
 
+	"github.com/cutwater/cutwater/loader"
 	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
@@ -60,9 +61,9 @@ func (e *examination) checkNIC(device netlink.Link) {
 	nic := device.Attrs()
 	e.nic = nic.Name
 	_, bonded := nic.Slave.(*netlink.BondSlave)
-	switch {
-	case nic.EncapType != "ether" && nic.EncapType != "loopback":
-		e.note("interface", e.withoutXDP, "its packets have no Ethernet header, which the XDP program expects", "filter the Ethernet interface that carries it")
+	switch unreadable := loader.CheckFraming(device); {
+	case unreadable != nil:
+		e.note("interface", e.withoutXDP, unreadable.Error(), "filter it with nftables instead")
 	case bonded:
 		e.warn("interface", "it is a member of a bond, whose other members would not be filtered", "name the bond instead")
 	case nic.Flags&net.FlagUp == 0:

@@ -3,10 +3,8 @@ package firewall
 import (
 	"cmp"
 	"fmt"
-	"net"
 	"net/netip"
 
-	"github.com/cutwater/cutwater/internal/localnet"
 	"github.com/cutwater/cutwater/loader"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/report"
@@ -49,27 +47,4 @@ func (q *inquiry) noteSteering() {
 	if found && !claim.IsBound() && q.Verdict == report.VerdictPass && q.Flow.Protocol == "tcp" && (q.Flow.To.IsValid() || claim.Prefix.Bits() == 0) {
 		q.Notes = append(q.Notes, fmt.Sprintf("`also` at %s steers it to the listener %q", claim.Position, q.policy.config.Listeners[claim.Listener].Name))
 	}
-}
-
-// claimOnClientPorts finds a claim that has both an address of the host and a port that
-// it gives to its own connections. Sockets alone cannot tell those from accepted ones.
-func (p *policy) claimOnClientPorts() (config.Claim, bool) {
-	claims := p.config.Steered()
-	if len(claims) == 0 {
-		return config.Claim{}, false
-	}
-	// What cannot be read only costs a warning.
-	first, last, _ := localnet.ClientPorts()
-	clients := config.Range{First: int(first), Last: int(last)}
-	assigned, _ := net.InterfaceAddrs()
-	for _, entry := range assigned {
-		own, _ := netip.ParsePrefix(entry.String())
-		for _, claim := range claims {
-			port := max(claim.Ports.First, clients.First)
-			if own.Addr().IsGlobalUnicast() && clients.Contains(port) && !claim.IsBound() && claim.Covers(netip.AddrPortFrom(own.Addr(), uint16(port))) {
-				return claim, true
-			}
-		}
-	}
-	return config.Claim{}, false
 }

@@ -199,6 +199,9 @@ func (f *Firewall) Warnings() []report.Warning {
 		if err := datapath.CookieProblem(); err != nil {
 			warn("syn_cookies", "XDP answers no SYNs, and leaves cookies to the kernel: "+err.Error())
 		}
+		if err := datapath.ReplyProblem(); err != nil {
+			warn("egress_hook", "XDP takes only packets for the host's TCP and connected UDP sockets for replies: "+err.Error())
+		}
 	}
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
@@ -207,9 +210,6 @@ func (f *Firewall) Warnings() []report.Warning {
 	}
 	if message := f.stateWarning(); message != "" {
 		warn("state_directory", message)
-	}
-	if message := f.trackingWarning(); message != "" {
-		warn("no_connection_tracking", message)
 	}
 	return warnings
 }

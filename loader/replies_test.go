@@ -1,6 +1,7 @@
 package loader
 
 import (
+	"bytes"
 	"net"
 	"net/netip"
 	"os"
@@ -8,7 +9,7 @@ import (
 	"time"
 
 	"github.com/cilium/ebpf"
-	"github.com/cilium/ebpf/asm"
+	"github.com/cilium/ebpf/link"
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
@@ -24,19 +25,6 @@ func (s *site) nft(t *testing.T, script string) {
 	}
 }
 
-// track starts connection tracking, which the running program must notice by itself.
-func (s *site) track(t *testing.T) {
-	if err := s.tracking(t).Unavailable; err != nil {
-		testhost.Skip(t, "needs connection tracking: "+err.Error())
-	}
-	s.nft(t, "add table inet lab; add chain inet lab seen; add rule inet lab seen ct state new")
-}
-
-func (s *site) tracking(t *testing.T) (tracking Tracking) {
-	must(t, s.host.Do(func() error { tracking = s.Tracking(); return nil }))
-	return tracking
-}
-
 // addContainer returns a host behind the server's masquerade, and its address.
 func (s *site) addContainer(t *testing.T, f family) (*netlab.Host, netip.Addr) {
 	gateway, forwarding := netip.MustParsePrefix("198.19.0.1/24"), "/proc/sys/net/ipv4/ip_forward"
@@ -49,7 +37,7 @@ func (s *site) addContainer(t *testing.T, f family) (*netlab.Host, netip.Addr) {
 		netlab.End{Host: container, NIC: "outside", Addresses: []netip.Prefix{netip.PrefixFrom(address, gateway.Bits())}}))
 	must(t, container.Netlink.RouteAdd(&netlink.Route{Gw: gateway.Addr().AsSlice()}))
 	must(t, s.host.Do(func() error { return os.WriteFile(forwarding, []byte("1"), 0) }))
-	s.nft(t, "add chain inet lab out { type nat hook postrouting priority 100; }; add rule inet lab out oifname "+testhost.NIC+" masquerade")
+	s.nft(t, "add table inet lab; add chain inet lab out { type nat hook postrouting priority 100; }; add rule inet lab out oifname "+testhost.NIC+" masquerade")
 	// A forwarded packet solicits its neighbour only from a link-local address, which is not ready yet.
 	send(t, listenUDP(t, s.host, f.server), net.UDPAddrFromAddrPort(netip.AddrPortFrom(f.client, 9)), nil)
 	send(t, listenUDP(t, s.host, gateway.Addr()), net.UDPAddrFromAddrPort(netip.AddrPortFrom(address, 9)), nil)
@@ -106,13 +94,10 @@ func (s *site) expectDrop(t *testing.T, act func()) {
 	eventually(t, "a packet is dropped", func() bool { return s.stats(t).Dropped > before })
 }
 
-func TestRepliesToUnconnectedUDPAndFixedPortsPassOnceTracked(t *testing.T) {
+func TestRepliesToUnconnectedUDPAndFixedPortsPass(t *testing.T) {
 	underEachHostility(t, func(t *testing.T, s *site, f family) {
 		conn, err := s.host.ListenPacket("udp", netip.AddrPortFrom(f.server, 123).String())
 		fixed := keep(t, conn, err).(*net.UDPConn)
-		s.expectDrop(t, func() { s.ask(t, fixed, f) })
-
-		s.track(t)
 		for _, ours := range []*net.UDPConn{fixed, listenUDP(t, s.host, f.server)} {
 			s.ask(t, ours, f)
 			receive(t, ours, []byte("answer"))
@@ -128,7 +113,6 @@ func TestRepliesToUnconnectedUDPAndFixedPortsPassOnceTracked(t *testing.T) {
 
 func TestRepliesToAMasqueradedContainerPass(t *testing.T) {
 	underEachHostility(t, func(t *testing.T, s *site, f family) {
-		s.track(t)
 		container, address := s.addContainer(t, f)
 		ours, theirs := connect(t, container, s.network.Client, f.client)
 		say(t, theirs, ours)
@@ -141,15 +125,14 @@ func TestRepliesToAMasqueradedContainerPass(t *testing.T) {
 	})
 }
 
-func TestATrackedInboundFlowIsNoReply(t *testing.T) {
+func TestAFlowThatThePeerOpenedIsNoReply(t *testing.T) {
 	inBothFamilies(t, func(t *testing.T, s *site, f family) {
-		s.track(t)
 		w := newFlow(t, s.network, f)
 		w.expectArrival(t, w.client, 8)
 		send(t, w.server, w.client.LocalAddr(), []byte("answer"))
 		receive(t, w.client, []byte("answer"))
 
-		// With its listener gone, only tracking can tell this socket from a client's.
+		// With its listener gone, this socket looks like a client's.
 		listener, err := s.host.Listen("tcp", netip.AddrPortFrom(f.server, 0).String())
 		theirs := dial(t, s.network.Client, keep(t, listener, err).Addr())
 		accepted, err := listener.Accept()
@@ -157,6 +140,7 @@ func TestATrackedInboundFlowIsNoReply(t *testing.T) {
 		must(t, listener.Close())
 
 		must(t, s.SetBans(hostBans(f.client)))
+		send(t, w.server, w.client.LocalAddr(), []byte("more"))
 		w.expectFiltered(t)
 		s.expectDrop(t, func() { _, _ = theirs.Write([]byte("banned")) })
 		if replies := s.stats(t).Passes["reply"]; replies != 0 {
@@ -165,60 +149,24 @@ func TestATrackedInboundFlowIsNoReply(t *testing.T) {
 	})
 }
 
-func TestConnectionsOlderThanTrackingKeepTheirDirection(t *testing.T) {
+func TestConnectionsOlderThanTheFilterKeepTheirDirection(t *testing.T) {
 	inBothFamilies(t, func(t *testing.T, s *site, f family) {
+		must(t, s.host.Do(s.DetachAll))
 		outbound, theirServer := connect(t, s.host, s.network.Client, f.client)
 		_, inbound := connect(t, s.network.Client, s.host, f.server)
-		s.track(t)
+		container, _ := s.addContainer(t, f)
+		contained, itsServer := connect(t, container, s.network.Client, f.client)
 		must(t, s.SetBans(hostBans(f.client)))
+		s.mustAttach(t, testhost.NIC, Native)
 
-		// In each, the side that did not open it is the first that tracking hears.
 		say(t, theirServer, outbound)
-		say(t, theirServer, outbound)
+		say(t, itsServer, contained)
 		s.expectDrop(t, func() { _, _ = inbound.Write([]byte("the acknowledgement is no reply")) })
 	})
 }
 
-func TestTrackingIsReportedActiveEvenOnAnIdleHost(t *testing.T) {
-	s := &site{rig: newRig(t)}
-	if s.tracking(t).Active {
-		t.Error("active in a new namespace")
-	}
-	s.track(t)
-	if !s.tracking(t).Active {
-		t.Error("not active after a rule that needs it")
-	}
-}
-
-func TestTheProgramLoadsOnAKernelWithoutTracking(t *testing.T) {
-	r := newRig(t)
-	spec, err := loadXdp()
-	must(t, err)
-	// A call that no kernel has is refused as a missing module's is.
-	program, inside := spec.Programs[xdpProgCutwater].Instructions, false
-	for i, instruction := range program {
-		if symbol := instruction.Symbol(); symbol != "" {
-			inside = symbol == trackingFunction
-		}
-		if inside && instruction.IsKfuncCall() {
-			program[i] = asm.BuiltinFunc(1 << 20).Call()
-		}
-	}
-	must(t, r.host.Do(func() error {
-		collection, untracked, err := loadCollection(spec, ebpf.CollectionOptions{})
-		if err == nil {
-			collection.Close()
-		}
-		if untracked == nil {
-			t.Error("no reason is given for doing without tracking")
-		}
-		return err
-	}))
-}
-
-func TestTrackedRepliesPassALimit(t *testing.T) {
+func TestRepliesPassALimit(t *testing.T) {
 	inBothFamilies(t, func(t *testing.T, s *site, f family) {
-		s.track(t)
 		must(t, s.apply(Policy{Limits: []Limit{{Name: "udp", Protocols: []uint8{unix.IPPROTO_UDP}, Packets: Rate{Count: 1, Period: time.Minute, Burst: 1}}}}))
 		ours, stranger := listenUDP(t, s.host, f.server), listenUDP(t, s.network.Client, f.client)
 		s.expectDrop(t, func() {
@@ -229,4 +177,116 @@ func TestTrackedRepliesPassALimit(t *testing.T) {
 		s.ask(t, ours, f)
 		receive(t, ours, []byte("answer"))
 	})
+}
+
+func TestFragmentedRepliesArriveWhole(t *testing.T) {
+	underEachHostility(t, func(t *testing.T, s *site, f family) {
+		container, address := s.addContainer(t, f)
+		peer, large := listenUDP(t, s.network.Client, f.client), bytes.Repeat([]byte("large"), 1000)
+		for _, ours := range []*net.UDPConn{listenUDP(t, s.host, f.server), listenUDP(t, container, address)} {
+			send(t, ours, peer.LocalAddr(), large)
+			must(t, peer.SetReadDeadline(time.Now().Add(patience)))
+			_, asker, err := peer.ReadFrom(nil)
+			must(t, err)
+			before := s.stats(t).Dropped
+			send(t, listenUDP(t, s.network.Client, f.client), asker, make([]byte, 4000))
+			send(t, peer, asker, large)
+			receive(t, ours, large)
+			eventually(t, "the stranger's three fragments are dropped", func() bool { return s.stats(t).Dropped >= before+3 })
+		}
+	})
+}
+
+func TestFlowsAreNotedAcrossReloadsAndWithNoLoader(t *testing.T) {
+	inBothFamilies(t, func(t *testing.T, s *site, f family) {
+		must(t, s.SetBans(hostBans(f.client)))
+		ours, peer := listenUDP(t, s.host, f.server), listenUDP(t, s.network.Client, f.client)
+		send(t, ours, peer.LocalAddr(), nil)
+		asksAnew := func() {
+			asker := listenUDP(t, s.host, f.server)
+			s.ask(t, asker, f)
+			receive(t, asker, []byte("answer"))
+		}
+		for range 2 {
+			must(t, s.apply(Policy{}))
+			asksAnew()
+			must(t, s.Close())
+			asksAnew()
+			s.open(t)
+		}
+		send(t, peer, ours.LocalAddr(), []byte("late"))
+		receive(t, ours, []byte("late"))
+		must(t, s.ReplyProblem())
+
+		if count := s.egressPrograms(t); count != 1 {
+			t.Errorf("%d egress programs run", count)
+		}
+		must(t, s.host.Do(s.DetachAll))
+		if count := s.egressPrograms(t); count != 0 {
+			t.Errorf("%d egress programs are left", count)
+		}
+	})
+}
+
+func (s *site) egressPrograms(t *testing.T) (count int) {
+	nic := device(t, s.host, testhost.NIC)
+	filters, err := s.host.Netlink.FilterList(nic, netlink.HANDLE_MIN_EGRESS)
+	must(t, err)
+	must(t, s.host.Do(func() error {
+		// It fails on a kernel with no tcx.
+		if found, err := link.QueryPrograms(link.QueryOptions{Target: nic.Attrs().Index, Attach: ebpf.AttachTCXEgress}); err == nil {
+			count = len(found.Programs)
+		}
+		return nil
+	}))
+	return count + len(filters)
+}
+
+func TestAForgerWhoSpeaksFirstDoesNotOwnAClientPort(t *testing.T) {
+	inBothFamilies(t, func(t *testing.T, s *site, f family) {
+		w := newFlow(t, s.network, f)
+		port := net.UDPAddrFromAddrPort(netip.AddrPortFrom(f.server, w.server.LocalAddr().(*net.UDPAddr).AddrPort().Port()^1))
+		send(t, w.client, port, nil)
+		w.expectArrival(t, w.client, 8)
+		must(t, s.SetBans(hostBans(f.client)))
+
+		conn, err := s.host.ListenPacket("udp", port.String())
+		ours := keep(t, conn, err).(*net.UDPConn)
+		send(t, ours, w.client.LocalAddr(), []byte("question"))
+		receive(t, w.client, []byte("question"))
+		send(t, w.client, port, []byte("answer"))
+		receive(t, ours, []byte("answer"))
+	})
+}
+
+func TestAServerInAContainerOpensNothing(t *testing.T) {
+	inBothFamilies(t, func(t *testing.T, s *site, f family) {
+		container, address := s.addContainer(t, f)
+		server, peer := listenUDP(t, container, address), listenUDP(t, s.network.Client, f.client)
+		version := map[family]string{ipv4: "ip", ipv6: "ip6"}[f]
+		s.nft(t, "add chain inet lab in { type nat hook prerouting priority -100; }; "+
+			"add rule inet lab in udp dport 50000 dnat "+version+" to "+server.LocalAddr().String())
+		published := net.UDPAddrFromAddrPort(netip.AddrPortFrom(f.server, 50000))
+		send(t, peer, published, []byte("question"))
+		receive(t, server, []byte("question"))
+		send(t, server, peer.LocalAddr(), []byte("answer"))
+		receive(t, peer, []byte("answer"))
+
+		must(t, s.SetBans(hostBans(f.client)))
+		send(t, peer, published, []byte("banned"))
+		s.awaitBanDrops(t, 1)
+	})
+}
+
+// Newer kernels take the filter too, although they are given a link.
+func TestTheEgressFilterIsNeverPutOnAnIngressQdisc(t *testing.T) {
+	r := openRig(t, testhost.NewNetwork(t).Server, "")
+	index := device(t, r.host, testhost.NIC).Attrs().Index
+	ingress := &netlink.Ingress{QdiscAttrs: netlink.QdiscAttrs{LinkIndex: index, Parent: netlink.HANDLE_INGRESS}}
+	attach := func() error { return runEgressFilter(r.current.program.egress, index) }
+	must(t, r.host.Netlink.QdiscAdd(ingress))
+	expectError(t, r.host.Do(attach), "use clsact in its place")
+	must(t, r.host.Netlink.QdiscDel(ingress))
+	must(t, r.host.Do(attach))
+	must(t, r.host.Do(attach))
 }

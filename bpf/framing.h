@@ -1,0 +1,43 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Framing: what comes before the IP header. Only the interface's type can say,
+// since a sender chooses the bytes. The loader writes it down before it attaches.
+#pragma once
+
+#include "base.h"
+
+enum framing {
+	FRAMING_ETHERNET,
+	FRAMING_NONE,      // WireGuard, tun, PPP and most IP tunnels
+	FRAMING_OUTER_GRE, // a GRE tunnel to many peers shows the outer IPv4 and GRE headers
+};
+
+// By interface index, for those that are not Ethernet.
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC | BPF_F_RDONLY_PROG);
+	__uint(max_entries, 1024);
+	__type(key, __u32);
+	__type(value, enum framing);
+} framings SEC(".maps");
+
+// A bit for each of those indexes, modulo 64, which spares Ethernet the look-up.
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_RDONLY_PROG);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, __u64);
+} framing_hints SEC(".maps");
+
+INLINE enum framing framing_of(struct xdp_md *context)
+{
+	const __u64 *hints = bpf_map_lookup_elem(&framing_hints, &(__u32){0});
+
+	if (!hints || __builtin_expect(!*hints, true))
+		return FRAMING_ETHERNET;
+
+	__u32 interface = context->ingress_ifindex;
+	const enum framing *framing = *hints >> interface % 64 & 1 ? bpf_map_lookup_elem(&framings, &interface) : NULL;
+
+	return framing ? *framing : FRAMING_ETHERNET;
+}

@@ -1,0 +1,72 @@
+package loader
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/cilium/ebpf"
+	"github.com/vishvananda/netlink"
+	"github.com/vishvananda/netlink/nl"
+	"golang.org/x/sys/unix"
+)
+
+// mostTrackedFlows bounds the time and memory of noteTrackedFlows. The notes hold no more.
+const mostTrackedFlows = 1 << 17
+
+// noteTrackedFlows shows the egress program the openings that it has missed, as far as the kernel's
+// connection tracking saw them. A container's connections have no socket here to vouch for them.
+func noteTrackedFlows(egress *ebpf.Program) error {
+	text, _ := os.ReadFile("/proc/sys/net/netfilter/nf_conntrack_count") // absent without the module
+	if count, _ := strconv.Atoi(strings.TrimSpace(string(text))); count == 0 || count > mostTrackedFlows {
+		return nil
+	}
+	// What cannot be read costs only the connections that are open now.
+	own, _ := netlink.AddrList(nil, netlink.FAMILY_ALL)
+	for _, family := range []netlink.InetFamily{unix.AF_INET, unix.AF_INET6} {
+		flows, _ := netlink.ConntrackTableList(netlink.ConntrackTable, family)
+		for _, flow := range flows {
+			if slices.ContainsFunc(own, func(address netlink.Addr) bool { return address.IP.Equal(flow.Forward.DstIP) }) {
+				continue // a peer opened it
+			}
+			if err := replayOpening(egress, flow); err != nil {
+				return fmt.Errorf("note the connections that are open: %w", err)
+			}
+		}
+	}
+	return nil
+}
+
+func replayOpening(egress *ebpf.Program, flow *netlink.ConntrackFlow) error {
+	const syn, ack = 0x02, 0x10
+	replay := func(flags byte) error {
+		_, err := egress.Run(&ebpf.RunOptions{Data: frameAnsweredBy(flow.Reverse, flags)})
+		return err
+	}
+	if flow.Forward.Protocol == unix.IPPROTO_UDP {
+		return replay(0)
+	}
+	if tcp, ok := flow.ProtoInfo.(*netlink.ProtoInfoTCP); ok && tcp.State != nl.TCP_CONNTRACK_TIME_WAIT && tcp.State != nl.TCP_CONNTRACK_CLOSE {
+		return errors.Join(replay(syn), replay(ack))
+	}
+	return nil
+}
+
+// frameAnsweredBy fills in only what the egress program reads. The frame is never sent.
+func frameAnsweredBy(reply netlink.IPTuple, tcpFlags byte) []byte {
+	var packet []byte
+	if peer, ours := reply.SrcIP, reply.DstIP; len(peer) == net.IPv4len {
+		packet = slices.Concat([]byte{0: 0x45, 9: reply.Protocol, 11: 0}, ours, peer)
+	} else {
+		packet = slices.Concat([]byte{0: 0x60, 6: reply.Protocol, 7: 0}, ours, peer)
+	}
+	transport := []byte{13: tcpFlags, 19: 0}
+	binary.BigEndian.PutUint16(transport, reply.DstPort)
+	binary.BigEndian.PutUint16(transport[2:], reply.SrcPort)
+	return slices.Concat(blankEthernetHeader(packet), packet, transport)
+}
