@@ -134,6 +134,19 @@ func TestRestartLoopKeepsTheProgramAndAnOperatorsDetach(t *testing.T) {
 	}
 }
 
+func TestDetachAllWorksDuringAStartThatFails(t *testing.T) {
+	t.Parallel()
+	e := newEdge(t, ipv4)
+	e.server.Listen(":22")
+	a := e.server.Install()
+	a.Configure(closed22+`listeners: [{address: ":22"}]`, "lab0")
+	a.Launch("-c", a.ConfigFile)
+	rig.Eventually(t, "lab0 to be filtered", func() bool { return programOn(e.server, "lab0") != "" })
+	a.Do("detach", "--all") // while the start waits for the port
+	wantFailure(t, a.Daemon.Wait(), 1, "in use")
+	rig.Must(t, e.client.Knock(e.port(22), rig.Patience))
+}
+
 func TestSecondStartLeavesTheDaemonsFirewallAlone(t *testing.T) {
 	t.Parallel()
 	e := newEdge(t, ipv4)

@@ -12,8 +12,12 @@ import (
 	"github.com/cutwater/cutwater/userspace/internal/firewall"
 )
 
-// earlyPatience is the longest that FilterEarly takes to see that it is no longer needed.
-const earlyPatience = time.Second
+const (
+	// earlyPatience is the longest that FilterEarly takes to see that it is no longer needed.
+	earlyPatience = time.Second
+	// earlyStepLimit is how long a start waits for it to let go of the state directory.
+	earlyStepLimit = 30 * time.Second
+)
 
 // FilterEarly does the part of a start that needs no network: it applies the firewall, and again as
 // interfaces and addresses appear. It returns once a daemon serves, the pins are removed or ctx ends,

@@ -39,7 +39,7 @@ func start(options Options) (*supervisor, error) {
 func filterAndServe(options Options, obstacle error) (*supervisor, error) {
 	abandonProbation(options)
 	chosen, past, fault := choose(options)
-	s, err := open(options)
+	s, err := openAfterEarly(options)
 	if err != nil {
 		filterWithoutState(options, chosen, err)
 		return nil, cmp.Or(fault, obstacle, err)
@@ -58,6 +58,16 @@ func filterAndServe(options Options, obstacle error) (*supervisor, error) {
 		return nil, err
 	}
 	return s, nil
+}
+
+// openAfterEarly waits for FilterEarly, which is busiest just as the network comes up.
+func openAfterEarly(options Options) (*supervisor, error) {
+	for deadline := time.Now().Add(earlyStepLimit); ; {
+		s, err := open(options) // it waits a little itself
+		if !errors.Is(err, firewall.ErrLocked) || !firewall.StartIsUnfinished(options.PinDir) || time.Now().After(deadline) {
+			return s, err
+		}
+	}
 }
 
 // choose reads what a start deploys: the file, unless its content was never confirmed.
