@@ -10,6 +10,9 @@ import (
 // FeedOptions choose a part of a list, as a feed's keys of the same names do.
 type FeedOptions = format.Options
 
+// FeedFormats returns what FeedOptions.Format may be.
+func FeedFormats() []string { return format.Names() }
+
 // ParsedFeed is what an address list holds, before any carve-outs.
 type ParsedFeed struct {
 	Format   string         `json:"format"`

@@ -6,6 +6,8 @@ import (
 	"io"
 	"net/netip"
 	"os"
+	"slices"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -19,10 +21,12 @@ func feedsParseCommand() *cli.Command {
 		Usage:     "print the fewest CIDRs that cover a list in any feed format (- is standard input)",
 		ArgsUsage: "FILE",
 		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "format", Value: "auto", Usage: "read the list in the format `NAME`"},
 			&cli.StringFlag{Name: "set", Usage: "the `NAME` of the ipset or nft set, if there are several"},
 			&cli.StringFlag{Name: "column", Usage: "the `NAME` or number of the CSV column, if several hold addresses"},
-			&cli.StringSliceFlag{Name: "service", Usage: "only the AWS service `NAME`"},
-			&cli.StringSliceFlag{Name: "region", Usage: "only the AWS region `NAME`"},
+			&cli.StringSliceFlag{Name: "countries", Usage: "only the rows of these `CODES`, such as NL,BE"},
+			&cli.StringSliceFlag{Name: "service", Usage: "only the provider's service `NAME`"},
+			&cli.StringSliceFlag{Name: "region", Usage: "only the provider's region `NAME`"},
 			jsonFlag(),
 		},
 		Action: parseFeed,
@@ -30,6 +34,9 @@ func feedsParseCommand() *cli.Command {
 }
 
 func parseFeed(c *cli.Context) error {
+	if formats := userspace.FeedFormats(); !slices.Contains(formats, c.String("format")) {
+		return misuse(c, "--format takes one of %s", strings.Join(formats, ", "))
+	}
 	name, content := "standard input", c.App.Reader
 	if path := c.Args().First(); path != "-" {
 		file, err := os.Open(path)
@@ -39,7 +46,13 @@ func parseFeed(c *cli.Context) error {
 		defer file.Close()
 		name, content = path, file
 	}
-	options := userspace.FeedOptions{Set: c.String("set"), Column: c.String("column"), Services: c.StringSlice("service"), Regions: c.StringSlice("region")}
+	options := userspace.FeedOptions{
+		Format: c.String("format"), Set: c.String("set"), Column: c.String("column"), Services: c.StringSlice("service"), Regions: c.StringSlice("region"),
+		Countries: strings.Fields(strings.ReplaceAll(strings.Join(c.StringSlice("countries"), " "), ",", " ")),
+	}
+	if c.IsSet("countries") && len(options.Countries) == 0 { // an unset shell variable must not choose the whole world
+		return misuse(c, "--countries is empty")
+	}
 	feed, err := userspace.ParseFeed(name, content, options)
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)

@@ -185,6 +185,24 @@ func TestRestartsAndUpgradesAskNoPublisherAheadOfTime(t *testing.T) {
 	}
 }
 
+func TestFeedTakesWholeRangesOfTheChosenCountries(t *testing.T) {
+	t.Parallel()
+	const config = "listeners:\n" + responding + `firewall: {feeds: [{source: "%s", format: %s, countries: [%s]}]}`
+	file := newListFile(t, "ripencc|NL|ipv4|198.19.0.0|768|20100101|allocated", "ripencc|NO|ipv4|198.19.4.0|256|20100101|allocated")
+	dutch, norwegian, address := netip.MustParseAddr("198.19.2.255"), netip.MustParseAddr("198.19.4.9"), rig.FreeAddress()
+	appliance := rig.Loopback(t).Cutwater(config, address, "hello", file.path, "rir", "nl")
+	wantWhy(t, appliance, dutch, "drop", "list")
+	wantWhy(t, appliance, norwegian, "pass", "")
+
+	appliance.Configure(config, address, "hello", file.path, "auto", "NO")
+	appliance.Do("reload")
+	wantWhy(t, appliance, dutch, "pass", "")
+	wantWhy(t, appliance, norwegian, "drop", "list")
+
+	appliance.Configure(config, address, "hello", file.path, "rri", "Norway")
+	wantFailure(t, appliance.Try("check", "-c", appliance.ConfigFile), 2, `"rri"`, "two letters")
+}
+
 func TestPrefixInTwoFeedsStaysBlockedUntilBothDropIt(t *testing.T) {
 	eachFamily(t, func(t *testing.T, e edge) {
 		client := e.family.client

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/cutwater/cutwater/loader/lists"
+	"github.com/cutwater/cutwater/userspace/internal/feeds/format"
 )
 
 // The names of the lists that the configuration holds itself. No feed has one.
@@ -55,6 +56,10 @@ func decodeFeed(n *node, observe bool) Feed {
 	}
 	read(s.get("refresh"), &feed.Refresh, parseRefresh)
 	read(s.get("action"), &feed.Action, oneOf(FeedBlock, FeedAllow, FeedTrust))
+	if read(s.get("format"), &feed.Format, oneOf(format.Names()...)); feed.Format == "auto" {
+		feed.Format = ""
+	}
+	feed.Countries = parseList(s.get("countries"), parseCountry)
 	read(s.get("set"), &feed.Set, parseName)
 	read(s.get("column"), &feed.Column, parseName)
 	feed.Services = parseList(s.get("service"), parseName)
@@ -114,6 +119,15 @@ func defaultFeedName(n *node, location *url.URL) string {
 	}
 	n.fail(`needs "name", because its source suggests none`)
 	return ""
+}
+
+var countryPattern = regexp.MustCompile(`^[A-Za-z]{2}$`)
+
+func parseCountry(text string) (string, error) {
+	if !countryPattern.MatchString(text) {
+		return "", fmt.Errorf("%s is not a country's code of two letters, such as NL", quote(text))
+	}
+	return strings.ToUpper(text), nil
 }
 
 func parseRefresh(text string) (time.Duration, error) {

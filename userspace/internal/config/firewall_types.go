@@ -33,9 +33,11 @@ type Feed struct {
 	Action   string        // FeedBlock, FeedAllow or FeedTrust
 	Observe  bool          // only ever set on a feed that blocks
 
+	Format string // "": recognised from the content
+
 	// These choose a part of a source that holds more than one list.
-	Set, Column       string
-	Services, Regions []string
+	Set, Column                  string
+	Countries, Services, Regions []string
 
 	KeepPrivate bool // "carve_outs: false"
 	CA          File // not named: the system's roots

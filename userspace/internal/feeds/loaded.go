@@ -127,7 +127,10 @@ func parse(settings config.Feed, d *document) (*edition, error) {
 }
 
 func optionsOf(settings config.Feed) format.Options {
-	return format.Options{Set: settings.Set, Column: settings.Column, Services: settings.Services, Regions: settings.Regions}
+	return format.Options{
+		Format: settings.Format, Set: settings.Set, Column: settings.Column,
+		Countries: settings.Countries, Services: settings.Services, Regions: settings.Regions,
+	}
 }
 
 // readingOf spells out how a feed's source is read.

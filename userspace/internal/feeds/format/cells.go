@@ -9,6 +9,9 @@ import (
 // maxCellLines is how many further lines a row's quoted cells may run over.
 const maxCellLines = 32
 
+// spaces is the separator of a table whose cells are words.
+const spaces = " "
+
 // separatorHint is the line by which spreadsheets name their separator.
 var separatorHint = regexp.MustCompile(`^"?(?i:sep)=([,;|\t]?)"?[,;]*$`)
 
@@ -91,6 +94,9 @@ func continuesCell(text, separator string) bool {
 
 // splitCells also reports whether a quote was left open. Such a quote is read as text.
 func splitCells(text, separator string) (cells []string, open bool) {
+	if separator == spaces {
+		return splitWords(text), false
+	}
 	cells = make([]string, 0, strings.Count(text, separator)+1)
 	for more := true; more; {
 		var quoted, cell string
@@ -106,6 +112,32 @@ func splitCells(text, separator string) (cells []string, open bool) {
 		cells = append(cells, strings.Trim(trim(quoted+cell), "'"))
 	}
 	return cells, open
+}
+
+// splitWords gives a line's words, and then as one cell each what follows a semicolon.
+func splitWords(text string) (words []string) {
+	text, _, _ = strings.Cut(text, "#")
+	parts := strings.Split(text, ";")
+	for word := range strings.FieldsSeq(trim(parts[0])) {
+		if last := len(words) - 1; last >= 0 && continuesRange(words[last], word) {
+			words[last] += word
+		} else {
+			words = append(words, strings.Trim(word, `"',`))
+		}
+	}
+	if words == nil { // a comment
+		return nil
+	}
+	for _, part := range parts[1:] {
+		words = append(words, strings.Trim(trim(part), `"'`))
+	}
+	return words
+}
+
+// continuesRange reports whether two words meet at the dash of a range.
+func continuesRange(before, word string) bool {
+	start, dashed := strings.CutSuffix(before, "-")
+	return dashed != strings.HasPrefix(word, "-") && isAddress(start)
 }
 
 // cutQuoted splits text at its first quote that is not doubled.

@@ -21,24 +21,56 @@ func isEntry(text string) bool {
 }
 
 func (r record) holdsAddress() bool {
-	return !r.comment && slices.ContainsFunc(r.cells, func(cell string) bool { return isEntry(cell) || addressLike.MatchString(cell) })
+	return !r.comment && (isBlock(r.cell(0), r.cell(1)) ||
+		slices.ContainsFunc(r.cells, func(cell string) bool { return isEntry(cell) || addressLike.MatchString(cell) }))
 }
 
-// findSeparator reports whether the sample is better read as a table than as the
-// plain list of so many rows, and what parts its cells.
-func findSeparator(sample []line, plainRows int, columnNamed bool) (string, bool) {
+var separators = []string{",", ";", "\t", "|"}
+
+// findSeparator returns what parts the sample's cells, and how many rows that gives. It also
+// reports whether the sample is better read as a table than as the plain list of so many rows.
+func findSeparator(sample []line, plainRows int) (best string, most int, isTable bool) {
 	if len(sample) > 0 {
 		if hint := separatorHint.FindStringSubmatch(sample[0].text); hint != nil {
-			return cmp.Or(hint[1], "\t"), true
+			return cmp.Or(hint[1], "\t"), len(sample), true
 		}
 	}
-	best, most, isTable := ",", 0, false
-	for _, separator := range []string{",", ";", "\t", "|"} {
+	for _, separator := range separators {
 		if rows, tabular := surveyTable(sample, separator); rows > most {
 			best, most, isTable = separator, rows, rows > plainRows || 2*rows > plainRows && tabular
 		}
 	}
-	return best, isTable || columnNamed
+	if most > 0 {
+		return best, most, isTable
+	}
+	// With no address to go by, the last row shows the separator.
+	for _, line := range slices.Backward(sample) {
+		if line.text[0] == '#' || line.text[0] == ';' || strings.Trim(line.text, `,|"`) == "" {
+			continue
+		}
+		if first, _ := cutWord(line.text); isEntry(first) && first != line.text {
+			return spaces, 0, false
+		}
+		for _, separator := range separators {
+			if cells, _ := splitCells(line.text, separator); len(cells) > 1 {
+				return separator, 0, plainRows == 0 && isTitleAlone(cells)
+			}
+		}
+		if startsWithDigit(line.text) && strings.Contains(line.text, spaces) {
+			return spaces, 0, false
+		}
+		break
+	}
+	return ",", 0, false
+}
+
+// columnTitle matches more than addressTitle, since other titles beside it show that it is one.
+var columnTitle = regexp.MustCompile(`^(?i:\w+[_-](ip|addr|address)|ip[_-]\w+)$`)
+
+// isTitleAlone tells the title of a table that has no rows today from a sentence with commas.
+func isTitleAlone(cells []string) bool {
+	return slices.ContainsFunc(cells, func(cell string) bool { return addressTitle.MatchString(cell) || columnTitle.MatchString(cell) }) &&
+		!slices.ContainsFunc(cells, func(cell string) bool { return startsWithDigit(cell) || strings.ContainsAny(cell, ".:!") })
 }
 
 // surveyTable counts the rows that have several cells and an address. They are
@@ -47,7 +79,11 @@ func surveyTable(sample []line, separator string) (rows int, tabular bool) {
 	titled := false
 	for _, line := range sample {
 		cells, _ := splitCells(line.text, separator)
-		switch addresses := count(cells, isEntry); {
+		addresses := count(cells, isEntry)
+		if addresses == 0 && len(cells) > 1 && isBlock(cells[0], cells[1]) { // as integers
+			addresses = 2
+		}
+		switch {
 		case len(cells) < 2 || line.text[0] == '#':
 		case addresses == 0:
 			titled = titled || rows == 0 && looksLikeTitle(line.text, cells)
@@ -65,45 +101,6 @@ func looksLikeTitle(text string, cells []string) bool {
 		return false
 	}
 	return cells[0] != "" || slices.ContainsFunc(cells, addressTitle.MatchString)
-}
-
-var errEmptyCell = errors.New("has nothing in the column of addresses")
-
-func readCSV(p *parser, separator string) error {
-	records := records{lines: p.lines, separator: separator}
-	sample := records.sample()
-	if len(sample) == 0 {
-		return nil
-	}
-	table := splitTable(sample)
-	column, err := table.choose(p.options.Column)
-	if err != nil {
-		return err
-	}
-	for _, row := range table.rows {
-		if err := p.csvRow(row, column, table.title); err != nil {
-			return err
-		}
-	}
-	for row := range records.all {
-		if err := p.csvRow(row, column, table.title); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (p *parser) csvRow(row record, column int, title record) error {
-	switch cell := row.cell(column); {
-	case row.comment:
-		return nil
-	case cell == "":
-		return p.reject(row.line, strings.Join(row.cells, ","), errEmptyCell)
-	case cell == title.cell(column): // repeated where files were joined
-		return nil
-	default:
-		return cmp.Or(p.checkEnd(row.line, cell), p.entry(row.line, cell))
-	}
 }
 
 // table is the start of a CSV file.
@@ -146,6 +143,15 @@ func commonWidth(sample []record) (common int) {
 	return common
 }
 
+// width returns how many cells the widest row has.
+func (t *table) width() int {
+	width := len(t.title.cells)
+	for _, row := range t.rows {
+		width = max(width, len(row.cells))
+	}
+	return width
+}
+
 // choose returns the index of the named column, or of the only one with addresses.
 func (t *table) choose(name string) (int, error) {
 	if name != "" {
@@ -160,7 +166,7 @@ func (t *table) choose(name string) (int, error) {
 		for _, column := range columns {
 			names = append(names, cmp.Or(t.title.cell(column), strconv.Itoa(column+1)))
 		}
-		return 0, fmt.Errorf("several columns hold addresses (%s); name one with `column:` or --column", quoteAll(names))
+		return 0, fmt.Errorf("several columns hold addresses (%s); name one with `column:` or --column, or set the format to start-end if they bound ranges", quoteAll(names))
 	}
 	return columns[0], nil
 }
@@ -193,7 +199,7 @@ func (t *table) named(name string) (int, error) {
 // unless there is no better.
 func (t *table) addressColumns() []int {
 	var some, mostly []int
-	for column := range maxColumns {
+	for column := range min(t.width(), maxColumns) {
 		filled := count(t.rows, func(row record) bool { return !row.comment && row.cell(column) != "" })
 		addresses := count(t.rows, func(row record) bool { return !row.comment && row.cell(column) != "" && isEntry(row.cell(column)) })
 		if addresses > 0 {

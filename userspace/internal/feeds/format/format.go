@@ -24,9 +24,11 @@ const (
 // Options choose a part of a file. One that does not fit the file's format is an
 // error, since ignoring it would give more addresses than were asked for.
 type Options struct {
+	Format            string   // one of Names; "" is "auto"
 	Set               string   // ipset and nft
-	Column            string   // CSV: a title, or a number from 1
-	Services, Regions []string // AWS
+	Column            string   // tables: a title, or a number from 1
+	Countries         []string // registries' statistics and tables
+	Services, Regions []string // JSON documents and tables
 }
 
 // List is what a file holds.
@@ -52,14 +54,17 @@ func Parse(r io.Reader, options Options) (*List, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &parser{options: options, text: text, lines: newLines(text)}
+	p := &parser{options: options, text: text, lines: newLines(text), filters: newFilters(options)}
 	syntax, err := p.recognise()
 	if err == nil {
-		err = options.fit(syntax.name)
+		err = options.fit(syntax)
 	}
 	if err == nil {
 		p.list.Format = syntax.name
 		err = syntax.read(p)
+	}
+	if err == nil {
+		err = p.check()
 	}
 	switch {
 	case p.lines.err != nil: // the cause of whatever the format's reader made of it
@@ -73,14 +78,16 @@ func Parse(r io.Reader, options Options) (*List, error) {
 	return &p.list, nil
 }
 
-func (o Options) fit(format string) error {
+func (o Options) fit(s syntax) error {
 	switch {
-	case o.Set != "" && format != "ipset" && format != "nft":
-		return fmt.Errorf("a set is named, but this %s list has no sets; leave the set out", format)
-	case o.Column != "" && format != "csv":
-		return fmt.Errorf("a column is named, but this %s list has no columns; leave the column out", format)
-	case len(o.Services)+len(o.Regions) > 0 && format != "aws":
-		return fmt.Errorf("only an AWS list has services and regions, and this one is %s; leave them out", format)
+	case o.Set != "" && s.has&sets == 0:
+		return fmt.Errorf("a set is named, but this %s list has no sets; leave the set out", s.name)
+	case o.Column != "" && s.has&columns == 0:
+		return fmt.Errorf("a column is named, but this %s list has no columns; leave the column out", s.name)
+	case len(o.Countries) > 0 && s.has&countries == 0:
+		return fmt.Errorf("countries are named, but this %s list has none; leave them out", s.name)
+	case len(o.Services)+len(o.Regions) > 0 && s.has&services == 0:
+		return fmt.Errorf("this %s list has no services or regions; leave them out", s.name)
 	}
 	return nil
 }
@@ -89,9 +96,11 @@ func (o Options) fit(format string) error {
 // from text, never both, and hands each row to accept or reject.
 type parser struct {
 	options Options
+	scored  bool // a plain row's number is known to be a score
 	text    *bufio.Reader
 	lines   *lines
 	list    List
+	filters
 }
 
 var errTooMany = fmt.Errorf("the list has over %d entries, which is the limit; use a shorter one", MaxEntries)

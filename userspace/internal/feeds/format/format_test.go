@@ -47,12 +47,20 @@ const spamhausRecords = `{"cidr":"198.18.0.0/24","sblid":"SBL1"}
 {"cidr":"2001:db8::/32","sblid":"SBL2"}
 `
 
-// accepted lists give want: each prefix with @ and its line, then ! and each bad line.
-var accepted = []struct {
+// An acceptance gives want: each prefix with @ and its line, then ! and each bad line.
+type acceptance struct {
 	name, text   string
 	options      Options
 	format, want string
-}{
+}
+
+type refusal struct {
+	name, text string
+	options    Options
+	want       string
+}
+
+var accepted = []acceptance{
 	{"empty file", "", Options{}, "plain", ""},
 	{"comments only", "; Last-Modified: today\n; 198.18.0.1\n# none", Options{}, "plain", ""},
 	{"host bits and padding", "# x\n198.18.0.9/24 # y\n198.018.001.010\n240.0.0.0/6", Options{}, "plain", "198.18.0.0/24@2 198.18.1.10/32@3 240.0.0.0/6@4"},
@@ -91,18 +99,13 @@ var accepted = []struct {
 	{"csv odd address among notes", "198.18.0.1,a\n198.18.0.2,198.18.9.9\n198.18.0.3,c", Options{}, "csv", "198.18.0.1/32@1 198.18.0.2/32@2 198.18.0.3/32@3"},
 }
 
-var refused = []struct {
-	name, text string
-	options    Options
-	want       string
-}{
+var refused = []refusal{
 	{"no good row", "Too many requests from 198.18.0.1\n198.18.0.1 is blocked", Options{}, "no row holds a usable address (line 1:"},
 	{"html", "\n<!DOCTYPE html>\n<pre>\n198.18.0.1\n</pre>", Options{}, "HTML or XML page"},
 	{"xml", "<Error><Ip>\n198.18.0.1\n</Ip></Error>", Options{}, "HTML or XML page"},
 	{"page after a warning", "Warning: x\n<html>\n198.18.0.1,a\n</html>", Options{}, "HTML or XML page"},
 	{"page after a list", strings.Repeat("198.18.0.1\n", 2*sampleRows) + "<html>", Options{}, "HTML or XML page"},
 	{"json error", "{\"error\": \"denied\",\n\"ip\": \"198.18.0.1\"}", Options{}, "JSON document, perhaps an error"},
-	{"json array", "[\n\"198.18.0.1\"\n]", Options{}, "JSON document, perhaps an error"},
 	{"json syntax", "{\n\"prefixes\": [\n{]}", Options{}, "not valid from line 3"},
 	{"two documents", awsDocument + awsDocument, Options{}, "JSON document"},
 	{"zip", "PK\x03\x04\x14\x00\x00\x00\n198.18.0.1\n", Options{}, "not text"},
@@ -123,7 +126,7 @@ var refused = []struct {
 	{"csv wrong column", "a,b\n198.18.0.1,x", Options{Column: "b"}, "no row holds a usable address"},
 	{"set of a plain list", "198.18.0.1", Options{Set: "a"}, "has no sets"},
 	{"column of a document", awsDocument, Options{Column: "a"}, "has no columns"},
-	{"region of a plain list", "198.18.0.1", Options{Regions: []string{"a"}}, "only an AWS list"},
+	{"region of a plain list", "198.18.0.1", Options{Regions: []string{"a"}}, "no services or regions"},
 }
 
 func describe(list *List) string {
@@ -153,7 +156,7 @@ func expectRefusal(t *testing.T, r io.Reader, options Options, want string) {
 }
 
 func TestListsGiveTheirPrefixesAndLines(t *testing.T) {
-	for _, test := range accepted {
+	for _, test := range slices.Concat(accepted, acceptedLayouts) {
 		t.Run(test.name, func(t *testing.T) {
 			for _, lineEnd := range []string{"\n", "\r\n", "\r"} {
 				list, err := Parse(iotest.OneByteReader(strings.NewReader(strings.ReplaceAll(test.text, "\n", lineEnd))), test.options)
@@ -169,7 +172,7 @@ func TestListsGiveTheirPrefixesAndLines(t *testing.T) {
 }
 
 func TestRefusalsNameTheCause(t *testing.T) {
-	for _, test := range refused {
+	for _, test := range slices.Concat(refused, refusedLayouts) {
 		t.Run(test.name, func(t *testing.T) { expectRefusal(t, strings.NewReader(test.text), test.options, test.want) })
 	}
 }
@@ -183,6 +186,7 @@ func TestTruncationIsNoticedWhereverItFalls(t *testing.T) {
 		"gzip":     {string(packed([]byte("198.18.0.1\n198.18.0.2\n"))), Options{}, 2},
 		"aws":      {awsDocument, Options{}, 1},
 		"spamhaus": {spamhausRecords + `{"type":"metadata","records":2}`, Options{}, 1},
+		"azure":    {azureDocument, Options{}, 1},
 		"nft":      {nftRuleset, Options{Set: "bad"}, len("table inet filter {")},
 	} {
 		for size := test.from; size < len(test.file); size++ {
@@ -228,7 +232,7 @@ func TestBombsAreRefused(t *testing.T) {
 		{"", "\x00", "not text"},
 		{"198.18.0.1\n", "1", "line 2 is over 1 MiB"},
 		{`{"a":"`, "x", "over 1 MiB"},
-		{`{"a":`, "[", "exceeded max depth"},
+		{`{"a":`, "[", "nests over"},
 		{"set a {\n", "{\n", "braces nest"},
 	} {
 		member := packed(bytes.Repeat([]byte(test.filler), (1<<20)/len(test.filler)))
@@ -266,14 +270,18 @@ func TestPlainRowsAllocateNothing(t *testing.T) {
 }
 
 func FuzzParse(f *testing.F) {
-	for _, test := range accepted {
-		f.Add([]byte(test.text), test.options.Set, test.options.Column)
+	add := func(text string, o Options) {
+		f.Add([]byte(text), o.Format, o.Set, o.Column, strings.Join(o.Countries, " "), strings.Join(o.Services, " "))
 	}
-	for _, test := range refused {
-		f.Add([]byte(test.text), test.options.Set, test.options.Column)
+	for _, test := range slices.Concat(accepted, acceptedLayouts) {
+		add(test.text, test.options)
 	}
-	f.Fuzz(func(t *testing.T, file []byte, set, column string) {
-		list, err := Parse(bytes.NewReader(file), Options{Set: set, Column: column})
+	for _, test := range slices.Concat(refused, refusedLayouts) {
+		add(test.text, test.options)
+	}
+	f.Fuzz(func(t *testing.T, file []byte, format, set, column, countries, services string) {
+		options := Options{Format: format, Set: set, Column: column, Countries: strings.Fields(countries), Services: strings.Fields(services)}
+		list, err := Parse(bytes.NewReader(file), options)
 		if err != nil {
 			if strings.ContainsFunc(err.Error(), func(r rune) bool { return r < ' ' }) {
 				t.Fatalf("the error is not printable: %q", err)

@@ -40,7 +40,10 @@ func wrongType(set, kind string) error {
 	return fmt.Errorf("the set %s is of type %s; only a set of addresses or networks alone can be a feed", quote(set), quote(kind))
 }
 
-var errNoCommand = errors.New("is not an ipset create or add command")
+var (
+	errNoCommand = errors.New("is not an ipset create or add command")
+	errSpaced    = errors.New("has a space within its range")
+)
 
 // ipsetReader reads the output of ipset save.
 type ipsetReader struct {
@@ -77,6 +80,8 @@ func (r *ipsetReader) command(line line) error {
 	case !r.sets.admits(words[1]) || r.unfit != nil:
 	case words[0] == "create":
 		r.unfit = r.create(words[1], words[2], words[3:])
+	case len(words) > 3 && (words[3] == "-" || startsWithDigit(strings.TrimLeft(words[3], "-/"))):
+		return r.reject(line.number, line.text, errSpaced)
 	default:
 		return r.add(line.number, words[2], slices.Contains(words[3:], "nomatch"))
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -14,12 +15,34 @@ var addressTitle = regexp.MustCompile(`^(?i:(ip(v[46])?[ _-]?)?(address(es)?|ran
 
 // readPlain reads the formats whose rows start with their addresses.
 func readPlain(p *parser) error {
+	if p.options.Format != "ipsum" {
+		t := tableOfWords(slices.DeleteFunc(p.sample(), needsNoSecondLook))
+		for column := range min(t.width(), maxRangeColumns) {
+			if t.extentOf(0, column) != nil && len(t.pairsOf(0, column)) > 0 {
+				p.list.Format = "csv"
+				return p.table(spaces)
+			} else if t.maySize(0, column) {
+				return errSizes
+			}
+		}
+	}
+	_, name := surveyPlain(p.sample())
+	p.scored = name == "ipsum" || p.options.Format == "ipsum"
 	for line := range p.lines.all {
 		if err := p.plainLine(line); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+var errSizes = errors.New("the numbers after the addresses may be the sizes of ranges; set `format:` or --format to start-count or start-length if they are, or else to ipsum")
+
+// needsNoSecondLook reports whether a line will be read as a whole range, or reported as bad.
+func needsNoSecondLook(l line) bool {
+	_, format, err := parsePlain(plainRow(l.text))
+	first, _ := cutWord(trim(l.text))
+	return err != nil && isEntry(first) || format == "dshield" || format == "range"
 }
 
 func (p *parser) plainLine(line line) error {
@@ -29,12 +52,25 @@ func (p *parser) plainLine(line line) error {
 	row := plainRow(line.text)
 	switch addresses, _, err := parsePlain(row); {
 	case err == nil:
-		return p.accept(line.number, addresses)
+		return cmp.Or(p.checkAlone(line, addresses), p.accept(line.number, addresses))
 	case row == "", len(p.list.Prefixes) == 0 && isTitle(row):
 		return nil
 	default:
 		return p.reject(line.number, row, err)
 	}
+}
+
+// checkAlone refuses a row whose score or comment is really the rest of a range.
+func (p *parser) checkAlone(line line, addresses span) error {
+	if p.scored || addresses.first != addresses.last || trailingZeros(addresses.first) < 2 {
+		return nil
+	}
+	if text, _, _ := strings.Cut(line.text, "#"); !strings.ContainsAny(trim(text), " \t;") {
+		return nil
+	}
+	words := record{cells: splitWords(line.text)}
+	bare := isNumber(words.cell(1)) // "8 hits" is a comment
+	return watch{masks: true, ends: true, sizes: bare}.check(line.number, words.cell(0), words.cell(1))
 }
 
 // plainRow strips a line of its comment, and of the quotes and empty cells that
@@ -58,6 +94,12 @@ func parsePlain(row string) (addresses span, format string, err error) {
 	case rest == "" && strings.Trim(second, "0123456789") == "":
 		addresses, err = parseSpan(first)
 		format = "ipsum"
+	case rest == "" && isMask(first, second):
+		addresses, err = byLength(first, second)
+		format = "range"
+	case rest == "" && isAddress(first) && isAddress(second) && isBlock(first, second):
+		addresses, err = byEnd(first, second)
+		format = "range"
 	default:
 		third, _ := cutWord(rest)
 		if addresses, ok := parseDShield(first, second, third); ok {
@@ -93,7 +135,9 @@ func surveyPlain(sample []line) (rows int, name string) {
 			if strings.Contains(line.text, "; SBL") {
 				format = "spamhaus"
 			}
-			rows, name = rows+1, cmp.Or(name, format)
+			if rows++; format != "range" {
+				name = cmp.Or(name, format)
+			}
 		}
 	}
 	return rows, cmp.Or(name, "plain")

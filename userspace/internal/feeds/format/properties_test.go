@@ -3,6 +3,8 @@ package format
 import (
 	"bytes"
 	"fmt"
+	"math/big"
+	"net"
 	"net/netip"
 	"slices"
 	"strings"
@@ -161,6 +163,65 @@ var layouts = []struct{ head, row, tail string }{
 	{"Blocked;;\n;;\nnet;score;note", "<cidr>;1,5;x", ""},
 	{"sep=|\nnote|net", `x|"<cidr>"`, ""},
 	{"note\tnet", "\t<cidr>", ""},
+	{"# statistics", "ripencc|NL|<family>|<first>|<value>|20100101|allocated", ""},
+	{"start_ip,end_ip,country", `"<first>","<last>",NL`, ""},
+	{"network;prefix length", "<first>;<bits>", ""},
+	{"first\tnumber of addresses", "<first>\t<count>", ""},
+	{"", "ALL: [<first>]/<bits>", ""},
+	{`{"prefixes": [`, `{"ipv6Prefix": "<cidr>", "scope": "a"}<comma>`, "]}"},
+	{`{"values": [{"properties": {"addressPrefixes": [`, `"<cidr>"<comma>`, "]}}]}"},
+	{"[", `"<cidr>"<comma>`, "]"},
+}
+
+// spell fills in a row's fields.
+func spell(row string, prefix netip.Prefix) string {
+	first, last, width := prefix.Addr(), spanOf(prefix).last, prefix.Addr().BitLen()
+	count, mask := fmt.Sprint(uint64(1)<<(width-prefix.Bits())), net.CIDRMask(prefix.Bits(), width)
+	family, value := "ipv4", count
+	if first.Is6() {
+		family, value = "ipv6", fmt.Sprint(prefix.Bits())
+	}
+	wildcard := slices.Clone(mask)
+	for i := range wildcard {
+		wildcard[i] ^= 0xff
+	}
+	return strings.NewReplacer("<cidr>", prefix.String(), "<first>", first.String(), "<last>", last.String(),
+		"<bits>", fmt.Sprint(prefix.Bits()), "<count>", count, "<family>", family, "<value>", value,
+		"<mask>", net.IP(mask).String(), "<wildcard>", net.IP(wildcard).String(),
+		"<from>", new(big.Int).SetBytes(first.AsSlice()).String(), "<to>", new(big.Int).SetBytes(last.AsSlice()).String()).Replace(row)
+}
+
+func TestARangeInAnySpellingIsReadWholeOrRefused(t *testing.T) {
+	network := rapid.Custom(func(t *rapid.T) netip.Prefix {
+		address := netip.AddrFrom4([4]byte{198, 18, rapid.Byte().Draw(t, "third"), rapid.Byte().Draw(t, "fourth")})
+		return netip.PrefixFrom(address, rapid.IntRange(16, 30).Draw(t, "length")).Masked()
+	})
+	spellings := []string{"<last>", "<count>", "<bits>", "/<bits>", "<mask>", "<wildcard>", "<to>", "-,<last>", "<last>,<count>"}
+	rapid.Check(t, func(t *rapid.T) {
+		want := rapid.SliceOfN(network, 1, 6).Draw(t, "networks")
+		before, after := rapid.SampledFrom([]string{"", "x,"}).Draw(t, "before"), rapid.SampledFrom([]string{"", ",NL"}).Draw(t, "after")
+		between := rapid.SampledFrom([]string{",", ",NL,"}).Draw(t, "between")
+		separator := rapid.SampledFrom([]string{",", ", ", ";", " ; ", "\t", "|", " ", "   ", ":"}).Draw(t, "separator")
+		titled, named := rapid.Bool().Draw(t, "titled"), rapid.Bool().Draw(t, "named")
+		for _, spelling := range spellings {
+			row, text, options := before+"<first>"+between+spelling+after, "", Options{}
+			if titled {
+				text = "a,b,c,d,e,f"[:2*strings.Count(row, ",")+1] + "\n"
+			}
+			for _, prefix := range want {
+				text += spell(row, prefix) + "\n"
+			}
+			if named {
+				options.Column = fmt.Sprint(1 + len(before)/2)
+			}
+			text = strings.ReplaceAll(text, ",", separator)
+			list, err := Parse(strings.NewReader(text), options)
+			if err == nil && (len(list.Prefixes)+list.BadRows < len(want) || slices.ContainsFunc(list.Prefixes, netip.Prefix.IsSingleIP) ||
+				list.BadRows == 0 && !slices.Equal(list.Prefixes, want)) {
+				t.Fatalf("got %s %s with %+v from\n%s", list.Format, describe(list), options, text)
+			}
+		}
+	})
 }
 
 func TestEveryFormatSavedInEveryWayGivesTheCleanList(t *testing.T) {
@@ -176,8 +237,7 @@ func TestEveryFormatSavedInEveryWayGivesTheCleanList(t *testing.T) {
 			want.Lines = nil
 			for i, prefix := range want.Prefixes {
 				want.Lines = append(want.Lines, uint32(1+strings.Count(text, "\n")))
-				text += strings.NewReplacer("<cidr>", prefix.String(), "<first>", prefix.Addr().String(), "<last>", spanOf(prefix).last.String(),
-					"<bits>", fmt.Sprint(prefix.Bits()), "<comma>", ","[:min(1, len(want.Prefixes)-1-i)]).Replace(layout.row) + gap
+				text += strings.ReplaceAll(spell(layout.row, prefix), "<comma>", ","[:min(1, len(want.Prefixes)-1-i)]) + gap
 			}
 			if text += strings.ReplaceAll(layout.tail, "<rows>", fmt.Sprint(len(want.Prefixes))) + gap; !ended {
 				text = strings.TrimRight(text, " \t\n")

@@ -20,7 +20,7 @@ var (
 	errEverything = errors.New("covers every address, which a feed may not")
 )
 
-// parseSpan reads an address, a CIDR or a range.
+// parseSpan reads an address, a CIDR or a range, in any spelling that is one word.
 func parseSpan(text string) (span, error) {
 	if first, last, isRange := strings.Cut(text, "-"); isRange {
 		return parseRange(trim(first), trim(last))
@@ -28,12 +28,18 @@ func parseSpan(text string) (span, error) {
 	text, length, hasLength := strings.Cut(text, "/")
 	address, ok := parseAddress(text)
 	if !ok {
+		if !hasLength && strings.HasSuffix(text, ".*") {
+			return parseWildcard(text)
+		}
 		return span{}, errNoAddress
 	}
 	if !hasLength {
 		return newSpan(address, address)
 	}
 	ones, ok := parseDecimal(length)
+	if !ok && address.Is4() {
+		ones, ok = parseMask(length)
+	}
 	if !ok || ones > address.BitLen() {
 		return span{}, errLength
 	}
