@@ -65,7 +65,7 @@ VERIFIED_ALONE int answer_too_big(struct xdp_md *context, const struct packet *p
 
 	if (!policy.has_balancers || !packet || is_icmp_error(packet) || !has_unicast_source(packet))
 		return DROP_TOO_BIG;
-	if (packet->framing == FRAMING_OUTER_GRE) // its outer headers would have to be turned round too
+	if (packet->framing != FRAMING_ETHERNET && packet->framing != FRAMING_NONE) // the tunnel cannot send such a frame
 		return DROP_TOO_BIG;
 	if (packet->ipv6) {
 		answer.type = ICMP6_TOO_BIG;

@@ -55,7 +55,7 @@ VERIFIED_ALONE int submit_sample(struct xdp_md *context, enum reason reason, boo
 	sample->length = length;
 	sample->reason = reason;
 	sample->observed = observed;
-	sample->unframed = framing_of(context) != FRAMING_ETHERNET;
+	sample->unframed = !starts_with_ethernet(framing_of(context));
 	bpf_xdp_load_bytes(context, 0, sample->data, last + 1);
 	bpf_ringbuf_submit(sample, 0);
 	return 0;

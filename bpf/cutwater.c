@@ -123,6 +123,14 @@ int cutwater_egress(struct __sk_buff *sent)
 	return TC_ACT_UNSPEC; // on to any other program
 }
 
+// Never attached: the loader runs it for flows that are older than the notes.
+SEC("tc")
+int cutwater_answer(struct __sk_buff *sent)
+{
+	note_answer(sent);
+	return TC_ACT_UNSPEC;
+}
+
 // The loader shares these constants; only a use puts them into the object's types.
 const enum balancer_shape *shared_balancer_shape;
 const enum flow_stage *shared_stages;

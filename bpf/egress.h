@@ -148,27 +148,46 @@ VERIFIED_ALONE int note_datagram(struct __sk_buff *sent, const struct packet *fl
 	return 0;
 }
 
-INLINE void note_departure(struct __sk_buff *sent)
+// read_departure completes what read_sent_network begins, for TCP and UDP.
+INLINE bool read_departure(struct __sk_buff *sent, struct packet *flow, __u8 *tcp_flags)
 {
-	struct note_index *index = the_index();
-	struct packet flow = {};
 	union {
 		__be16 ports[2];
 		__u8 bytes[TCP_FLAGS_OFFSET + 1];
 	} header = {};
 
-	if (!index || !read_sent_network(sent, &flow))
-		return;
+	if (!read_sent_network(sent, flow))
+		return false;
+	if (flow->protocol == IPPROTO_TCP ? !read_sent(sent, flow->offset, &header, sizeof(header.bytes))
+	    : flow->protocol != IPPROTO_UDP || !read_sent(sent, flow->offset, &header, sizeof(header.ports)))
+		return false;
+	flow->destination_port = header.ports[0];
+	flow->source_port = header.ports[1];
+	*tcp_flags = header.bytes[TCP_FLAGS_OFFSET];
+	return true;
+}
 
-	bool tcp = flow.protocol == IPPROTO_TCP;
+INLINE void note_departure(struct __sk_buff *sent)
+{
+	struct note_index *index = the_index();
+	struct packet flow = {};
+	__u8 tcp_flags;
 
-	if (tcp ? !read_sent(sent, flow.offset, &header, sizeof(header.bytes))
-		: flow.protocol != IPPROTO_UDP || !read_sent(sent, flow.offset, &header, sizeof(header.ports)))
+	if (!index || !read_departure(sent, &flow, &tcp_flags))
 		return;
-	flow.destination_port = header.ports[0];
-	flow.source_port = header.ports[1];
-	if (tcp)
-		note_segment(sent, index, &flow, header.bytes[TCP_FLAGS_OFFSET]);
+	if (flow.protocol == IPPROTO_TCP)
+		note_segment(sent, index, &flow, tcp_flags);
 	else
 		note_datagram(sent, &flow);
+}
+
+// note_answer takes a datagram that is known to belong to a flow of the peer's.
+INLINE void note_answer(struct __sk_buff *sent)
+{
+	struct note_index *index = the_index();
+	struct packet flow = {};
+	__u8 tcp_flags;
+
+	if (index && read_departure(sent, &flow, &tcp_flags))
+		note(BOOK_HEARD, hash_caller(index, &flow), NOTE_BRIEF);
 }

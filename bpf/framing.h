@@ -3,12 +3,15 @@
 // since a sender chooses the bytes. The loader writes it down before it attaches.
 #pragma once
 
+#include <linux/if_ether.h>
+
 #include "base.h"
 
 enum framing {
 	FRAMING_ETHERNET,
 	FRAMING_NONE,      // WireGuard, tun, PPP and most IP tunnels
 	FRAMING_OUTER_GRE, // a GRE tunnel to many peers shows the outer IPv4 and GRE headers
+	FRAMING_CARRIER,   // IPsec keeps the Ethernet header of the link that carried the packet, if that has one
 };
 
 // By interface index, for those that are not Ethernet.
@@ -29,6 +32,20 @@ struct {
 	__type(value, __u64);
 } framing_hints SEC(".maps");
 
+// Where IPsec keeps a header, it writes the inner packet's type into it.
+INLINE bool has_carriers_header(struct xdp_md *context)
+{
+	struct ethhdr *ethernet = (void *)(long)context->data;
+
+	return (void *)(ethernet + 1) <= (void *)(long)context->data_end &&
+	       (ethernet->h_proto == bpf_htons(ETH_P_IP) || ethernet->h_proto == bpf_htons(ETH_P_IPV6));
+}
+
+INLINE bool starts_with_ethernet(enum framing framing)
+{
+	return framing == FRAMING_ETHERNET || framing == FRAMING_CARRIER;
+}
+
 INLINE enum framing framing_of(struct xdp_md *context)
 {
 	const __u64 *hints = bpf_map_lookup_elem(&framing_hints, &(__u32){0});
@@ -39,5 +56,7 @@ INLINE enum framing framing_of(struct xdp_md *context)
 	__u32 interface = context->ingress_ifindex;
 	const enum framing *framing = *hints >> interface % 64 & 1 ? bpf_map_lookup_elem(&framings, &interface) : NULL;
 
-	return framing ? *framing : FRAMING_ETHERNET;
+	if (!framing)
+		return FRAMING_ETHERNET;
+	return *framing == FRAMING_CARRIER && !has_carriers_header(context) ? FRAMING_NONE : *framing;
 }

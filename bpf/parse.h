@@ -196,9 +196,9 @@ INLINE enum reason parse_outer_gre(struct xdp_md *context, struct packet *packet
 INLINE enum reason parse_link(struct xdp_md *context, struct packet *packet, enum framing framing, __be16 *type)
 {
 	__be16 ether_type = 0;
-	enum reason reason = framing == FRAMING_ETHERNET ? parse_ethernet(context, packet, &ether_type)
-			     : framing == FRAMING_NONE   ? parse_unframed(context, packet, &ether_type)
-							 : parse_outer_gre(context, packet, &ether_type);
+	enum reason reason = starts_with_ethernet(framing) ? parse_ethernet(context, packet, &ether_type)
+			     : framing == FRAMING_NONE     ? parse_unframed(context, packet, &ether_type)
+							   : parse_outer_gre(context, packet, &ether_type);
 
 	if (reason != CARRY_ON)
 		return reason;

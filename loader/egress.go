@@ -42,15 +42,15 @@ func (d *Datapath) ReplyProblem() (err error) {
 }
 
 // runEgress puts the program in place of any of ours. On a bond it sees what all members send.
-func (n *nic) runEgress(program *ebpf.Program, index int) error {
+func (n *nic) runEgress(programs programs, index int) error {
 	if n.egress != nil {
-		if err := n.egress.Update(program); !errors.Is(err, unix.ENOLINK) {
+		if err := n.egress.Update(programs.egress); !errors.Is(err, unix.ENOLINK) {
 			return err
 		}
 	}
-	attached, err := link.AttachTCX(link.TCXOptions{Program: program, Interface: index, Attach: ebpf.AttachTCXEgress, Anchor: link.Head()})
+	attached, err := link.AttachTCX(link.TCXOptions{Program: programs.egress, Interface: index, Attach: ebpf.AttachTCXEgress, Anchor: link.Head()})
 	if errors.Is(err, ebpf.ErrNotSupported) {
-		return runEgressFilter(program, index)
+		return runEgressFilter(programs, index)
 	} else if err != nil {
 		return fmt.Errorf("attach to tcx egress: %w", err)
 	}
@@ -58,7 +58,7 @@ func (n *nic) runEgress(program *ebpf.Program, index int) error {
 		return errors.Join(err, attached.Detach(), attached.Close())
 	}
 	n.egress = attached
-	return noteTrackedFlows(program)
+	return noteTrackedFlows(programs)
 }
 
 func egressFilter(index int) *netlink.BpfFilter {
@@ -70,15 +70,15 @@ func egressFilter(index int) *netlink.BpfFilter {
 	}
 }
 
-func runEgressFilter(program *ebpf.Program, index int) error {
+func runEgressFilter(programs programs, index int) error {
 	if err := ensureClsact(index); err != nil {
 		return err
 	}
 	filter := egressFilter(index)
-	filter.Fd = program.FD()
+	filter.Fd = programs.egress.FD()
 	err := netlink.FilterAdd(filter)
 	if err == nil {
-		return noteTrackedFlows(program)
+		return noteTrackedFlows(programs)
 	}
 	if errors.Is(err, unix.EEXIST) {
 		err = netlink.FilterReplace(filter)

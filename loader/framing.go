@@ -22,8 +22,8 @@ func CheckFraming(device netlink.Link) error {
 // framingOf says what the kernel shows XDP before the IP header. With an error it gives Ethernet.
 func framingOf(device netlink.Link) (xdpFraming, error) {
 	switch device := device.(type) {
-	case *netlink.Xfrmi, *netlink.Vti: // IPsec keeps the header of the link that carried the packet
-		return xdpFramingFRAMING_ETHERNET, nil
+	case *netlink.Xfrmi, *netlink.Vti:
+		return xdpFramingFRAMING_CARRIER, nil
 	case *netlink.Gretun:
 		toOne := device.Remote != nil && !device.Remote.IsUnspecified() && !device.Remote.IsMulticast()
 		switch {

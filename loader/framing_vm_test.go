@@ -20,6 +20,16 @@ func init() {
 	_ = unix.Mknod("/dev/net/tun", unix.S_IFCHR|0o600, int(unix.Mkdev(10, 200)))
 }
 
+const ipsec = `ip link add lab0 mtu 1400 type xfrm dev wire if_id 7
+	protect() {
+		ip xfrm state add src $2 dst $3 proto esp spi 7 mode tunnel if_id 7 flag af-unspec enc cipher_null "" auth digest_null ""
+		for all in 0.0.0.0/0 ::/0; do
+			ip xfrm policy add src $all dst $all dir $1 if_id 7 tmpl src $2 dst $3 proto esp mode tunnel
+		done
+	}
+	protect out $OURS4 $THEIRS4
+	protect in $THEIRS4 $OURS4`
+
 // tunnels make the interface on each end.
 var tunnels = map[string]string{
 	"sit":           "ip link add lab0 type sit mode any local $OURS4 remote $THEIRS4",
@@ -29,6 +39,12 @@ var tunnels = map[string]string{
 	"GRE to many": `ip link add lab0 type gre local $OURS4 key 7 csum
 		ip link set lab0 up
 		for address in $INSIDE; do ip neighbour replace $address lladdr $THEIRS4 dev lab0; done`,
+	"IPsec": ipsec,
+	"IPsec over ipip": `ip link add carrier type ipip local $OURS4 remote $THEIRS4
+		OURS4=${OURS4/.9./.8.} THEIRS4=${THEIRS4/.9./.8.}
+		ip address add $OURS4/24 dev carrier
+		ip link set carrier up
+		` + ipsec,
 	"ipip": "ip link add lab0 type ipip local $OURS4 remote $THEIRS4",
 }
 
@@ -67,7 +83,7 @@ func TestEachKindOfTunnelIsFiltered(t *testing.T) {
 			if name != "ipip" {
 				s.expectFirewall(t, ipv6)
 			}
-			s.expectBalancing(t, ipv4, name != "GRE to many")
+			s.expectBalancing(t, ipv4, name != "GRE to many" && name != "IPsec")
 		})
 	}
 }

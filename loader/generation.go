@@ -147,7 +147,7 @@ func (g *generation) load(policy Policy, matcher *matcher, inherited inheritance
 	g.maps = map[string]*ebpf.Map{}
 	g.program = programs{
 		Program: collection.DetachProgram(xdpProgCutwater), egress: collection.DetachProgram(xdpProgCutwaterEgress),
-		framings: framings{g.maps},
+		answer: collection.DetachProgram(xdpProgCutwaterAnswer), framings: framings{g.maps},
 	}
 	for _, name := range allMaps {
 		g.maps[name] = collection.DetachMap(name)
@@ -178,8 +178,9 @@ func (g *generation) close() {
 	if g.bans != nil {
 		g.bans.close()
 	}
-	g.program.Close()
-	g.program.egress.Close()
+	for _, program := range g.program.byPin() {
+		(*program).Close()
+	}
 	for _, m := range g.maps {
 		m.Close()
 	}

@@ -15,7 +15,13 @@ import (
 type programs struct {
 	*ebpf.Program // for XDP
 	egress        *ebpf.Program
+	answer        *ebpf.Program // see noteTrackedFlows
 	framings      framings
+}
+
+// byPin has each program's place, by the name of its pin.
+func (p *programs) byPin() map[string]**ebpf.Program {
+	return map[string]**ebpf.Program{"program": &p.Program, "egress": &p.egress, "answer": &p.answer}
 }
 
 // nic is our XDP link on one interface. The link outlives the interface.
@@ -47,7 +53,7 @@ func hookNIC(programs programs, name string, index int, wanted Mode) (*nic, erro
 	if err != nil {
 		return nil, err
 	}
-	n.unnoted = n.runEgress(programs.egress, index)
+	n.unnoted = n.runEgress(programs, index)
 	return n, nil
 }
 
@@ -157,7 +163,7 @@ func (n *nic) run(programs programs) error {
 		if err := programs.framings.set(device.Attrs().Index, framing); err != nil {
 			return fmt.Errorf("on %q: %w", n.name, err)
 		}
-		n.unnoted = n.runEgress(programs.egress, device.Attrs().Index)
+		n.unnoted = n.runEgress(programs, device.Attrs().Index)
 	}
 	if err := n.link.Update(programs.Program); err != nil && !errors.Is(err, unix.ENOLINK) {
 		return fmt.Errorf("on %q: %w", n.name, err)

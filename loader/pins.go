@@ -17,7 +17,7 @@ import (
 // kept as the target of a symbolic link.
 //
 //	current/layout        text: layoutVersion
-//	current/program       and egress, and each map, by its name
+//	current/program       and each other program and map, by its name
 //	next/                 the same, while a switch is prepared
 //	links/NIC/link        alike in every version, so that any can adopt or detach it
 //	links/NIC/tcx         the link that accepts SYN cookies, if there is one
@@ -139,11 +139,10 @@ func (g *generation) loadPins(dir string) error {
 		return ErrOutdated
 	}
 	g.program.framings = framings{g.maps}
-	if g.program.Program, err = ebpf.LoadPinnedProgram(filepath.Join(dir, "program"), nil); err != nil {
-		return err
-	}
-	if g.program.egress, err = ebpf.LoadPinnedProgram(filepath.Join(dir, "egress"), nil); err != nil {
-		return err
+	for name, program := range g.program.byPin() {
+		if *program, err = ebpf.LoadPinnedProgram(filepath.Join(dir, name), nil); err != nil {
+			return err
+		}
 	}
 	for _, name := range allMaps {
 		if g.maps[name], err = ebpf.LoadPinnedMap(filepath.Join(dir, name), nil); err != nil {
@@ -161,11 +160,10 @@ func (g *generation) pin(dir string) error {
 	if err := os.Mkdir(dir, 0o700); err != nil {
 		return err
 	}
-	err := errors.Join(
-		os.Symlink(layoutVersion, filepath.Join(dir, "layout")),
-		pinCopy(g.program.Program, filepath.Join(dir, "program")),
-		pinCopy(g.program.egress, filepath.Join(dir, "egress")),
-	)
+	err := os.Symlink(layoutVersion, filepath.Join(dir, "layout"))
+	for name, program := range g.program.byPin() {
+		err = errors.Join(err, pinCopy(*program, filepath.Join(dir, name)))
+	}
 	for name, m := range g.maps {
 		err = errors.Join(err, pinCopy(m, filepath.Join(dir, name)))
 	}

@@ -156,9 +156,13 @@ func TestConnectionsOlderThanTheFilterKeepTheirDirection(t *testing.T) {
 		_, inbound := connect(t, s.network.Client, s.host, f.server)
 		container, _ := s.addContainer(t, f)
 		contained, itsServer := connect(t, container, s.network.Client, f.client)
+		w := newFlow(t, s.network, f)
+		w.expectArrival(t, w.client, 8)
 		must(t, s.SetBans(hostBans(f.client)))
 		s.mustAttach(t, testhost.NIC, Native)
 
+		send(t, w.server, w.client.LocalAddr(), []byte("answer"))
+		w.expectFiltered(t)
 		say(t, theirServer, outbound)
 		say(t, itsServer, contained)
 		s.expectDrop(t, func() { _, _ = inbound.Write([]byte("the acknowledgement is no reply")) })
@@ -283,7 +287,7 @@ func TestTheEgressFilterIsNeverPutOnAnIngressQdisc(t *testing.T) {
 	r := openRig(t, testhost.NewNetwork(t).Server, "")
 	index := device(t, r.host, testhost.NIC).Attrs().Index
 	ingress := &netlink.Ingress{QdiscAttrs: netlink.QdiscAttrs{LinkIndex: index, Parent: netlink.HANDLE_INGRESS}}
-	attach := func() error { return runEgressFilter(r.current.program.egress, index) }
+	attach := func() error { return runEgressFilter(r.current.program, index) }
 	must(t, r.host.Netlink.QdiscAdd(ingress))
 	expectError(t, r.host.Do(attach), "use clsact in its place")
 	must(t, r.host.Netlink.QdiscDel(ingress))

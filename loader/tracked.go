@@ -19,9 +19,10 @@ import (
 // mostTrackedFlows bounds the time and memory of noteTrackedFlows. The notes hold no more.
 const mostTrackedFlows = 1 << 17
 
-// noteTrackedFlows shows the egress program the openings that it has missed, as far as the kernel's
-// connection tracking saw them. A container's connections have no socket here to vouch for them.
-func noteTrackedFlows(egress *ebpf.Program) error {
+// noteTrackedFlows replays the openings that the programs have missed, as far as the kernel's connection
+// tracking saw them. No socket here vouches for a container's connections, and
+// a UDP server that spoke next would pass for the opener.
+func noteTrackedFlows(programs programs) error {
 	text, _ := os.ReadFile("/proc/sys/net/netfilter/nf_conntrack_count") // absent without the module
 	if count, _ := strconv.Atoi(strings.TrimSpace(string(text))); count == 0 || count > mostTrackedFlows {
 		return nil
@@ -31,10 +32,8 @@ func noteTrackedFlows(egress *ebpf.Program) error {
 	for _, family := range []netlink.InetFamily{unix.AF_INET, unix.AF_INET6} {
 		flows, _ := netlink.ConntrackTableList(netlink.ConntrackTable, family)
 		for _, flow := range flows {
-			if slices.ContainsFunc(own, func(address netlink.Addr) bool { return address.IP.Equal(flow.Forward.DstIP) }) {
-				continue // a peer opened it
-			}
-			if err := replayOpening(egress, flow); err != nil {
+			toHost := slices.ContainsFunc(own, func(address netlink.Addr) bool { return address.IP.Equal(flow.Forward.DstIP) })
+			if err := replayOpening(programs, flow, toHost); err != nil {
 				return fmt.Errorf("note the connections that are open: %w", err)
 			}
 		}
@@ -42,19 +41,24 @@ func noteTrackedFlows(egress *ebpf.Program) error {
 	return nil
 }
 
-func replayOpening(egress *ebpf.Program, flow *netlink.ConntrackFlow) error {
+// replayOpening need not know on which side of the host the opener is: a note holds for packets of one direction.
+func replayOpening(programs programs, flow *netlink.ConntrackFlow, toHost bool) (err error) {
 	const syn, ack = 0x02, 0x10
-	replay := func(flags byte) error {
-		_, err := egress.Run(&ebpf.RunOptions{Data: frameAnsweredBy(flow.Reverse, flags)})
-		return err
+	replay := func(program *ebpf.Program, arriving netlink.IPTuple, flags byte) {
+		_, failure := program.Run(&ebpf.RunOptions{Data: frameAnsweredBy(arriving, flags)})
+		err = errors.Join(err, failure)
 	}
 	if flow.Forward.Protocol == unix.IPPROTO_UDP {
-		return replay(0)
+		if !toHost {
+			replay(programs.egress, flow.Reverse, 0)
+		}
+		replay(programs.answer, flow.Forward, 0)
 	}
-	if tcp, ok := flow.ProtoInfo.(*netlink.ProtoInfoTCP); ok && tcp.State != nl.TCP_CONNTRACK_TIME_WAIT && tcp.State != nl.TCP_CONNTRACK_CLOSE {
-		return errors.Join(replay(syn), replay(ack))
+	if tcp, ok := flow.ProtoInfo.(*netlink.ProtoInfoTCP); ok && !toHost && tcp.State != nl.TCP_CONNTRACK_TIME_WAIT && tcp.State != nl.TCP_CONNTRACK_CLOSE {
+		replay(programs.egress, flow.Reverse, syn)
+		replay(programs.egress, flow.Reverse, ack)
 	}
-	return nil
+	return err
 }
 
 // frameAnsweredBy fills in only what the egress program reads. The frame is never sent.

@@ -156,6 +156,7 @@ const (
 	xdpFramingFRAMING_ETHERNET  xdpFraming = 0
 	xdpFramingFRAMING_NONE      xdpFraming = 1
 	xdpFramingFRAMING_OUTER_GRE xdpFraming = 2
+	xdpFramingFRAMING_CARRIER   xdpFraming = 3
 )
 
 type xdpFront struct {
@@ -427,6 +428,7 @@ const (
 	xdpMapSynAlarms           = "syn_alarms"
 	xdpMapSynPressure         = "syn_pressure"
 	xdpProgCutwater           = "cutwater"
+	xdpProgCutwaterAnswer     = "cutwater_answer"
 	xdpProgCutwaterEgress     = "cutwater_egress"
 	xdpVarCookiePolicy        = "cookie_policy"
 	xdpVarPolicy              = "policy"
@@ -482,6 +484,7 @@ type xdpSpecs struct {
 // It can be passed ebpf.CollectionSpec.Assign.
 type xdpProgramSpecs struct {
 	Cutwater       *ebpf.ProgramSpec `ebpf:"cutwater"`
+	CutwaterAnswer *ebpf.ProgramSpec `ebpf:"cutwater_answer"`
 	CutwaterEgress *ebpf.ProgramSpec `ebpf:"cutwater_egress"`
 }
 
@@ -658,12 +661,14 @@ type xdpVariables struct {
 // It can be passed to loadXdpObjects or ebpf.CollectionSpec.LoadAndAssign.
 type xdpPrograms struct {
 	Cutwater       *ebpf.Program `ebpf:"cutwater"`
+	CutwaterAnswer *ebpf.Program `ebpf:"cutwater_answer"`
 	CutwaterEgress *ebpf.Program `ebpf:"cutwater_egress"`
 }
 
 func (p *xdpPrograms) Close() error {
 	return _XdpClose(
 		p.Cutwater,
+		p.CutwaterAnswer,
 		p.CutwaterEgress,
 	)
 }
