@@ -53,6 +53,11 @@ func TestABondFiltersAllMembers(t *testing.T) {
 	}
 
 	s := &site{rig: r, network: testhost.Network{Server: server, Client: client}}
+	must(t, r.apply(Policy{}))
+	s.ask(t, w.server, ipv4)
+	receive(t, w.server, []byte("answer"))
+	must(t, r.ReplyProblem())
+
 	must(t, r.ReplaceBans(nil))
 	listener := listenForCookies(t, server, cookiePort)
 	s.expectCookies(t, listener, ipv4.server, r.applyCookies(t, cookiePolicy(CookiesAlways)))

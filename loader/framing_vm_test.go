@@ -40,10 +40,10 @@ var tunnels = map[string]string{
 		ip link set lab0 up
 		for address in $INSIDE; do ip neighbour replace $address lladdr $THEIRS4 dev lab0; done`,
 	"IPsec": ipsec,
-	"IPsec over ipip": `ip link add carrier type ipip local $OURS4 remote $THEIRS4
+	"IPsec over ipip": `ip link add under type ipip local $OURS4 remote $THEIRS4
 		OURS4=${OURS4/.9./.8.} THEIRS4=${THEIRS4/.9./.8.}
-		ip address add $OURS4/24 dev carrier
-		ip link set carrier up
+		ip address add $OURS4/24 dev under
+		ip link set under up
 		` + ipsec,
 	"ipip": "ip link add lab0 type ipip local $OURS4 remote $THEIRS4",
 }

@@ -204,6 +204,16 @@ func TestOnlyAReplysOwnFragmentsPass(t *testing.T) {
 	})
 }
 
+func TestALimitThatRunsOutWithinAReplySparesItsFragments(t *testing.T) {
+	inBothTalks(t, func(t *testing.T, k talk) {
+		must(t, k.apply(Policy{Limits: []Limit{{Name: "udp", Protocols: []uint8{unix.IPPROTO_UDP}, Packets: hourly(1)}}}))
+		k.leave(t, k.outbound(udp(40000, 53)))
+		k.expect(t, "the first fragment", k.fragment(1, 40000, true), "default")
+		k.expect(t, "the last", k.fragment(1, 40000, false), "reply")
+		k.expect(t, "a stray", k.fragment(2, 40000, false), "packet_rate")
+	})
+}
+
 func TestAPathThatReordersFragmentsCostsOneTry(t *testing.T) {
 	inBothTalks(t, func(t *testing.T, k talk) {
 		k.ban(t)
