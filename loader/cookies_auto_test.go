@@ -23,8 +23,8 @@ type flooder struct {
 	sent uint32
 }
 
-func newFlooder(t *testing.T) *flooder {
-	f := &flooder{rig: newCookieRig(t)}
+func newFlooder(t *testing.T, r rig) *flooder {
+	f := &flooder{rig: r}
 	var all, one unix.CPUSet
 	runtime.LockOSThread()
 	must(t, unix.SchedGetaffinity(0, &all))
@@ -58,7 +58,7 @@ func (f *flooder) press(t *testing.T) bool {
 }
 
 func TestAutoAnswersOnlyUnderPressure(t *testing.T) {
-	f := newFlooder(t)
+	f := newFlooder(t, newCookieRig(t))
 	able := f.applyCookies(t, cookiePolicy(CookiesAuto))
 	if f.answer(t, f.fresh()) != nil {
 		t.Error("a lone SYN was answered")
@@ -74,7 +74,7 @@ func TestAutoAnswersOnlyUnderPressure(t *testing.T) {
 }
 
 func TestAutoAnswersOnlyWhileTheWardenLives(t *testing.T) {
-	f := newFlooder(t)
+	f := newFlooder(t, newCookieRig(t))
 	if !f.applyCookies(t, cookiePolicy(CookiesAuto)) {
 		return
 	}
@@ -91,31 +91,33 @@ func TestAutoAnswersOnlyWhileTheWardenLives(t *testing.T) {
 }
 
 func TestARepeatedSYNGoesToTheKernelDespiteAFlood(t *testing.T) {
-	f := newFlooder(t)
+	f := newFlooder(t, newCookieRig(t))
 	if !f.applyCookies(t, cookiePolicy(CookiesAuto)) {
 		return
 	}
-	const flood = 50_000
-	// A few of the flood's SYNs are taken for repeats, and cookies change each minute: hence the tries.
-	eventually(t, "a whole flood is answered once, and then not again", func() bool {
-		var answered [2]int
-		f.press(t)
-		first := f.sent + 1
-		f.sent += flood
-		for round := range answered {
+	const bursts, burst = 20, 500
+	answered := func(first uint32) (count int) {
+		for number := first; number < first+bursts*burst; number += burst {
+			f.press(t)
 			must(t, f.host.Do(func() error {
-				for number := range uint32(flood) {
-					verdict, err := f.current.program.Run(&ebpf.RunOptions{Data: numberedSYN(first + number)})
+				for i := range uint32(burst) {
+					verdict, err := f.current.program.Run(&ebpf.RunOptions{Data: numberedSYN(number + i)})
 					if err != nil {
 						return err
-					}
-					if verdict == xdpTX {
-						answered[round]++
+					} else if verdict == xdpTX {
+						count++
 					}
 				}
 				return nil
 			}))
 		}
-		return answered[0] > flood*99/100 && answered[1] == 0 && f.press(t)
+		return count
+	}
+	eventually(t, "a flood is answered", func() bool { return f.press(t) })
+	// A few SYNs are taken for repeats. Cookies change each minute, hence the tries.
+	eventually(t, "a whole flood is answered once, and then not again", func() bool {
+		first := f.sent + 1
+		f.sent += bursts * burst
+		return answered(first) > bursts*burst*99/100 && answered(first) == 0 && f.press(t)
 	})
 }

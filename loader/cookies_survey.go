@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/link"
@@ -15,6 +16,8 @@ import (
 
 	"github.com/cutwater/cutwater/loader/internal/netfilter"
 )
+
+const ethernetMTU = 1500
 
 // glance looks for the obstacles to an answer from XDP that come unannounced.
 func (t *cookieTerms) glance() error {
@@ -46,6 +49,29 @@ func (t *cookieTerms) survey(acceptor *ebpf.Program, strays strayAcceptors) erro
 	for _, device := range entrances {
 		if err := cmp.Or(checkVeth(device, t.filtered[device.Attrs().Index]), checkIngress(device)); err != nil {
 			return err
+		}
+	}
+	return t.checkDefaultRoutes(devices)
+}
+
+// checkDefaultRoutes fails if the kernel would ask clients for smaller segments than XDP
+// does. That is how a host behind a tunnel copes with clients that get no ICMP.
+func (t *cookieTerms) checkDefaultRoutes(devices []netlink.Link) error {
+	mtus, offered := map[int]int{}, ethernetMTU
+	for _, device := range devices {
+		attributes := device.Attrs()
+		mtus[attributes.Index] = attributes.MTU
+		if _, filtered := t.filtered[attributes.Index]; filtered {
+			offered = min(offered, attributes.MTU)
+		}
+	}
+	// These addresses are for documentation, so only a default route leads to them.
+	for headers, stranger := range map[int]string{40: "192.0.2.1", 60: "3fff::1"} {
+		routes, _ := netlink.RouteGet(net.ParseIP(stranger)) // there may be none
+		for _, route := range routes {
+			if mss := cmp.Or(route.AdvMSS, cmp.Or(route.MTU, mtus[route.LinkIndex], offered)-headers); mss < offered-headers {
+				return fmt.Errorf("a default route asks clients for an MSS of %d, and XDP would offer %d", mss, offered-headers)
+			}
 		}
 	}
 	return nil

@@ -48,14 +48,7 @@ func (d *Datapath) Watch(ctx context.Context, report func(Attachment, error)) er
 }
 
 func subscribeToLinks() (*os.File, error) {
-	socket, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, unix.NETLINK_ROUTE)
-	if err != nil {
-		return nil, err
-	}
-	if err := unix.Bind(socket, &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Groups: unix.RTMGRP_LINK | unix.RTMGRP_IPV4_IFADDR | unix.RTMGRP_IPV6_IFADDR}); err != nil {
-		return nil, errors.Join(err, unix.Close(socket))
-	}
-	return os.NewFile(uintptr(socket), "link events"), nil
+	return subscribe(unix.NETLINK_ROUTE, unix.RTMGRP_LINK|unix.RTMGRP_IPV4_IFADDR|unix.RTMGRP_IPV6_IFADDR)
 }
 
 // NotifyOfLinks puts a token into changed whenever an interface or an address comes, goes or

@@ -25,6 +25,8 @@ func TestAFloodIsLeftToTheKernelWhereXDPWouldShutClientsOut(t *testing.T) {
 		"ip6tables-legacy": {ipv6, "ip6tables-legacy" + iptablesRule, "", "ip6tables-legacy", "hello"},
 		"redirect":         {ipv6, nft("nat hook prerouting", "tcp dport 80 redirect to 81"), "", "port 80", "elsewhere"},
 		"DNAT":             {ipv4, "iptables-nft -t nat -A PREROUTING -p tcp --dport 80 -j DNAT --to 198.18.0.1:81", "", "port 80", "elsewhere"},
+		"advmss":           {ipv4, "ip route add default via 198.18.0.2 advmss 1300", "", "MSS of 1300", "hello"},
+		"route's MTU":      {ipv6, "ip route add default via 2001:db8:0:2::2 mtu 1400", "", "MSS of 1340", "hello"},
 		"sysctl":           {ipv4, "echo 0 >/proc/sys/net/ipv4/tcp_sack", "", "tcp_sack", "hello"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -47,6 +49,7 @@ func TestAFloodIsLeftToTheKernelWhereXDPWouldShutClientsOut(t *testing.T) {
 func TestCookiesFollowRulesThatChangeDuringAFlood(t *testing.T) {
 	eachSiege(t, func(t *testing.T, s *siege) {
 		rig.Program(t, "iptables-legacy")
+		s.server.Script("ip route add default via %s mtu 1500", s.family.client)
 		s.server.Script("%s", nft(filterOnInput, "policy drop; ct state established accept; meta l4proto ipv6-icmp accept; tcp dport { 80, 81 } accept"))
 		s.start(t)
 		s.flood(t)
@@ -77,7 +80,7 @@ func TestAFloodOpensNoWayPastAFilterOfSYNs(t *testing.T) {
 			s.server.Script("%s", script)
 			s.start(t)
 			s.flood(t)
-			if err := onFloodedCPU(func() error { return s.bystander.Knock(s.port(80), moment) }); !rig.IsTimeout(err) {
+			if err := s.onFloodedCPU(func() error { return s.bystander.Knock(s.port(80), moment) }); !rig.IsTimeout(err) {
 				t.Errorf("the filtered source got %v", err)
 			}
 			s.wantServed(t, "hello")
@@ -86,26 +89,43 @@ func TestAFloodOpensNoWayPastAFilterOfSYNs(t *testing.T) {
 	}
 }
 
+// sideWay has the ends of a second way between the hosts, and the family's name for ip and for nft.
+var sideWay = map[family]struct{ server, client, flag, table string }{
+	ipv4: {"198.19.255.1", "198.19.255.2", "-4", "ip"},
+	ipv6: {"2001:db8:1::1", "2001:db8:1::2", "-6", "ip6"},
+}
+
+// sendACKsAside leaves only the client's SYNs on the filtered interface.
+func (s *siege) sendACKsAside() {
+	side := sideWay[s.family]
+	s.client.Script("ip route add %s via %s table 7; ip %s rule add fwmark 7 table 7; %s", s.family.server, side.server, side.flag,
+		nft("route hook output", "tcp flags & syn == 0 meta mark set 7"))
+}
+
+func (s *siege) sendRepliesAside() {
+	s.server.Script("ip route add %s via %s", s.family.client, sideWay[s.family].client)
+}
+
 func TestAClientIsServedInAFloodByOddPaths(t *testing.T) {
-	// The ends of the side cable, and nftables' name for the family.
-	words := map[family]struct{ viaServer, viaClient, table string }{
-		ipv4: {"198.19.255.1", "198.19.255.2", "ip"},
-		ipv6: {"2001:db8:1::1", "2001:db8:1::2", "ip6"},
-	}
-	for name, arrange := range map[string]func(*siege){
-		"the ACK comes in unfiltered": func(s *siege) {
-			s.client.Script("ip route add %s via %s table 7; ip -%s rule add fwmark 7 table 7; %s", s.family.server, words[s.family].viaServer,
-				s.family.name[3:], nft("route hook output", "tcp flags & syn == 0 meta mark set 7"))
+	for name, arrange := range map[string]func(*testing.T, *siege){
+		"the ACK comes in unfiltered": func(t *testing.T, s *siege) {
+			s.addSideCable(t)
+			s.sendACKsAside()
 		},
-		"answers must leave by another interface": func(s *siege) {
-			s.server.Script("ip route add %s via %s", s.family.client, words[s.family].viaClient)
+		"the ACK comes through a tunnel": func(t *testing.T, s *siege) {
+			s.addSideTunnel(t)
+			s.sendACKsAside()
+		},
+		"answers must leave by another interface": func(t *testing.T, s *siege) {
+			s.addSideCable(t)
+			s.sendRepliesAside()
 			s.client.Script("%s", nft(filterOnInput, "iifname lab0 tcp sport 80 drop"))
 		},
-		"the SYN comes twice": func(s *siege) {
-			s.server.Script("ip route add %s via %s", s.family.client, words[s.family].viaClient)
-			// The kernel's answer is lost, so the client takes the one from XDP.
-			s.client.Script(`nft 'table %[1]s twice { chain out { type filter hook postrouting priority 0; tcp flags syn dup to %[2]s; }; }'; %[3]s`,
-				words[s.family].table, s.family.server, nft(filterOnInput, "iifname side tcp flags & syn == syn drop"))
+		"the SYN comes twice, and the client takes the answer from XDP": func(t *testing.T, s *siege) {
+			s.addSideCable(t)
+			s.sendRepliesAside()
+			s.client.Script(`nft 'table %s twice { chain out { type filter hook postrouting priority 0; tcp flags syn dup to %s; }; }'; %s`,
+				sideWay[s.family].table, s.family.server, nft(filterOnInput, "iifname side tcp flags & syn == syn drop"))
 			// With no way to the forged sources, the kernel has room for a half-open connection.
 			s.server.Script("ip route del 198.19.0.0/16; ip route del 2001:db8:f::/64")
 		},
@@ -114,8 +134,7 @@ func TestAClientIsServedInAFloodByOddPaths(t *testing.T) {
 			t.Parallel()
 			eachSiege(t, func(t *testing.T, s *siege) {
 				s.start(t)
-				s.addSideCable(t)
-				arrange(s)
+				arrange(t, s)
 				s.flood(t)
 				s.awaitAnswers(t)
 				s.wantServed(t, "hello")

@@ -3,9 +3,11 @@ package e2e_test
 import (
 	"context"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"net"
 	"net/netip"
+	"os"
 	"runtime"
 	"strings"
 	"sync"
@@ -15,6 +17,7 @@ import (
 
 	"github.com/gopacket/gopacket"
 	"github.com/gopacket/gopacket/layers"
+	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
 	"github.com/cutwater/cutwater/internal/netlab"
@@ -34,8 +37,12 @@ type siege struct {
 	edge
 	network   testhost.Network
 	appliance *rig.Appliance
+	cpu       int
 	bursts    atomic.Int32
 }
+
+// sieges take turns among the CPUs.
+var sieges atomic.Int32
 
 func newSiege(t *testing.T, f family) *siege {
 	for _, program := range []string{"ip", "nft", "ethtool"} {
@@ -44,6 +51,13 @@ func newSiege(t *testing.T, f family) *siege {
 	network := testhost.NewNetwork(t)
 	outside := rig.Inside(t, network.Client)
 	s := &siege{edge: edge{f, rig.Inside(t, network.Server), outside.From(f.client), outside.From(f.bystander)}, network: network}
+	var usable unix.CPUSet
+	rig.Must(t, unix.SchedGetaffinity(0, &usable))
+	for turn := int(sieges.Add(1)) % usable.Count(); turn > 0 || !usable.IsSet(s.cpu); s.cpu++ {
+		if usable.IsSet(s.cpu) {
+			turn--
+		}
+	}
 	for _, host := range []rig.Host{s.server, s.client} {
 		host.Script("cd /proc/sys/net; echo 0 | tee ipv4/ip_forward ipv4/conf/*/rp_filter ipv6/conf/default/accept_dad")
 	}
@@ -52,18 +66,14 @@ func newSiege(t *testing.T, f family) *siege {
 }
 
 // onFloodedCPU runs work where the flood arrives, since each CPU measures its own pressure.
-func onFloodedCPU(work func() error) error {
+func (s *siege) onFloodedCPU(work func() error) error {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	var all, one unix.CPUSet
 	if err := unix.SchedGetaffinity(0, &all); err != nil {
 		return err
 	}
-	for cpu := 0; one.Count() == 0; cpu++ {
-		if all.IsSet(cpu) {
-			one.Set(cpu)
-		}
-	}
+	one.Set(s.cpu)
 	if err := unix.SchedSetaffinity(0, &one); err != nil {
 		return err
 	}
@@ -109,7 +119,7 @@ func (s *siege) flood(t *testing.T) {
 	var sender sync.WaitGroup
 	t.Cleanup(sender.Wait)
 	sender.Go(func() {
-		if err := onFloodedCPU(func() error { return s.send(t.Context(), socket, link) }); err != nil {
+		if err := s.onFloodedCPU(func() error { return s.send(t.Context(), socket, link) }); err != nil {
 			t.Error(err)
 		}
 	})
@@ -132,7 +142,7 @@ func (s *siege) send(ctx context.Context, socket int, link layers.Ethernet) erro
 
 func (s *siege) wantServed(t *testing.T, body string) {
 	t.Helper()
-	rig.Must(t, onFloodedCPU(func() error { return check(body)(s.client.Get(s.port(80), "/")) }))
+	rig.Must(t, s.onFloodedCPU(func() error { return check(body)(s.client.Get(s.port(80), "/")) }))
 }
 
 func (s *siege) warning() string {
@@ -174,14 +184,32 @@ func nft(hook, rule string) string {
 
 // addSideCable joins the hosts by a second, unfiltered interface.
 func (s *siege) addSideCable(t *testing.T) {
-	end := func(host *netlab.Host, number int) netlab.End {
-		return netlab.End{Host: host, NIC: "side", Addresses: []netip.Prefix{
-			netip.MustParsePrefix(fmt.Sprintf("198.19.255.%d/24", number)), netip.MustParsePrefix(fmt.Sprintf("2001:db8:1::%d/64", number)),
-		}}
+	rig.Must(t, netlab.Connect(netlab.End{Host: s.network.Server, NIC: "side"}, netlab.End{Host: s.network.Client, NIC: "side"}))
+	s.addressSide()
+}
+
+// addSideTunnel is addSideCable with no Ethernet header.
+func (s *siege) addSideTunnel(t *testing.T) {
+	var relays sync.WaitGroup
+	t.Cleanup(relays.Wait)
+	var ends []*os.File
+	for _, host := range []*netlab.Host{s.network.Server, s.network.Client} {
+		tunnel := &netlink.Tuntap{LinkAttrs: netlink.LinkAttrs{Name: "side"}, Mode: netlink.TUNTAP_MODE_TUN, Flags: netlink.TUNTAP_NO_PI, Queues: 1, NonPersist: true}
+		rig.Must(t, host.Do(func() error { return netlink.LinkAdd(tunnel) }))
+		t.Cleanup(func() { tunnel.Fds[0].Close() })
+		ends = append(ends, tunnel.Fds[0])
 	}
-	rig.Must(t, netlab.Connect(end(s.network.Server, 1), end(s.network.Client, 2)))
-	s.server.Script("echo 0 >/proc/sys/net/ipv4/conf/side/rp_filter")
-	s.client.Script("echo 0 >/proc/sys/net/ipv4/conf/side/rp_filter")
+	s.addressSide()
+	for i, from := range ends {
+		relays.Go(func() { _, _ = io.Copy(struct{ io.Writer }{ends[1-i]}, struct{ io.Reader }{from}) }) // a packet at a time
+	}
+}
+
+func (s *siege) addressSide() {
+	const script = `ip link set side up; echo 0 >/proc/sys/net/ipv4/conf/side/rp_filter
+		ip address add %s/24 dev side; ip address add %s/64 dev side nodad`
+	s.server.Script(script, sideWay[ipv4].server, sideWay[ipv6].server)
+	s.client.Script(script, sideWay[ipv4].client, sideWay[ipv6].client)
 }
 
 func eachSiege(t *testing.T, test func(*testing.T, *siege)) {
