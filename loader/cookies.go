@@ -27,13 +27,6 @@ const (
 	CookiesNever CookieMode = "never"
 )
 
-// XDP remembers a million answers for each CPU, in 2 MiB. That is about what the kernel
-// could have given in the second after which a client repeats its SYN.
-const (
-	answeredBucketsPerCPU = 1 << 15
-	maxAnsweredCPUs       = 8
-)
-
 const (
 	timestampsSysctl    = "net.ipv4.tcp_timestamps"
 	windowScalingSysctl = "net.ipv4.tcp_window_scaling"
@@ -103,7 +96,7 @@ func (p Policy) setCookiePolicy(spec *ebpf.CollectionSpec) error {
 	}
 	answered := spec.Maps[xdpMapAnsweredSyns]
 	if mode == xdpCookieModeCOOKIES_AUTO {
-		answered.MaxEntries = answeredBucketsPerCPU * uint32(min(runtime.NumCPU(), maxAnsweredCPUs))
+		answered.MaxEntries = answeredBuckets()
 	}
 	return spec.Variables[xdpVarCookiePolicy].Set(xdpCookiePolicy{
 		AnsweredBuckets: answered.MaxEntries,
@@ -112,6 +105,13 @@ func (p Policy) setCookiePolicy(spec *ebpf.CollectionSpec) error {
 		WindowScaling:   !isTurnedOff(windowScalingSysctl),
 		Sack:            !isTurnedOff(sackSysctl),
 	})
+}
+
+// answeredBuckets hold a million answers for each CPU, in 2 MiB. That is about what the
+// kernel could have given in the second after which a client repeats its SYN.
+func answeredBuckets() uint32 {
+	const bucketsPerCPU, maxCPUs = 1 << 15, 8
+	return bucketsPerCPU * uint32(min(runtime.NumCPU(), maxCPUs))
 }
 
 func canMakeCookies() bool {

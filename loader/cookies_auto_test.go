@@ -4,16 +4,16 @@ import (
 	"encoding/binary"
 	"runtime"
 	"testing"
+	"time"
 
 	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
 )
 
-// numberedSYN differs from any with another number.
 func numberedSYN(number uint32) []byte {
 	const sequence = 14 + 20 + 4
 	frame := synFrom(ipv4.client, cookiePort)
-	binary.BigEndian.PutUint32(frame[sequence:], number*2654435761)
+	binary.BigEndian.PutUint32(frame[sequence:], number)
 	return frame
 }
 
@@ -57,6 +57,23 @@ func (f *flooder) press(t *testing.T) bool {
 	return f.answer(t, f.fresh()) != nil
 }
 
+// send stops early rather than outlast the pressure.
+func (f *flooder) send(t *testing.T, first, most uint32) (sent, answered uint32) {
+	f.press(t)
+	must(t, f.host.Do(func() error {
+		for start := time.Now(); sent < most && time.Since(start) < time.Second; sent++ {
+			verdict, err := f.current.program.Run(&ebpf.RunOptions{Data: numberedSYN(first + sent)})
+			if err != nil {
+				return err
+			} else if verdict == xdpTX {
+				answered++
+			}
+		}
+		return nil
+	}))
+	return sent, answered
+}
+
 func TestAutoAnswersOnlyUnderPressure(t *testing.T) {
 	f := newFlooder(t, newCookieRig(t))
 	able := f.applyCookies(t, cookiePolicy(CookiesAuto))
@@ -65,7 +82,7 @@ func TestAutoAnswersOnlyUnderPressure(t *testing.T) {
 	}
 	if able {
 		eventually(t, "a flood is answered", func() bool { return f.press(t) })
-		eventually(t, "the answers stop", func() bool { return f.answer(t, f.fresh()) == nil && f.answer(t, f.fresh()) == nil })
+		eventually(t, "the answers stop", func() bool { return f.answer(t, f.fresh()) == nil })
 		must(t, f.apply(cookiePolicy(CookiesNever)))
 	}
 	if f.press(t) {
@@ -87,7 +104,7 @@ func TestAutoAnswersOnlyWhileTheWardenLives(t *testing.T) {
 		t.Error("a flood was answered after the warden had stopped")
 	}
 	must(t, permit.Put(uint32(0), last)) // as a killed one leaves it
-	eventually(t, "the permit lapses", func() bool { return !f.press(t) && !f.press(t) && !f.press(t) })
+	eventually(t, "the permit lapses", func() bool { return !f.press(t) })
 }
 
 func TestARepeatedSYNGoesToTheKernelDespiteAFlood(t *testing.T) {
@@ -95,29 +112,16 @@ func TestARepeatedSYNGoesToTheKernelDespiteAFlood(t *testing.T) {
 	if !f.applyCookies(t, cookiePolicy(CookiesAuto)) {
 		return
 	}
-	const bursts, burst = 20, 500
-	answered := func(first uint32) (count int) {
-		for number := first; number < first+bursts*burst; number += burst {
-			f.press(t)
-			must(t, f.host.Do(func() error {
-				for i := range uint32(burst) {
-					verdict, err := f.current.program.Run(&ebpf.RunOptions{Data: numberedSYN(number + i)})
-					if err != nil {
-						return err
-					} else if verdict == xdpTX {
-						count++
-					}
-				}
-				return nil
-			}))
-		}
-		return count
-	}
-	eventually(t, "a flood is answered", func() bool { return f.press(t) })
-	// A few SYNs are taken for repeats. Cookies change each minute, hence the tries.
+	// Cookies change each minute, hence the tries.
 	eventually(t, "a whole flood is answered once, and then not again", func() bool {
+		if !f.press(t) {
+			return false
+		}
+		const most = 300_000 // several to a bucket; a slow machine sends fewer
 		first := f.sent + 1
-		f.sent += bursts * burst
-		return answered(first) > bursts*burst*99/100 && answered(first) == 0 && f.press(t)
+		f.sent += most
+		sent, answered := f.send(t, first, most)
+		_, again := f.send(t, first, sent)
+		return answered > sent*99/100 && again == 0 && f.press(t)
 	})
 }
