@@ -147,10 +147,12 @@ func TestACMEServesAStoredCertificateAlsoToUnknownNamesWhileAnEarlierHostHasNone
 	rig.Must(t, os.MkdirAll(folder, 0o700))
 	overwrite(t, folder+"/app.test.crt", stored.CertFile)
 	overwrite(t, folder+"/app.test.key", stored.KeyFile)
+	rig.WriteFile(t, folder, "app.test.json", `{"sans": ["app.test"]}`)
 	appliance.Configure("%s", issuer.configuration(issuer.address, "[a.test, app.test]"))
 	appliance.Start()
 	for _, settings := range []*tls.Config{stored.Client(), {ServerName: "unknown.test", InsecureSkipVerify: true}} {
-		host.Connect(appliance.Status().Listeners[0].Address, settings).Close()
+		_, err := host.Connect(appliance.Status().Listeners[0].Address, settings).Get("/")
+		rig.Must(t, err)
 	}
 }
 

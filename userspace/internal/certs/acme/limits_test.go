@@ -74,6 +74,7 @@ func TestValidationsThatAreCutShortStayWithinFiveAnHour(t *testing.T) {
 		for range 4 * 70 {
 			ca.start(host)
 			time.Sleep(15 * time.Second)
+			synctest.Wait() // for an attempt that is due at this very moment
 		}
 		ca.wantMinutes("challenge", 0, 0, 0, 0, 1, 65, 65, 65, 65, 66)
 		wantText(t, ca.warnings(), "acme_waiting", "cut short")
@@ -283,8 +284,6 @@ func TestRenewingAllOverridesAnOldHoldAndStopsAtANewOne(t *testing.T) {
 		_, err = ca.manager.Renew(t.Context(), "host0.app.test")
 		must(t, err)
 		time.Sleep(2 * time.Minute) // its success has ended the others' hold
-		if issued := len(ca.callsTo("certificate")); issued < 20-2*ordersAtOnce {
-			t.Errorf("only %d certificates were issued", issued)
-		}
+		ca.wantCount("certificate", 20)
 	})
 }
