@@ -113,6 +113,10 @@ func (m *Manager) restore(f *feed) {
 	if unsaved := f.slot.unsaved.Load(); unsaved != nil && unsaved.suits(f.Feed) {
 		stored, err = unsaved, nil
 	}
+	if err == nil && stored.Place == "" && !m.started() { // from an older version; a list that never changes would never get one
+		stored.Place = placeDigest(f.Feed)
+		f.slot.unsaved.Store(stored)
+	}
 	if err == nil {
 		f.edition, err = parse(f.Feed, stored)
 	}

@@ -182,6 +182,9 @@ func TestACopyOfTheFirstReleaseOpensAndSetsTheWait(t *testing.T) {
 	r.pausedFor(50 * time.Minute)
 	r.expect(2)
 	server.expect(t, 0)
+	r.Close()
+	newRig(t, state, hourly(server.URL)).expect(2)
+	newRig(t, state, hourly(server.URL+"?token=new")).expect(2)
 }
 
 func FuzzLedger(f *testing.F) {
