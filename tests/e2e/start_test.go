@@ -147,6 +147,16 @@ func TestDetachAllWorksDuringAStartThatFails(t *testing.T) {
 	rig.Must(t, e.client.Knock(e.port(22), rig.Patience))
 }
 
+func TestStartThatAppliesTwiceStillWarnsOfLostState(t *testing.T) {
+	t.Parallel()
+	a := newEdge(t, ipv4).server.Cutwater(`{interfaces: [lab0], listeners: [{address: ":80", also: ":8000"}]}`)
+	a.Do("ban", ipv4.client.String())
+	a.Daemon.Stop(syscall.SIGTERM)
+	rig.Must(t, os.RemoveAll(a.StateDir))
+	a.Start()
+	wantText(t, a.Do("status").Stdout, "recovered from the kernel")
+}
+
 func TestSecondStartLeavesTheDaemonsFirewallAlone(t *testing.T) {
 	t.Parallel()
 	e := newEdge(t, ipv4)

@@ -1,6 +1,7 @@
 package firewall
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -95,6 +96,7 @@ func (f *Firewall) Stage(c *config.Config) error {
 	if f.policy.Load().config == c {
 		return nil
 	}
+	defer f.keepLoss()()
 	return f.configure(c, func(*policy) error { return nil })
 }
 
@@ -105,6 +107,7 @@ func (f *Firewall) FinishStart(c *config.Config) error {
 	enforced := f.kernel != nil && f.kernel.policy == f.policy.Load()
 	f.mutex.Unlock()
 	if !enforced {
+		defer f.keepLoss()()
 		if err := f.applyWherePossible(c); err != nil {
 			return err
 		}
@@ -115,6 +118,18 @@ func (f *Firewall) FinishStart(c *config.Config) error {
 	f.wayBack = nil
 	f.adoptPolicy(f.policy.Load())
 	return nil
+}
+
+// keepLoss returns what puts back the warning of lost state, which only a reload should end.
+func (f *Firewall) keepLoss() func() {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	loss := f.state.loss
+	return func() {
+		f.mutex.Lock()
+		defer f.mutex.Unlock()
+		f.state.loss = cmp.Or(f.state.loss, loss)
+	}
 }
 
 // StartIsUnfinished reports whether BeginStart has pinned a program that no daemon has served with.
