@@ -58,6 +58,7 @@ func download(ctx context.Context, settings config.Feed, known label, v *visit) 
 		return documentOf(settings, answer)
 	}
 	err = fmt.Errorf("the server answered %d %s", answer.StatusCode, http.StatusText(answer.StatusCode))
+	v.Outage = answer.StatusCode >= http.StatusInternalServerError
 	if v.RetryAfter = retryAfter(answer.Header, v.ledger.now()); v.RetryAfter > 0 {
 		err = fmt.Errorf("%w, and asked for a pause of %s", err, time.Duration(v.RetryAfter)*time.Second)
 	}

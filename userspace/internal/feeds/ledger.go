@@ -33,6 +33,7 @@ type request struct {
 	Early      bool      `json:"early,omitempty"`    // it was sent ahead of time, for want of a list
 	Failures   int       `json:"failures,omitempty"` // in a row
 	Error      string    `json:"error,omitempty"`
+	Outage     bool      `json:"outage,omitempty"`      // the server answered 5xx
 	RetryAfter int64     `json:"retry_after,omitempty"` // seconds from Time
 }
 

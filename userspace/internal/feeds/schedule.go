@@ -57,6 +57,8 @@ func (m *Manager) untilDue(f feed) (wait time.Duration, early bool) {
 	case f.hasOwnList():
 	case last.Reading != requestOf(f.Feed).Reading:
 		pause = 0
+	case last.Outage: // nothing was downloaded, and one bad moment must not leave the host without the list for an hour
+		pause = min(pause, backOff(2*last.Failures-1, politePause))
 	case last.Early || last.Failures > 0:
 		pause = min(pause, politePause)
 	case last.Unfinished:

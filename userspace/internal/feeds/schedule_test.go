@@ -49,7 +49,7 @@ func TestEveryAnswerSetsAWaitThatOutlastsRestartsAndReloads(t *testing.T) {
 		warnings []string
 	}{
 		"a list":          {text(addresses(2)), time.Hour, 2, nil},
-		"an error":        {status(http.StatusBadGateway), time.Hour, 0, []string{"feed_missing"}},
+		"an error":        {status(http.StatusForbidden), time.Hour, 0, []string{"feed_missing"}},
 		"an error page":   {text(errorPage), time.Hour, 0, []string{"feed_missing"}},
 		"a closed socket": {func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }, time.Hour, 0, []string{"feed_missing"}},
 		"seconds":         {busy(429, "7200"), 2 * time.Hour, 0, []string{"feed_missing"}},
@@ -87,6 +87,22 @@ func TestAServerThatKeepsInvitingUsBackIsAskedEverMoreSlowly(t *testing.T) {
 	for _, seconds := range []time.Duration{5, 10, 20, 40, 60, 60} {
 		r.sleep(r.pausedFor(seconds * time.Second))
 	}
+}
+
+func TestAnOutageIsRetriedSoonOnlyWhileThereIsNoList(t *testing.T) {
+	server := newPublisher(t, status(http.StatusBadGateway))
+	r := daemonAt(t, 0, "", hourly(server.URL))
+	for _, seconds := range []time.Duration{5, 20, 80, 320, 1280} {
+		r.sleep(r.pausedFor(seconds * time.Second))
+	}
+	longest := r.pausedFor(time.Hour)
+	server.serve(text(addresses(2)))
+	r.sleep(longest)
+	refresh := r.pausedFor(time.Hour)
+	server.serve(status(http.StatusBadGateway))
+	r.sleep(refresh)
+	r.pausedFor(time.Hour)
+	r.expect(2, "feed_stale")
 }
 
 func TestAServerThatWasNeverReachedIsRetriedSoon(t *testing.T) {
