@@ -17,7 +17,7 @@ const maxDocumentDepth = 32
 var (
 	errDocument = errors.New("this is a JSON document, perhaps an error message, and no list of prefixes; check the source")
 	errLone     = errors.New("has no length, so the rest of its range may stand beside it")
-	errPair     = errors.New("this JSON document seems to give ranges as pairs of addresses; convert them to CIDRs")
+	errPair     = errors.New("this JSON document seems to give ranges as pairs of addresses, or of an address and a size; convert them to CIDRs")
 
 	// publishers are the keys that give a layout away. Whatever stands under one is meant as a prefix.
 	publishers = map[string]string{
@@ -27,6 +27,7 @@ var (
 	// listKeys show that a document without prefixes is an empty list, and no error message.
 	listKeys    = []string{"prefixes", "ipv6_prefixes", "values", "addressPrefixes", "hooks", "addresses", "ipv4_cidrs"}
 	prefixKey   = regexp.MustCompile(`(?i)prefix|cidr|range|network|subnet|^ip|start|first`)
+	rangeKey    = regexp.MustCompile(`(?i)(range|bounds|span)$`)
 	serviceKeys = []string{"service", "systemService", "serviceArea", "name", "tags", "product"}
 	regionKeys  = []string{"region", "scope"}
 )
@@ -189,18 +190,24 @@ func (r *documentReader) reportsFailure(key string, token json.Token) bool {
 // array takes its strings as rows if they are meant as addresses. Others hold names or keys.
 func (r *documentReader) array(key string, nested bool, around *marks) error {
 	r.isList = r.isList || slices.Contains(listKeys, key) && !r.decoder.More()
-	start, texts, meant := len(r.found), 0, false
-	for r.decoder.More() {
+	var lone []string // the first of its addresses that have no length
+	values, meant, sized := 0, false, false
+	for ; r.decoder.More(); values++ {
 		token, err := r.decoder.Token()
 		if err != nil {
 			return err
 		}
 		before := len(r.found)
 		text, isText := token.(string)
+		_, isFigure := token.(json.Number)
+		sized = sized || len(lone) > 0 && (isFigure || isNumber(text) || isMask(lone[0], text) && text != "255.255.255.255")
+		if len(lone) < 2 && isAddress(text) {
+			lone = append(lone, text)
+		}
 		if !isText {
 			err = r.value(token, key, inArray, around)
 		} else if r.label(key, text, around); meant || isEntry(text) || addressLike.MatchString(text) || publishers[key] == "azure" {
-			meant, texts = true, texts+1
+			meant = true
 			r.publisher = cmp.Or(r.publisher, publishers[key])
 			err = r.note(text, nil)
 		}
@@ -211,8 +218,9 @@ func (r *documentReader) array(key string, nested bool, around *marks) error {
 			return err
 		}
 	}
-	if rows := r.found[start:]; texts == 2 && isAddress(rows[0].text) && isAddress(rows[1].text) &&
-		(nested || isBlock(rows[0].text, rows[1].text)) {
+	// An array within an array is one row, whose other values may be the rest of a range.
+	if sized || nested && len(lone) > 0 && values > 1 ||
+		values == 2 && len(lone) == 2 && (rangeKey.MatchString(key) || isBlock(lone[0], lone[1])) {
 		return errPair
 	}
 	return nil

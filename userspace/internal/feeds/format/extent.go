@@ -7,6 +7,7 @@ import (
 	"math/big"
 	"math/bits"
 	"net/netip"
+	"regexp"
 	"strconv"
 	"strings"
 )
@@ -120,6 +121,12 @@ func isBlock(start, end string) bool {
 	return min(starts, ends) >= min(max(size, 2), 8) && (!mixed || size <= 24)
 }
 
+// isNear reports whether two addresses are in order, and share the first half of their bits.
+func isNear(start, end string) bool {
+	s, err := byEnd(start, end)
+	return err == nil && highestDifference(s.first, s.last) < s.first.BitLen()/2
+}
+
 // sizeFits reports whether a number is the count or the length of a network that starts at an address.
 func sizeFits(start, cell string) bool {
 	address, ok := parseAddress(start)
@@ -135,12 +142,18 @@ func sizeFits(start, cell string) bool {
 		number >= 4 && bits.OnesCount64(number) == 1 && uint64(bits.TrailingZeros64(number)) <= room
 }
 
-var digitGroups = strings.NewReplacer(",", "", "'", "", "\u00a0", "")
+var (
+	digitGroups = strings.NewReplacer(",", "", "'", "", "\u00a0", "")
+	addressUnit = regexp.MustCompile(`^(?i:addr|ip|host|bit|\d{3}\b)`) // or digits grouped by spaces
+)
 
 // looseNumber reads what people and spreadsheets make of a whole number, such as
 // "256.0" or "65,536 addresses", or gives 0. It only ever leads to a refusal.
 func looseNumber(cell string) uint64 {
-	word, _ := cutWord(digitGroups.Replace(cell))
+	word, unit := cutWord(digitGroups.Replace(cell))
+	if unit != "" && !addressUnit.MatchString(unit) { // "8 attempts" is a note
+		return 0
+	}
 	if number, err := strconv.ParseFloat(word, 64); err == nil && number >= 0 && number < 1<<53 && number == math.Trunc(number) {
 		return uint64(number)
 	}

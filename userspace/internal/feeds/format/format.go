@@ -96,7 +96,7 @@ func (o Options) fit(s syntax) error {
 // from text, never both, and hands each row to accept or reject.
 type parser struct {
 	options Options
-	scored  bool // a plain row's number is known to be a score
+	beside  watch // for what follows the address in a plain row
 	text    *bufio.Reader
 	lines   *lines
 	list    List

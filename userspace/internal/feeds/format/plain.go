@@ -25,9 +25,10 @@ func readPlain(p *parser) error {
 				return errSizes
 			}
 		}
+		if _, name := surveyPlain(p.sample()); name != "ipsum" {
+			p.beside = t.watchBeside(0)
+		}
 	}
-	_, name := surveyPlain(p.sample())
-	p.scored = name == "ipsum" || p.options.Format == "ipsum"
 	for line := range p.lines.all {
 		if err := p.plainLine(line); err != nil {
 			return err
@@ -62,15 +63,14 @@ func (p *parser) plainLine(line line) error {
 
 // checkAlone refuses a row whose score or comment is really the rest of a range.
 func (p *parser) checkAlone(line line, addresses span) error {
-	if p.scored || addresses.first != addresses.last || trailingZeros(addresses.first) < 2 {
+	if p.beside == (watch{}) || addresses.first != addresses.last || trailingZeros(addresses.first) < 2 {
 		return nil
 	}
 	if text, _, _ := strings.Cut(line.text, "#"); !strings.ContainsAny(trim(text), " \t;") {
 		return nil
 	}
 	words := record{cells: splitWords(line.text)}
-	bare := isNumber(words.cell(1)) // "8 hits" is a comment
-	return watch{masks: true, ends: true, sizes: bare}.check(line.number, words.cell(0), words.cell(1))
+	return p.beside.check(line.number, words.cell(0), words.cell(1))
 }
 
 // plainRow strips a line of its comment, and of the quotes and empty cells that

@@ -19,7 +19,7 @@ var extents = map[string]extent{"start-end": byEnd, "start-count": byCount, "sta
 var (
 	startTitle  = regexp.MustCompile(`^((ip|ipv[46]|range|net|network)*(start|first|begin|low|min)(ip|addr|address|range|num|int)*|ipfrom)$`)
 	endTitle    = regexp.MustCompile(`^((ip|ipv[46]|range|net|network)*(end|last|stop|high|max)(ip|addr|address|range|num|int)*|ipto)$`)
-	lengthTitle = regexp.MustCompile(`^((prefix|cidr|(sub)?(net)?mask)(len|length|bits|size)?|plen|netblock|wildcard(mask)?)$`)
+	lengthTitle = regexp.MustCompile(`^((prefix|cidr|(sub)?(net)?mask)(len|length|bits|size)?|plen|bits|netblock|wildcard(mask)?)$`)
 	countTitle  = regexp.MustCompile(`^((num|number|total)(of)?(ips|addresses|addrs|hosts)|(ip|address|host)count|addresses)$`)
 	// A size counts addresses beside a start, but beside an address it may count anything.
 	sizeTitle = regexp.MustCompile(`^(count|size|hosts|num|number)$`)
@@ -43,6 +43,14 @@ func (t *table) heading(column int) string {
 		}
 		return -1
 	}, strings.ToLower(t.title.cell(column)))
+}
+
+// namesParty reports whether the titles say that two columns are different hosts, which
+// client_start and client_end do not.
+func (t *table) namesParty(column, other int) bool {
+	first, second := t.heading(column), t.heading(other)
+	party := partyTitle.FindString(first + " " + second)
+	return party != "" && !(startTitle.MatchString(strings.Replace(first, party, "", 1)) && endTitle.MatchString(strings.Replace(second, party, "", 1)))
 }
 
 // A pair is the cells of two columns in one row.
@@ -85,9 +93,9 @@ func (t *table) extentOf(column, other int) extent {
 	switch dotted := all.mostly(func(start, _ string) bool { return isAddress(start) }); {
 	case bounds && (len(all) == 0 || all.mostly(func(_, end string) bool { return isAddress(end) })):
 		return byEnd
-	case all.mostly(isMask), lengthTitle.MatchString(second) && all.mostly(extent(byLength).fits):
+	case all.mostly(isMask), lengthTitle.MatchString(second) && (t.firstCell(other) == "" || all.mostly(extent(byLength).fits)):
 		return byLength
-	case 2*all.count(isBlock) > len(all)-all.count(isAlone) && !partyTitle.MatchString(first+" "+second):
+	case 2*all.count(isBlock) > len(all)-all.count(isAlone) && !t.namesParty(column, other):
 		return byEnd
 	case dotted && (countTitle.MatchString(second) || startTitle.MatchString(first) && sizeTitle.MatchString(second)) && all.mostly(extent(byCount).fits):
 		return byCount
@@ -102,7 +110,7 @@ func (t *table) mayEnd(column, other int) bool {
 	near := 0
 	for _, p := range all {
 		if s, err := byEnd(p.start, p.cell); err == nil && (isAddress(p.cell) || isBlock(p.start, p.cell)) {
-			if spans = append(spans, s); highestDifference(s.first, s.last) < s.first.BitLen()/2 {
+			if spans = append(spans, s); isNear(p.start, p.cell) {
 				near++
 			}
 		}
@@ -112,8 +120,7 @@ func (t *table) mayEnd(column, other int) bool {
 	for i := 1; i < len(spans); i++ {
 		apart = apart && (spans[i-1].last.Less(spans[i].first) || spans[i-1] == spans[i])
 	}
-	return 2*len(spans) > len(all) && (apart || 2*near > len(all)) && all.count(isAlone) < len(spans) &&
-		!partyTitle.MatchString(t.heading(column)+" "+t.heading(other))
+	return 2*len(spans) > len(all) && (apart || 2*near > len(all)) && all.count(isAlone) < len(spans) && !t.namesParty(column, other)
 }
 
 // maySize reports whether the numbers of a column may as well be the sizes of networks as scores.
@@ -132,6 +139,25 @@ func (t *table) maySize(column, other int) bool {
 	return 2*all.count(sizeMayFit) > len(all)-lengths || fitting > 0 && fitting == len(all)-counts
 }
 
+// unlessHosts refuses a layout whose addresses mostly start no network. An inventory gives each
+// host its subnet's mask, and to read those as ranges would let its neighbours onto an allow list.
+func (t *table) unlessHosts(l layout) (layout, error) {
+	ranges, hosts := 0, 0
+	for _, p := range t.pairsOf(l.column, l.end) {
+		if s, err := l.extent(p.start, p.cell); err == nil && s.first != s.last {
+			start, _ := parseBound(p.start)
+			if ranges++; trailingZeros(start) < min(highestDifference(s.first, s.last)+1, 8) {
+				hosts++
+			}
+		}
+	}
+	if 2*hosts > ranges && !startTitle.MatchString(t.heading(l.column)) {
+		return layout{}, fmt.Errorf("column %s may hold single hosts, or the ranges whose sizes are in column %s; %s",
+			t.name(l.column), t.name(l.end), "set `format:` or --format to column for the hosts, or else to start-length or start-count")
+	}
+	return l, nil
+}
+
 // findLayout takes a range wherever the table clearly has one, and refuses one that may.
 func (t *table) findLayout(options Options) (layout, error) {
 	column, err := t.choose(options.Column)
@@ -147,10 +173,10 @@ func (t *table) findLayout(options Options) (layout, error) {
 	width := min(t.width(), maxRangeColumns)
 	for other := range width {
 		if extent := t.extentOf(column, other); extent != nil {
-			return layout{column, other, extent}, nil
+			return t.unlessHosts(layout{column, other, extent})
 		}
 		if extent := t.extentOf(other, column); extent != nil && isAddress(t.firstCell(other)) {
-			return layout{other, column, extent}, nil
+			return t.unlessHosts(layout{other, column, extent})
 		}
 	}
 	if err != nil {
@@ -195,14 +221,18 @@ func (t *table) firstCell(column int) string {
 }
 
 // A watch says which spellings of a range may still turn up in a list of single addresses.
-type watch struct{ masks, ends, sizes bool }
+type watch struct {
+	masks, ends, sizes bool
+	nearEnds           bool // also those of no whole network, since the cell has held nothing else
+}
 
 // check refuses the list if an address and the cell after it turn out to be a range.
 func (w watch) check(line int, start, cell string) error {
 	if !startsWithDigit(strings.TrimPrefix(cell, "/")) && !strings.Contains(cell, ":") || cell == "255.255.255.255" || !isAddress(start) {
 		return nil
 	}
-	if w.masks && isMask(start, cell) || w.ends && isAddress(cell) && isBlock(start, cell) || w.sizes && sizeFits(start, cell) {
+	if w.masks && isMask(start, cell) || w.sizes && sizeFits(start, cell) ||
+		isAddress(cell) && (w.ends && isBlock(start, cell) || w.nearEnds && cell != start && isNear(start, cell)) {
 		return fmt.Errorf("line %d seems to hold a range (%s), unlike most rows; write it as a CIDR, or set `format:` or --format to start-end, start-count, start-length or column",
 			line, quote(start+" "+cell))
 	}
@@ -216,8 +246,9 @@ func (t *table) watchBeside(column int) watch {
 		return watch{}
 	}
 	return watch{
-		masks: true,
-		ends:  !beside.mostly(func(_, cell string) bool { return isAddress(cell) }),
-		sizes: !beside.mostly(func(_, cell string) bool { return startsWithDigit(cell) }),
+		masks:    true,
+		nearEnds: len(beside) == 0,
+		ends:     !beside.mostly(func(_, cell string) bool { return isAddress(cell) }),
+		sizes:    !beside.mostly(func(_, cell string) bool { return startsWithDigit(cell) }),
 	}
 }
