@@ -121,7 +121,7 @@ func (s *supervisor) describeInterfaces(wanted []config.Interface, status *repor
 		all = all && found && nic.Mode != report.Absent
 		switch cause := causes[name]; {
 		case found && nic.Name != name:
-			warn("configuration", fmt.Sprintf("%s: %s is now called %s; it is still filtered, but not after a reboot unless the file has that name",
+			warn("interface_renamed", fmt.Sprintf("%s: %s is now called %s; it is still filtered, but not after a reboot unless the file has that name",
 				configured.Position, name, nic.Name))
 		case found:
 		case cause == nil:

@@ -203,7 +203,7 @@ func (d *deployment) describeListeners(status *report.Status, warn func(code, me
 	for _, listener := range d.written.Bound() {
 		for _, address := range listener.Addresses {
 			if cause := d.waiting[address]; cause != nil {
-				warn("configuration", fmt.Sprintf("%s does not accept, and is tried again: %v", address, cause))
+				warn("listener_waiting", fmt.Sprintf("%s does not accept, and is tried again: %v", address, cause))
 			}
 		}
 	}
@@ -231,7 +231,7 @@ func (d *deployment) warnOfForeignAddresses(warn func(code, message string)) {
 				}
 			}
 			if host := bound[0].Addr(); !slices.ContainsFunc(local, func(prefix netip.Prefix) bool { return prefix.Contains(host) }) {
-				warn("configuration", fmt.Sprintf("%s: this host does not have the address %s, so nothing reaches %s until it does", listener.Position, host, address))
+				warn("address_absent", fmt.Sprintf("%s: this host does not have the address %s, so nothing reaches %s until it does", listener.Position, host, address))
 			}
 		}
 	}
