@@ -1,13 +1,19 @@
 package userspace
 
 import (
+	"fmt"
 	"io/fs"
+	"math"
 	"net"
 	"net/netip"
 	"os"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
 
 	"github.com/cutwater/cutwater/userspace/internal/report"
 )
@@ -32,20 +38,66 @@ func processesNamed(proc fs.FS, name string) (processes []string) {
 	return processes
 }
 
+// sshServers are the names of the processes that hold a session's socket.
+var sshServers = []string{"sshd", "sshd-session", "dropbear"}
+
 // sshSessions returns those through which the processes, or any ancestor, came in.
 // Ancestors count because sudo drops SSH_CONNECTION. proc is /proc.
 func sshSessions(proc fs.FS, processes ...string) (sessions []report.SSHSession) {
-	const maxDepth = 256 // a reused process number could make a loop
 	for _, process := range processes {
-		for depth := 0; process != "" && process != "0" && depth < maxDepth; depth++ {
-			session, found := parseSSHConnection(procField(proc, path.Join(process, "environ"), "\x00", "SSH_CONNECTION="))
-			if found && !slices.Contains(sessions, session) {
+		for _, session := range sessionsBehind(proc, process) {
+			if !slices.Contains(sessions, session) {
 				sessions = append(sessions, session)
 			}
-			process = procField(proc, path.Join(process, "status"), "\n", "PPid:")
 		}
 	}
 	return sessions
+}
+
+func sessionsBehind(proc fs.FS, process string) (sessions []report.SSHSession) {
+	const maxDepth = 256 // a reused process number could make a loop
+	for depth := 0; process != "" && process != "0" && depth < maxDepth; depth++ {
+		status := path.Join(process, "status")
+		session, found := parseSSHConnection(procField(proc, path.Join(process, "environ"), "\x00", "SSH_CONNECTION="))
+		// After `ssh HOST doas ...` or `env -i`, no process is left that has the variable.
+		if !found && len(sessions) == 0 && slices.Contains(sshServers, procField(proc, status, "\n", "Name:")) {
+			session, found = firstConnection(proc, process)
+		}
+		if found {
+			sessions = append(sessions, session)
+		}
+		process = procField(proc, status, "\n", "PPid:")
+	}
+	return sessions
+}
+
+// firstConnection returns a process's TCP connection with the lowest descriptor. An SSH server's others are forwarded ports.
+func firstConnection(proc fs.FS, process string) (session report.SSHSession, found bool) {
+	descriptors := map[string]int{} // by what they link to
+	entries, _ := fs.ReadDir(proc, path.Join(process, "fd"))
+	for _, entry := range entries {
+		if target, err := fs.ReadLink(proc, path.Join(process, "fd", entry.Name())); err == nil {
+			descriptors[target], _ = strconv.Atoi(entry.Name())
+		}
+	}
+	if len(descriptors) == 0 { // another user's
+		return session, false
+	}
+	end := func(ip net.IP, port uint16) netip.AddrPort {
+		address, _ := netip.AddrFromSlice(ip)
+		return netip.AddrPortFrom(address.Unmap(), port)
+	}
+	lowest := math.MaxInt
+	for _, family := range []uint8{unix.AF_INET, unix.AF_INET6} {
+		sockets, _ := netlink.SocketDiagTCP(family)
+		for _, s := range sockets {
+			if descriptor, held := descriptors[fmt.Sprintf("socket:[%d]", s.INode)]; held && s.State == netlink.TCP_ESTABLISHED && descriptor < lowest {
+				lowest, found = descriptor, true
+				session = report.SSHSession{Client: end(s.ID.Destination, s.ID.DestinationPort), Server: end(s.ID.Source, s.ID.SourcePort)}
+			}
+		}
+	}
+	return session, found
 }
 
 // parseSSHConnection reads the client's address and port, and then the server's.
