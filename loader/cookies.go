@@ -79,8 +79,14 @@ func (c *cookies) follow(policy Policy) {
 }
 
 func (c *cookies) close() {
-	c.warden.stop()
+	c.dismissWarden()
 	c.acceptor.Close()
+}
+
+// dismissWarden takes the acceptor off the unfiltered interfaces. refreshCookies starts another warden.
+func (c *cookies) dismissWarden() {
+	c.warden.stop()
+	c.warden = nil
 }
 
 func (p Policy) wantsCookies() bool { return p.SYNCookies != CookiesNever && len(p.Services) > 0 }
@@ -163,7 +169,12 @@ func (d *Datapath) acceptEverywhere() error {
 		return err
 	}
 	for name, nic := range d.nics {
-		if err := nic.accept(d.cookies.acceptor, d.pins); err != nil {
+		err := nic.accept(d.cookies.acceptor, d.pins)
+		if errors.Is(err, unix.EEXIST) { // a flood began while the interface was unfiltered
+			d.cookies.dismissWarden()
+			err = nic.accept(d.cookies.acceptor, d.pins)
+		}
+		if err != nil {
 			return fmt.Errorf("attach to tcx ingress of %q: %w", name, err)
 		}
 	}

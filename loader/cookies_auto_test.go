@@ -7,7 +7,10 @@ import (
 	"time"
 
 	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/link"
 	"golang.org/x/sys/unix"
+
+	"github.com/cutwater/cutwater/internal/testhost"
 )
 
 func numberedSYN(number uint32) []byte {
@@ -105,6 +108,33 @@ func TestAutoAnswersOnlyWhileTheWardenLives(t *testing.T) {
 	}
 	must(t, permit.Put(uint32(0), last)) // as a killed one leaves it
 	eventually(t, "the permit lapses", func() bool { return !f.press(t) })
+}
+
+// acceptors counts the programs on the interface's tcx ingress.
+func (r rig) acceptors(t *testing.T) (count int) {
+	index := device(t, r.host, testhost.NIC).Attrs().Index
+	must(t, r.host.Do(func() error {
+		found, err := link.QueryPrograms(link.QueryOptions{Target: index, Attach: ebpf.AttachTCXIngress})
+		if err == nil {
+			count = len(found.Programs)
+		}
+		return err
+	}))
+	return count
+}
+
+func TestAnInterfaceCanBeAttachedDuringAFlood(t *testing.T) {
+	f := newFlooder(t, newCookieRig(t))
+	if !f.applyCookies(t, cookiePolicy(CookiesAuto)) {
+		return
+	}
+	eventually(t, "a flood is answered", func() bool { return f.press(t) })
+	f.mustAttach(t, testhost.NIC, Generic)
+	must(t, f.CookieProblem())
+	eventually(t, "the flood is answered again", func() bool { return f.press(t) })
+	if count := f.acceptors(t); count != 1 {
+		t.Errorf("%d programs accept cookies", count)
+	}
 }
 
 func TestARepeatedSYNGoesToTheKernelDespiteAFlood(t *testing.T) {
