@@ -96,7 +96,7 @@ INLINE void note_segment(struct __sk_buff *sent, struct note_index *index, const
 
 	enum note known = recall(book, hash);
 
-	if (!known)
+	if (!known || (known == NOTE_CLOSING && flags & FLAG_RST)) // the peer can draw resets for ever
 		return;
 	if (flags & FLAG_SYN) // the peer has opened a new connection between the same ports
 		note(book, hash, NOTE_NONE);
@@ -182,12 +182,20 @@ INLINE void note_departure(struct __sk_buff *sent)
 }
 
 // note_answer takes a datagram that is known to belong to a flow of the peer's.
+// Egress may already have seen one like it, and taken it for a question.
 INLINE void note_answer(struct __sk_buff *sent)
 {
 	struct note_index *index = the_index();
 	struct packet flow = {};
 	__u8 tcp_flags;
 
-	if (index && read_departure(sent, &flow, &tcp_flags))
-		note(BOOK_HEARD, hash_caller(index, &flow), NOTE_BRIEF);
+	if (!index || !read_departure(sent, &flow, &tcp_flags))
+		return;
+	note(BOOK_HEARD, hash_caller(index, &flow), NOTE_BRIEF);
+
+	__u64 hash = hash_flow(index, &flow);
+
+	for (enum book book = BOOK_OWN; book <= BOOK_FORWARDED; book++)
+		if (recall(book, hash))
+			note(book, hash, NOTE_NONE);
 }

@@ -17,15 +17,29 @@ INLINE bool is_for_client_port(const struct packet *packet)
 	return port >= policy.first_client_port && port <= policy.last_client_port;
 }
 
+INLINE bool may_be_for_client(const struct note_index *index, const struct packet *packet)
+{
+	return is_for_client_port(packet) && !port_has(index, packet, PORT_SERVED);
+}
+
+// An accepted socket looks like a client's, but shares its port with a server.
+// No connection comes from port 0, so this look-up can only find the server.
+INLINE bool has_server(struct xdp_md *context, const struct packet *packet)
+{
+	return find_socket(context, packet, 0) != SOCKET_NONE;
+}
+
 // is_for_client_socket needs no note, so it holds for a connection that is older
 // than the notes, was crowded out of them, or leaves by an unfiltered interface.
-INLINE bool is_for_client_socket(struct xdp_md *context, const struct note_index *index, const struct packet *packet)
+INLINE bool is_for_client_socket(struct xdp_md *context, struct note_index *index, const struct packet *packet)
 {
-	if (!is_for_client_port(packet) || port_has(index, packet, PORT_SERVED))
+	if (!may_be_for_client(index, packet) || find_socket(context, packet, packet->source_port) != SOCKET_CONNECTED)
 		return false;
-	// An accepted socket looks like a client's, but shares its port with a server.
-	// No connection comes from port 0, so that look-up can only find the server.
-	return find_socket(context, packet, packet->source_port) == SOCKET_CONNECTED && find_socket(context, packet, 0) == SOCKET_NONE;
+	if (packet->protocol == IPPROTO_UDP && recall(BOOK_HEARD, hash_caller(index, packet)) == NOTE_BRIEF) {
+		mark_port(index, packet, PORT_SERVED); // a server has connected to its caller
+		return false;
+	}
+	return !has_server(context, packet);
 }
 
 VERIFIED_ALONE int look_up_reply(struct xdp_md *context, const struct packet *packet)
@@ -70,8 +84,17 @@ VERIFIED_ALONE int note_arrival(struct xdp_md *context, const struct packet *pac
 		return 0;
 
 	__u64 caller = hash_caller(index, packet);
-	bool unclaimed = is_for_client_port(packet) && !port_has(index, packet, PORT_SERVED) && recall(BOOK_HEARD, caller) != NOTE_BRIEF &&
-			 find_socket(context, packet, packet->source_port) == SOCKET_NONE;
 
-	return note(BOOK_HEARD, caller, unclaimed ? NOTE_UNCLAIMED : NOTE_BRIEF);
+	if (!may_be_for_client(index, packet) || recall(BOOK_HEARD, caller) == NOTE_BRIEF)
+		return note(BOOK_HEARD, caller, NOTE_BRIEF);
+
+	enum socket_kind receiver = find_socket(context, packet, packet->source_port);
+
+	if (receiver == SOCKET_NONE)
+		return note(BOOK_HEARD, caller, NOTE_UNCLAIMED);
+	if (receiver == SOCKET_SERVER || has_server(context, packet))
+		return note(BOOK_HEARD, caller, NOTE_BRIEF);
+	if (packet->fragment) // of a reply to a connected client, however long that was silent
+		vouch_for_fragments(index, packet);
+	return 0;
 }

@@ -126,6 +126,18 @@ func TestAConnectionIsNotedUntilItCloses(t *testing.T) {
 	})
 }
 
+func TestThePeerCannotKeepAClosedConnectionByDrawingResets(t *testing.T) {
+	inBothTalks(t, func(t *testing.T, k talk) {
+		k.ban(t)
+		k.leave(t, k.outbound(tcp(700, 443, layers.TCP{SYN: true})))
+		for _, want := range []string{"reply", "ban"} {
+			k.leave(t, k.outbound(tcp(700, 443, layers.TCP{RST: true})))
+			k.wait(t, 90)
+			k.expect(t, "after a reset", k.inbound(ack(443, 700)), want)
+		}
+	})
+}
+
 func TestAServersAnswersOpenNothing(t *testing.T) {
 	inBothTalks(t, func(t *testing.T, k talk) {
 		// To another address of the host than the one that answers.

@@ -169,6 +169,66 @@ func TestConnectionsOlderThanTheFilterKeepTheirDirection(t *testing.T) {
 	})
 }
 
+func TestAnOldContainerConnectionLastsWhileItIsUsed(t *testing.T) {
+	inBothFamilies(t, func(t *testing.T, s *site, f family) {
+		const day = 80_000
+		must(t, s.host.Do(s.DetachAll))
+		container, _ := s.addContainer(t, f)
+		ours, theirs := connect(t, container, s.network.Client, f.client)
+		must(t, s.SetBans(hostBans(f.client)))
+		s.mustAttach(t, testhost.NIC, Native)
+		for range 2 {
+			say(t, ours, theirs)
+			s.wait(t, 5*day)
+		}
+		say(t, theirs, ours)
+	})
+}
+
+func TestTrackingOverrulesAServerThatSpokeDuringTheAttach(t *testing.T) {
+	inBothFamilies(t, func(t *testing.T, s *site, f family) {
+		must(t, s.host.Do(s.DetachAll))
+		s.addContainer(t, f) // which turns tracking on
+		w := newFlow(t, s.network, f)
+		w.expectArrival(t, w.client, 8)
+		ours, theirs := w.server.LocalAddr().(*net.UDPAddr), w.client.LocalAddr().(*net.UDPAddr)
+		s.leave(t, packet{from: f.server, to: f.client, payload: udp(uint16(ours.Port), uint16(theirs.Port))}.frame())
+		must(t, s.SetBans(hostBans(f.client)))
+		s.mustAttach(t, testhost.NIC, Native)
+		w.expectFiltered(t)
+	})
+}
+
+func TestAConnectedClientKeepsItsFlowThoughThePeerBreaksASilence(t *testing.T) {
+	inBothFamilies(t, func(t *testing.T, s *site, f family) {
+		peer := listenUDP(t, s.network.Client, f.client)
+		conn, err := s.host.DialWith(t.Context(), net.Dialer{}, "udp", peer.LocalAddr().String())
+		ours := keep(t, conn, err)
+		for range 2 {
+			say(t, ours, peer)
+			s.wait(t, 130)
+			send(t, peer, ours.LocalAddr(), []byte("news"))
+			receive(t, ours, []byte("news"))
+			must(t, s.SetBans(hostBans(f.client)))
+		}
+	})
+}
+
+func TestAServerThatConnectsToItsCallerOpensNothing(t *testing.T) {
+	inBothFamilies(t, func(t *testing.T, s *site, f family) {
+		w := newFlow(t, s.network, f)
+		w.expectArrival(t, w.client, 8)
+		must(t, w.server.Close())
+		conn, err := s.host.DialWith(t.Context(), net.Dialer{LocalAddr: w.server.LocalAddr()}, "udp", w.client.LocalAddr().String())
+		keep(t, conn, err)
+		must(t, s.SetBans(hostBans(f.client)))
+		for range 2 {
+			s.expectDrop(t, func() { send(t, w.client, conn.LocalAddr(), nil) })
+			s.wait(t, 130)
+		}
+	})
+}
+
 func TestRepliesPassALimit(t *testing.T) {
 	inBothFamilies(t, func(t *testing.T, s *site, f family) {
 		must(t, s.apply(Policy{Limits: []Limit{{Name: "udp", Protocols: []uint8{unix.IPPROTO_UDP}, Packets: Rate{Count: 1, Period: time.Minute, Burst: 1}}}}))

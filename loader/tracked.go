@@ -28,12 +28,15 @@ func noteTrackedFlows(programs programs) error {
 		return nil
 	}
 	// What cannot be read costs only the connections that are open now.
-	own, _ := netlink.AddrList(nil, netlink.FAMILY_ALL)
+	addresses, _ := netlink.AddrList(nil, netlink.FAMILY_ALL)
+	own := map[string]bool{}
+	for _, address := range addresses {
+		own[address.IP.String()] = true
+	}
 	for _, family := range []netlink.InetFamily{unix.AF_INET, unix.AF_INET6} {
 		flows, _ := netlink.ConntrackTableList(netlink.ConntrackTable, family)
 		for _, flow := range flows {
-			toHost := slices.ContainsFunc(own, func(address netlink.Addr) bool { return address.IP.Equal(flow.Forward.DstIP) })
-			if err := replayOpening(programs, flow, toHost); err != nil {
+			if err := replayOpening(programs, flow, own[flow.Forward.SrcIP.String()], own[flow.Forward.DstIP.String()]); err != nil {
 				return fmt.Errorf("note the connections that are open: %w", err)
 			}
 		}
@@ -41,11 +44,21 @@ func noteTrackedFlows(programs programs) error {
 	return nil
 }
 
+// skbStart is the start of struct __sk_buff.
+type skbStart struct {
+	_                [9]uint32
+	IngressInterface uint32
+}
+
 // replayOpening need not know on which side of the host the opener is: a note holds for packets of one direction.
-func replayOpening(programs programs, flow *netlink.ConntrackFlow, toHost bool) (err error) {
+func replayOpening(programs programs, flow *netlink.ConntrackFlow, fromHost, toHost bool) (err error) {
 	const syn, ack = 0x02, 0x10
+	var origin skbStart
+	if !fromHost { // or the note would be in a book in which the flow's real packets do not renew it
+		origin.IngressInterface = 1
+	}
 	replay := func(program *ebpf.Program, arriving netlink.IPTuple, flags byte) {
-		_, failure := program.Run(&ebpf.RunOptions{Data: frameAnsweredBy(arriving, flags)})
+		_, failure := program.Run(&ebpf.RunOptions{Data: frameAnsweredBy(arriving, flags), Context: origin})
 		err = errors.Join(err, failure)
 	}
 	if flow.Forward.Protocol == unix.IPPROTO_UDP {
