@@ -263,6 +263,17 @@ func TestRenewOrdersWhateverWaitIsRunningAndLengthensNone(t *testing.T) {
 	})
 }
 
+func TestRenewTakesOnlyTheValidationThatTheHourHasLeft(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, ca *scriptedIssuer) {
+		ca.set(failingWith("connection"))
+		ca.start(host)
+		time.Sleep(20 * time.Minute)
+		_, err := ca.manager.Renew(t.Context(), host)
+		must(t, err)
+		ca.wantMinutes("challenge", 0, 0, 1, 11, 20)
+	})
+}
+
 func TestRenewingAllOverridesAnOldHoldAndStopsAtANewOne(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, ca *scriptedIssuer) {
 		ca.script.refuse = func(w http.ResponseWriter, c call) bool {

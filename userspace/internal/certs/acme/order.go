@@ -37,7 +37,7 @@ func (o *order) run() (_ issuance, err error) {
 		return issuance{}, err
 	}
 	placed, err := o.authorize()
-	if errors.Is(err, errUnproved) && (o.attempt.forced() || o.schedule.affordsOtherChallenge(wallClock())) {
+	if errors.Is(err, errUnproved) && o.schedule.affordsOtherChallenge(wallClock(), o.attempt.forced()) {
 		first := err
 		if placed, err = o.authorize(); errors.As(err, new(heldError)) {
 			err = first

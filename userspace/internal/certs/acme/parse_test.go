@@ -38,7 +38,7 @@ func TestNoHourHoldsMoreThanFiveFailedValidationsNorADayMoreThanOneInTheEnd(t *t
 			before := s
 			s.fail(now, nil, day, "")
 			s.beginValidation(now)
-			if failed = append(failed, now); s.affordsOtherChallenge(now) {
+			if failed = append(failed, now); s.affordsOtherChallenge(now, false) {
 				if s.Failures > thoroughAttempts {
 					t.Fatal("a name that keeps failing would be paused")
 				}

@@ -77,17 +77,23 @@ func (s *schedule) renewAt(leaf *x509.Certificate) time.Time {
 func lifeOf(leaf *x509.Certificate) time.Duration { return leaf.NotAfter.Sub(leaf.NotBefore) }
 
 // allowedAt is when this host's own waits end.
-func (s *schedule) allowedAt() time.Time {
+func (s *schedule) allowedAt() time.Time { return later(s.RetryAt, s.nextValidation()) }
+
+// nextValidation is when the hour has room for another.
+func (s *schedule) nextValidation() time.Time {
 	if len(s.Validations) < validationsPerHour {
-		return s.RetryAt
+		return time.Time{}
 	}
 	// The issuer counts a validation from its end.
-	return later(s.RetryAt, s.Validations[len(s.Validations)-validationsPerHour].Add(time.Hour+orderTimeout))
+	return s.Validations[len(s.Validations)-validationsPerHour].Add(time.Hour + orderTimeout)
 }
 
 // affordsOtherChallenge lets only an hour's first failure be followed at once by the other kind. The
 // first hour so has four validations, which leaves one to an operator who has mended the cause.
-func (s *schedule) affordsOtherChallenge(now time.Time) bool {
+func (s *schedule) affordsOtherChallenge(now time.Time, byHand bool) bool {
+	if byHand {
+		return !s.nextValidation().After(now)
+	}
 	count := len(s.Validations)
 	return s.Failures <= thoroughAttempts && (count < 2 || now.Sub(s.Validations[count-2]) > time.Hour+orderTimeout)
 }

@@ -50,7 +50,8 @@ func (t *table) heading(column int) string {
 func (t *table) namesParty(column, other int) bool {
 	first, second := t.heading(column), t.heading(other)
 	party := partyTitle.FindString(first + " " + second)
-	return party != "" && !(startTitle.MatchString(strings.Replace(first, party, "", 1)) && endTitle.MatchString(strings.Replace(second, party, "", 1)))
+	bounds := startTitle.MatchString(strings.Replace(first, party, "", 1)) && endTitle.MatchString(strings.Replace(second, party, "", 1))
+	return party != "" && !bounds
 }
 
 // A pair is the cells of two columns in one row.
