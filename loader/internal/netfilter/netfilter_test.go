@@ -46,7 +46,7 @@ COMMIT
 -A OUTPUT ! -d 127.0.0.0/8 -m addrtype --dst-type LOCAL -j DOCKER
 -A POSTROUTING -s 198.19.0.0/16 ! -o docker0 -j MASQUERADE
 -A DOCKER -i docker0 -j RETURN
--A DOCKER ! -i docker0 -p tcp -m tcp --dport %d -j DNAT --to-destination 198.19.0.2:80
+-A DOCKER ! -i docker0 -p tcp -m tcp --dport 8080 -j DNAT --to-destination 198.19.0.2:80
 COMMIT
 END`
 
@@ -66,11 +66,8 @@ func TestOnlyRulesThatSurelyAcceptAHandshakeAreHarmless(t *testing.T) {
 			input("tcp dport { 22, 8000-9000 } ip saddr @banned reject", "set banned { type ipv4_addr; }"),
 			input("udp dport 80 drop; tcp dport != { 80, 443 } drop; tcp dport != 80-443 drop; ip6 nexthdr udp drop"),
 			chain("inet", "forward", "policy drop"),
-			chain("ip", "prerouting", "tcp dport 8080 redirect to 80"),
-			chain("ip", "postrouting", "masquerade"),
 			chain("ip", "output", "udp dport 53 drop"),
 			chain("arp", "input", "policy drop"),
-			fmt.Sprintf(docker, 8080),
 			iptables + "-p tcp -m multiport --dports 22,8000:9000 -j DROP",
 			iptables + "-p tcp -m multiport --dports 70:90,443 -m comment --comment web -j ACCEPT; iptables-nft -P INPUT DROP",
 			iptables + "-p tcp --dport 22 ! --syn -j DROP;" + iptables + "-j LOG",
@@ -98,13 +95,14 @@ func TestOnlyRulesThatSurelyAcceptAHandshakeAreHarmless(t *testing.T) {
 			input("tcp flags syn ct mark set 1"),
 			input("tcp flags syn meta mark set 1"),
 			input("tcp flags syn add @seen { ip saddr }", "set seen { type ipv4_addr; flags dynamic; }"),
-			chain("ip", "prerouting", "tcp dport 443 redirect to 8443"),
+			chain("ip", "prerouting", "tcp dport 8080 redirect to 80"),
+			chain("ip", "postrouting", "masquerade"),
 			chain("ip6", "prerouting", "dnat to 2001:db8::9"),
 			chain("inet", "output", "policy drop; ct state established accept"),
 			chain("inet", "postrouting", "tcp flags syn tcp option maxseg size set 1300"),
 			chain("netdev", "ingress device lo", "ip saddr 198.18.0.9 drop"),
 			chain("bridge", "input", "tcp dport 80 drop"),
-			fmt.Sprintf(docker, 443),
+			docker,
 			iptables + "-p tcp ! --syn -m conntrack --ctstate NEW -j DROP",
 			iptables + "-p tcp -m multiport --dports 22,400:500 -j DROP",
 			iptables + "-p tcp -m multiport ! --dports 22,80 -j DROP",

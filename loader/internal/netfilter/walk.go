@@ -37,6 +37,11 @@ func CheckRules(ports []Ports) error {
 	}
 	w := walk{ruleset: rules}
 	for _, chain := range chains {
+		// Any such chain, on any hook, turns on nf_nat_ipv4_local_in or its twin. That takes
+		// the ACK's socket away again, since the kernel has not yet written the ports into it.
+		if chain.translates {
+			return fmt.Errorf("NAT is on for the nftables chain %q, and may drop the connection that a cookie opens", chain)
+		}
 		for _, w.packet = range chain.packets(eachPort(ports)) {
 			if err := w.enter(chain); err != nil {
 				return err
@@ -75,8 +80,6 @@ func (c baseChain) packets(ports []uint16) (packets []packet) {
 	case c.family == unix.NFPROTO_NETDEV:
 		leaving = c.hook != unix.NF_NETDEV_INGRESS
 	case c.hook == unix.NF_INET_FORWARD: // a bridge's hooks have the same numbers
-		return nil
-	case leaving && c.translates: // such a chain sees only a connection's first packet
 		return nil
 	}
 	if leaving {
