@@ -118,11 +118,26 @@ func (m *Manager) restore(f *feed) {
 		f.slot.unsaved.Store(stored)
 	}
 	if err == nil {
-		f.edition, err = parse(f.Feed, stored)
+		if f.edition, err = parse(f.Feed, stored); err != nil && f.restoreAddresses(stored) {
+			f.failure, err = cmp.Or(f.failure, err), nil
+		}
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		f.unrestored = fmt.Errorf("cannot use its last good copy: %w; the next good list replaces it", err)
 	}
+}
+
+// restoreAddresses is for a copy whose rows may be ranges. Its addresses alone were in force when
+// it was stored, and stay so. They do not stand for the source, which is read and refused afresh.
+func (f *feed) restoreAddresses(stored *document) bool {
+	settings := f.Feed
+	settings.Format = cmp.Or(settings.Format, "column")
+	restored, err := parse(settings, stored)
+	if err == nil {
+		restored.Digest, restored.ETag, restored.LastModified = "", "", ""
+		f.edition = restored
+	}
+	return err == nil
 }
 
 func problemOf(settings config.Feed, err error) config.Problem {

@@ -219,3 +219,19 @@ func FuzzLedger(f *testing.F) {
 		}
 	})
 }
+
+func TestACopyThatMayHoldRangesKeepsItsAddressesInForce(t *testing.T) {
+	const doubtful = "198.18.0.0 256\n198.18.4.0 1024\n"
+	server, state := newPublisher(t, text(doubtful)), t.TempDir()
+	must(t, os.Mkdir(filepath.Join(state, "feeds"), 0o700))
+	write(t, filepath.Join(state, "feeds", "drop.feed"), fmt.Sprintf(
+		`{"version":1,"source_sha256":%q,"sha256":%q,"updated":"2026-01-02T11:50:00Z"}`+"\n%s", digest([]byte(server.URL)), digest([]byte(doubtful)), doubtful))
+	r := daemonAt(t, 0, state, hourly(server.URL))
+	due := r.pausedFor(50 * time.Minute)
+	r.expect(2, "feed_stale")
+	r.sleep(due)
+	r.pausedFor(time.Hour)
+	r.expect(2, "feed_stale")
+	r.Close()
+	newRig(t, state, hourly(server.URL)).expect(2, "feed_stale")
+}

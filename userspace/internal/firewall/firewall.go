@@ -48,6 +48,8 @@ type Firewall struct {
 	// Why the last good configuration could not be read or written.
 	unreadable, unsaved error
 	keepAttachments     bool // for one Apply
+	// starting keeps what a start applies from becoming the last good configuration before it serves.
+	starting bool
 	// wayBack is set during a trial, and stays the last good configuration whatever is applied.
 	wayBack *config.Sources
 }
@@ -155,7 +157,7 @@ func (f *Firewall) adoptPolicy(next *policy) {
 	f.policy.Store(next)
 	f.store.SetCapacity(next.config.Firewall.MaxBans)
 	f.unreadable, f.unsaved = nil, nil
-	if f.options.StateDir != "" && f.wayBack == nil {
+	if f.options.StateDir != "" && f.wayBack == nil && !f.starting {
 		f.storeLastGood(next.config.Sources)
 	}
 }

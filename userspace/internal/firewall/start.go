@@ -39,7 +39,7 @@ func (f *Firewall) BeginStart(c *config.Config, fault error) error {
 	}
 	if lastGood != nil || unreadable != nil {
 		f.mutex.Lock()
-		f.wayBack = &f.policy.Load().config.Sources
+		f.starting = true
 		f.mutex.Unlock()
 	}
 	if fault == nil {
@@ -115,7 +115,7 @@ func (f *Firewall) FinishStart(c *config.Config) error {
 	removeStartMark(f.options.PinDir)
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
-	f.wayBack = nil
+	f.starting = false
 	f.adoptPolicy(f.policy.Load())
 	return nil
 }

@@ -92,7 +92,7 @@ func (f *Firewall) noteLoss(message string) {
 }
 
 func (f *Firewall) mendLastGood() {
-	if _, err := os.Stat(filepath.Join(f.options.StateDir, lastGoodName)); err != nil || f.unsaved != nil {
+	if _, err := os.Stat(filepath.Join(f.options.StateDir, lastGoodName)); !f.starting && (err != nil || f.unsaved != nil) {
 		f.storeLastGood(*cmp.Or(f.wayBack, &f.policy.Load().config.Sources))
 	}
 }

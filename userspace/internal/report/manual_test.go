@@ -18,7 +18,7 @@ func TestTheManualExplainsEveryWarningAndNoOther(t *testing.T) {
 	for _, row := range regexp.MustCompile("(?m)^\\| `([a-z_]+)` \\|").FindAllSubmatch(page, -1) {
 		explained[string(row[1])] = true
 	}
-	code, sources := regexp.MustCompile(`(?:\bCode:\s+|\bwarn\(|[a-z]Warning\s+= )"([a-z_]+)"`), os.DirFS("../..")
+	code, sources := regexp.MustCompile(`(?:\bCode:\s+|\bwarn\(|\b[a-z]+Warning\s+= )"([a-z_]+)"`), os.DirFS("../..")
 	err = fs.WalkDir(sources, ".", func(path string, _ fs.DirEntry, err error) error {
 		if path == "internal/doctor" {
 			return fs.SkipDir // its findings are not warnings of status
