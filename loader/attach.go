@@ -54,7 +54,7 @@ func (d *Datapath) attach(name string, mode Mode) (*nic, error) {
 	if err != nil {
 		return nil, err
 	}
-	return attached, errors.Join(d.nameDisplaced(), d.followInterfaces())
+	return attached, errors.Join(d.nameDisplaced(), d.followInterfaces(d.current))
 }
 
 func (d *Datapath) place(name string, mode Mode) (*nic, error) {
@@ -114,7 +114,7 @@ func (d *Datapath) nicAt(index int) *nic {
 // hook attaches to an interface that has no link of ours, and takes over the
 // name from any interface that had it before.
 func (d *Datapath) hook(name string, index int, mode Mode) (*nic, error) {
-	if err := d.followInterfaces(); err != nil {
+	if err := d.followInterfaces(d.current); err != nil {
 		return nil, err
 	}
 	defer d.refreshCookies()
@@ -176,6 +176,7 @@ func (d *Datapath) DetachAll() (err error) {
 	if d.closed {
 		return os.ErrClosed
 	}
+	d.cookies.dismissWarden()
 	for name := range d.nics {
 		err = errors.Join(err, d.detach(name))
 	}

@@ -53,11 +53,14 @@ func (f *flooder) fresh() []byte {
 func (f *flooder) press(t *testing.T) bool {
 	syn := synFrom(ipv4.bystander, cookiePort)
 	syn[14+20+13] |= 1 // FIN, or the first answer would change the frame for the other runs
-	must(t, f.host.Do(func() error {
-		_, err := f.current.program.Run(&ebpf.RunOptions{Data: syn, Repeat: 6000})
+	var verdict uint32 // not the counters, to which an attached interface's own traffic adds
+	must(t, f.host.Do(func() (err error) {
+		if _, err = f.current.program.Run(&ebpf.RunOptions{Data: syn, Repeat: 6000}); err == nil {
+			verdict, err = f.current.program.Run(&ebpf.RunOptions{Data: f.fresh()})
+		}
 		return err
 	}))
-	return f.answer(t, f.fresh()) != nil
+	return verdict == xdpTX
 }
 
 // send stops early rather than outlast the pressure.
@@ -135,6 +138,16 @@ func TestAnInterfaceCanBeAttachedDuringAFlood(t *testing.T) {
 	if count := f.acceptors(t); count != 1 {
 		t.Errorf("%d programs accept cookies", count)
 	}
+}
+
+func TestDetachAllDuringAFloodLeavesNoAcceptor(t *testing.T) {
+	f := newFlooder(t, newCookieRig(t))
+	if !f.applyCookies(t, cookiePolicy(CookiesAuto)) {
+		return
+	}
+	eventually(t, "the unfiltered interface accepts cookies", func() bool { return f.press(t) && f.acceptors(t) == 1 })
+	must(t, f.host.Do(f.DetachAll))
+	eventually(t, "no program is left", func() bool { return f.acceptors(t) == 0 })
 }
 
 func TestARepeatedSYNGoesToTheKernelDespiteAFlood(t *testing.T) {

@@ -110,6 +110,9 @@ func (d *Datapath) Apply(policy Policy) error {
 }
 
 func (d *Datapath) switchTo(next *generation) error {
+	if err := d.followInterfaces(next); err != nil {
+		return err
+	}
 	err := d.pins.replaceGeneration(next, func() error { return d.runEverywhere(next) })
 	if err != nil && d.current != nil {
 		return errors.Join(err, d.runEverywhere(d.current))

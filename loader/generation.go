@@ -163,7 +163,6 @@ func (g *generation) fill(policy Policy, matcher *matcher, inherited inheritance
 		g.bans.set(inherited.bans),
 		copyLists(g.maps[xdpMapLists], policy.Lists),
 		matcher.copySpans(g.maps[xdpMapSpans]),
-		g.followInterfaces(),
 		g.clearNewHits(inherited.manifest.Hits),
 		g.fillBalancers(policy.Balancers, inherited.manifest),
 		g.copyDebts(inherited), // last, because what is charged from now until the switch is forgotten

@@ -2,7 +2,6 @@ package loader
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/vishvananda/netlink"
 )
@@ -57,22 +56,6 @@ func (m interfaceMatches) byIndex(devices []netlink.Link) map[uint32]xdpMatches 
 		}
 	}
 	return indexed
-}
-
-// followInterfaces tells the program which indexes the rules' names now have.
-func (g *generation) followInterfaces() error {
-	if !g.interfaces.nameAny() {
-		return nil
-	}
-	devices, err := netlink.LinkList()
-	// A change that interrupts the listing also makes Watch come here again.
-	if err == nil || errors.Is(err, netlink.ErrDumpInterrupted) {
-		err = g.writeInterfaces(g.interfaces.byIndex(devices))
-	}
-	if err != nil {
-		return fmt.Errorf("find the interfaces that the rules name: %w", err)
-	}
-	return nil
 }
 
 func (g *generation) writeInterfaces(wanted map[uint32]xdpMatches) (err error) {

@@ -79,18 +79,9 @@ func (d *Datapath) nameDisplaced() (err error) {
 	return err
 }
 
-// FollowRenames gives a renamed interface the rules that name it as it was attached. Call it after Apply.
-func (d *Datapath) FollowRenames() error {
-	d.mutex.Lock()
-	defer d.mutex.Unlock()
-	if err := d.usable(); err != nil {
-		return err
-	}
-	return d.followInterfaces()
-}
-
-func (d *Datapath) followInterfaces() error {
-	g := d.current
+// followInterfaces tells a program which indexes the rules' names now have. A renamed
+// interface keeps the rules that name it as it was attached.
+func (d *Datapath) followInterfaces(g *generation) error {
 	if !g.interfaces.nameAny() {
 		return nil
 	}

@@ -59,17 +59,7 @@ func NotifyOfLinks(ctx context.Context, changed chan<- struct{}) error {
 		return fmt.Errorf("watch the network interfaces: %w", err)
 	}
 	context.AfterFunc(ctx, func() { events.Close() })
-	go func() {
-		for {
-			if _, err := events.Read(make([]byte, 1)); err != nil && !errors.Is(err, unix.ENOBUFS) {
-				return
-			}
-			select {
-			case changed <- struct{}{}:
-			default:
-			}
-		}
-	}()
+	go relay(events, changed)
 	return nil
 }
 
@@ -83,7 +73,7 @@ func (d *Datapath) reattach() (changes []change) {
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
 	if d.usable() == nil {
-		if err := d.followInterfaces(); err != nil {
+		if err := d.followInterfaces(d.current); err != nil {
 			changes = append(changes, change{err: err})
 		}
 	}

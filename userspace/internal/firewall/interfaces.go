@@ -109,15 +109,6 @@ func hasInterface(interfaces []config.Interface, name string) bool {
 	return slices.ContainsFunc(interfaces, func(nic config.Interface) bool { return nic.Name == name })
 }
 
-// Apply keeps rules with the interfaces that have been renamed.
-func (k *kernel) Apply(p loader.Policy) error {
-	if err := k.Datapath.Apply(p); err != nil {
-		return err
-	}
-	_ = k.FollowRenames() // the policy is in force by now, and the watcher reports a failure that lasts
-	return nil
-}
-
 func (f *Firewall) detachExcept(keep func(name string) bool) (err error) {
 	for _, nic := range f.kernel.Attachments() {
 		if !keep(nic.Name) {
