@@ -71,15 +71,19 @@ func isAddress(text string) bool {
 	return ok
 }
 
-// parseMask gives the length of a dotted mask, or of its inverse, as routers write it.
+// parseMask gives the length of a dotted or hexadecimal mask, or of its inverse, as routers write it.
 // It refuses 0.0.0.0, which is one address to routers and all of them to others.
 func parseMask(text string) (ones int, ok bool) {
-	address, ok := parseAddress(text)
-	if !ok || !address.Is4() || address.IsUnspecified() {
+	var value uint64
+	if address, ok := parseAddress(text); ok && address.Is4() {
+		_, value = halves(address)
+	} else if digits, ok := strings.CutPrefix(text, "0x"); ok && len(digits) == 8 {
+		value, _ = strconv.ParseUint(digits, 16, 32)
+	}
+	mask := uint32(value)
+	if mask == 0 {
 		return 0, false
 	}
-	_, low := halves(address)
-	mask := uint32(low)
 	if mask <= math.MaxInt32 {
 		mask = ^mask
 	}

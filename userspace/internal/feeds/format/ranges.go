@@ -25,7 +25,7 @@ var (
 	sizeTitle = regexp.MustCompile(`^(count|size|hosts|num|number)$`)
 	// These titles say that a column is no part of a range.
 	partyTitle  = regexp.MustCompile(`src|source|dst|dest|client|server|local|remote|attacker|victim|target|gateway|nexthop`)
-	figureTitle = regexp.MustCompile(`port|score|asn|^id$|hits|attacks|confidence|time|date|seen|bytes|packets|year`)
+	figureTitle = regexp.MustCompile(`port|score|^(origin|src|source|dst|peer)?asn(o|um|umber)?$|^id$|hits|attacks|confidence|time|date|seen|bytes|packets|year`)
 )
 
 // A layout says where a table's rows have their addresses.
