@@ -1,8 +1,11 @@
 package e2e_test
 
 import (
+	"fmt"
 	"io"
 	"net/http"
+	"os"
+	"os/exec"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -32,7 +35,7 @@ func firstServer(appliance *rig.Appliance) upstreamServer {
 	return rig.Read[answer](appliance, "upstreams").Upstreams[0].Servers[0]
 }
 
-func TestADrainWaitsForRequestsAndOutlastsReloadAndTheEngine(t *testing.T) {
+func TestADrainWaitsForRequestsAndOutlastsReloadsEnginesAndRestarts(t *testing.T) {
 	t.Parallel()
 	host, address := rig.Loopback(t), rig.FreeAddress()
 	finish := make(chan struct{})
@@ -73,8 +76,14 @@ func TestADrainWaitsForRequestsAndOutlastsReloadAndTheEngine(t *testing.T) {
 		return err == nil && appliance.Try("status").Status == 0
 	})
 	wantOnlySecond()
+	restart(appliance, syscall.SIGKILL)
+	wantOnlySecond()
+	removeState(t, appliance)
+	restart(appliance, syscall.SIGTERM)
+	wantOnlySecond()
 
 	appliance.Do("drain", "app", "http://"+second)
+	wantText(t, appliance.Do("status").Stdout, "app: every server is drained")
 	if reply, err := host.Get(address, "/"); err != nil || reply.Status != http.StatusServiceUnavailable {
 		t.Errorf("with every server drained, got %+v, %v", reply, err)
 	}
@@ -88,9 +97,40 @@ func TestADrainWaitsForRequestsAndOutlastsReloadAndTheEngine(t *testing.T) {
 		appliance.Configure(pooling, address, other, first)
 		appliance.Do("reload")
 	}
+	restart(appliance, syscall.SIGKILL)
 	if got := firstServer(appliance); got.Drained {
 		t.Errorf("got %+v", got)
 	}
+}
+
+func TestAProbeNamesItsHostAndAnUpstreamThatIsDownWarns(t *testing.T) {
+	t.Parallel()
+	host, address := rig.Loopback(t), rig.FreeAddress()
+	particular := host.Serve(func(w http.ResponseWriter, r *http.Request) {
+		if r.Host != "app.example.com:8443" {
+			w.WriteHeader(http.StatusBadRequest) // as Django does outside ALLOWED_HOSTS
+		}
+	})
+	const probing = `
+listeners: [{address: "%s", routes: [{proxy: app}]}]
+upstreams: {app: {servers: ["http://%s"], health: {every: 20ms, %s}}}`
+	appliance := host.Cutwater(probing, address, particular, "path: /")
+	isDown := func() bool { return probationOf(appliance).warns("upstream_down") }
+	rig.Eventually(t, "the warning", isDown)
+	wantText(t, appliance.Do("status").Stdout, "app: every server is down", "status 400")
+
+	for keys, cause := range map[string]string{
+		"host: app.example.com":            "add path",
+		"path: /, host: '*.example.com'":   "one name",
+		"path: /, host: '2001:db8::1'":     "brackets",
+		`path: /, host: "a\r\nX-Other: 1"`: "host",
+	} {
+		appliance.Configure(probing, address, particular, keys)
+		wantFailure(t, appliance.Try("reload"), 2, cause)
+	}
+	appliance.Configure(probing, address, particular, "path: /, host: 'app.example.com:8443'")
+	appliance.Do("reload")
+	rig.Eventually(t, "the server to come back", func() bool { return !isDown() })
 }
 
 func TestHealthChecksSteerRequests(t *testing.T) {
@@ -111,5 +151,35 @@ func TestHealthChecksSteerRequests(t *testing.T) {
 		wantText(t, appliance.Do("upstreams").Stdout, "is down: health check: status 500")
 		recovered.Store(true)
 		rig.Eventually(t, "the server to come back", func() bool { return firstServer(appliance).Healthy })
+	})
+}
+
+func TestOurOwnLackOfDescriptorsMarksNoServerDown(t *testing.T) {
+	eachDriver(t, func(t *testing.T, driver string) {
+		host, address := rig.Loopback(t), rig.FreeAddress()
+		appliance := host.Cutwater(`
+engine: {driver: %s}
+listeners: [{address: "%s", routes: [{proxy: app}]}]
+upstreams: {app: {servers: ["http://%s"], idle_timeout: none, health: {path: /, every: 10ms, timeout: 1m, fails: 1}}}`, driver, address, host.Serve(hello))
+		conn, engine := host.Connect(address, nil), appliance.Status().Engine.PID
+		wantBodyOn(t, conn, "hello")
+
+		// Only a process with CAP_SYS_RESOURCE, or the same user, may change another's limits.
+		owner, err := os.Stat(fmt.Sprintf("/proc/%d/task", engine))
+		rig.Must(t, err)
+		ids := owner.Sys().(*syscall.Stat_t)
+		limit := exec.CommandContext(t.Context(), "prlimit", "--nofile=0:", "--pid", fmt.Sprint(engine))
+		if int(ids.Uid) != os.Geteuid() {
+			limit.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: ids.Uid, Gid: ids.Gid}}
+		}
+		rig.Must(t, limit.Run())
+		for range 5 {
+			if reply, err := conn.Get("/"); err != nil || reply.Status != http.StatusBadGateway {
+				t.Fatalf("got %+v, %v", reply, err)
+			}
+		}
+		if server := firstServer(appliance); !server.Healthy {
+			t.Errorf("got %+v", server)
+		}
 	})
 }

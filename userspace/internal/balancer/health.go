@@ -62,7 +62,7 @@ func probe(ctx context.Context, dial dialer, server netip.Addr, checks config.Ba
 	if err == nil {
 		defer conn.Close()
 		if checks.Path != "" {
-			err = get(ctx, conn, "http://"+address+checks.Path)
+			err = get(ctx, conn, "http://"+address+checks.Path, checks.Host)
 		}
 	}
 	switch {
@@ -75,11 +75,12 @@ func probe(ctx context.Context, dial dialer, server netip.Addr, checks config.Ba
 }
 
 // get follows no redirect and reads no body: the status alone decides.
-func get(ctx context.Context, conn net.Conn, url string) error {
+func get(ctx context.Context, conn net.Conn, url, host string) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
 		return err
 	}
+	request.Host = host // if empty, the URL's
 	request.Header.Set("User-Agent", "cutwater-health")
 	transport := &http.Transport{
 		DialContext:       func(context.Context, string, string) (net.Conn, error) { return conn, nil },

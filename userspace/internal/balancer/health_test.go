@@ -36,6 +36,10 @@ func TestAProbeWithAPathGoesByTheStatus(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.RequestURI {
 		case "/up%2F?deep=1":
+		case "/named":
+			if r.Host != "app.example.com" {
+				w.WriteHeader(http.StatusBadRequest)
+			}
 		case "/moved":
 			http.Redirect(w, r, "/missing", http.StatusFound)
 		case "/huge":
@@ -49,10 +53,10 @@ func TestAProbeWithAPathGoesByTheStatus(t *testing.T) {
 	defer server.Close()
 	address := server.Listener.Addr().(*net.TCPAddr).AddrPort()
 	for path, want := range map[string]string{
-		"": "<nil>", "/up%2F?deep=1": "<nil>", "/moved": "<nil>",
+		"": "<nil>", "/up%2F?deep=1": "<nil>", "/moved": "<nil>", "/named": "<nil>",
 		"/missing": "status 404", "/huge": "exceeded 65536 bytes", "/silent": "no answer from " + address.String(),
 	} {
-		checks := config.BalancerHealth{Port: address.Port(), Health: config.Health{Path: path, Timeout: time.Minute}}
+		checks := config.BalancerHealth{Port: address.Port(), Health: config.Health{Path: path, Host: "app.example.com", Timeout: time.Minute}}
 		if path == "/silent" {
 			checks.Timeout = 50 * time.Millisecond
 		}

@@ -71,7 +71,7 @@ func TestUpstreamsTakeWeightsProtocolsAndProbes(t *testing.T) {
 	expect(t, "servers", a.Servers, []Server{
 		{at(2), "h2c://a", 3, H2C, false, Address{"tcp", "a:80"}, "", ""}, {at(2), "h2c+unix:///s", 1, H2C, false, Address{"unix", "/s"}, "", ""}})
 	expect(t, "balance", []string{a.Balance, b.Balance}, []string{Hash, RoundRobin})
-	expect(t, "health", []Health{*a.Health, *b.Health}, []Health{{"", 2 * time.Second, 2 * time.Second, 3, 2}, {"/up?a=1", time.Second, 3 * time.Second, 5, 1}})
+	expect(t, "health", []Health{*a.Health, *b.Health}, []Health{{"", "", 2 * time.Second, 2 * time.Second, 3, 2}, {"/up?a=1", "", time.Second, 3 * time.Second, 5, 1}})
 	expect(t, "version", b.ProxyProtocol, 2)
 	expect(t, "a connection with a PROXY header is never multiplexed", b.Servers[0].Protocol, HTTP1)
 }

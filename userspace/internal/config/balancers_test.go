@@ -27,11 +27,11 @@ func TestBalancersReachTheirFields(t *testing.T) {
 	expect(t, "balancers", throughGob(t, mustParse(t, balancersExample)).Balancers, []Balancer{{
 		at(3), "dns", addrPort("[2001:db8::53]:53"), "udp", IPIP,
 		[]BalancerServer{{at(3), "2001:DB8::1", addr("2001:db8::1"), 1}, {at(3), "2001:db8::2", addr("2001:db8::2"), 2}},
-		&BalancerHealth{Health{"", time.Second, 2 * time.Second, 5, 2}, 8053},
+		&BalancerHealth{Health{"", "", time.Second, 2 * time.Second, 5, 2}, 8053},
 	}, {
 		at(4), "198.19.0.1:80/tcp", addrPort("198.19.0.1:80"), "tcp", DSR,
 		[]BalancerServer{{at(4), "::ffff:198.18.0.11", addr("198.18.0.11"), 1}},
-		&BalancerHealth{Health{"/up", 2 * time.Second, 2 * time.Second, 3, 2}, 80},
+		&BalancerHealth{Health{"/up", "", 2 * time.Second, 2 * time.Second, 3, 2}, 80},
 	}, {
 		at(5), "198.19.0.1:80/udp", addrPort("198.19.0.1:80"), "udp", DSR,
 		[]BalancerServer{{at(5), "198.18.0.11", addr("198.18.0.11"), 1}}, nil,

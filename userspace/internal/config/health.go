@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"strings"
 	"time"
 )
 
@@ -21,12 +22,26 @@ func decodeProbes(s *section, kind string) Health {
 	} else {
 		read(path, &health.Path, parseTarget)
 	}
+	if host := s.get("host"); host != nil && s.get("path") == nil {
+		host.fail("only a probe that asks for a path names a host; add path: /")
+	} else {
+		read(host, &health.Host, parseProbeHost)
+	}
 	read(s.get("every"), &health.Every, parseProbeTime)
 	read(s.get("timeout"), &health.Timeout, parseProbeTime)
 	read(s.get("fails"), &health.Fails, between(1, mostInARow))
 	read(s.get("passes"), &health.Passes, between(1, mostInARow))
 	s.finish()
 	return health
+}
+
+// parseProbeHost reads a Host field, which may have a port.
+func parseProbeHost(text string) (string, error) {
+	name, err := parseHostPattern(text)
+	if err == nil && (strings.HasPrefix(name, "*") || strings.Contains(name, ":") && !strings.HasPrefix(text, "[")) {
+		err = fmt.Errorf("%s cannot be sent as a Host; write one name, or an IPv6 address in brackets", quote(text))
+	}
+	return text, err
 }
 
 func parseProbeTime(text string) (time.Duration, error) {

@@ -31,6 +31,7 @@ const (
 // Health says how an upstream's servers are probed. Its numbers are positive.
 type Health struct {
 	Path           string // and query, as they go on the wire; "": only connect
+	Host           string // of a probe for Path; "": the server's own
 	Every, Timeout time.Duration
 	Fails, Passes  int // probes in a row that take a server out, and bring it back
 }

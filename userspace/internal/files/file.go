@@ -17,6 +17,9 @@ import (
 // maxRanges bounds the seeks, and the framing, that one request can ask for. Past it, all is sent.
 const maxRanges = 16
 
+// maxRangeField holds that many of the longest ranges, and keeps padding from costing time.
+const maxRangeField = 1 << 10
+
 // conditionFields are all that http.ServeContent reads of a request's header.
 var conditionFields = []string{"If-Match", "If-None-Match", "If-Modified-Since", "If-Unmodified-Since", "If-Range", "Range"}
 
@@ -124,7 +127,7 @@ var emptySuffix = regexp.MustCompile(`[=,]\s*-\s*0+\s*(,|$)`)
 // http.ServeContent gives a Content-Range that ends before it starts.
 func (f *File) honours(ranges string) bool {
 	count := strings.Count(ranges, ",") + 1
-	return strings.HasPrefix(ranges, "bytes=") && count <= maxRanges && (count == 1 || f.coding == "") &&
+	return strings.HasPrefix(ranges, "bytes=") && len(ranges) <= maxRangeField && count <= maxRanges && (count == 1 || f.coding == "") &&
 		f.info.Size() > 0 && !emptySuffix.MatchString(ranges)
 }
 

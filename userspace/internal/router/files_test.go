@@ -128,6 +128,7 @@ func TestFileConditionsAndRanges(t *testing.T) {
 		"Range: bytes=0-0":                                   "206 bytes 0-0/20 0",
 		"Range: pages=1-2":                                   "200 " + name,
 		"Range: bytes=1-1" + strings.Repeat(",1-1", 16):      "200 " + name,
+		"Range: bytes=1-" + strings.Repeat("0", 1024) + "1":  "200 " + name,
 		"Range: bytes=19-\r\nIf-Range: " + tag:               "206 bytes 19-19/20 j",
 		"Range: bytes=19-\r\nIf-Range: " + then:              "206 bytes 19-19/20 j",
 		"Range: bytes=19-\r\nIf-Range: \"x\"":                "200 " + name,

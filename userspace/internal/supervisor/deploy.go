@@ -122,6 +122,7 @@ func (s *supervisor) deploy(next *deployment, excused excuses) (err error) {
 	s.judge.follow(next.written)
 	s.secrets.follow(next.config.Files())
 	s.drains.follow(next.written)
+	s.keepDrains()
 	s.Balancers().Watch()
 	if serving != nil && serving != engine {
 		s.tallies.refresh(serving)

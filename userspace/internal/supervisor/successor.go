@@ -9,7 +9,6 @@ import (
 
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/control"
-	"github.com/cutwater/cutwater/userspace/internal/ipc"
 	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
@@ -88,9 +87,7 @@ func (s *supervisor) inherit(h *handover) error {
 			s.tickets = append(s.tickets, [ticketKeySize]byte(key))
 		}
 	}
-	for _, drain := range h.Drains {
-		s.drains.set(ipc.Drain(drain), true)
-	}
+	s.drains.replace(h.Drains)
 	s.KeepAttachments()
 	if len(h.Bans) > 0 {
 		if _, err := s.Firewall.Ban(report.BanRequest{Bans: h.Bans, Force: true}); err != nil {

@@ -141,6 +141,7 @@ func open(options Options) (*supervisor, error) {
 	s.retry, s.retryFailures.Interval = time.NewTimer(waitingRetry), time.Minute
 	s.retry.Stop()
 	s.tickets.rotate()
+	s.loadDrains()
 	return s, nil
 }
 
@@ -195,6 +196,7 @@ func (s *supervisor) stop() {
 	default:
 	}
 	s.endProbation()
+	s.keepDrains() // the state directory may have been removed or repaired
 	s.secrets.close()
 	s.awaited.set(nil)
 	_ = s.also.stop("cutwater is stopping") // the link ends with the process in any case

@@ -153,9 +153,7 @@ func (s *supervisor) gatherState(h *handover) {
 		h.TicketKeys = append(h.TicketKeys, key[:])
 	}
 	h.TicketsDue = s.ticketsDue
-	for _, drain := range s.drains {
-		h.Drains = append(h.Drains, handedDrain(drain))
-	}
+	h.Drains = s.drains.handed()
 	h.Waiting.Interfaces = slices.Collect(maps.Keys(s.awaited.list()))
 	h.AlsoStopped = s.also.whyStopped()
 	if past := s.current.Load().rollback; past != nil {

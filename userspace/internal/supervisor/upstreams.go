@@ -15,23 +15,6 @@ import (
 // maxNamesShown bounds the list in an error about an unknown name.
 const maxNamesShown = 20
 
-// A drainSet is the servers that operators have taken out. The supervisor's changing lock guards it.
-type drainSet []ipc.Drain
-
-func (d *drainSet) command() *ipc.Drains { return &ipc.Drains{Servers: slices.Clone(*d)} }
-
-func (d *drainSet) set(server ipc.Drain, drained bool) {
-	*d = slices.DeleteFunc(*d, func(other ipc.Drain) bool { return other == server })
-	if drained {
-		*d = append(*d, server)
-	}
-}
-
-// follow forgets the servers that have left the configuration, so that one that returns is in use.
-func (d *drainSet) follow(current *config.Config) {
-	*d = slices.DeleteFunc(*d, func(server ipc.Drain) bool { return findServer(current, server) != nil })
-}
-
 // Upstreams describes the health and load of every server.
 func (s *supervisor) Upstreams() (report.Upstreams, error) {
 	event, err := s.engine.Load().call(ipc.Command{Upstreams: true}, reportTimeout)
@@ -60,10 +43,11 @@ func (s *supervisor) SetDrained(request report.DrainRequest) error {
 	}
 	s.drains.set(server, request.Drained)
 	s.logger.Info("an operator changed a server", "upstream", server.Upstream, "server", server.Server, "drained", request.Drained)
+	unsaved := s.saveDrains()
 	if _, err := s.engine.Load().call(ipc.Command{Drained: s.drains.command()}, changeTimeout); err != nil {
 		return fmt.Errorf("%w; the change is recorded, and holds once an engine serves", err)
 	}
-	return nil
+	return unsaved
 }
 
 // findServer returns an error that lists the choices, unless the configuration has the server.

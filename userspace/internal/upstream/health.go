@@ -1,9 +1,12 @@
 package upstream
 
 import (
+	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/cutwater/cutwater/userspace/internal/config"
@@ -43,8 +46,17 @@ func (h *health) answered() {
 	}
 }
 
-// failed notes a request that got no head, by the server's fault.
+// isOurShortage reports whether this host lacked a descriptor, a port or memory, which says nothing of a server.
+func isOurShortage(err error) bool {
+	errno, _ := errors.AsType[syscall.Errno](err)
+	return slices.Contains([]syscall.Errno{syscall.EMFILE, syscall.ENFILE, syscall.EADDRNOTAVAIL, syscall.ENOBUFS, syscall.ENOMEM}, errno)
+}
+
+// failed notes a request that got no head, through no fault of the client's.
 func (h *health) failed(err error) {
+	if isOurShortage(err) {
+		return
+	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.failures.Add(1) >= maxFailures {
@@ -54,6 +66,9 @@ func (h *health) failed(err error) {
 
 // noteProbe notes the outcome of a probe.
 func (h *health) noteProbe(err error, checks config.Health) {
+	if isOurShortage(err) {
+		return
+	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	needed := checks.Fails

@@ -66,6 +66,9 @@ func (p prober) probe(ctx context.Context) error {
 	}
 
 	r := &message.Request{Method: http.MethodGet, Target: []byte(p.checks.Path), Host: p.server.authority()}
+	if p.checks.Host != "" {
+		r.Host = []byte(p.checks.Host)
+	}
 	r.Header.Add("User-Agent", "cutwater-health")
 	defer context.AfterFunc(ctx, func() { r.Cancel(fmt.Errorf("no answer within %s", p.checks.Timeout)) })()
 	reply, err := x.carrier.RoundTrip(r, message.CallOptions{})

@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -40,9 +41,12 @@ func (m *member) describe() report.UpstreamServer {
 	return described
 }
 
-// Warnings names each server that is reached by its fallback.
+// Warnings names each upstream that has no server in use, and each server that is reached by its fallback.
 func (p *Pools) Warnings() (warnings []report.Warning) {
 	for _, upstream := range p.Report().Upstreams {
+		if cause := whyUnserved(upstream); cause != "" {
+			warnings = append(warnings, report.Warning{Code: "upstream_down", Message: upstream.Name + ": " + cause})
+		}
 		for _, server := range upstream.Servers {
 			if server.Fallback != "" {
 				message := fmt.Sprintf("%s: %s is reached over TCP: %s", upstream.Name, server.Server, server.Fallback)
@@ -51,6 +55,21 @@ func (p *Pools) Warnings() (warnings []report.Warning) {
 		}
 	}
 	return warnings
+}
+
+// whyUnserved is empty while any server is healthy and not drained.
+func whyUnserved(upstream report.Upstream) (cause string) {
+	for _, server := range upstream.Servers {
+		switch {
+		case server.Drained:
+			cause = cmp.Or(cause, "every server is drained")
+		case server.Healthy:
+			return ""
+		default:
+			cause = fmt.Sprintf("every server is down or drained; %s: %s", server.Server, server.Error)
+		}
+	}
+	return cause
 }
 
 // Failures returns how often a server could not be reached or broke off an exchange.
