@@ -35,7 +35,7 @@ type stateDir struct {
 	stopMending func()
 }
 
-// holdState puts up with a directory that cannot be written, since a host is better filtered than not.
+// holdState takes the directory, in place of any that has been removed.
 func (f *Firewall) holdState(patience time.Duration) error {
 	lock, err := statefile.Lock(f.options.StateDir, patience)
 	if err == nil {

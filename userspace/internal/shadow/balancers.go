@@ -15,8 +15,9 @@ func Balancers(c *config.Config) (problems []config.Problem) {
 	warn := func(b config.Balancer, loser string) {
 		problems = append(problems, config.Problem{Position: b.Position, Message: fmt.Sprintf("balancer %s takes %s from %s", b.Name, b.Address, loser)})
 	}
-	shadowing := overListeners(c)
-	for _, b := range onOwnAddresses(c) {
+	own := onOwnAddresses(c)
+	shadowing := overListeners(c, own)
+	for _, b := range own {
 		if slices.ContainsFunc(shadowing, func(other config.Balancer) bool { return other.Name == b.Name }) {
 			warn(b, "another program that listens there (`ss -ltp` names it); reach that by another address, or move one of them")
 		} else if isClientPort(b.Address.Port()) {
@@ -37,15 +38,14 @@ func onOwnAddresses(c *config.Config) []config.Balancer {
 	})
 }
 
-// overListeners returns the balancers at whose address another program listens.
-func overListeners(c *config.Config) []config.Balancer {
-	own := onOwnAddresses(c)
+// overListeners returns those of onOwnAddresses at whose address another program listens.
+func overListeners(c *config.Config, own []config.Balancer) []config.Balancer {
 	if len(own) == 0 {
 		return nil
 	}
 	listening, _ := localnet.Listeners()
 	listening = slices.DeleteFunc(listening, func(l localnet.Listener) bool { return binds(c, l.Address) })
-	return slices.DeleteFunc(own, func(b config.Balancer) bool {
+	return slices.DeleteFunc(slices.Clone(own), func(b config.Balancer) bool {
 		return b.Protocol != "tcp" || !slices.ContainsFunc(listening, func(l localnet.Listener) bool { return accepts(l.Address, b.Address) })
 	})
 }

@@ -25,7 +25,7 @@ const (
 // the place of this host's SSH server.
 func SpareSSH(next, current *config.Config, sessions []report.SSHSession) error {
 	var asked errgroup.Group
-	for _, b := range overListeners(next) {
+	for _, b := range overListeners(next, onOwnAddresses(next)) {
 		if slices.ContainsFunc(current.Balancers, func(old config.Balancer) bool { return old.Address == b.Address && old.Protocol == b.Protocol }) {
 			continue
 		}
