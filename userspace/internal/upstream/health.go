@@ -46,10 +46,11 @@ func (h *health) answered() {
 	}
 }
 
-// isOurShortage reports whether this host lacked a descriptor, a port or memory, which says nothing of a server.
+// isOurShortage reports whether this host lacked a descriptor or memory, which says nothing of a server.
+// EADDRNOTAVAIL may mean a lack of ports, but also a server that this host has no address to reach.
 func isOurShortage(err error) bool {
 	errno, _ := errors.AsType[syscall.Errno](err)
-	return slices.Contains([]syscall.Errno{syscall.EMFILE, syscall.ENFILE, syscall.EADDRNOTAVAIL, syscall.ENOBUFS, syscall.ENOMEM}, errno)
+	return slices.Contains([]syscall.Errno{syscall.EMFILE, syscall.ENFILE, syscall.ENOBUFS, syscall.ENOMEM}, errno)
 }
 
 // failed notes a request that got no head, through no fault of the client's.
