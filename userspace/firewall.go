@@ -31,6 +31,8 @@ type (
 	Why = report.Why
 	// Stats holds the counters of the XDP program and of the engine.
 	Stats = report.Stats
+	// Loss counts the automatic bans, or the marks, that were asked for and not made.
+	Loss = report.Loss
 	// Interface is a NIC that the XDP program filters, or should.
 	Interface = report.Interface
 )

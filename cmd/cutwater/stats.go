@@ -55,6 +55,8 @@ func describeTotals(p *page, stats userspace.Stats) {
 		p.row("hub", tally{{n.Channels, "channels"}, {n.Subscribers, "subscribers"}, {n.Published, "published"},
 			{n.Dropped, "dropped as slow"}, {n.HistoryBytes, "bytes of history"}})
 	}
+	describeLoss(p, "lost bans", stats.Lost.Bans)
+	describeLoss(p, "lost marks", stats.Lost.Marks)
 	n := stats.HTTP
 	if n == nil {
 		p.row("requests", "unknown: no engine runs")
@@ -78,6 +80,12 @@ func describeTotals(p *page, stats userspace.Stats) {
 	}
 	if n.LogLinesLost > 0 {
 		p.row("access log", tally{{n.LogLinesLost, "lines lost"}})
+	}
+}
+
+func describeLoss(p *page, title string, n userspace.Loss) {
+	if n != (userspace.Loss{}) {
+		p.row(title, tally{{n.Backlog, "in a backlog"}, {n.Rate, "over the rate"}, {n.Refused, "refused"}})
 	}
 }
 

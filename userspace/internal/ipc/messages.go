@@ -124,6 +124,8 @@ type Event struct {
 	OverLimit []report.OverLimit `json:"over_limit,omitempty"`
 	Offence   *Offence           `json:"offence,omitempty"`
 	Mark      *Mark              `json:"mark,omitempty"`
+	// Skipped counts the offences, or the marks, that found no room in the engine since the last one.
+	Skipped uint64 `json:"skipped,omitempty"`
 	// Renewed answers a Renewal.
 	Renewed []report.Certificate `json:"renewed,omitempty"`
 	// Scraped asks for the supervisor's figures.
@@ -169,6 +171,9 @@ type Offence struct {
 // MarkLifetime is how long XDP honours a mark. It is short, because only the connections that then get
 // through can show that the source is still over its limit, or that it has earned a ban.
 const MarkLifetime = time.Second
+
+// MarksPerSecond is the most that the supervisor takes.
+const MarksPerSecond = 20000
 
 // A Mark says that a source has gone over a firewall limit's open connections, or is under it again.
 type Mark struct {

@@ -13,6 +13,7 @@ func (p page) supervisor(figures *report.Figures) {
 	p.feeds(figures.Feeds)
 	if stats := figures.Stats; stats != nil {
 		p.packets(stats)
+		p.losses(stats.Lost)
 		p.maps(stats.Maps)
 		p.balancers(stats.Balancers)
 	}
@@ -75,6 +76,14 @@ func (p page) packets(stats *report.Stats) {
 		packets(float64(nic.Packets), nic.Name)
 		bytes(float64(nic.Bytes), nic.Name)
 	}
+}
+
+func (p page) losses(lost report.Losses) {
+	byReason := func(loss report.Loss) map[string]uint64 {
+		return map[string]uint64{"backlog": loss.Backlog, "rate": loss.Rate, "refused": loss.Refused}
+	}
+	p.counter("bans_lost_total", "Automatic bans that were earned and not made.", "reason").each(byReason(lost.Bans))
+	p.counter("marks_lost_total", "Marks on sources with too many connections that were not set or lifted.", "reason").each(byReason(lost.Marks))
 }
 
 func (p page) maps(maps []report.Map) {

@@ -23,6 +23,8 @@ type Stats struct {
 	Balancers  []BalancerStats   `json:"balancers"`
 	// Abuse counts the clients' breaches of protocol by kind. It is empty when no engine runs.
 	Abuse map[string]uint64 `json:"abuse"`
+	// Lost counts the automatic bans and the marks that were asked for and not made.
+	Lost Losses `json:"lost"`
 	// The rest are nil when no engine runs.
 	HTTP        *HTTPStats       `json:"http"`
 	Connections *ConnectionStats `json:"connections"`

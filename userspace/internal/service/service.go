@@ -29,16 +29,12 @@ import (
 	"github.com/cutwater/cutwater/userspace/internal/upstream"
 )
 
-// newsBacklog bounds the bans and marks that wait to be asked for. A client whose ban is lost earns
-// another, and a mark expires by itself.
-const newsBacklog = 4096
-
 type service struct {
 	link         *ipc.EngineEnd
 	logger       *slog.Logger
 	fabric       *fabric.Fabric
 	gate         *gate
-	news         chan ipc.Event
+	news         *courier
 	abuse        *abuseMonitor
 	log          *accesslog.Log
 	metrics      *metrics.Server
@@ -98,10 +94,10 @@ func newService(link *ipc.EngineEnd, logger *slog.Logger) *service {
 		logger:    logger,
 		fabric:    fabric.New(logger),
 		log:       accesslog.New(logger),
-		news:      make(chan ipc.Event, newsBacklog),
+		news:      newCourier(link.Send),
 		listeners: map[config.Address]*listener{},
 	}
-	s.gate = newGate(newQuotas(s.tell))
+	s.gate = newGate(newQuotas(s.news.tell))
 	s.abuse = newAbuseMonitor(s.gate)
 	s.metrics = s.newMetricsServer()
 	return s
@@ -116,7 +112,7 @@ func (s *service) run(terminated context.Context) {
 	defer background.Wait()
 	running, finish := context.WithCancel(context.Background())
 	defer finish()
-	background.Go(func() { s.forwardNews(running) })
+	background.Go(func() { s.news.run(running) })
 	background.Go(func() { s.gate.patrol(running) })
 
 	defer s.link.Close()
@@ -230,24 +226,5 @@ func (s *service) logTo(settings config.AccessLog, passed *ipc.Descriptor) error
 }
 
 func (s *service) offend(offence router.Offence) {
-	s.tell(ipc.Event{Offence: &ipc.Offence{Client: offence.Client, Limit: offence.Limit}})
-}
-
-// tell never blocks.
-func (s *service) tell(news ipc.Event) {
-	select {
-	case s.news <- news:
-	default:
-	}
-}
-
-func (s *service) forwardNews(ctx context.Context) {
-	for {
-		select {
-		case news := <-s.news:
-			_ = s.link.Send(news) // with no supervisor there is nobody to ask
-		case <-ctx.Done():
-			return
-		}
-	}
+	s.news.tell(ipc.Event{Offence: &ipc.Offence{Client: offence.Client, Limit: offence.Limit}})
 }

@@ -20,10 +20,14 @@ import (
 const (
 	automaticBansPerSecond = 1000
 	automaticBanBurst      = 10000
-	marksPerSecond         = 20000
+	// markBacklog bounds the marks of one engine that wait for the kernel.
+	markBacklog = 1024
 )
 
-var errNoPlainAddress = errors.New("the engine named no plain address")
+var (
+	errNoPlainAddress = errors.New("the engine named no plain address")
+	errTooFast        = errors.New("too many were asked for")
+)
 
 type enforcer interface {
 	AutoBan(address netip.Addr, duration time.Duration, origin, reason string) error
@@ -38,6 +42,15 @@ type judge struct {
 	config      atomic.Pointer[config.Config]
 	bans, marks *rate.Limiter
 	refusals    rate.Sometimes
+
+	lostBans, lostMarks loss
+}
+
+// A loss is a report.Loss that any goroutine may add to.
+type loss struct{ backlog, rate, refused atomic.Uint64 }
+
+func (l *loss) report() report.Loss {
+	return report.Loss{Backlog: l.backlog.Load(), Rate: l.rate.Load(), Refused: l.refused.Load()}
 }
 
 func newJudge(enforcer enforcer, logger *slog.Logger) *judge {
@@ -45,7 +58,7 @@ func newJudge(enforcer enforcer, logger *slog.Logger) *judge {
 		enforcer: enforcer,
 		logger:   logger,
 		bans:     rate.NewLimiter(automaticBansPerSecond, automaticBanBurst),
-		marks:    rate.NewLimiter(marksPerSecond, marksPerSecond),
+		marks:    rate.NewLimiter(ipc.MarksPerSecond, ipc.MarksPerSecond),
 		refusals: rate.Sometimes{Interval: 10 * time.Second},
 	}
 	j.follow(&config.Config{})
@@ -54,17 +67,55 @@ func newJudge(enforcer enforcer, logger *slog.Logger) *judge {
 
 func (j *judge) follow(current *config.Config) { j.config.Store(current) }
 
-func (j *judge) hear(news ipc.Event) {
-	var err error
+func (j *judge) losses() report.Losses {
+	return report.Losses{Bans: j.lostBans.report(), Marks: j.lostMarks.report()}
+}
+
+// listen returns what takes one engine's news, until done. Marks are set aside for another goroutine,
+// so that an offence never waits behind them.
+func (j *judge) listen(done <-chan struct{}) func(news ipc.Event) {
+	marks := make(chan ipc.Mark, markBacklog)
+	go func() {
+		for {
+			select {
+			case mark := <-marks:
+				j.note(&j.lostMarks, j.mark(mark))
+			case <-done:
+				return
+			}
+		}
+	}()
+	return func(news ipc.Event) {
+		switch {
+		case news.Offence != nil:
+			j.lostBans.backlog.Add(news.Skipped)
+			j.note(&j.lostBans, j.ban(*news.Offence))
+		case news.Mark != nil:
+			j.lostMarks.backlog.Add(news.Skipped)
+			if err := j.admit(*news.Mark); err != nil { // first, so that no name of any length is kept
+				j.note(&j.lostMarks, err)
+				return
+			}
+			select {
+			case marks <- *news.Mark:
+			default:
+				j.lostMarks.backlog.Add(1)
+			}
+		}
+	}
+}
+
+// note counts and logs a request that failed.
+func (j *judge) note(lost *loss, err error) {
 	switch {
-	case news.Offence != nil:
-		err = j.ban(*news.Offence)
-	case news.Mark != nil:
-		err = j.mark(*news.Mark)
+	case err == nil:
+		return
+	case errors.Is(err, errTooFast):
+		lost.rate.Add(1)
+	default:
+		lost.refused.Add(1)
 	}
-	if err != nil {
-		j.refusals.Do(func() { j.logger.Warn("an automatic ban or mark was not made", "error", err) })
-	}
+	j.refusals.Do(func() { j.logger.Warn("an automatic ban or mark was not made", "error", err) })
 }
 
 func (j *judge) ban(offence ipc.Offence) error {
@@ -75,7 +126,7 @@ func (j *judge) ban(offence ipc.Offence) error {
 	case !isPlain(offence.Client):
 		return errNoPlainAddress
 	case !j.bans.Allow():
-		return fmt.Errorf("more than %d bans a second were asked for", automaticBansPerSecond)
+		return fmt.Errorf("%w: over %d bans a second", errTooFast, automaticBansPerSecond)
 	}
 	if err := j.enforcer.AutoBan(offence.Client, duration, origin, reason); err != nil {
 		return fmt.Errorf("ban %s: %w", offence.Client, err)
@@ -100,15 +151,19 @@ func (j *judge) sentence(offence ipc.Offence) (duration time.Duration, origin, r
 	return duration, report.OriginLimit, "kept exceeding the limit " + offence.Limit
 }
 
-func (j *judge) mark(mark ipc.Mark) error {
+func (j *judge) admit(mark ipc.Mark) error {
 	switch {
 	case j.firewallLimit(mark.Limit).Connections == 0:
 		return fmt.Errorf("no limit named %.64q counts connections", mark.Limit)
 	case !isPlain(mark.Client):
 		return errNoPlainAddress
 	case !j.marks.Allow():
-		return fmt.Errorf("more than %d marks a second were asked for", marksPerSecond)
+		return fmt.Errorf("%w: over %d marks a second", errTooFast, ipc.MarksPerSecond)
 	}
+	return nil
+}
+
+func (j *judge) mark(mark ipc.Mark) error {
 	var until time.Time
 	if mark.Over {
 		until = time.Now().Add(ipc.MarkLifetime)

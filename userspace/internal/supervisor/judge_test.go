@@ -10,11 +10,13 @@ import (
 
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/ipc"
+	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
 type sentences struct {
 	bans  []time.Duration
 	marks []time.Time
+	stuck chan struct{} // if set, a mark waits until it closes
 }
 
 func (s *sentences) AutoBan(_ netip.Addr, duration time.Duration, _, _ string) error {
@@ -23,6 +25,9 @@ func (s *sentences) AutoBan(_ netip.Addr, duration time.Duration, _, _ string) e
 }
 
 func (s *sentences) Mark(_ netip.Addr, _ string, until time.Time) error {
+	if s.stuck != nil {
+		<-s.stuck
+	}
 	s.marks = append(s.marks, until)
 	return nil
 }
@@ -41,6 +46,7 @@ var client = netip.MustParseAddr("198.18.0.9")
 
 func TestTheEngineGetsOnlyTheBansThatAreConfigured(t *testing.T) {
 	j, made := testJudge()
+	hear := j.listen(t.Context().Done())
 	for _, offence := range []ipc.Offence{
 		{Client: client, Limit: "mild"},
 		{Client: client, Limit: "invented"},
@@ -52,20 +58,25 @@ func TestTheEngineGetsOnlyTheBansThatAreConfigured(t *testing.T) {
 		{Client: client, Abuse: "invented"},
 		{Client: client, Abuse: "slow_headers"},
 	} {
-		j.hear(ipc.Event{Offence: &offence})
+		hear(ipc.Event{Offence: &offence})
 	}
 	if !slices.Equal(made.bans, []time.Duration{time.Hour, time.Minute, time.Second}) {
 		t.Errorf("bans made: %v", made.bans)
+	}
+	if got := j.losses(); got != (report.Losses{Bans: report.Loss{Refused: 6}}) {
+		t.Errorf("lost: %+v", got)
 	}
 }
 
 func TestMarksExpireAndNeedAConnectionLimit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		j, made := testJudge()
+		hear := j.listen(t.Context().Done())
 		for _, mark := range []ipc.Mark{{Limit: "dns", Over: true}, {Limit: "web", Over: true}, {Limit: "web"}} {
 			mark.Client = client
-			j.hear(ipc.Event{Mark: &mark})
+			hear(ipc.Event{Mark: &mark})
 		}
+		synctest.Wait()
 		if !slices.EqualFunc(made.marks, []time.Time{time.Now().Add(ipc.MarkLifetime), {}}, time.Time.Equal) {
 			t.Errorf("marks made: %v", made.marks)
 		}
@@ -75,14 +86,38 @@ func TestMarksExpireAndNeedAConnectionLimit(t *testing.T) {
 func TestTheEngineGetsBansAtABoundedRate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		j, made := testJudge()
+		hear := j.listen(t.Context().Done())
 		for _, want := range []int{automaticBanBurst, automaticBanBurst + automaticBansPerSecond} {
 			for range 2 * automaticBanBurst {
-				j.hear(ipc.Event{Offence: &ipc.Offence{Client: client, Limit: "strict"}})
+				hear(ipc.Event{Offence: &ipc.Offence{Client: client, Limit: "strict"}})
 			}
 			if len(made.bans) != want {
 				t.Errorf("%d bans made, want %d", len(made.bans), want)
 			}
 			time.Sleep(time.Second)
+		}
+		if got := j.losses().Bans; got != (report.Loss{Rate: uint64(4*automaticBanBurst - len(made.bans))}) {
+			t.Errorf("lost: %+v", got)
+		}
+	})
+}
+
+func TestABanDoesNotWaitForMarksAndEveryLossIsCounted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		j, made := testJudge()
+		made.stuck = make(chan struct{})
+		defer close(made.stuck)
+		hear := j.listen(t.Context().Done())
+		mark := &ipc.Mark{Client: client, Limit: "web", Over: true}
+		hear(ipc.Event{Mark: mark, Skipped: 5})
+		synctest.Wait()
+		for range ipc.MarksPerSecond + 9 {
+			hear(ipc.Event{Mark: mark})
+		}
+		hear(ipc.Event{Offence: &ipc.Offence{Client: client, Limit: "strict"}, Skipped: 3})
+		want := report.Losses{Bans: report.Loss{Backlog: 3}, Marks: report.Loss{Backlog: 5 + ipc.MarksPerSecond - 1 - markBacklog, Rate: 10}}
+		if got := j.losses(); len(made.bans) != 1 || got != want {
+			t.Errorf("%d bans made; lost %+v, want %+v", len(made.bans), got, want)
 		}
 	})
 }

@@ -23,9 +23,10 @@ func (s *supervisor) hearing(engine *engineProcess) func(news ipc.Event) {
 		_ = engine.link.Send(ipc.Command{Figures: s.figures()}) // a send that fails ends the link
 		return true
 	})
+	judge := s.judge.listen(engine.lost)
 	return func(news ipc.Event) {
 		if !news.Scraped {
-			s.judge.hear(news)
+			judge(news)
 			return
 		}
 		select {
@@ -62,6 +63,7 @@ func (s *supervisor) figures() *report.Figures {
 	figures.Status, _ = s.Status() // what fails there is one of its warnings
 	figures.Bans, figures.Feeds = s.Census()
 	if stats, err := s.Firewall.Stats(); err == nil {
+		stats.Lost = s.judge.losses()
 		figures.Stats = &stats
 	} else {
 		figures.Status.Warnings = append(figures.Status.Warnings, report.Warning{Code: "counters_unreadable", Message: err.Error()})

@@ -66,6 +66,7 @@ func (s *supervisor) Stats() (report.Stats, error) {
 	if err != nil {
 		return stats, err
 	}
+	stats.Lost = s.judge.losses()
 	engine := s.engine.Load()
 	if answer, err := engine.report(); err == nil {
 		s.tallies.addTo(answer, engine)
