@@ -231,6 +231,9 @@ func (c *Conn) RemoteAddr() net.Addr { return net.TCPAddrFromAddrPort(c.remote) 
 // Context returns the background context: the connection belongs to no worker of an engine.
 func (c *Conn) Context() context.Context { return context.Background() }
 
+// Held is zero: a connection's memory is fixed, and the limit on locked memory bounds it.
+func (*Conn) Held() int { return 0 }
+
 func (c *Conn) failed(operation string, err error) error {
 	return &net.OpError{Op: operation, Net: network, Source: c.LocalAddr(), Addr: c.RemoteAddr(), Err: err}
 }

@@ -89,6 +89,8 @@ func (c *fallback) Context() context.Context {
 	return context.Background()
 }
 
+func (*fallback) Held() int { return 0 }
+
 func (c *fallback) CloseWrite() error {
 	own, ok := c.Conn.(CloseWriter)
 	if !ok {

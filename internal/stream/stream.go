@@ -17,6 +17,7 @@ type Conn interface {
 	Aborter
 	CloseWriter
 	Contexter
+	Holder
 	io.ReaderFrom
 }
 
@@ -68,4 +69,10 @@ type Contexter interface {
 	// Context names the connection's worker, so that dialing with it stays there. Closing the
 	// connection does not cancel it.
 	Context() context.Context
+}
+
+// A Holder can say how much memory it keeps.
+type Holder interface {
+	// Held is an estimate in bytes, or zero if there is none. Any goroutine may call it.
+	Held() int
 }

@@ -90,6 +90,7 @@ func (c *ClientConn) RoundTrip(r *message.Request, options message.CallOptions) 
 		return nil, err
 	}
 	r.OnCancel(c.abort)
+	r.SetCarrier(&c.in.conn)
 	if err = c.send(whole, touched, options.ResponseTimeout); err == nil {
 		err = c.receive(options)
 	}
@@ -215,6 +216,7 @@ func (c *ClientConn) finish() {
 		c.upload = nil
 	}
 	c.out.request.OnCancel(nil)
+	c.out.request.SetCarrier(nil)
 	c.out.release()
 	c.in.release()
 	if c.reply.head != nil {

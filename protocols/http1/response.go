@@ -169,6 +169,15 @@ func (x *exchange) noteSent(err error) error {
 
 func (x *exchange) Abort() { _ = x.abort(errAborted) }
 
+// Cut implements message.Cutter.
+func (x *exchange) Cut(cause error) {
+	x.request.Cancel(cause)
+	_ = x.conn.in.conn.Abort() // it fails only if the connection has ended anyway
+}
+
+// Held implements stream.Holder: an exchange has its connection to itself.
+func (x *exchange) Held() int { return x.conn.in.conn.Held() }
+
 // abort resets the connection, since a plain close would complete a close-delimited body. It returns
 // the first cause.
 func (x *exchange) abort(cause error) error {

@@ -169,6 +169,14 @@ func (x *exchange) check(err error) error {
 
 func (x *exchange) Abort() { _ = x.abort(errAborted) }
 
+// Cut implements message.Cutter.
+func (x *exchange) Cut(cause error) {
+	x.conn.mu.Lock()
+	defer x.conn.mu.Unlock()
+	x.request.Cancel(cause)
+	x.flow.reset(http2.ErrCodeEnhanceYourCalm, cause)
+}
+
 // abort returns the first cause.
 func (x *exchange) abort(cause error) error {
 	if x.phase == aborted {

@@ -5,6 +5,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/cutwater/cutwater/internal/stream"
 )
 
 // A Version is a version of HTTP.
@@ -56,6 +58,8 @@ type Request struct {
 
 	stallTimeout atomic.Int64 // a time.Duration
 	lastProgress atomic.Int64 // a time.Duration since epoch
+	held         atomic.Int64
+	carrier      atomic.Pointer[stream.Conn]
 
 	mu            sync.Mutex
 	cause         error

@@ -167,6 +167,9 @@ func (c *Conn) OnPeerGone(f func(reset bool)) { c.transport.OnPeerGone(f) }
 // Context returns the transport's context.
 func (c *Conn) Context() context.Context { return c.transport.Context() }
 
+// Held implements stream.Holder.
+func (c *Conn) Held() int { return c.transport.Held() }
+
 // LocalAddr implements net.Conn.
 func (c *Conn) LocalAddr() net.Addr { return c.transport.LocalAddr() }
 

@@ -22,10 +22,11 @@ type input struct {
 	received    *buffer.Buffer // nil when there is nothing to read
 	consumed    int32
 	receiveSize int32
-	arrived     bool // epoll has reported input since the last receive
-	unfinished  bool // the last receive may have left some behind
-	urgent      bool // an urgent byte may cut a receive short
-	gathering   bool // the reader waits for the kernel to hold more
+	unanswered  int32 // received since the last send, up to maxUnanswered
+	arrived     bool  // epoll has reported input since the last receive
+	unfinished  bool  // the last receive may have left some behind
+	urgent      bool  // an urgent byte may cut a receive short
+	gathering   bool  // the reader waits for the kernel to hold more
 	inputEnded  bool
 }
 
@@ -111,6 +112,7 @@ func (c *Conn) completeReceive(into *buffer.Buffer, result int32) {
 	c.arrived = false
 	if result > 0 {
 		c.unfinished = result == c.receiveSize || c.urgent
+		c.unanswered = min(c.unanswered+result, maxUnanswered)
 		c.adaptReceiveSize(result)
 	} else {
 		c.receivedNothing(unix.Errno(-result))

@@ -140,7 +140,7 @@ func (c *Conn) prepareSend() {
 func (c *Conn) completeSend(result int32) {
 	switch errno := unix.Errno(-result); {
 	case result >= 0:
-		c.everSent = true
+		c.everSent, c.unanswered = true, 0
 		if c.sent += result; int(c.sent) == len(c.sending.B) {
 			c.sending.Release()
 			c.sending, c.sent = nil, 0

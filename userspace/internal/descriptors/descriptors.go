@@ -30,14 +30,15 @@ func take() (*os.File, error) {
 	return os.NewFile(uintptr(fd), "spare descriptor"), nil
 }
 
-func exhausted(err error) bool { return errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE) }
+// Exhausted reports whether the error says that no descriptor was to be had.
+func Exhausted(err error) bool { return errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE) }
 
 // Warnings has one if this process is out of descriptors, and names what follows from that.
 // It tries to open some, because counting them needs one too, and takes long when there are many.
 func Warnings(process, consequence string) []report.Warning {
 	for range margin {
 		file, err := take()
-		if exhausted(err) {
+		if Exhausted(err) {
 			return []report.Warning{{Code: "descriptors", Message: fmt.Sprintf(
 				"the %s is out of file descriptors (%v), so %s; raise the limit on open files (ulimit -n, LimitNOFILE)", process, err, consequence)}}
 		}
@@ -66,10 +67,10 @@ func (l *spareListener) Accept() (net.Conn, error) {
 	for {
 		l.reclaim()
 		conn, err := l.Listener.Accept()
-		if exhausted(err) && l.lend() {
+		if Exhausted(err) && l.lend() {
 			conn, err = l.Listener.Accept()
 		}
-		if !exhausted(err) {
+		if !Exhausted(err) {
 			return conn, err
 		}
 		time.Sleep(acceptPause)

@@ -4,9 +4,11 @@ import (
 	"net/http"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cutwater/cutwater/protocols/message"
+	"github.com/cutwater/cutwater/userspace/internal/budget"
 	"github.com/cutwater/cutwater/userspace/internal/match"
 )
 
@@ -54,6 +56,13 @@ type progress struct {
 	encoded     encodedContent
 	meter       meteredWriter
 	logged      bool
+
+	// The budget's goroutine reads these.
+	ticket      budget.Ticket
+	connection  message.ResponseWriter // writer, before any stage wraps it
+	received    message.Body           // likewise
+	awaited     atomic.Pointer[proxy]  // nil unless an upstream's head is due
+	descriptors atomic.Int32           // of files
 }
 
 // memory is what an exchange keeps between requests. The limits on a request's head bound it.
@@ -71,6 +80,7 @@ var exchanges = sync.Pool{New: func() any { return new(exchange) }}
 func (l *listener) Serve(w message.ResponseWriter, r *message.Request) {
 	x := exchanges.Get().(*exchange)
 	x.router, x.route, x.writer, x.request, x.target = l.router, l.root, w, r, r.Target
+	x.connection = w
 	x.worker = l.router.worker(r.Peer)
 	x.relayed, x.claims = l.relayed, l.claims
 	x.counters = &l.router.counters[x.worker%counterShards]
@@ -97,6 +107,10 @@ func (x *exchange) serve() {
 	}
 	x.request.SetStallTimeout(x.route.Timeouts.Stall)
 	x.chooseCoding()
+	if !x.openTicket() {
+		return
+	}
+	defer x.ticket.Close()
 	if x.admitClient() && x.chargeLimits() && x.admitLength() && x.authenticate() {
 		x.route.action.serve(x)
 	}

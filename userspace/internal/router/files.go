@@ -34,6 +34,7 @@ func (a static) serve(x *exchange) {
 	switch {
 	case err == nil:
 		defer file.Close()
+		x.descriptors.Store(1)
 		x.sendFile(file)
 	case errors.Is(err, files.ErrNeedsSlash):
 		x.redirectToFolder()

@@ -8,6 +8,7 @@ import (
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/internal/buffering"
 	"github.com/cutwater/cutwater/userspace/internal/config"
+	"github.com/cutwater/cutwater/userspace/internal/descriptors"
 	"github.com/cutwater/cutwater/userspace/internal/upstream"
 )
 
@@ -41,6 +42,7 @@ func (a *proxy) forward(x *exchange) {
 	r.Body = x.screenTrailer(x.boundedUpload())
 	defer func() { r.Body = received }()
 
+	x.awaited.Store(a)
 	reply, err := a.origin.RoundTrip(r, upstream.Call{
 		CallOptions:    message.CallOptions{ResponseTimeout: timeouts.Response, Inform: x.writer},
 		Worker:         x.worker,
@@ -49,6 +51,7 @@ func (a *proxy) forward(x *exchange) {
 		Local:          r.Peer.Local,
 		Tried:          x.noteUpstream(a.name),
 	})
+	x.awaited.Store(nil)
 	if err != nil {
 		x.failRoundTrip(err)
 		return
@@ -63,7 +66,9 @@ func (a *proxy) forward(x *exchange) {
 
 // failRoundTrip answers a request that got no head from its upstream.
 func (x *exchange) failRoundTrip(err error) {
-	if errors.Is(err, buffering.ErrTooLarge) {
+	if errors.Is(x.request.Err(), errGaveWay) || descriptors.Exhausted(err) {
+		x.failForNow(errGaveWay)
+	} else if errors.Is(err, buffering.ErrTooLarge) {
 		x.refuseLargeBody()
 	} else if refusal, ok := errors.AsType[*message.Refusal](err); ok {
 		x.fail(refusal.Status, refusal.Reason)

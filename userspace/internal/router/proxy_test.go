@@ -167,9 +167,10 @@ func TestConnectionsSurviveReloadUntilTheirServerIsDropped(t *testing.T) {
 		closed <- number
 	})
 	e := startEdge(t, "[{proxy: %q}]", url)
-	e.dial().get("/")
+	c := e.dial() // a request on another connection could come before the first has given its server back
+	c.get("/")
 	e.load("[{proxy: app}]\nupstreams: {app: {servers: %q}}", url)
-	e.dial().get("/")
+	c.get("/")
 	expect(t, "connections closed", len(closed), 0)
 	e.load("[{respond: {body: a}}]")
 	expect(t, "the connection that closed", await(t, "a close", closed), 0)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/internal/accesslog"
+	"github.com/cutwater/cutwater/userspace/internal/budget"
 	"github.com/cutwater/cutwater/userspace/internal/buffering"
 	"github.com/cutwater/cutwater/userspace/internal/hub"
 	"github.com/cutwater/cutwater/userspace/internal/limit"
@@ -68,6 +69,7 @@ type Offence struct {
 // A Router holds what outlives a configuration: upstream connections, buckets, channels and counters.
 type Router struct {
 	host     Host
+	budget   *budget.Budget
 	pools    *upstream.Pools
 	bodies   *buffering.Store
 	buckets  func() *limit.Table // made when a configuration first has a limit
@@ -82,6 +84,7 @@ type Router struct {
 func New(host Host) *Router {
 	return &Router{
 		host:    host,
+		budget:  new(budget.Budget),
 		pools:   upstream.NewPools(host.Dial, cmp.Or(host.Logger, slog.Default())),
 		bodies:  buffering.NewStore(cmp.Or(host.Logger, slog.Default())),
 		buckets: sync.OnceValue(func() *limit.Table { return limit.NewTable(maxBuckets) }),
@@ -103,6 +106,9 @@ func (r *Router) worker(peer *message.Peer) int {
 
 // Host returns what the router was made with.
 func (r *Router) Host() Host { return r.host }
+
+// Budget returns the ledger of what clients hold, which TCP and RPC routes share.
+func (r *Router) Budget() *budget.Budget { return r.budget }
 
 // Pools returns the upstreams' connections and state.
 func (r *Router) Pools() *upstream.Pools { return r.pools }

@@ -1,0 +1,120 @@
+package budget
+
+import (
+	"net/netip"
+	"sync"
+	"time"
+)
+
+const (
+	// Workers share a page only when there are more of them than this.
+	ledgerPages = 64
+	// windUp is how long a holder that was shed counts as gone. One that is still there is then shed again.
+	windUp = 250 * time.Millisecond
+)
+
+// A Holding is what a connection, a request or a session takes at one moment.
+type Holding struct {
+	// Memory is an estimate in bytes.
+	Memory      int
+	Descriptors int
+	// Awaits names the upstream whose answer it is waiting for, if any.
+	Awaits string
+}
+
+// A Holder is work that is done for one client. Its methods are called from the budget's goroutine,
+// never after its ticket is closed. They must not block, nor open or close a ticket.
+type Holder interface {
+	Holding() Holding
+	// Shed ends the work, so that what it holds is soon given back. It may be called again.
+	Shed()
+}
+
+// A ledger lists the holders, each on its worker's page.
+type ledger [ledgerPages]page
+
+type page struct {
+	mu     sync.Mutex
+	lines  []line
+	free   []int32
+	serial uint64
+}
+
+type line struct {
+	holder Holder // nil if the line is free
+	client netip.Addr
+	serial uint64
+	shedAt time.Duration // since started; zero if never
+}
+
+var started = time.Now()
+
+// A Ticket is a holder's place in the ledger. The zero value has none.
+type Ticket struct {
+	page  *page
+	index int32
+}
+
+func (l *ledger) open(worker int, client netip.Addr, holder Holder) Ticket {
+	p := &l[worker%ledgerPages]
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	index := int32(len(p.lines))
+	if last := len(p.free) - 1; last >= 0 {
+		index, p.free = p.free[last], p.free[:last]
+	} else {
+		p.lines = append(p.lines, line{})
+	}
+	p.serial++
+	p.lines[index] = line{holder: holder, client: client, serial: p.serial}
+	return Ticket{p, index}
+}
+
+// Close takes the holder off the ledger. It must be called once, without a lock that the holder's
+// methods take.
+func (t Ticket) Close() {
+	if p := t.page; p != nil {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.lines[t.index].holder = nil
+		p.free = append(p.free, t.index)
+	}
+}
+
+// appendTo locks a page for one line at a time, so that its worker's requests go on meanwhile.
+func (l *ledger) appendTo(entries []Entry) []Entry {
+	now := time.Since(started)
+	for i := range l {
+		for index, more := 0, true; more; index++ {
+			entries, more = l[i].appendLine(entries, index, now)
+		}
+	}
+	return entries
+}
+
+func (p *page) appendLine(entries []Entry, index int, now time.Duration) (_ []Entry, more bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if index == len(p.lines) {
+		return entries, false
+	}
+	l := p.lines[index]
+	if l.holder == nil {
+		return entries, true
+	}
+	serial := l.serial
+	return append(entries, Entry{
+		Holding: l.holder.Holding(), Client: l.client,
+		Leaving: l.shedAt != 0 && now-l.shedAt < windUp,
+		Shed:    func() { p.shed(index, serial) },
+	}), true
+}
+
+func (p *page) shed(index int, serial uint64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if l := &p.lines[index]; l.holder != nil && l.serial == serial {
+		l.shedAt = time.Since(started)
+		l.holder.Shed()
+	}
+}
