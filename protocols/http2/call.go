@@ -53,8 +53,8 @@ type callState struct {
 //
 // An error is the request's cause if it was cancelled, and the body's own error if that failed. A
 // timeout wraps os.ErrDeadlineExceeded. message.ErrNotSent implies that the body is untouched: a stream
-// that the server turns down after that gives message.ErrTurnedAway. Only a request's body can make
-// it fail with a *message.Refusal.
+// that the server turns down after that gives message.ErrTurnedAway. Only a request's body, or a head
+// over the server's MAX_HEADER_LIST_SIZE, can make it fail with a *message.Refusal.
 func (c *ClientConn) RoundTrip(r *message.Request, options message.CallOptions) (message.Reply, error) {
 	c.mu.Lock()
 	claimed := c.claim()
@@ -92,6 +92,9 @@ func (k *call) send() error {
 	defer block.Release()
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if exceeds(block.B, len(r.Header.Fields), c.headLimit) {
+		return errOverServersLimit
+	}
 	if err := k.awaitRoom(false); err != nil {
 		return err
 	}
@@ -229,6 +232,8 @@ func (k *call) explain(err error) error {
 	switch {
 	case k.bodyErr != nil:
 		return k.bodyErr
+	case fault == errOverServersLimit:
+		return fault
 	case fault == errBodyTooSlow:
 		return errStalled
 	case refused: // only its words are kept, since its status would blame the client

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net"
 
 	"golang.org/x/net/http2"
@@ -28,9 +29,10 @@ type ClientConn struct {
 	conn
 	scheme string
 
-	limit      int // on streams
-	reserved   int // slots taken by Reserve that no RoundTrip has claimed
-	calls      int // from RoundTrip until its failure, or the reply's Close
+	limit      int    // on streams
+	reserved   int    // slots taken by Reserve that no RoundTrip has claimed
+	calls      int    // from RoundTrip until its failure, or the reply's Close
+	headLimit  uint32 // the server's MAX_HEADER_LIST_SIZE
 	goingAway  bool
 	wantsHTTP1 bool
 }
@@ -40,7 +42,7 @@ var _ message.RoundTripper = (*ClientConn)(nil)
 // NewClientConn takes ownership of conn, and waits under ctx for the server's settings. Its requests
 // name the scheme, "http" or "https".
 func NewClientConn(ctx context.Context, conn net.Conn, scheme string) (*ClientConn, error) {
-	c := &ClientConn{scheme: scheme, limit: maxStreams}
+	c := &ClientConn{scheme: scheme, limit: maxStreams, headLimit: math.MaxUint32}
 	c.init(conn, c, http2.ClientPreface, clientWindow, http2.Setting{ID: http2.SettingEnablePush})
 	failed := make(chan error, 1)
 	go c.read(failed)
@@ -163,6 +165,8 @@ func (c *ClientConn) onSetting(setting http2.Setting) error {
 	switch {
 	case setting.ID == http2.SettingMaxConcurrentStreams:
 		c.limit = int(min(setting.Val, maxStreams))
+	case setting.ID == http2.SettingMaxHeaderListSize:
+		c.headLimit = setting.Val
 	case setting.ID == http2.SettingEnablePush && setting.Val != 0:
 		return errPush
 	}
