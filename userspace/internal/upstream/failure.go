@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"errors"
+	"net/netip"
 	"sync"
 	"time"
 
@@ -18,6 +19,8 @@ type failure struct {
 	unsent bool
 	// excused says that the client may be the cause: it still owed some of the body, or it travelled alone.
 	excused bool
+	// collateral says that a shared connection was lost, which any of its clients may have caused.
+	collateral bool
 }
 
 func clientsFault(r *message.Request, err error) bool {
@@ -42,10 +45,31 @@ func (m *member) countFailure(err error) {
 	}
 }
 
-// blame is countFailure for an error that also tells against the server's health.
-func (m *member) blame(err error) {
+// blame is countFailure for an error that also tells against the server's health. It never waits.
+func (m *member) blame(client netip.Addr, err error) {
 	m.countFailure(err)
-	m.health.failed(err)
+	m.accuse(client, err)
+}
+
+// noteFailure draws from a round trip's failure what it says of the server. It is kept out of line so
+// that its frame is not under the round trip's.
+//
+//go:noinline
+func (m *member) noteFailure(r *message.Request, call *Call, failed *failure) {
+	if clientsFault(r, failed.err) {
+		return
+	}
+	m.countFailure(failed.err)
+	if failed.excused {
+		return
+	}
+	client := call.Client.Addr()
+	if failed.collateral {
+		client = netip.Addr{}
+	}
+	if t := m.accuse(client, failed.err); t != nil {
+		t.await(maxVerdictWait)
+	}
 }
 
 // A failureLog keeps a dead server from filling the log.

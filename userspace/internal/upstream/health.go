@@ -1,19 +1,19 @@
 package upstream
 
 import (
-	"errors"
+	"context"
 	"log/slog"
+	"net/netip"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/cutwater/cutwater/userspace/internal/config"
 )
 
 const (
-	// maxFailures requests that fail in a row mark a server down.
+	// maxFailures requests that fail in a row mark a server down, or put it on trial if a client may be the cause.
 	maxFailures = 3
 	// restSweeps is how long it then stays down if it has no probes. The first sweep may come at once.
 	restSweeps = 1 + int(10*time.Second/sweepInterval)
@@ -22,47 +22,64 @@ const (
 // A health says whether a member is down, from how its requests and probes have fared.
 type health struct {
 	logger *slog.Logger
-	// Requests read these two without the lock.
-	down     atomic.Bool
-	failures atomic.Int64 // of requests, in a row
+	// Requests read these without the lock.
+	down      atomic.Bool
+	suspected atomic.Bool // a request has failed since the last answer
+	audience  audience
 
 	mu       sync.Mutex
-	cause    error // nil unless down
-	probed   bool  // only probes bring it back
-	contrary int   // probes in a row that disagree with down
-	rested   int   // sweeps since it went down
+	cause    error        // nil unless down
+	probed   bool         // only probes bring it back
+	contrary int          // probes in a row that disagree with down
+	rested   int          // sweeps since it went down
+	failures int          // of requests, in a row
+	accusers []netip.Addr // the first few clients that it has failed since the last answer
+	trial    *trial       // nil unless one is under way
 }
 
-// answered notes a request that got a head, whatever its status.
-func (h *health) answered() {
-	if h.failures.Load() == 0 {
+// answered notes a request that got a head, whatever its status. Only HTTP has a host.
+func (h *health) answered(client netip.Addr, host []byte) {
+	h.audience.add(client, host)
+	if !h.suspected.Load() {
 		return
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.failures.Store(0)
+	h.acquit()
 	if !h.probed {
 		h.set(nil)
 	}
 }
 
-// isOurShortage reports whether this host lacked a descriptor or memory, which says nothing of a server.
-// EADDRNOTAVAIL may mean a lack of ports, but also a server that this host has no address to reach.
-func isOurShortage(err error) bool {
-	errno, _ := errors.AsType[syscall.Errno](err)
-	return slices.Contains([]syscall.Errno{syscall.EMFILE, syscall.ENFILE, syscall.ENOBUFS, syscall.ENOMEM}, errno)
+// acquit forgets the failures, and ends any trial. It needs the lock.
+func (h *health) acquit() {
+	h.suspected.Store(false)
+	h.failures, h.accusers = 0, nil
+	h.endTrial()
 }
 
-// failed notes a request that got no head, through no fault of the client's.
-func (h *health) failed(err error) {
+// failed notes a request that got no head. The client is invalid if the failure is no one client's.
+// If the server's fate is now in doubt, it returns a trial for the caller to run.
+func (h *health) failed(ctx context.Context, client netip.Addr, err error) *trial {
 	if isOurShortage(err) {
-		return
+		return nil
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.failures.Add(1) >= maxFailures {
-		h.set(err)
+	h.suspected.Store(true)
+	h.failures++
+	if who := partyOf(client); who.IsValid() && len(h.accusers) < maxFailures && !slices.Contains(h.accusers, who) {
+		h.accusers = append(h.accusers, who)
 	}
+	switch {
+	case h.failures < maxFailures:
+	case h.down.Load() || isUnreachable(err):
+		h.set(err)
+	case h.trial == nil:
+		h.trial = newTrial(ctx, err)
+		return h.trial
+	}
+	return nil
 }
 
 // noteProbe notes the outcome of a probe.
@@ -79,13 +96,14 @@ func (h *health) noteProbe(err error, checks config.Health) {
 	if (err != nil) == h.down.Load() {
 		h.contrary, h.cause = 0, err
 	} else if h.contrary++; h.contrary >= needed {
-		h.failures.Store(0)
+		h.acquit()
 		h.set(err)
 	}
 }
 
-// sweep gives a rested server another chance. Its failures stand, so one more takes it out again.
+// sweep gives a rested server another chance. Its failures stand, so one more puts it in doubt again.
 func (h *health) sweep() {
+	h.audience.age()
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.down.Load() && !h.probed {
@@ -114,7 +132,8 @@ func (h *health) set(cause error) {
 	if h.down.Swap(down) == down {
 		return
 	}
-	h.contrary, h.rested = 0, 0
+	h.contrary, h.rested, h.accusers = 0, 0, nil
+	h.endTrial()
 	if down {
 		h.logger.Warn("upstream server is down", "error", cause)
 	} else {

@@ -4,7 +4,9 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"net"
 	"net/http"
+	"net/netip"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -149,7 +151,7 @@ func TestOnlyProbesInARowChangeAProbedServer(t *testing.T) {
 	// x and o are probes that fail and pass, X and O requests. The second line is the state after each.
 	const events, want = "xxoxxx" + "oxoo" + "XXX" + "Ooo", "+++++-" + "---+" + "++-" + "--+"
 	h := health{logger: slog.New(slog.DiscardHandler), probed: true}
-	checks, broken := config.Health{Fails: 3, Passes: 2}, errors.New("broken")
+	checks, broken := config.Health{Fails: 3, Passes: 2}, &net.OpError{Op: "dial", Err: errors.New("refused")}
 	for i, event := range events {
 		switch event {
 		case 'x':
@@ -157,9 +159,9 @@ func TestOnlyProbesInARowChangeAProbedServer(t *testing.T) {
 		case 'o':
 			h.noteProbe(nil, checks)
 		case 'X':
-			h.failed(broken)
+			h.failed(t.Context(), netip.Addr{}, broken)
 		case 'O':
-			h.answered()
+			h.answered(netip.Addr{}, nil)
 		}
 		if h.down.Load() != (want[i] == '-') {
 			t.Fatalf("after %s, down is %v", events[:i+1], h.down.Load())

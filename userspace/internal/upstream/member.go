@@ -64,17 +64,13 @@ func (m *member) roundTrip(r *message.Request, call *Call, pinned *exchange) (*e
 		*call.Tried, start = Attempt{Server: m.name.Server}, time.Now()
 	}
 	x, failed := m.server.roundTrip(r, call, pinned)
-	switch {
-	case x != nil:
-		m.health.answered()
-		if call.Tried != nil {
-			call.Tried.Head, call.Tried.Status = time.Since(start), x.Head().Status
-		}
-	case !clientsFault(r, failed.err):
-		m.countFailure(failed.err)
-		if !failed.excused {
-			m.health.failed(failed.err)
-		}
+	if x == nil {
+		m.noteFailure(r, call, &failed)
+		return nil, failed
+	}
+	m.health.answered(call.Client.Addr(), r.Host)
+	if call.Tried != nil {
+		call.Tried.Head, call.Tried.Status = time.Since(start), x.Head().Status
 	}
 	return x, failed
 }

@@ -44,28 +44,37 @@ func (p prober) run(ctx context.Context) {
 
 // probe uses a connection of its own: a pooled one would hide a server that accepts no more.
 func (p prober) probe(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, p.checks.Timeout)
-	defer cancel()
+	return within(ctx, p.checks.Timeout, func(ctx context.Context) error {
+		status, err := p.ask(ctx, http.MethodGet)
+		if status >= http.StatusBadRequest {
+			return fmt.Errorf("status %d", status)
+		}
+		return err
+	})
+}
+
+// ask returns a status only if the server speaks HTTP, and the checks have a path.
+func (p prober) ask(ctx context.Context, method string) (status int, err error) {
 	if p.server.protocol == config.ProtocolRPC {
-		return p.server.probeRPC(ctx)
+		return 0, p.server.probeRPC(ctx)
 	}
 	if p.server.protocol == config.ProtocolTCP {
 		conn, err := p.server.openStream(ctx, &Call{})
 		if err == nil {
 			conn.Close()
 		}
-		return err
+		return 0, err
 	}
 	x, err := p.server.open(ctx, Call{}, purpose{})
 	if err != nil {
-		return err
+		return 0, err
 	}
 	defer x.carrier.release(false)
 	if p.checks.Path == "" {
-		return nil
+		return 0, nil
 	}
 
-	r := &message.Request{Method: http.MethodGet, Target: []byte(p.checks.Path), Host: p.server.authority()}
+	r := &message.Request{Method: method, Target: []byte(p.checks.Path), Host: p.server.authority()}
 	if p.checks.Host != "" {
 		r.Host = []byte(p.checks.Host)
 	}
@@ -73,12 +82,9 @@ func (p prober) probe(ctx context.Context) error {
 	defer context.AfterFunc(ctx, func() { r.Cancel(fmt.Errorf("no answer within %s", p.checks.Timeout)) })()
 	reply, err := x.carrier.RoundTrip(r, message.CallOptions{})
 	if err != nil {
-		return err
+		return 0, err
 	}
 	defer reply.Close()
 	_, _ = io.CopyN(io.Discard, reply, maxProbeBody) // the status alone decides
-	if status := reply.Head().Status; status >= http.StatusBadRequest {
-		return fmt.Errorf("status %d", status)
-	}
-	return nil
+	return reply.Head().Status, nil
 }

@@ -100,7 +100,7 @@ func (r *RPC) oneWay() bool { return r.Request.Flags&rpcwire.OneWay != 0 }
 func (r *RPC) expire() {
 	r.mu.Lock()
 	if r.withdraw() && !r.cancelled && r.ourDeadline {
-		r.member().blame(errNoAnswer)
+		r.member().blame(r.Client.Addr(), errNoAnswer)
 	}
 	r.endAndUnlock(rpcTimedOut)
 }
@@ -149,7 +149,7 @@ func (r *RPC) answer(frame rpcwire.Frame) {
 		}
 	}
 	r.mu.Lock()
-	r.member().health.answered()
+	r.member().health.answered(r.Client.Addr(), nil)
 	r.endAndUnlock(outcome)
 }
 

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"math"
 	"net/http"
+	"net/netip"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -133,7 +134,7 @@ func (l *link) run(ctx context.Context, connectTimeout time.Duration) {
 	conn, err := l.opener.server.openStream(ctx, &Call{ConnectTimeout: connectTimeout})
 	if err != nil {
 		if ctx.Err() == nil {
-			l.opener.blame(err)
+			l.opener.blame(netip.Addr{}, err)
 		}
 		for _, r := range l.leavePool() {
 			r.redirect()
@@ -157,12 +158,21 @@ func (l *link) run(ctx context.Context, connectTimeout time.Duration) {
 		err = fmt.Errorf("connection lost with calls open: %w", err)
 		l.opener.countFailure(err)
 		if !l.lane.bulky { // or a client could mark the server down with requests over its limit
-			l.opener.health.failed(err)
+			l.opener.accuse(soleClient(lost), err)
 		}
 	}
 	for _, r := range lost {
 		r.end(rpcLost)
 	}
+}
+
+// soleClient is invalid if the calls are several clients', since any one of them may have ended the link.
+func soleClient(calls []*RPC) netip.Addr {
+	client := calls[0].Client.Addr()
+	if slices.ContainsFunc(calls, func(r *RPC) bool { return r.Client.Addr() != client }) {
+		return netip.Addr{}
+	}
+	return client
 }
 
 // begin sends the requests that have waited, in order, and returns those that expect no answer.

@@ -63,13 +63,14 @@ func (s *server) roundTrip(r *message.Request, call *Call, x *exchange) (*exchan
 		}
 		turnedAway, harmless := errors.Is(err, message.ErrTurnedAway), reused && mayRepeat(r, err)
 		rewound := (turnedAway || harmless) && rewindHeld(r) || turnedAway && rewindReplay(r)
-		if x.upload.touched.Load() && !rewound {
-			return nil, failure{err: err, excused: !x.upload.ended.Load() || shared && travelsAlone(r)}
-		}
 		unsent := turnedAway || errors.Is(err, message.ErrNotSent)
+		collateral := shared && (unsent || errors.Is(err, message.ErrNoReply))
+		if x.upload.touched.Load() && !rewound {
+			return nil, failure{err: err, excused: !x.upload.ended.Load() || shared && travelsAlone(r), collateral: collateral}
+		}
 		again := harmless || shared && unsent && sends < maxSends
 		if !again || r.Err() != nil {
-			return nil, failure{err: err, unsent: unsent, excused: shared && travelsAlone(r)}
+			return nil, failure{err: err, unsent: unsent, excused: shared && travelsAlone(r), collateral: collateral}
 		}
 		x = nil
 	}

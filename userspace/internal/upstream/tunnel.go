@@ -66,9 +66,9 @@ func (m *member) connect(ctx context.Context, call *Call) (stream.Conn, error) {
 	}
 	switch {
 	case err == nil:
-		m.health.answered()
+		m.health.answered(call.Client.Addr(), nil)
 	case ctx.Err() == nil:
-		m.blame(err)
+		m.blame(call.Client.Addr(), err)
 	}
 	return conn, err
 }
