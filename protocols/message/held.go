@@ -13,6 +13,12 @@ type Cutter interface {
 // tells a server that is short of memory whose requests to end. Any goroutine may call it.
 func (r *Request) Hold(bytes int) { r.held.Add(int64(bytes)) }
 
+// HoldFiles is Hold for open files.
+func (r *Request) HoldFiles(count int) { r.files.Add(int32(count)) }
+
+// HeldFiles returns what HoldFiles has noted.
+func (r *Request) HeldFiles() int { return int(r.files.Load()) }
+
 // SetCarrier names the connection that carries this request alone to its server, or none if nil.
 // What it points to must not change.
 func (r *Request) SetCarrier(conn *stream.Conn) { r.carrier.Store(conn) }

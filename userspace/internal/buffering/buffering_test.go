@@ -58,7 +58,7 @@ func (s *Store) held() usage {
 func expectEmpty(t reporter, s *Store) {
 	t.Helper()
 	expect(t, "bytes left in the store", s.held(), usage{})
-	expect(t, "clients and uploads remembered", len(s.clients)+len(s.arriving), 0)
+	expect(t, "clients and uploads remembered", len(s.clients)+len(s.arriving)+len(s.connections), 0)
 }
 
 // A flow is a request's body or a reply. Like a connection, it spoils each piece when asked for the next.

@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"net/http"
 
+	"github.com/cutwater/cutwater/internal/buffer"
 	"github.com/cutwater/cutwater/internal/stream"
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/internal/config"
@@ -69,7 +70,9 @@ func (o *origin) roundTripBuffered(r *message.Request, call *upstream.Call) (rep
 		reply, err = o.next.RoundTrip(r, *call)
 	}
 	if err == nil && o.all && readsAhead(r, reply.Head()) {
-		reply = newReadAhead(reply, claim{store: o.store, client: sourceOf(call.Client.Addr()), scale: 1, spare: true})
+		c := o.store.claimFor(r, call.Client.Addr())
+		c.spare = true
+		reply = newReadAhead(reply, c)
 	}
 	return reply, err
 }
@@ -91,12 +94,13 @@ func (o *origin) sendHeld(r *message.Request, call *upstream.Call) (message.Repl
 	if r.Length > o.maxBody {
 		return nil, ErrTooLarge
 	}
-	client := sourceOf(call.Client.Addr())
-	if inKernel := (claim{store: o.store, client: client, spare: true}); o.gather(r, &inKernel) {
+	c := o.store.claimFor(r, call.Client.Addr())
+	c.scale = scaleFor(o.maxBody)
+	if inKernel := (claim{store: o.store, client: c.client, spare: true}); o.gather(r, &inKernel) {
 		defer inKernel.returnMemory()
 		return o.next.RoundTrip(r, *call)
 	}
-	h := newHeldRequest(r, claim{store: o.store, client: client, scale: scaleFor(o.maxBody)})
+	h := newHeldRequest(r, c)
 	err := h.receive(o.maxBody)
 	if err == nil {
 		h.Reply, err = o.next.RoundTrip(r, *call)
@@ -114,7 +118,7 @@ func (o *origin) sendHeld(r *message.Request, call *upstream.Call) (message.Repl
 func (o *origin) gather(r *message.Request, c *claim) bool {
 	body, able := r.Body.(stream.WholeAwaiter)
 	if !able || r.Method != http.MethodPost || r.Length < minGathered || r.Length > maxInMemory ||
-		!o.next.SpeaksPlainHTTP1() || !c.takeMemory(r.Length) {
+		!o.next.SpeaksPlainHTTP1() || buffer.Scarce() || !c.takeMemory(r.Length) {
 		return false
 	}
 	if !body.AwaitWhole() {

@@ -7,6 +7,8 @@ import (
 const (
 	// maxInMemory is the most that a spool holds before it takes a file.
 	maxInMemory = 1 << 20
+	// scarceInMemory takes its place while memory is scarce. Less is not worth a file.
+	scarceInMemory = 16 << 10
 	// chunkSize is the largest unit of memory, and what one read takes from a file.
 	chunkSize = 64 << 10
 )
@@ -30,8 +32,13 @@ type spool struct {
 
 // write adds a copy of the piece. If it fails, the spool holds what it held before.
 func (s *spool) write(piece []byte) error {
-	if !s.keep(piece) {
-		if err := s.spill(piece); err != nil {
+	most := maxInMemory
+	if buffer.Scarce() {
+		most = scarceInMemory
+	}
+	if !s.keep(piece, most) {
+		// An upload that the disk cannot take is not refused only because memory is scarce.
+		if err := s.spill(piece); err != nil && (s.spare || !s.keep(piece, maxInMemory)) {
 			return err
 		}
 	}
@@ -46,9 +53,9 @@ func (s *spool) borrow(piece []byte) {
 }
 
 // keep copies the piece to memory, if that is where it belongs and there is room.
-func (s *spool) keep(piece []byte) bool {
+func (s *spool) keep(piece []byte, most int) bool {
 	kept := int(s.size-s.filed) + len(piece)
-	if kept > maxInMemory || s.bulky && (kept > chunkSize || len(piece) >= chunkSize/2) {
+	if kept > most || s.bulky && (kept > chunkSize || len(piece) >= chunkSize/2) {
 		return false
 	}
 	var tail *buffer.Buffer
@@ -79,6 +86,7 @@ func (s *spool) spill(piece []byte) (err error) {
 		if s.file, err = s.store.folder.create(); err != nil {
 			return err
 		}
+		s.hold(0, 1)
 	}
 	end := s.size + int64(len(piece))
 	if end > s.granted {
@@ -105,6 +113,7 @@ func (s *spool) next(limit int) ([]byte, error) {
 	case s.offset < s.filed:
 		if s.window == nil {
 			s.window = buffer.Get(chunkSize)
+			s.hold(chunkSize, 0)
 		}
 		room := s.window.B[:min(chunkSize, s.filed-s.offset)]
 		if err := s.file.readAt(room, s.offset); err != nil {
@@ -142,9 +151,11 @@ func (s *spool) release() {
 	s.dropChunks()
 	if s.window != nil {
 		s.window.Release()
+		s.hold(-chunkSize, 0)
 	}
 	if s.file != nil {
 		s.file.close()
+		s.hold(0, -1)
 		s.returnDisk()
 	}
 	*s = spool{claim: s.claim, chunks: s.chunks}

@@ -11,8 +11,12 @@ import (
 	"github.com/cutwater/cutwater/protocols/message"
 )
 
-// diskStep is the unit in which files are charged, so the bounds on disk also bound descriptors.
-const diskStep = 1 << 20
+const (
+	// diskStep is the unit in which files are charged, so the bounds on disk also bound descriptors.
+	diskStep = 1 << 20
+	// connectionMemory bounds the memory of all bodies on one HTTP/2 connection.
+	connectionMemory = 2 << 20
+)
 
 // A usage is bytes held, or a bound on them.
 type usage struct {
@@ -41,22 +45,31 @@ var (
 
 // A Store is the memory and the disk that spools share. It outlives configurations.
 type Store struct {
-	logger           *slog.Logger
-	folder           folder
-	perClient, inAll usage
+	logger *slog.Logger
+	folder folder
 
-	mu       sync.Mutex
-	total    usage
-	clients  map[netip.Prefix]usage // those that hold anything
-	arriving map[*claim]struct{}    // unfinished uploads that have a file: those that can give way
+	mu               sync.Mutex
+	perClient, inAll usage
+	connections      map[*message.Peer]int64 // the memory of those that speak HTTP/2 and hold any
+	total            usage
+	clients          map[netip.Prefix]usage // those that hold anything
+	arriving         map[*claim]struct{}    // unfinished uploads that have a file: those that can give way
 }
 
 // NewStore returns an empty store. The caller must close it.
 func NewStore(logger *slog.Logger) *Store {
 	return &Store{
 		logger: logger, perClient: clientBounds, inAll: totalBounds,
-		clients: map[netip.Prefix]usage{}, arriving: map[*claim]struct{}{},
+		clients: map[netip.Prefix]usage{}, arriving: map[*claim]struct{}{}, connections: map[*message.Peer]int64{},
 	}
+}
+
+// FitTo keeps the bodies in memory within a quarter of so many bytes, and one client's within a quarter of that.
+func (s *Store) FitTo(memory int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.inAll.memory = min(int64(memory)/4, totalBounds.memory)
+	s.perClient.memory = min(s.inAll.memory/4, clientBounds.memory)
 }
 
 // UseFolder has later files made in dir, in place of the system's temporary folders. The caller still
@@ -85,6 +98,10 @@ type claim struct {
 	spare bool
 	// source is the upload to interrupt if the claim must give way.
 	source message.Body
+	// request is told what the claim holds. It is nil if that lies in a socket, where it is counted already.
+	request *message.Request
+	// connection is nil unless many requests share it.
+	connection *message.Peer
 
 	memory  int64
 	granted int64 // of disk; unlike charged, only the spool's goroutine uses it
@@ -92,6 +109,22 @@ type claim struct {
 	// The store's lock guards these.
 	charged usage
 	gaveWay bool
+}
+
+func (s *Store) claimFor(r *message.Request, client netip.Addr) claim {
+	c := claim{store: s, client: sourceOf(client), scale: 1, request: r}
+	if r.Version == message.HTTP2 {
+		c.connection = r.Peer
+	}
+	return c
+}
+
+// hold tells the request of memory and of files.
+func (c *claim) hold(bytes int64, files int) {
+	if c.request != nil {
+		c.request.Hold(int(bytes))
+		c.request.HoldFiles(files)
+	}
 }
 
 // over reports whether an amount is past a bound.
@@ -114,9 +147,24 @@ func (c *claim) takeMemory(size int64) bool {
 	if c.over(s.total.memory+size, s.inAll.memory) || c.overShare(s.clients[c.client].memory+size, s.perClient.memory) {
 		return false
 	}
-	c.memory += size
-	s.charge(c.client, usage{memory: size})
+	if c.connection != nil && c.over(s.connections[c.connection]+size, connectionMemory) {
+		return false
+	}
+	c.chargeMemory(size)
 	return true
+}
+
+// chargeMemory needs the lock.
+func (c *claim) chargeMemory(change int64) {
+	s := c.store
+	c.memory += change
+	c.hold(change, 0)
+	s.charge(c.client, usage{memory: change})
+	if c.connection != nil {
+		if s.connections[c.connection] += change; s.connections[c.connection] == 0 {
+			delete(s.connections, c.connection)
+		}
+	}
 }
 
 func (c *claim) returnMemory() {
@@ -125,8 +173,7 @@ func (c *claim) returnMemory() {
 	}
 	c.store.mu.Lock()
 	defer c.store.mu.Unlock()
-	c.store.charge(c.client, usage{memory: -c.memory})
-	c.memory = 0
+	c.chargeMemory(-c.memory)
 }
 
 // takeDisk lets the file grow to size, on a disk of which free bytes may still be used.

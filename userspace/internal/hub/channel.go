@@ -12,6 +12,7 @@ type channel struct {
 	place       *list.Element // in Hub.histories; nil with no history
 	subscribers []*Subscriber
 	snapshot    []*Subscriber // a copy that rounds share; nil when it is out of date
+	unsettled   bool          // it is among Hub.queues.channels
 }
 
 // channel makes one that is missing, which the caller must put to use or forget.
@@ -31,7 +32,7 @@ func (h *Hub) forgetIfUnused(c *channel) {
 	}
 }
 
-// remember accounts for the channel's newest message, and then applies both bounds on history.
+// remember accounts for the channel's newest message, and then applies the bounds.
 func (h *Hub) remember(c *channel, newest *Message, history int) {
 	if c.place == nil {
 		c.place = h.histories.PushBack(c)
@@ -42,13 +43,22 @@ func (h *Hub) remember(c *channel, newest *Message, history int) {
 	for c.end.start.messages-c.oldest.start.messages > int64(history) {
 		h.forgetOldest(c)
 	}
+	h.trim()
+}
+
+// trim applies the bounds on all channels together.
+func (h *Hub) trim() {
 	for h.historyBytes > h.limits.historyBytes {
 		h.forgetOldest(h.histories.Front().Value.(*channel))
+	}
+	if h.queues.atMost > h.limits.queueBytes {
+		h.trimQueues()
 	}
 }
 
 func (h *Hub) forgetOldest(c *channel) {
 	h.historyBytes -= c.cost(c.oldest.message)
+	h.queues.note(c, c.oldest.message.memory)
 	if c.oldest = c.oldest.next.Load(); c.oldest == c.end {
 		h.histories.Remove(c.place)
 		c.place = nil

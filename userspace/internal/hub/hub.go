@@ -17,8 +17,12 @@ import (
 	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
-// NoReplay is the id after which no history has anything.
-const NoReplay = math.MaxUint64
+const (
+	// NoReplay is the id after which no history has anything.
+	NoReplay = math.MaxUint64
+	// maxMemory bounds all history, and likewise all queues, however much memory there is.
+	maxMemory = 256 << 20
+)
 
 var (
 	// ErrClosed refuses a publish and ends each subscription, once the hub is closed.
@@ -36,6 +40,7 @@ type Key struct{ Space, Path string }
 type limits struct {
 	audiences    int    // channels with subscribers
 	historyBytes int    // of memory, in all channels
+	queueBytes   int    // of memory that only queues keep, in all channels
 	queue        extent // how far a subscriber may be behind
 }
 
@@ -49,6 +54,7 @@ type Hub struct {
 	channels     map[Key]*channel // those with subscribers or history
 	histories    list.List        // the channels with history, the one longest without a publish first
 	historyBytes int
+	queues       queues
 	audiences    int
 	subscribers  int
 	lastID       uint64
@@ -58,9 +64,17 @@ type Hub struct {
 // New returns an empty hub, in which at most so many channels may have subscribers.
 func New(audiences int) *Hub {
 	return &Hub{
-		limits:   limits{audiences: audiences, historyBytes: 256 << 20, queue: extent{messages: 4096, bytes: 8 << 20}},
+		limits:   limits{audiences: audiences, historyBytes: maxMemory, queueBytes: maxMemory, queue: extent{messages: 4096, bytes: 8 << 20}},
 		channels: map[Key]*channel{},
 	}
+}
+
+// FitTo keeps the history within a quarter of so many bytes of memory, and the queues within an eighth.
+func (h *Hub) FitTo(memory int) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.limits.historyBytes, h.limits.queueBytes = min(memory/4, maxMemory), min(memory/8, maxMemory)
+	h.trim()
 }
 
 // Publish adds a message to a channel, which then keeps its last few, and returns the message's id.
@@ -98,7 +112,7 @@ func (h *Hub) add(key Key, history int, message *Message) (*round, error) {
 
 // Subscribe joins a channel, with the history's messages after an id in the queue. Nothing is sent
 // until Start, and the caller must call Leave. On a closed hub the subscription has ended already.
-func (h *Hub) Subscribe(ctx context.Context, key Key, after uint64) (*Subscriber, error) {
+func (h *Hub) Subscribe(ctx context.Context, key Key, after uint64, holder Holder) (*Subscriber, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	c := h.channel(key)
@@ -109,7 +123,7 @@ func (h *Hub) Subscribe(ctx context.Context, key Key, after uint64) (*Subscriber
 		}
 		h.audiences++
 	}
-	s := newSubscriber(ctx, h, c, c.after(after))
+	s := newSubscriber(ctx, h, c, c.after(after), holder)
 	c.join(s)
 	h.subscribers++
 	if h.closed {

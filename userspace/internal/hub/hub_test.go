@@ -10,6 +10,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
@@ -29,7 +30,7 @@ func publish(t *testing.T, h *Hub, key Key, history int, text string) uint64 {
 }
 
 func subscribe(t *testing.T, h *Hub, key Key, after uint64) *Subscriber {
-	s, err := h.Subscribe(context.Background(), key, after)
+	s, err := h.Subscribe(context.Background(), key, after, new(message.Request))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -154,7 +155,7 @@ func TestChannelsAreBoundedAndForgottenWhenUnused(t *testing.T) {
 	inBubble(t, func(t *testing.T, h *Hub) {
 		h.limits.audiences = 1
 		first, second := subscribe(t, h, news, NoReplay), subscribe(t, h, news, NoReplay)
-		if _, err := h.Subscribe(t.Context(), Key{}, NoReplay); !errors.Is(err, ErrFull) {
+		if _, err := h.Subscribe(t.Context(), Key{}, NoReplay, nil); !errors.Is(err, ErrFull) {
 			t.Errorf("got %v", err)
 		}
 		first.Leave()

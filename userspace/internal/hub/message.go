@@ -45,7 +45,7 @@ func newMessage(eventType string, text []byte) (*Message, error) {
 }
 
 // An extent measures a run of messages.
-type extent struct{ messages, bytes int64 }
+type extent struct{ messages, bytes, memory int64 }
 
 // A link is one place in a channel's chain. The last is empty, so that whoever has caught up holds no
 // message. Links that nobody has reached stay, and the rest are garbage.
@@ -57,7 +57,7 @@ type link struct {
 
 // fill returns the new last link.
 func (l *link) fill(m *Message) *link {
-	next := &link{start: extent{l.start.messages + 1, l.start.bytes + int64(m.Size)}}
+	next := &link{start: extent{l.start.messages + 1, l.start.bytes + int64(m.Size), l.start.memory + int64(m.memory)}}
 	l.message = m
 	l.next.Store(next)
 	return next

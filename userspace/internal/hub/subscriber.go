@@ -7,6 +7,9 @@ import (
 	"sync"
 )
 
+// A Holder is told how much more memory a subscriber's queue keeps, or how much less. A request is one.
+type Holder interface{ Hold(bytes int) }
+
 // A Subscriber is one connection's place in a channel. It has no goroutine of its own.
 type Subscriber struct {
 	mu       sync.Mutex
@@ -15,6 +18,8 @@ type Subscriber struct {
 	send     func(*Message) error
 	sending  sync.WaitGroup
 	panicked string
+	holder   Holder
+	held     int // what holder has been told
 
 	joined  extent // what came before is a replay, and is not held against the subscriber
 	context context.Context
@@ -24,8 +29,8 @@ type Subscriber struct {
 	index   int // in channel.subscribers, under the hub's lock
 }
 
-func newSubscriber(ctx context.Context, h *Hub, c *channel, at *link) *Subscriber {
-	s := &Subscriber{hub: h, channel: c, at: at, joined: c.end.start, busy: true}
+func newSubscriber(ctx context.Context, h *Hub, c *channel, at *link, holder Holder) *Subscriber {
+	s := &Subscriber{hub: h, channel: c, at: at, joined: c.end.start, busy: true, holder: holder}
 	s.context, s.cancel = context.WithCancelCause(ctx)
 	return s
 }
@@ -54,8 +59,24 @@ func (s *Subscriber) Leave() {
 func (s *Subscriber) end(cause error) {
 	s.mu.Lock()
 	s.at = nil
+	s.hold(0)
 	s.mu.Unlock()
 	s.cancel(cause)
+}
+
+// hold and drop need the lock.
+func (s *Subscriber) hold(bytes int) {
+	if bytes != s.held {
+		s.holder.Hold(bytes - s.held)
+		s.held = bytes
+	}
+}
+
+func (s *Subscriber) drop() {
+	s.at = nil
+	s.hold(0)
+	s.hub.dropped.Add(1)
+	s.cancel(ErrSlow)
 }
 
 // claim reports whether the caller must call catchUp. If another is at it, that one will send the new
@@ -71,9 +92,9 @@ func (s *Subscriber) claim(end extent) bool {
 		return true
 	case end.messages-max(s.at.start.messages, s.joined.messages) > s.hub.limits.queue.messages,
 		end.bytes-max(s.at.start.bytes, s.joined.bytes) > s.hub.limits.queue.bytes:
-		s.at = nil
-		s.hub.dropped.Add(1)
-		s.cancel(ErrSlow)
+		s.drop()
+	default: // rounds may come out of order
+		s.hold(max(s.held, int(end.memory-max(s.at.start.memory, s.joined.memory))))
 	}
 	return false
 }
@@ -100,6 +121,9 @@ func (s *Subscriber) next() *Message {
 	if at := s.at; at != nil {
 		if following := at.next.Load(); following != nil {
 			s.at = following
+			if at.start.messages >= s.joined.messages {
+				s.hold(max(s.held-at.message.memory, 0))
+			}
 			return at.message
 		}
 	}

@@ -42,7 +42,7 @@ type holder struct{ x *exchange }
 func (h holder) Holding() budget.Holding {
 	x := h.x
 	held, carried := x.request.Held()
-	holding := budget.Holding{Memory: requestMemory + held, Descriptors: int(x.descriptors.Load())}
+	holding := budget.Holding{Memory: requestMemory + held, Descriptors: int(x.descriptors.Load()) + x.request.HeldFiles()}
 	if awaited := x.awaited.Load(); awaited != nil {
 		holding.Awaits = awaited.name
 	}

@@ -34,7 +34,7 @@ func (a *hubRoute) subscribe(x *exchange) {
 			after = id
 		}
 	}
-	subscriber, err := x.router.hub.Subscribe(ctx, a.channel(x), after)
+	subscriber, err := x.router.hub.Subscribe(ctx, a.channel(x), after, x.request)
 	if err != nil {
 		x.failForNow(err)
 		return

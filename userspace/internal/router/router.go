@@ -110,6 +110,12 @@ func (r *Router) Host() Host { return r.host }
 // Budget returns the ledger of what clients hold, which TCP and RPC routes share.
 func (r *Router) Budget() *budget.Budget { return r.budget }
 
+// FitTo sizes the hub and the held bodies for a budget of so many bytes.
+func (r *Router) FitTo(memory int) {
+	r.hub.FitTo(memory)
+	r.bodies.FitTo(memory)
+}
+
 // Pools returns the upstreams' connections and state.
 func (r *Router) Pools() *upstream.Pools { return r.pools }
 

@@ -1,0 +1,73 @@
+package buffering
+
+import (
+	"bytes"
+	"io"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/cutwater/cutwater/internal/buffer"
+	"github.com/cutwater/cutwater/protocols/message"
+	"github.com/cutwater/cutwater/userspace/internal/config"
+	"github.com/cutwater/cutwater/userspace/internal/upstream"
+)
+
+// holdUploads has count bodies of that size held at once, and returns what their requests say that they
+// hold. If peer is set, they share one HTTP/2 connection; otherwise each has a client of its own.
+func holdUploads(t *testing.T, s *Store, count, size int, peer *message.Peer) (memory, files int) {
+	origin := s.Wrap(server(emptyReply), &config.Settings{})
+	defer expectEmpty(t, s)
+	for i := range count {
+		r := &message.Request{Method: "POST", Length: int64(size), Body: newFlow(noise[:size], io.EOF, 4000), Peer: peer}
+		client := netip.AddrFrom4([4]byte{198, 18, 0, byte(i)})
+		if peer != nil {
+			r.Version, client = message.HTTP2, netip.MustParseAddr("198.18.1.1")
+		}
+		reply, err := origin.RoundTrip(r, upstream.Call{Client: netip.AddrPortFrom(client, 1)})
+		expect(t, "the upload's failure", err, nil)
+		held, _ := r.Held()
+		memory, files = memory+held, files+r.HeldFiles()
+		expect(t, "the requests' holdings are the store's", int64(memory), s.held().memory)
+		defer func() {
+			got, _ := io.ReadAll(r.Body)
+			expect(t, "the same bytes", bytes.Equal(got, noise[:size]), true)
+			reply.Close()
+			held, _ := r.Held()
+			expect(t, "held afterwards", held+r.HeldFiles(), 0)
+		}()
+	}
+	return memory, files
+}
+
+func TestBodiesInMemoryFitTheBudget(t *testing.T) {
+	s := newTestStore(t)
+	s.FitTo(16 * mib)
+	memory, files := holdUploads(t, s, 40, 200_000, nil)
+	expect(t, "a quarter in memory, and the rest on disk", memory > 3*mib && memory <= 4*mib && files > 0, true)
+	s.FitTo(1 << 40)
+	expect(t, "the bounds with plenty of memory", [2]usage{s.perClient, s.inAll}, [2]usage{clientBounds, totalBounds})
+}
+
+func TestOneConnectionsBodiesTakeLittleMemory(t *testing.T) {
+	memory, _ := holdUploads(t, newTestStore(t), 100, 100_000, new(message.Peer))
+	expect(t, "within the connection's bound", memory > 0 && memory <= connectionMemory, true)
+}
+
+func TestWhileMemoryIsScarceBodiesGoToDiskIfTheyCan(t *testing.T) {
+	buffer.SetScarce(true)
+	defer buffer.SetScarce(false)
+	s := newTestStore(t)
+	memory, files := holdUploads(t, s, 1, 500_000, nil)
+	expect(t, "a large body is in a file", memory <= chunkSize && files == 1, true)
+	_, files = holdUploads(t, s, 1, 10_000, nil)
+	expect(t, "a small body's files", files, 0)
+
+	notFolder, err := os.Create(filepath.Join(t.TempDir(), "file"))
+	expect(t, "making a file", err, nil)
+	defer notFolder.Close()
+	expect(t, "using it as the folder", s.UseFolder(notFolder), nil)
+	memory, _ = holdUploads(t, s, 1, 500_000, nil)
+	expect(t, "without a disk it is in memory", memory >= 490_000, true)
+}
