@@ -18,7 +18,8 @@ type Selector struct {
 	// Subjects is what the manager must keep for this listener.
 	Subjects []acme.Subject
 
-	listed  *tls.Certificates // nil if there are none
+	listed  *tls.Certificates        // nil if there are none
+	parsed  []*cryptotls.Certificate // held, so that the next selector finds them
 	manager *acme.Manager
 	issuer  acme.Issuer
 }
@@ -29,11 +30,11 @@ func NewSelector(settings *config.ListenerTLS, secrets config.Secrets, manager *
 	var pairs []cryptotls.Certificate
 	covered := map[string]bool{}
 	for _, named := range settings.Certificates {
-		pair, err := cryptotls.X509KeyPair(secrets[named.Cert.Path], secrets[named.Key.Path])
+		pair, err := parsePair(secrets[named.Cert.Path], secrets[named.Key.Path])
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", named.Cert.Path, err)
 		}
-		pairs = append(pairs, pair)
+		pairs, s.parsed = append(pairs, *pair), append(s.parsed, pair)
 		for _, name := range names(pair.Leaf) {
 			covered[strings.ToLower(name)] = true
 		}

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/cutwater/cutwater/userspace/internal/htpasswd"
@@ -25,12 +26,38 @@ func (c *Config) ReadSecrets() (Secrets, error) {
 	return secrets, nil
 }
 
-// CompleteSecrets is ReadSecrets for files that change while c is in force: it takes what known holds
-// as read, reads the rest, and checks them together. With an error it returns all that it could read.
+// CompleteSecrets is ReadSecrets that takes what known holds as read, reads the rest, and checks them
+// together. With an error it returns all that it could read.
 func (c *Config) CompleteSecrets(known Secrets) (Secrets, error) {
+	return c.completeSecrets(known, c.namedFiles())
+}
+
+// RereadSecrets is CompleteSecrets for some files that change while c is in force. It does not check
+// the other certificates again, which is nearly all of the cost.
+func (c *Config) RereadSecrets(inForce Secrets, paths []string) (Secrets, error) {
+	kept, named := maps.Clone(inForce), c.namedFiles()
+	for _, path := range paths {
+		delete(kept, path)
+	}
+	named.pairs = slices.DeleteFunc(named.pairs, func(pair Certificate) bool {
+		return kept[pair.Cert.Path] != nil && kept[pair.Key.Path] != nil
+	})
+	return c.completeSecrets(kept, named)
+}
+
+// PeekSecrets returns those of c.Files that can be read, unchecked.
+func (c *Config) PeekSecrets() Secrets {
+	r := secretReader{secrets: Secrets{}}
+	for _, file := range c.Files() {
+		r.read(file)
+	}
+	return r.secrets
+}
+
+func (c *Config) completeSecrets(known Secrets, named namedFiles) (Secrets, error) {
 	r := secretReader{secrets: Secrets{}}
 	maps.Copy(r.secrets, known)
-	r.readEach(c.namedFiles(), func(File) {})
+	r.readEach(named, func(File) {})
 	if len(r.problems) == 0 {
 		for _, listener := range c.Listeners {
 			r.checkWildcardsAreCovered(listener)

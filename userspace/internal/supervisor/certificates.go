@@ -106,7 +106,7 @@ func (s *supervisor) refreshSecrets() {
 	if len(current.config.Files()) == 0 {
 		return
 	}
-	onDisk, _ := current.config.CompleteSecrets(nil) // what follows finds the files at fault
+	onDisk := current.config.PeekSecrets()
 	groups, warnings := screenPairs(changedGroups(current.config, current.secrets, onDisk), current.config, onDisk)
 	warnings = append(warnings, s.replaceSecrets(groups)...)
 	if err := s.secrets.blind; err != nil {
@@ -174,11 +174,7 @@ func rejection(paths []string, cause error) report.Warning {
 
 func (s *supervisor) rereadSecrets(paths []string) (err error) {
 	next := *s.current.Load()
-	kept := maps.Clone(next.secrets)
-	for _, path := range paths {
-		delete(kept, path)
-	}
-	if next.secrets, err = next.config.CompleteSecrets(kept); err != nil {
+	if next.secrets, err = next.config.RereadSecrets(next.secrets, paths); err != nil {
 		return err
 	}
 	if err := s.configure(s.engine.Load(), &next); err != nil {

@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 )
@@ -18,11 +17,9 @@ const maxLinks = 40
 // it looks inside, so that no change falls between the two. It watches the file
 // too, since a write through a bind mount or a hard link passes its directory by.
 func (f *File) retrace() (err error) {
-	previous := f.trail
-	defer f.watcher.release(previous)
-	f.trail = nil
+	var trail []string
 	visit := func(name string) {
-		f.trail = append(f.trail, name)
+		trail = append(trail, name)
 		err = errors.Join(err, f.watcher.add(name))
 	}
 	here, ahead, links := "/", strings.Split(f.path, "/"), 0
@@ -31,7 +28,7 @@ func (f *File) retrace() (err error) {
 		next := filepath.Join(here, ahead[0])
 		ahead = ahead[1:]
 		if target, notLink := os.Readlink(next); notLink == nil {
-			f.trail, links = append(f.trail, next), links+1
+			trail, links = append(trail, next), links+1
 			ahead = append(strings.Split(target, "/"), ahead...)
 			if filepath.IsAbs(target) {
 				here = "/"
@@ -41,6 +38,7 @@ func (f *File) retrace() (err error) {
 			visit(here)
 		}
 	}
+	f.setTrail(trail)
 	return err
 }
 
@@ -57,11 +55,23 @@ func (w *Watcher) add(name string) error {
 	}
 }
 
-// release ends the watches on those of the names that no file needs.
-func (w *Watcher) release(names []string) {
-	for _, name := range names {
-		if !slices.ContainsFunc(w.files, func(f *File) bool { return slices.Contains(f.trail, name) }) {
+// setTrail ends the watches on the names that no file needs any more.
+func (f *File) setTrail(trail []string) {
+	w := f.watcher
+	for _, name := range f.trail {
+		delete(w.passing[name], f)
+	}
+	for _, name := range trail {
+		if w.passing[name] == nil {
+			w.passing[name] = fileSet{}
+		}
+		w.passing[name][f] = true
+	}
+	for _, name := range f.trail {
+		if len(w.passing[name]) == 0 {
+			delete(w.passing, name)
 			_ = w.inotify.Remove(name) // fails if it never was watched, or went with its file
 		}
 	}
+	f.trail = trail
 }

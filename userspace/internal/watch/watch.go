@@ -6,6 +6,7 @@ package watch
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -28,9 +29,13 @@ type Watcher struct {
 	settle   time.Duration
 	routines sync.WaitGroup
 
-	mutex sync.Mutex // guards files, and their fields
-	files []*File
+	mutex sync.Mutex // guards what follows, and the files' fields
+	files fileSet
+	// passing holds the files that have each name in their trail, so that an event costs nothing for the others.
+	passing map[string]fileSet
 }
+
+type fileSet map[*File]bool
 
 // File is one path being followed.
 type File struct {
@@ -51,7 +56,7 @@ func Open() (*Watcher, error) {
 	if err != nil {
 		return nil, fmt.Errorf("start inotify: %w", err)
 	}
-	w := &Watcher{inotify: inotify, settle: settle}
+	w := &Watcher{inotify: inotify, settle: settle, files: fileSet{}, passing: map[string]fileSet{}}
 	w.routines.Go(func() {
 		for event := range inotify.Events {
 			w.notice(event)
@@ -72,10 +77,11 @@ func (w *Watcher) Close() {
 	w.routines.Wait()
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
-	for _, file := range w.files {
+	for file := range w.files {
 		file.timer.Stop()
 	}
-	w.files = nil
+	clear(w.files)
+	clear(w.passing)
 }
 
 // Follow reports changes from now on. The path is absolute, and need not exist yet.
@@ -89,7 +95,7 @@ func (w *Watcher) Follow(path string) (*File, error) {
 	defer w.mutex.Unlock()
 	file.timer = time.AfterFunc(longestWait, file.report)
 	file.timer.Stop()
-	w.files = append(w.files, file)
+	w.files[file] = true
 	if err := file.retrace(); err != nil {
 		file.forget()
 		return nil, err
@@ -105,20 +111,16 @@ func (f *File) Close() {
 }
 
 func (f *File) forget() {
-	w := f.watcher
 	f.timer.Stop()
-	w.files = slices.DeleteFunc(w.files, func(other *File) bool { return other == f })
-	w.release(f.trail)
+	delete(f.watcher.files, f)
+	f.setTrail(nil)
 }
 
 func (w *Watcher) notice(event fsnotify.Event) {
 	name := filepath.Clean(event.Name)
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
-	for _, file := range w.files {
-		if !slices.Contains(file.trail, name) {
-			continue
-		}
+	for _, file := range slices.Collect(maps.Keys(w.passing[name])) { // a copy, since retrace edits the set
 		if event.Op != fsnotify.Write {
 			_ = file.retrace() // report tries again
 		}
@@ -130,7 +132,7 @@ func (w *Watcher) notice(event fsnotify.Event) {
 func (w *Watcher) noticeLoss() {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
-	for _, file := range w.files {
+	for file := range w.files {
 		file.postpone()
 	}
 }
@@ -145,7 +147,7 @@ func (f *File) postpone() {
 func (f *File) report() {
 	f.watcher.mutex.Lock()
 	defer f.watcher.mutex.Unlock()
-	if !slices.Contains(f.watcher.files, f) {
+	if !f.watcher.files[f] {
 		return
 	}
 	f.deadline = time.Time{}
