@@ -15,6 +15,10 @@ const (
 // fullWeight is q=1. Weights count thousandths, the finest that RFC 9110, section 12.4.2, allows.
 const fullWeight = 1000
 
+// maxAcceptField is several times what names every registered coding. A longer value accepts none,
+// so that padding costs no time.
+const maxAcceptField = 512
+
 // Accepts reports whether the value of Accept-Encoding allows a coding, which is in lower case.
 func Accepts(header []byte, coding string) bool { return weigh(header, coding) > 0 }
 
@@ -33,6 +37,9 @@ func Choose(header []byte) string {
 
 // weigh returns the weight of the coding's first entry, or else that of "*", or else 0.
 func weigh(header []byte, coding string) int {
+	if len(header) > maxAcceptField {
+		return 0
+	}
 	others := 0
 	for entry := range bytes.SplitSeq(header, []byte(",")) {
 		name, parameter, _ := bytes.Cut(entry, []byte(";"))
