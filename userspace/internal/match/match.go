@@ -20,6 +20,11 @@ type Request struct {
 	// ServerName may wait for the client, so it is called only when the outcome depends on it.
 	ServerName func() string
 	RPCMethod  uint32
+	// Sender, if set, makes costly matching take turns with the other requests of the Worker. See Finish.
+	Sender Sender
+	Worker int
+
+	effort effort
 }
 
 // A Matcher is one entry of one of a route's matching keys.

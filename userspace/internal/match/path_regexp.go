@@ -10,12 +10,12 @@ import (
 type pathRegexp struct {
 	written         string
 	start           string // how every path that matches starts; may be empty
-	exact, caseless *regexp.Regexp
+	exact, caseless expression
 }
 
 // newPathRegexp lets "." match a line feed, or "%0A" would slip past a route that ends in ".*$".
 func newPathRegexp(written string) *pathRegexp {
-	return &pathRegexp{written, literalStart(written), regexp.MustCompile("(?s)" + written), regexp.MustCompile("(?si)" + written)}
+	return &pathRegexp{written, literalStart(written), newExpression("(?s)" + written), newExpression("(?si)" + written)}
 }
 
 // CheckRegexp reports why a text cannot be one of Set.PathRegexps.
@@ -33,14 +33,16 @@ func literalStart(written string) string {
 		return ""
 	}
 	if first := tree.Sub[1]; first.Op == syntax.OpLiteral && first.Flags&syntax.FoldCase == 0 {
-		return string(first.Rune)
+		start, _, _ := strings.Cut(string(first.Rune), "\uFFFD") // which also matches a byte that is not UTF-8
+		return start
 	}
 	return ""
 }
 
 // Holds tries the path as written even if case is ignored, since that makes a class such as [^a-z] smaller.
 func (p *pathRegexp) Holds(r *Request) bool {
-	return p.exact.Match(r.Path) || r.Folded != nil && p.caseless.Match(r.Folded)
+	starts := len(r.Path) >= len(p.start) && string(r.Path[:len(p.start)]) == p.start
+	return starts && p.exact.finds(r.Path, r) || r.Folded != nil && p.caseless.finds(r.Folded, r)
 }
 
 func (p *pathRegexp) Covers(other Matcher) bool {

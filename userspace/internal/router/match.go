@@ -13,22 +13,15 @@ type routing struct {
 	caseless *route // with case ignored; written, if that could add no guard
 }
 
-// chooseRoute refuses a path whose route depends on whether ";" starts parameters. To a servlet
-// container "/admin;x/y" is "/admin/y", and to other servers it is not.
-// Parameters may be cut before or after decoding, which decides whether "%2F" ends them.
 func (x *exchange) chooseRoute() bool {
-	x.subject = match.Request{Host: x.host, Method: x.request.Method, Client: x.client}
-	found := x.routingOf(x.path)
-	if bytes.IndexByte(x.path, ';') >= 0 {
-		received, _ := splitTarget(x.target)
-		cutFirst, err := appendNormalPath(nil, appendWithoutParameters(nil, received))
-		if err != nil || x.routingOf(cutFirst) != found || x.routingOf(appendWithoutParameters(nil, x.path)) != found {
-			x.fail(http.StatusBadRequest, "the path's route depends on the meaning of its semicolon")
-			return false
-		}
-	}
-	if x.lastDotMatters(found) {
-		x.fail(http.StatusBadRequest, "the path's route depends on the meaning of its last dot")
+	x.subject = match.Request{Host: x.host, Method: x.request.Method, Client: x.client, Sender: x.request, Worker: x.worker}
+	found, ambiguity := x.soleRouting()
+	switch {
+	case x.subject.Abandoned():
+		x.writer.Abort()
+		return false
+	case ambiguity != "":
+		x.fail(http.StatusBadRequest, ambiguity)
 		return false
 	}
 	x.subject.Path, x.route = x.path, found.written
@@ -36,6 +29,40 @@ func (x *exchange) chooseRoute() bool {
 		x.route = found.written.guardedAlsoBy(found.caseless)
 	}
 	return true
+}
+
+// soleRouting objects to a path whose route depends on whether ";" starts parameters. To a servlet
+// container "/admin;x/y" is "/admin/y", and to other servers it is not.
+// Parameters may be cut before or after decoding, which decides whether "%2F" ends them.
+func (x *exchange) soleRouting() (found routing, ambiguity string) {
+	defer x.subject.Finish()
+	found = x.routingOf(x.path)
+	if bytes.IndexByte(x.path, ';') >= 0 {
+		received, _ := splitTarget(x.target)
+		cutFirst, err := appendNormalPath(nil, appendWithoutParameters(nil, received))
+		if err != nil || x.routingOf(cutFirst) != found || x.routingOf(appendWithoutParameters(nil, x.path)) != found {
+			return found, "the path's route depends on the meaning of its semicolon"
+		}
+	}
+	if x.lastDotMatters(found) {
+		return found, "the path's route depends on the meaning of its last dot"
+	}
+	x.subject.Owe(x.stepsAhead())
+	return found, ""
+}
+
+// stepsAhead estimates what a long path and long fields can cost the later stages, which walk the
+// segments of one and the lists in the others.
+func (x *exchange) stepsAhead() int {
+	const stepsInPath, stepsInField, shortField = 16, 2, 128 // for a byte; in bytes
+	steps := stepsInPath * len(x.path)
+	for i := range x.request.Header.Fields {
+		// Credentials are long in ordinary requests, and hold no list that is read here.
+		if field := &x.request.Header.Fields[i]; len(field.Value) > shortField && !field.Is("Cookie") && !field.Is("Authorization") {
+			steps += stepsInField * len(field.Value)
+		}
+	}
+	return steps
 }
 
 // lastDotMatters reports whether a path such as "/a.sql/." may lead elsewhere for a server that reads
