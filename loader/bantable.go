@@ -123,22 +123,21 @@ func (t *banTable) put(entry banEntry) error {
 }
 
 func (t *banTable) replace(entries []banEntry) error {
-	present, err := t.entries()
-	if err != nil {
-		return err
-	}
 	wanted := make(map[xdpBanKey]bool, len(entries))
 	for _, entry := range entries {
 		wanted[entry.key] = true
 	}
 	var counts [xdpBanKindBAN_KINDS]int32
 	var groups [banGroups]int32
-	for _, entry := range present {
+	err := t.read(func(entry banEntry) {
 		counts[entry.key.Kind]++
 		groups[entry.key.group()]++
 		if !wanted[entry.key] {
 			entries = append(entries, banEntry{key: entry.key})
 		}
+	})
+	if err != nil {
+		return err
 	}
 	for kind, count := range counts {
 		t.counts[kind].Store(count)
@@ -149,8 +148,13 @@ func (t *banTable) replace(entries []banEntry) error {
 	return t.set(entries)
 }
 
-// entries reads both maps, in batches.
 func (t *banTable) entries() (entries []banEntry, err error) {
+	err = t.read(func(entry banEntry) { entries = append(entries, entry) })
+	return entries, err
+}
+
+// read visits every entry of both maps, which it reads in batches.
+func (t *banTable) read(visit func(banEntry)) error {
 	const batchSize = 4096
 	keys, values := make([]xdpBanKey, batchSize), make([]xdpBan, batchSize)
 	for _, source := range []*ebpf.Map{t.exact, t.ranges} {
@@ -158,12 +162,12 @@ func (t *banTable) entries() (entries []banEntry, err error) {
 		for done := false; !done; {
 			read, err := source.BatchLookup(&cursor, keys, values, nil)
 			if done = errors.Is(err, ebpf.ErrKeyNotExist); err != nil && !done {
-				return nil, fmt.Errorf("read the kernel's bans: %w", err)
+				return fmt.Errorf("read the kernel's bans: %w", err)
 			}
 			for i := range read {
-				entries = append(entries, banEntry{keys[i], values[i]})
+				visit(banEntry{keys[i], values[i]})
 			}
 		}
 	}
-	return entries, nil
+	return nil
 }

@@ -3,6 +3,7 @@ package userspace
 import (
 	"context"
 	"errors"
+	"iter"
 	"log/slog"
 	"os"
 	"time"
@@ -44,8 +45,9 @@ func CheckBan(ban Ban) error {
 }
 
 // Ban records and enforces all of the bans or none. Unless forced, it refuses to
-// cover the host's own addresses, its gateways, or the caller's SSH peer.
-func (a Appliance) Ban(ctx context.Context, wanted []Ban, force bool) (BanResult, error) {
+// cover the host's own addresses, its gateways, or the caller's SSH peer. An error among the bans
+// is returned, and nothing is banned. They may be ranged over more than once, and not to their end.
+func (a Appliance) Ban(ctx context.Context, wanted iter.Seq2[Ban, error], force bool) (BanResult, error) {
 	request := report.BanRequest{Bans: wanted, Force: force}
 	for _, session := range callerSessions() {
 		request.Protected = append(request.Protected, session.Client.Addr())

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"os"
 	"strings"
 
@@ -20,8 +21,11 @@ const (
 	maxMistakes     = 20 // a file with more is the wrong file
 )
 
+// A banList yields bans, and then perhaps an error. It may be ranged over again.
+type banList = iter.Seq2[userspace.Ban, error]
+
 // readBanFile reads the bans in a file, or in stdin if the name is "-".
-func readBanFile(name string, stdin io.Reader) ([]userspace.Ban, error) {
+func readBanFile(name string, stdin io.Reader) (banList, error) {
 	if name == "-" {
 		return parseBanFile("standard input", stdin)
 	}
@@ -33,47 +37,57 @@ func readBanFile(name string, stdin io.Reader) ([]userspace.Ban, error) {
 	return parseBanFile(name, file)
 }
 
-// parseBanFile reads an address or a CIDR on each line, or the output of bans --json.
-// One mistake refuses the whole file.
-func parseBanFile(name string, input io.Reader) ([]userspace.Ban, error) {
-	content, err := io.ReadAll(io.LimitReader(transform.NewReader(input, unicode.BOMOverride(transform.Nop)), maxBanFileBytes+1))
+// parseBanFile reads an address or a CIDR on each line, or the output of bans --json. The text is
+// parsed only as far as the bans are asked for. One mistake refuses the whole file: the list then ends
+// in an error.
+func parseBanFile(name string, input io.Reader) (banList, error) {
+	var content strings.Builder
+	if file, ok := input.(*os.File); ok {
+		if info, err := file.Stat(); err == nil {
+			content.Grow(int(min(info.Size(), maxBanFileBytes+1)))
+		}
+	}
+	_, err := io.Copy(&content, io.LimitReader(transform.NewReader(input, unicode.BOMOverride(transform.Nop)), maxBanFileBytes+1))
 	if err != nil {
 		return nil, fmt.Errorf("read %s: %w", name, err)
 	}
-	if len(content) > maxBanFileBytes {
+	if content.Len() > maxBanFileBytes {
 		return nil, usageError{fmt.Errorf("%s is over %d MiB; split it", name, maxBanFileBytes>>20)}
 	}
-	file := banFile{name: name, text: strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(content))}
-	if strings.HasPrefix(strings.TrimSpace(file.text), "{") {
-		file.readJSON()
-	} else {
-		file.readLines()
-	}
-	if len(file.mistakes) > 0 {
-		return nil, usageError{fmt.Errorf("nothing was banned; correct these lines and try again:\n%w", errors.Join(file.mistakes...))}
-	}
-	return file.bans, nil
+	text := strings.ReplaceAll(strings.ReplaceAll(content.String(), "\r\n", "\n"), "\r", "\n")
+	return func(yield func(userspace.Ban, error) bool) {
+		file := banFile{name: name, text: text, yield: yield}
+		if strings.HasPrefix(strings.TrimSpace(text), "{") {
+			file.readJSON()
+		} else {
+			file.readLines()
+		}
+		if len(file.mistakes) > 0 {
+			yield(userspace.Ban{}, usageError{fmt.Errorf("nothing was banned; correct these lines and try again:\n%w", errors.Join(file.mistakes...))})
+		}
+	}, nil
 }
 
-// banFile collects what a file holds. Places in it are byte offsets into text.
+// banFile is one pass over a file. Places in it are byte offsets into text.
 type banFile struct {
 	name, text string
-	bans       []userspace.Ban
+	yield      func(userspace.Ban, error) bool // gets the bans before the first mistake
+	bans       int
 	mistakes   []error
 }
 
-// add records a ban or what is wrong with it, and reports whether to read on.
+// add passes on a ban or records what is wrong with it, and reports whether to read on.
 func (f *banFile) add(offset int, ban userspace.Ban, err error) bool {
 	switch {
-	case len(f.bans) == maxBanFileBans:
+	case f.bans == maxBanFileBans:
 		f.fail(offset, fmt.Errorf("more than %d bans; split the file", maxBanFileBans))
 		return false
 	case err != nil:
 		f.fail(offset, err)
-	default:
-		f.bans = append(f.bans, ban)
+		return len(f.mistakes) < maxMistakes
 	}
-	return len(f.mistakes) < maxMistakes
+	f.bans++
+	return len(f.mistakes) > 0 || f.yield(ban, nil)
 }
 
 func (f *banFile) fail(offset int, err error) {

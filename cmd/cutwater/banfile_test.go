@@ -23,6 +23,21 @@ var anyPrefix = rapid.Custom(func(t *rapid.T) netip.Prefix {
 	return netip.PrefixFrom(address, address.BitLen()-rapid.IntRange(0, address.BitLen()).Draw(t, "host bits")).Masked()
 })
 
+// parsed returns all the bans of a file, or its error.
+func parsed(text string) (bans []userspace.Ban, err error) {
+	list, err := parseBanFile("f", strings.NewReader(text))
+	if err != nil {
+		return nil, err
+	}
+	for ban, err := range list {
+		if err != nil {
+			return nil, err
+		}
+		bans = append(bans, ban)
+	}
+	return bans, nil
+}
+
 // saved returns text as some editor or shell would write it.
 func saved(t *rapid.T, text string) string {
 	text = strings.ReplaceAll(text, "\n", rapid.SampledFrom([]string{"\n", "\r\n", "\r"}).Draw(t, "line end"))
@@ -48,7 +63,7 @@ func TestBanListReadsTheSameHoweverItIsSaved(t *testing.T) {
 			layout := rapid.SampledFrom([]string{"%s", " \t%s ", "%s # note", "%s;SBL1", "# 198.18.0.1\n\n%s"}).Draw(t, "layout")
 			lines = append(lines, fmt.Sprintf(layout, spelling))
 		}
-		got, err := parseBanFile("f", strings.NewReader(saved(t, strings.Join(lines, "\n"))))
+		got, err := parsed(saved(t, strings.Join(lines, "\n")))
 		if err != nil || !reflect.DeepEqual(got, want) {
 			t.Fatalf("got %v, %v; want %v", got, err, want)
 		}
@@ -63,7 +78,7 @@ func TestPrintedBansReadBack(t *testing.T) {
 			{Prefix: anyPrefix.Draw(t, "second"), Scope: "host", Reason: rapid.StringN(0, 50, -1).Draw(t, "reason"), Created: expires},
 		}
 		printed, _ := json.MarshalIndent(userspace.Bans{Bans: want}, "", "  ")
-		got, err := parseBanFile("f", strings.NewReader(saved(t, printableJSON(printed))))
+		got, err := parsed(saved(t, printableJSON(printed)))
 		if err != nil || !reflect.DeepEqual(got, want) {
 			t.Fatalf("got %v, %v; want %v", got, err, want)
 		}
@@ -85,7 +100,7 @@ func TestBanFileMistakesNameTheirLines(t *testing.T) {
 		{"{\"bans\": []}\n{\"bans\": []}", "f:2: text follows"},
 		{`{"packets": {}}`, "f:1: expected"},
 	} {
-		bans, err := parseBanFile("f", strings.NewReader(test.text))
+		bans, err := parsed(test.text)
 		if _, isUsage := errors.AsType[usageError](err); !isUsage || bans != nil || !strings.Contains(err.Error(), test.want) {
 			t.Errorf("%.80q: got %d bans and %v; want %q", test.text, len(bans), err, test.want)
 		}
@@ -93,7 +108,7 @@ func TestBanFileMistakesNameTheirLines(t *testing.T) {
 }
 
 func TestBanFileStopsAtItsLimit(t *testing.T) {
-	file := banFile{name: "f", text: "::1\n::2\n::3\n", bans: make([]userspace.Ban, maxBanFileBans-1, maxBanFileBans)}
+	file := banFile{name: "f", text: "::1\n::2\n::3\n", bans: maxBanFileBans - 1, yield: func(userspace.Ban, error) bool { return true }}
 	file.readLines()
 	if len(file.mistakes) != 1 || !strings.HasPrefix(file.mistakes[0].Error(), "f:2: more than") {
 		t.Errorf("got %v", file.mistakes)
@@ -101,7 +116,7 @@ func TestBanFileStopsAtItsLimit(t *testing.T) {
 }
 
 func TestWrongFileGivesAShortError(t *testing.T) {
-	_, err := parseBanFile("f", strings.NewReader(strings.Repeat(strings.Repeat("x", 5000)+"\n", 500)))
+	_, err := parsed(strings.Repeat(strings.Repeat("x", 5000)+"\n", 500))
 	if size := len(fmt.Sprint(err)); err == nil || size > 300*maxMistakes {
 		t.Errorf("the error has %d bytes", size)
 	}
@@ -111,10 +126,7 @@ func FuzzBanFile(f *testing.F) {
 	f.Add("\ufeff198.18.0.1 # one\r\n::ffff:198.18.0.0/120\n")
 	f.Add(`{"bans": [{"prefix": "2001:db8::/32", "scope": "host", "expires": null}]}`)
 	f.Fuzz(func(t *testing.T, text string) {
-		bans, err := parseBanFile("f", strings.NewReader(text))
-		if err != nil && bans != nil {
-			t.Fatal("a refused file gave bans")
-		}
+		bans, _ := parsed(text)
 		for _, ban := range bans {
 			if prefix := ban.Prefix; !prefix.IsValid() || prefix != prefix.Masked() || prefix.Addr().Is4In6() {
 				t.Fatalf("%v is not canonical", prefix)

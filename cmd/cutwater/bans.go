@@ -57,7 +57,9 @@ func ban(c *cli.Context) error {
 		if c.IsSet("file") {
 			p.line("recorded %s", english.Plural(result.Banned, "ban", ""))
 		} else {
-			p.line("banned %s, expires %s", bans[0].Prefix, expiry(bans[0].Expires))
+			for named := range bans {
+				p.line("banned %s, expires %s", named.Prefix, expiry(named.Expires))
+			}
 		}
 		for _, note := range result.Notes {
 			p.line("note: %s", note)
@@ -66,7 +68,7 @@ func ban(c *cli.Context) error {
 }
 
 // requestedBans reads the operand or the file, and lays the flags over each ban.
-func requestedBans(c *cli.Context) ([]userspace.Ban, error) {
+func requestedBans(c *cli.Context) (banList, error) {
 	lifetime, badLifetime := parseFlag(c, "for", parseLifetime)
 	origin, badOrigin := parseFlag(c, "origin", parseOrigin)
 	if err := cmp.Or(badLifetime, badOrigin); err != nil {
@@ -76,21 +78,32 @@ func requestedBans(c *cli.Context) ([]userspace.Ban, error) {
 	if err != nil {
 		return nil, err
 	}
-	expires := time.Now().Add(lifetime)
-	for i := range bans {
-		ban := &bans[i]
-		ban.Reason, ban.Origin = cmp.Or(c.String("reason"), ban.Reason), cmp.Or(origin, ban.Origin)
-		if lifetime > 0 {
-			ban.Expires = &expires
-		}
-		if err := userspace.CheckBan(*ban); err != nil {
-			return nil, usageError{err}
+	expires, reason := time.Now().Add(lifetime), c.String("reason")
+	flagged := func(yield func(userspace.Ban, error) bool) {
+		for ban, err := range bans {
+			ban.Reason, ban.Origin = cmp.Or(reason, ban.Reason), cmp.Or(origin, ban.Origin)
+			if lifetime > 0 {
+				ban.Expires = &expires
+			}
+			if !yield(ban, err) {
+				return
+			}
 		}
 	}
-	return bans, nil
+	// A mistake in the flags, or at the top of a file, is told before anything is asked of the firewall.
+	for first, err := range flagged {
+		if err != nil {
+			return nil, err
+		}
+		if err := userspace.CheckBan(first); err != nil {
+			return nil, usageError{err}
+		}
+		break
+	}
+	return flagged, nil
 }
 
-func namedBans(c *cli.Context) ([]userspace.Ban, error) {
+func namedBans(c *cli.Context) (banList, error) {
 	switch {
 	case c.Args().Present() == c.IsSet("file"):
 		return nil, misuse(c, "give either an address or --file")
@@ -98,7 +111,7 @@ func namedBans(c *cli.Context) ([]userspace.Ban, error) {
 		return readBanFile(c.String("file"), c.App.Reader)
 	}
 	prefix, err := parseOperand(c, userspace.ParsePrefix)
-	return []userspace.Ban{{Prefix: prefix}}, err
+	return func(yield func(userspace.Ban, error) bool) { yield(userspace.Ban{Prefix: prefix}, nil) }, err
 }
 
 // parseOrigin refuses the empty name that an unset shell variable leaves, with

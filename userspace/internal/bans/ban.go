@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"strings"
 	"time"
 
 	"github.com/cutwater/cutwater/loader/lists"
@@ -61,9 +62,27 @@ func Normalize(ban report.Ban, now time.Time) (report.Ban, error) {
 
 // Automatic reports whether Cutwater itself made the ban. Only such a ban may
 // give way to another.
-func Automatic(ban report.Ban) bool {
-	return ban.Scope == report.ScopeService && (ban.Origin == report.OriginLimit || ban.Origin == report.OriginAbuse)
+func Automatic(ban report.Ban) bool { return termsOf(ban).automatic() }
+
+// ObservedMark ends the reason of a ban that was earned while the firewall only observed.
+const ObservedMark = " (observed)"
+
+// Observed reports whether the ban is automatic, and has the ObservedMark.
+func Observed(ban report.Ban) bool { return termsOf(ban).observed() }
+
+// terms is what many bans have in common.
+type terms struct {
+	scope          report.Scope
+	origin, reason string
 }
+
+func termsOf(ban report.Ban) terms { return terms{ban.Scope, ban.Origin, ban.Reason} }
+
+func (t terms) automatic() bool {
+	return t.scope == report.ScopeService && (t.origin == report.OriginLimit || t.origin == report.OriginAbuse)
+}
+
+func (t terms) observed() bool { return t.automatic() && strings.HasSuffix(t.reason, ObservedMark) }
 
 // InForce reports whether the ban has yet to expire.
 func InForce(ban report.Ban, now time.Time) bool {

@@ -3,6 +3,7 @@ package bans
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"net/netip"
 	"slices"
 	"time"
@@ -17,17 +18,16 @@ var (
 	ErrUnsaved = errors.New("the change is made but will not survive a restart")
 )
 
-// Ban enforces all of these normalized bans or none, each in place of any with
+// Ban enforces all of a batch or none, each in place of any with
 // its prefix and origin, and returns once they are on disk. To make room it lifts
 // the automatic bans that are nearest to their end, and returns how many.
-func (s *Store) Ban(bans []report.Ban) (displaced int, err error) {
+func (s *Store) Ban(batch *Batch) (displaced int, err error) {
 	err = s.transact(func() ([]record, error) {
-		records, err := s.makeRoom(bans)
-		displaced = len(records)
-		for _, ban := range bans {
-			records = append(records, record{Ban: ban})
+		lifts, err := s.makeRoom(batch)
+		if displaced = len(lifts); displaced == 0 {
+			return batch.records, err
 		}
-		return records, err
+		return slices.Concat(lifts, batch.records), nil
 	})
 	return displaced, err
 }
@@ -37,19 +37,19 @@ func (s *Store) Ban(bans []report.Ban) (displaced int, err error) {
 func (s *Store) Lift(prefixes []netip.Prefix, match func(report.Ban) bool) (lifted int, err error) {
 	err = s.transact(func() ([]record, error) {
 		var records []record
-		consider := func(bans []report.Ban) {
-			for _, ban := range bans {
-				if match(ban) {
-					records = append(records, record{Ban: ban, lift: true})
-				}
+		consider := func(r record) {
+			if match(r.ban()) {
+				records = append(records, r.lifted())
 			}
 		}
 		for _, prefix := range prefixes {
-			consider(s.table.byPrefix[prefix])
+			for ban := range s.table.byPrefix[prefix].all() {
+				consider(record{prefix: prefix, held: ban})
+			}
 		}
 		if len(prefixes) == 0 {
-			for _, bans := range s.table.byPrefix {
-				consider(bans)
+			for r := range s.table.records {
+				consider(r)
 			}
 		}
 		lifted = len(records)
@@ -58,19 +58,30 @@ func (s *Store) Lift(prefixes []netip.Prefix, match func(report.Ban) bool) (lift
 	return lifted, err
 }
 
+// LiftObserved lifts every ban for which Observed holds. While there is none it costs nothing.
+func (s *Store) LiftObserved() (lifted int, err error) {
+	s.mutex.Lock()
+	observed := s.table.observed
+	s.mutex.Unlock()
+	if observed == 0 {
+		return 0, nil
+	}
+	return s.Lift(nil, Observed)
+}
+
 // BanAutomatically enforces a normalized, automatic ban, and leaves saving it to
 // the keeper. It displaces and shortens no other ban.
 func (s *Store) BanAutomatically(ban report.Ban) error {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	old, known := s.table.find(ban.Prefix, ban.Origin)
+	old := s.table.find(ban.Prefix, ban.Origin)
 	switch {
-	case known && InForce(old, time.Now()) && (!Automatic(old) || until(old).After(until(ban))):
+	case old != nil && old.inForce(time.Now()) && (!old.automatic() || old.expires.After(until(ban))):
 		return nil
-	case !known && s.table.count >= s.capacity:
+	case old == nil && s.table.count >= s.capacity:
 		return s.full()
 	}
-	if err := s.commit([]record{{Ban: ban}}); err != nil {
+	if err := s.commit([]record{s.packer.pack(ban)}); err != nil {
 		return err
 	}
 	select {
@@ -101,43 +112,30 @@ func (s *Store) transact(plan func() ([]record, error)) error {
 	return nil
 }
 
-// makeRoom returns the records that lift enough automatic bans for these to fit.
-func (s *Store) makeRoom(bans []report.Ban) ([]record, error) {
-	type key struct {
-		prefix netip.Prefix
-		origin string
-	}
-	wanted := make(map[key]bool, len(bans))
+// makeRoom returns the records that lift enough automatic bans for the batch to fit.
+func (s *Store) makeRoom(batch *Batch) ([]record, error) {
 	fresh := 0
-	for _, ban := range bans {
-		k := key{ban.Prefix, ban.Origin}
-		if _, known := s.table.find(k.prefix, k.origin); !known && !wanted[k] {
+	for _, r := range batch.records {
+		if !r.repeat && s.table.find(r.prefix, r.origin) == nil {
 			fresh++
 		}
-		wanted[k] = true
 	}
 	excess := min(fresh, s.table.count+fresh-s.capacity)
 	if excess <= 0 {
 		return nil, nil
 	}
 
-	var automatic []*report.Ban
-	for _, onPrefix := range s.table.byPrefix {
-		for i, ban := range onPrefix {
-			if Automatic(ban) && !wanted[key{ban.Prefix, ban.Origin}] {
-				automatic = append(automatic, &onPrefix[i])
-			}
+	var lifts []record
+	for r := range s.table.records {
+		if r.automatic() && !batch.has(r) {
+			lifts = append(lifts, r.lifted())
 		}
 	}
-	if len(automatic) < excess {
-		return nil, s.full()
+	if len(lifts) < excess {
+		return nil, fmt.Errorf("nothing was banned: %w", s.full())
 	}
-	slices.SortFunc(automatic, func(a, b *report.Ban) int { return until(*a).Compare(until(*b)) })
-	records := make([]record, excess)
-	for i := range records {
-		records[i] = record{Ban: *automatic[i], lift: true}
-	}
-	return records, nil
+	slices.SortFunc(lifts, func(a, b record) int { return a.expires.Compare(b.expires) })
+	return lifts[:excess], nil
 }
 
 func (s *Store) full() error {
@@ -150,38 +148,33 @@ func (s *Store) commit(records []record) error {
 	if len(records) == 0 {
 		return nil
 	}
-	var (
-		touched []netip.Prefix
-		before  = make(map[netip.Prefix][]report.Ban, len(records))
-		err     error
-	)
+	var err error
+	before := make([]*held, 0, len(records))
 	for _, r := range records {
-		if _, seen := before[r.Prefix]; !seen {
-			before[r.Prefix] = s.table.byPrefix[r.Prefix]
-			touched = append(touched, r.Prefix)
-		}
-		s.apply(r)
-		if !r.lift && len(s.table.byPrefix[r.Prefix]) > maxOrigins {
-			err = fmt.Errorf("%s would have bans of more than %d origins: reuse an origin, and put details in the reason", r.Prefix, maxOrigins)
+		before = append(before, s.apply(r))
+		if origins, _ := s.table.byPrefix[r.prefix].count(); !r.lift && origins > maxOrigins {
+			err = fmt.Errorf("%s would have bans of more than %d origins: reuse an origin, and put details in the reason", r.prefix, maxOrigins)
 			break
 		}
 	}
-	var effects []Effect
 	if err == nil {
-		effects, err = s.enforce(touched)
+		err = s.enforce(slices.All(records))
 	}
 	if err != nil {
-		for prefix, bans := range before {
-			s.table.set(prefix, bans)
+		undone := slices.Backward(records[:len(before)]) // what was added leaves before what it displaced returns
+		for i, r := range undone {
+			s.table.set(r.prefix, before[i])
 		}
-		slices.Reverse(touched) // what was added leaves before what it displaced returns
-		if _, failure := s.enforce(touched); failure != nil && !errors.Is(err, failure) {
+		if failure := s.enforce(undone); failure != nil && !errors.Is(err, failure) {
 			return errors.Join(err, failure)
 		}
 		return err
 	}
 
-	entries := entriesOf(effects)
+	entries := make([]Entry, len(records))
+	for i, r := range records {
+		entries[i] = s.table.effect(r.prefix).entry()
+	}
 	for notify := range s.subscribers {
 		(*notify)(entries)
 	}
@@ -189,21 +182,27 @@ func (s *Store) commit(records []record) error {
 	return nil
 }
 
-func (s *Store) apply(r record) {
-	s.table.apply(r)
+func (s *Store) apply(r record) (before *held) {
 	if !r.lift {
-		s.expectExpiry(until(r.Ban))
+		s.expectExpiry(r.expires)
 	}
+	return s.table.apply(r)
 }
 
-// enforce tells the kernel the table's state of these prefixes, and returns it.
-func (s *Store) enforce(prefixes []netip.Prefix) ([]Effect, error) {
-	effects := make([]Effect, len(prefixes))
-	for i, prefix := range prefixes {
-		effects[i] = effectOf(prefix, s.table.byPrefix[prefix])
-	}
+// enforce tells the kernel the table's state of the records' prefixes, a stride at a time.
+func (s *Store) enforce(records iter.Seq2[int, record]) error {
 	if s.kernel == nil {
-		return effects, nil
+		return nil
 	}
-	return effects, s.kernel.Update(effects)
+	var effects []Effect
+	for _, r := range records {
+		if len(effects) == stride {
+			if err := s.kernel.Update(effects); err != nil {
+				return err
+			}
+			effects = effects[:0]
+		}
+		effects = append(effects, s.table.effect(r.prefix))
+	}
+	return s.kernel.Update(effects)
 }

@@ -4,11 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
 
-	"github.com/cutwater/cutwater/userspace/internal/report"
 	"github.com/cutwater/cutwater/userspace/internal/statefile"
 )
 
@@ -27,18 +27,21 @@ type journal struct {
 
 func openJournal(dir string, apply func(record)) (*journal, error) {
 	j := &journal{dir: dir}
-	text, err := os.ReadFile(j.path())
-	if err != nil && !errors.Is(err, os.ErrNotExist) {
+	file, err := os.Open(j.path())
+	if errors.Is(err, os.ErrNotExist) {
+		return j, nil
+	} else if err != nil {
 		return nil, fmt.Errorf("read the ban journal: %w", err)
 	}
-	if err := checkVersion(text); err != nil {
+	defer file.Close()
+	found, err := replay(file, apply)
+	if err == nil && found.damaged > 0 {
+		j.damaged, err = os.ReadFile(j.path())
+	}
+	if err != nil {
 		return nil, fmt.Errorf("read the ban journal %s: %w", j.path(), err)
 	}
-	found := replay(text, apply)
 	j.size, j.records = found.size, found.records
-	if found.damaged > 0 {
-		j.damaged = text
-	}
 	return j, nil
 }
 
@@ -68,21 +71,33 @@ func (j *journal) append(records []record, together bool) error {
 }
 
 func (j *journal) write(file *os.File, records []record, mark string) error {
-	var text []byte
-	for _, r := range records {
-		text = r.appendLine(text, mark)
-	}
-	if _, err := file.Write(text); err != nil {
+	size, err := writeLines(file, nil, records, mark)
+	if err != nil {
 		return err
 	}
-	j.size += len(text)
+	j.size += size
 	j.records += len(records)
 	return file.Sync()
 }
 
+// writeLines writes text and then the records, a piece at a time, and returns their size.
+func writeLines(w io.Writer, text []byte, records []record, mark string) (size int, err error) {
+	const piece = 64 << 10
+	for {
+		for ; len(records) > 0 && len(text) < piece; records = records[1:] {
+			text = records[0].appendLine(text, mark)
+		}
+		written, err := w.Write(text)
+		if size += written; err != nil || len(records) == 0 {
+			return size, err
+		}
+		text = text[:0]
+	}
+}
+
 // rewrite replaces the journal by one that holds only these bans. A damaged
 // journal is never replaced before a copy of it is safe.
-func (j *journal) rewrite(bans []report.Ban) error {
+func (j *journal) rewrite(bans []record) error {
 	if j.damaged != nil {
 		name := fmt.Sprintf("%s%08x", damagedPrefix, crc32.Checksum(j.damaged, castagnoli))
 		if err := statefile.Replace(filepath.Join(j.dir, name), j.damaged); err != nil {
@@ -90,14 +105,15 @@ func (j *journal) rewrite(bans []report.Ban) error {
 		}
 		j.damaged = nil
 	}
-	text := header()
-	for _, ban := range bans {
-		text = record{Ban: ban}.appendLine(text, markLast)
-	}
-	if err := statefile.Replace(j.path(), text); err != nil {
+	var size int
+	err := statefile.ReplaceBy(j.path(), func(w io.Writer) (err error) {
+		size, err = writeLines(w, header(), bans, markLast)
+		return err
+	})
+	if err != nil {
 		return err
 	}
-	j.size, j.records = len(text), len(bans)
+	j.size, j.records = size, len(bans)
 	return nil
 }
 

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -32,19 +31,19 @@ func read(t tester, path string) []byte {
 	return text
 }
 
-// held spells the bans that a journal's text leaves.
-func held(text []byte) ([]string, replayed) {
-	table := table{byPrefix: map[netip.Prefix][]report.Ban{}}
-	result := replay(text, table.apply)
+// remaining spells the bans that a journal's text leaves.
+func remaining(text []byte) ([]string, replayed) {
+	var table table
+	result, _ := replay(bytes.NewReader(text), func(r record) { table.apply(r) }) // a later version leaves none
 	var bans []report.Ban
-	for _, onPrefix := range table.byPrefix {
-		bans = append(bans, onPrefix...)
+	for r := range table.records {
+		bans = append(bans, r.ban())
 	}
 	return spell(bans), result
 }
 
 func TestFormatStaysReadable(t *testing.T) {
-	got, result := held([]byte(version1))
+	got, result := remaining([]byte(version1))
 	want := `198.18.0.0/24 "manual" host "a scan\n" 2026-01-02 03:04:05 +0000 UTC 9999-12-31 00:00:00 +0000 UTC`
 	if !slices.Equal(got, []string{want}) || result != (replayed{size: len(version1), records: 3}) {
 		t.Errorf("got %v, %+v", got, result)
@@ -55,11 +54,10 @@ func FuzzReplay(f *testing.F) {
 	f.Add([]byte(version1))
 	f.Add([]byte("cutwater-bans 2\n\t\n"))
 	f.Fuzz(func(t *testing.T, text []byte) {
-		_ = checkVersion(text)
 		again := header()
-		result := replay(text, func(r record) { again = r.appendLine(again, markLast) })
-		want, _ := held(text)
-		got, rewritten := held(again)
+		result, _ := replay(bytes.NewReader(text), func(r record) { again = r.appendLine(again, markLast) })
+		want, _ := remaining(text)
+		got, rewritten := remaining(again)
 		if !slices.Equal(got, want) || rewritten.damaged != 0 || result.size > len(text) {
 			t.Errorf("%v (%+v) was rewritten as %v (%+v)", want, result, got, rewritten)
 		}
@@ -77,13 +75,13 @@ func TestCutAtAnyByteLeavesWholeTransactions(t *testing.T) {
 				ban := newBan(numbered(len(bans)), "", time.Hour)
 				ban.Reason = string(rapid.SliceOfN(rapid.Byte(), 0, 8).Draw(t, "reason"))
 				bans = append(bans, ban)
-				text = record{Ban: ban}.appendLine(text, map[bool]string{true: markLast, false: markMore}[left == 1])
+				text = new(packer).pack(ban).appendLine(text, map[bool]string{true: markLast, false: markMore}[left == 1])
 			}
 			ends, states = append(ends, len(text)), append(states, spell(bans))
 		}
 		for cut := range len(text) + 1 {
 			next, _ := slices.BinarySearch(ends, cut+1)
-			if got, result := held(text[:cut]); !slices.Equal(got, states[next-1]) || result.damaged != 0 {
+			if got, result := remaining(text[:cut]); !slices.Equal(got, states[next-1]) || result.damaged != 0 {
 				t.Fatalf("cut at %d: got %v (%+v), want %v", cut, got, result, states[next-1])
 			}
 		}
@@ -203,7 +201,7 @@ func TestFullDiskWarnsKeepsEnforcingAndRecovers(t *testing.T) {
 			t.Fatalf("filling the disk: %v", err)
 		}
 
-		if _, err := s.Ban(bans[1:]); !errors.Is(err, ErrUnsaved) || !errors.Is(err, unix.ENOSPC) {
+		if _, err := banAll(s, bans[1:]); !errors.Is(err, ErrUnsaved) || !errors.Is(err, unix.ENOSPC) {
 			t.Fatalf("got %v", err)
 		}
 		wantBans(t, s, bans...)
@@ -215,4 +213,12 @@ func TestFullDiskWarnsKeepsEnforcingAndRecovers(t *testing.T) {
 		wantWarnings(t, s)
 		wantBans(t, open(t, dir, 1000), bans...)
 	})
+}
+
+func TestAnOverlongLineIsDamageThatDoesNotSpread(t *testing.T) {
+	want, _ := remaining([]byte(version1))
+	text := strings.Replace(version1, "\n", "\n"+strings.Repeat("\x00", 3*maxLine)+"\n", 1)
+	if got, result := remaining([]byte(text)); !slices.Equal(got, want) || result != (replayed{size: len(text), records: 3, damaged: 1}) {
+		t.Errorf("got %v, %+v", got, result)
+	}
 }

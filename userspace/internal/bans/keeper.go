@@ -22,7 +22,7 @@ const (
 func (s *Store) load() (err error) {
 	now := time.Now()
 	s.journal, err = openJournal(s.dir, func(r record) {
-		r.lift = r.lift || !InForce(r.Ban, now)
+		r.lift = r.lift || !r.inForce(now)
 		s.apply(r)
 	})
 	if err != nil || s.journal.damaged == nil {
@@ -68,27 +68,29 @@ func (s *Store) sweep() {
 	if !due {
 		return
 	}
-	for bans := range slices.Chunk(s.snapshot(), stride) {
+	var expired []record
+	s.walk(func(r record) {
+		if r.inForce(now) {
+			s.expectExpiry(r.expires)
+		} else {
+			expired = append(expired, r.lifted())
+		}
+	})
+	for bans := range slices.Chunk(expired, stride) {
 		if err := s.liftExpired(bans, now); err != nil {
 			s.logger.Warn("cannot remove expired bans from the kernel", "error", err)
 		}
 	}
 }
 
-// liftExpired lifts those of a snapshot's bans that have expired and were not
-// renewed since, and notes when to come back for the others.
-func (s *Store) liftExpired(bans []report.Ban, now time.Time) error {
+// liftExpired commits those of the lifts whose bans have not been renewed meanwhile.
+func (s *Store) liftExpired(lifts []record, now time.Time) error {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	var records []record
-	for _, ban := range bans {
-		if InForce(ban, now) {
-			s.expectExpiry(until(ban))
-		} else if ban, known := s.table.find(ban.Prefix, ban.Origin); known && !InForce(ban, now) {
-			records = append(records, record{Ban: ban, lift: true})
-		}
-	}
-	err := s.commit(records)
+	err := s.commit(slices.DeleteFunc(lifts, func(r record) bool {
+		ban := s.table.find(r.prefix, r.origin)
+		return ban == nil || ban.inForce(now)
+	}))
 	if err != nil {
 		s.expectExpiry(now.Add(repairInterval))
 	}
@@ -132,7 +134,9 @@ func (s *Store) save(together bool) error {
 
 	var err error
 	if behind || s.journal.append(records, together) != nil {
-		err = s.journal.rewrite(s.snapshot())
+		all := make([]record, 0, s.Len()+stride)
+		s.walk(func(r record) { all = append(all, r) })
+		err = s.journal.rewrite(all)
 	}
 
 	s.mutex.Lock()

@@ -3,6 +3,7 @@ package bans
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"log/slog"
 	"net/netip"
 	"slices"
@@ -59,8 +60,18 @@ func numbered(i int) string { return fmt.Sprintf("240.%d.%d.%d/32", i>>16, i>>8&
 
 func add(t tester, s *Store, bans ...report.Ban) {
 	t.Helper()
-	_, err := s.Ban(bans)
+	_, err := banAll(s, bans)
 	must(t, err)
+}
+
+func banAll(s *Store, bans []report.Ban) (displaced int, err error) {
+	batch := s.NewBatch()
+	for _, ban := range bans {
+		if err := batch.Add(ban); err != nil {
+			return 0, err
+		}
+	}
+	return s.Ban(batch)
 }
 
 func spell(bans []report.Ban) []string {
@@ -96,9 +107,9 @@ type smallKernel struct {
 	effects  map[netip.Prefix]Effect
 }
 
-func (k *smallKernel) Replace(effects []Effect) error {
+func (k *smallKernel) Replace(effects iter.Seq[Effect], _ int) error {
 	k.effects = map[netip.Prefix]Effect{}
-	return k.Update(effects)
+	return k.Update(slices.Collect(effects))
 }
 
 func (k *smallKernel) Update(effects []Effect) error {

@@ -1,9 +1,14 @@
 package bans
 
 import (
+	"bufio"
 	"bytes"
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
 	"fmt"
 	"hash/crc32"
+	"io"
 	"net/netip"
 	"strconv"
 	"strings"
@@ -18,6 +23,9 @@ const (
 	headerPrefix  = "cutwater-bans "
 	formatVersion = 1
 
+	// maxLine is far more than a record needs, even with every byte of its reason escaped.
+	maxLine = 64 << 10
+
 	markMore = "+" // the transaction goes on
 	markLast = "." // the transaction ends here
 )
@@ -26,8 +34,23 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // A record sets a ban, or lifts the one with its prefix and origin.
 type record struct {
-	report.Ban
-	lift bool
+	prefix netip.Prefix
+	*held
+	lift   bool
+	repeat bool // an earlier record of its Batch has its prefix and origin
+}
+
+func (r record) ban() report.Ban {
+	ban := report.Ban{Prefix: r.prefix, Scope: r.scope, Origin: r.origin, Reason: r.reason, Created: r.created}
+	if r.expires.Before(Forever) {
+		ban.Expires = new(r.expires)
+	}
+	return ban
+}
+
+func (r record) lifted() record {
+	r.lift = true
+	return r
 }
 
 func header() []byte {
@@ -43,19 +66,21 @@ func (r record) appendLine(text []byte, mark string) []byte {
 	} else {
 		text = append(text, "\tban\t"...)
 	}
-	text = r.Prefix.AppendTo(text)
-	text = strconv.AppendQuote(append(text, '\t'), r.Origin)
+	text = r.prefix.AppendTo(text)
+	text = strconv.AppendQuote(append(text, '\t'), r.origin)
 	if !r.lift {
-		text = append(append(text, '\t'), r.Scope...)
-		text = r.Created.AppendFormat(append(text, '\t'), time.RFC3339Nano)
-		text = until(r.Ban).AppendFormat(append(text, '\t'), time.RFC3339Nano)
-		text = strconv.AppendQuote(append(text, '\t'), r.Reason)
+		text = append(append(text, '\t'), r.scope...)
+		text = r.created.AppendFormat(append(text, '\t'), time.RFC3339Nano)
+		text = r.expires.AppendFormat(append(text, '\t'), time.RFC3339Nano)
+		text = strconv.AppendQuote(append(text, '\t'), r.reason)
 	}
-	return fmt.Appendf(text, "\t%08x\n", crc32.Checksum(text[start:], castagnoli))
+	var sum [4]byte
+	binary.BigEndian.PutUint32(sum[:], crc32.Checksum(text[start:], castagnoli))
+	return append(hex.AppendEncode(append(text, '\t'), sum[:]), '\n')
 }
 
 // parseLine reads a line without its newline.
-func parseLine(line []byte) (r record, mark string, ok bool) {
+func (p *packer) parseLine(line []byte) (r record, mark string, ok bool) {
 	end := bytes.LastIndexByte(line, '\t')
 	if end < 0 {
 		return r, "", false
@@ -65,26 +90,31 @@ func parseLine(line []byte) (r record, mark string, ok bool) {
 		return r, "", false
 	}
 	fields := strings.SplitN(string(line[:end]), "\t", 9)
-	r.lift = len(fields) == 4 && fields[1] == "lift"
-	if !r.lift && (len(fields) != 8 || fields[1] != "ban") {
+	lift := len(fields) == 4 && fields[1] == "lift"
+	if !lift && (len(fields) != 8 || fields[1] != "ban") {
 		return r, "", false
 	}
+	var ban report.Ban
 	var errs [5]error
-	r.Prefix, errs[0] = netip.ParsePrefix(fields[2])
-	r.Origin, errs[1] = strconv.Unquote(fields[3])
-	if !r.lift {
+	ban.Prefix, errs[0] = netip.ParsePrefix(fields[2])
+	ban.Origin, errs[1] = strconv.Unquote(fields[3])
+	if !lift {
 		var expires time.Time
-		r.Scope = report.Scope(fields[4])
-		r.Created, errs[2] = time.Parse(time.RFC3339, fields[5])
+		ban.Scope = report.Scope(fields[4])
+		ban.Created, errs[2] = time.Parse(time.RFC3339, fields[5])
 		expires, errs[3] = time.Parse(time.RFC3339, fields[6])
-		r.Reason, errs[4] = strconv.Unquote(fields[7])
-		r.Expires = &expires
+		ban.Reason, errs[4] = strconv.Unquote(fields[7])
+		ban.Expires = &expires
 	}
 	if errs != [5]error{} {
 		return r, "", false
 	}
-	r.Ban, err = Normalize(r.Ban, Forever)
-	return r, fields[0], err == nil
+	if ban, err = Normalize(ban, Forever); err != nil {
+		return r, "", false
+	}
+	r = p.pack(ban)
+	r.lift = lift
+	return r, fields[0], true
 }
 
 // replayed says what a journal's text held.
@@ -96,24 +126,38 @@ type replayed struct {
 
 // replay passes on the readable records of every transaction that was
 // finished. What follows the last one is a write that a crash cut short.
-func replay(text []byte, apply func(record)) replayed {
+func replay(text io.Reader, apply func(record)) (replayed, error) {
 	var (
 		result      replayed
 		offset      int
+		packer      packer
 		transaction []record
 	)
-	for line := range bytes.Lines(text) {
+	for lines := bufio.NewReaderSize(text, maxLine); ; {
 		first := offset == 0
-		offset += len(line)
-		line, whole := bytes.CutSuffix(line, []byte("\n"))
-		if !whole {
-			break
+		line, err := lines.ReadSlice('\n')
+		if first {
+			if err := checkVersion(line); err != nil {
+				return result, err
+			}
 		}
-		if first && bytes.Equal(text[:offset], header()) {
+		overlong := errors.Is(err, bufio.ErrBufferFull)
+		for offset += len(line); errors.Is(err, bufio.ErrBufferFull); offset += len(line) {
+			line, err = lines.ReadSlice('\n')
+		}
+		switch {
+		case errors.Is(err, io.EOF):
+			return result, nil
+		case err != nil:
+			return result, err
+		case overlong:
+			result.damaged++
+			continue
+		case first && bytes.Equal(line, header()):
 			result.size = offset
 			continue
 		}
-		r, mark, ok := parseLine(line)
+		r, mark, ok := packer.parseLine(line[:len(line)-1])
 		if !ok || first {
 			result.damaged++
 		}
@@ -128,7 +172,6 @@ func replay(text []byte, apply func(record)) replayed {
 			result.size, transaction = offset, transaction[:0]
 		}
 	}
-	return result
 }
 
 // checkVersion refuses the text of a later format, which would pass for damage.

@@ -1,6 +1,7 @@
 package bans
 
 import (
+	"hash/maphash"
 	"net/netip"
 	"sync"
 	"sync/atomic"
@@ -19,14 +20,53 @@ type Entry struct {
 // Set tells whether an address is banned. It is the engine's mirror of the
 // supervisor's bans, and no larger than they are. The zero value is empty, and
 // its methods may be called from any goroutine.
+//
+// It is a hash table of its own because readers must take no lock, and a sync.Map needs
+// three times the memory. A chain is replaced, never changed.
 type Set struct {
-	until sync.Map // netip.Prefix to time.Time
+	chains atomic.Pointer[chains]
 	// lengths lists the prefix lengths in use in each family. A list is
 	// replaced, never changed.
 	lengths [2]atomic.Pointer[[]int]
 
-	mutex  sync.Mutex  // admits one writer, and guards counts
+	mutex  sync.Mutex  // admits one writer, and guards what follows
 	counts [2][129]int // prefixes, by family and length
+	size   int
+}
+
+// chains has a length that is a power of two.
+type chains []atomic.Pointer[member]
+
+type member struct {
+	prefix netip.Prefix
+	until  int64 // Unix time in microseconds, which reach Forever
+	next   *member
+}
+
+var chainSeed = maphash.MakeSeed()
+
+func (c chains) of(prefix netip.Prefix) *atomic.Pointer[member] {
+	address := prefix.Addr().As16()
+	return &c[maphash.Bytes(chainSeed, address[:])&uint64(len(c)-1)]
+}
+
+func (c chains) add(prefix netip.Prefix, until int64) {
+	chain := c.of(prefix)
+	chain.Store(&member{prefix, until, chain.Load()})
+}
+
+// without returns the rest of a chain, and whether the prefix was in it.
+func (m *member) without(prefix netip.Prefix) (rest *member, found bool) {
+	switch {
+	case m == nil:
+		return nil, false
+	case m.prefix == prefix:
+		return m.next, true
+	}
+	if rest, found = m.next.without(prefix); !found {
+		return m, false
+	}
+	return &member{m.prefix, m.until, rest}, true
 }
 
 // Apply replaces the state of the entries' prefixes.
@@ -39,13 +79,18 @@ func (s *Set) Apply(entries []Entry) {
 			continue
 		}
 		count := &s.counts[family(entry.Prefix.Addr())][entry.Prefix.Bits()]
-		if entry.Until.After(now) {
-			if _, known := s.until.Swap(entry.Prefix, entry.Until); !known {
-				*count++
-			}
-		} else if _, known := s.until.LoadAndDelete(entry.Prefix); known {
+		chain := s.fit().of(entry.Prefix)
+		rest, known := chain.Load().without(entry.Prefix)
+		if known {
 			*count--
+			s.size--
 		}
+		if entry.Until.After(now) {
+			rest = &member{entry.Prefix, entry.Until.UnixMicro(), rest}
+			*count++
+			s.size++
+		}
+		chain.Store(rest)
 	}
 	for family := range s.counts {
 		var lengths []int
@@ -58,6 +103,25 @@ func (s *Set) Apply(entries []Entry) {
 	}
 }
 
+// fit returns the chains, after doubling them if they are as many as the members.
+func (s *Set) fit() chains {
+	var old chains
+	if current := s.chains.Load(); current != nil {
+		old = *current
+	}
+	if s.size < len(old) {
+		return old
+	}
+	grown := make(chains, max(2*len(old), 64))
+	for i := range old {
+		for m := old[i].Load(); m != nil; m = m.next {
+			grown.add(m.prefix, m.until)
+		}
+	}
+	s.chains.Store(&grown)
+	return grown
+}
+
 // Covers reports whether a ban in force covers the address. It costs one
 // look-up for each prefix length in use, and neither allocates nor writes.
 func (s *Set) Covers(address netip.Addr) bool {
@@ -68,8 +132,10 @@ func (s *Set) Covers(address netip.Addr) bool {
 	}
 	for _, length := range *lengths {
 		prefix, _ := address.Prefix(length)
-		if until, ok := s.until.Load(prefix); ok && until.(time.Time).After(time.Now()) {
-			return true
+		for m := s.chains.Load().of(prefix).Load(); m != nil; m = m.next {
+			if m.prefix == prefix && m.until > time.Now().UnixMicro() {
+				return true
+			}
 		}
 	}
 	return false

@@ -3,6 +3,7 @@ package bans
 import (
 	"cmp"
 	"context"
+	"iter"
 	"log/slog"
 	"net/netip"
 	"runtime"
@@ -14,7 +15,7 @@ import (
 	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
-// stride is how many prefixes a long job handles before it lets others in.
+// stride is how many bans a long job handles before it lets others in.
 const stride = 128
 
 // Kernel is where bans take effect. The Store makes one call at a time.
@@ -22,7 +23,7 @@ type Kernel interface {
 	// Update changes these prefixes. It may fail half-way.
 	Update([]Effect) error
 	// Replace leaves only these prefixes, with no gap for those that stay.
-	Replace([]Effect) error
+	Replace(effects iter.Seq[Effect], count int) error
 }
 
 // Store holds the bans. A change goes to the table, the kernel and the
@@ -43,6 +44,7 @@ type Store struct {
 
 	mutex       sync.Mutex
 	table       table
+	packer      packer // for automatic bans
 	capacity    int
 	nextExpiry  time.Time // no ban expires before it
 	kernel      Kernel    // may be nil
@@ -59,7 +61,6 @@ func Open(dir string, capacity int, logger *slog.Logger) (*Store, error) {
 		dir:         dir,
 		logger:      logger,
 		wake:        make(chan struct{}, 1),
-		table:       table{byPrefix: map[netip.Prefix][]report.Ban{}},
 		capacity:    capacity,
 		nextExpiry:  Forever,
 		subscribers: map[*func([]Entry)]bool{},
@@ -121,7 +122,7 @@ func (s *Store) EnforceIn(kernel Kernel) error {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	if kernel != nil {
-		if err := kernel.Replace(s.table.effects()); err != nil {
+		if err := kernel.Replace(s.table.effects, len(s.table.byPrefix)); err != nil {
 			return err
 		}
 	}
@@ -136,7 +137,11 @@ func (s *Store) Subscribe(notify func([]Entry)) (current []Entry, cancel func())
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	s.subscribers[&notify] = true
-	return entriesOf(s.table.effects()), func() {
+	current = make([]Entry, 0, len(s.table.byPrefix))
+	for effect := range s.table.effects {
+		current = append(current, effect.entry())
+	}
+	return current, func() {
 		s.mutex.Lock()
 		defer s.mutex.Unlock()
 		delete(s.subscribers, &notify)
@@ -161,7 +166,12 @@ func (s *Store) Len() int {
 // List returns the bans in force, by prefix and then origin.
 func (s *Store) List() []report.Ban {
 	now := time.Now()
-	bans := slices.DeleteFunc(s.snapshot(), func(ban report.Ban) bool { return !InForce(ban, now) })
+	bans := make([]report.Ban, 0, s.Len()+stride)
+	s.walk(func(r record) {
+		if r.inForce(now) {
+			bans = append(bans, r.ban())
+		}
+	})
 	slices.SortFunc(bans, byKey)
 	return slices.CompactFunc(bans, func(a, b report.Ban) bool { return byKey(a, b) == 0 })
 }
@@ -174,32 +184,26 @@ func (s *Store) Covering(prefix netip.Prefix) []report.Ban {
 	now := time.Now()
 	bans := []report.Ban{}
 	for length := prefix.Bits(); length >= 0; length-- {
-		for _, ban := range s.table.byPrefix[netip.PrefixFrom(prefix.Addr(), length).Masked()] {
-			if InForce(ban, now) {
-				bans = append(bans, ban)
-			}
-		}
+		bans = s.table.appendInForce(bans, netip.PrefixFrom(prefix.Addr(), length).Masked(), now)
 	}
 	slices.SortStableFunc(bans, func(a, b report.Ban) int { return until(b).Compare(until(a)) })
 	return bans
 }
 
-// snapshot copies the table without holding up automatic bans. One that changes
-// meanwhile may be missing, or there twice.
-func (s *Store) snapshot() []report.Ban {
-	bans := make([]report.Ban, 0, s.Len()+stride)
+// walk visits every ban under the mutex, without holding up automatic bans. One that
+// changes meanwhile may be missed, or visited twice.
+func (s *Store) walk(visit func(record)) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	seen := 0
-	for _, onPrefix := range s.table.byPrefix {
-		bans = append(bans, onPrefix...)
+	for r := range s.table.records {
+		visit(r)
 		if seen++; seen%stride == 0 {
 			s.mutex.Unlock()
 			runtime.Gosched()
 			s.mutex.Lock()
 		}
 	}
-	return bans
 }
 
 func byKey(a, b report.Ban) int {

@@ -75,14 +75,20 @@ func TestStoreFollowsItsModel(t *testing.T) {
 
 				want := slices.Collect(maps.Values(model))
 				wantBans(t, s, want...)
-				byPrefix := map[netip.Prefix][]report.Ban{}
+				effects := map[netip.Prefix]Effect{}
 				for _, ban := range want {
-					byPrefix[ban.Prefix] = append(byPrefix[ban.Prefix], ban)
+					effect := effects[ban.Prefix]
+					if effect.Prefix = ban.Prefix; ban.Scope == report.ScopeHost {
+						effect.Host = later(effect.Host, until(ban))
+					} else {
+						effect.Service = later(effect.Service, until(ban))
+					}
+					effects[ban.Prefix] = effect
 				}
 				s.mutex.Lock()
 				enforced := maps.Clone(kernel.effects)
 				s.mutex.Unlock()
-				if !maps.EqualFunc(enforced, byPrefix, func(e Effect, bans []report.Ban) bool { return e == effectOf(e.Prefix, bans) }) {
+				if !maps.Equal(enforced, effects) {
 					t.Fatalf("the kernel holds %v for %v", enforced, spell(want))
 				}
 				for _, probe := range probes {
@@ -109,11 +115,11 @@ func TestFullTableIsReportedAndKeepsManualBans(t *testing.T) {
 	}
 
 	more := []report.Ban{newBan(numbered(5), "", 0), newBan(numbered(6), "", 0), newBan(numbered(7), "", 0)}
-	if _, err := s.Ban(more); !errors.Is(err, ErrFull) || !strings.Contains(err.Error(), "max_bans") {
+	if _, err := banAll(s, more); !errors.Is(err, ErrFull) || !strings.Contains(err.Error(), "max_bans") {
 		t.Fatalf("a manual ban too many: %v", err)
 	}
 	wantBans(t, s, manual, short, long)
-	if displaced, err := s.Ban([]report.Ban{manual, more[0], more[0]}); displaced != 1 || err != nil {
+	if displaced, err := banAll(s, []report.Ban{manual, more[0], more[0]}); displaced != 1 || err != nil {
 		t.Fatalf("displaced %d: %v", displaced, err)
 	}
 	wantBans(t, s, manual, long, more[0])
@@ -125,14 +131,18 @@ func TestFullTableIsReportedAndKeepsManualBans(t *testing.T) {
 
 func TestKernelFailureUndoesTheWholeTransaction(t *testing.T) {
 	dir := t.TempDir()
-	s, kernel := open(t, dir, 10), &smallKernel{capacity: 2}
+	s, kernel := open(t, dir, 1000), &smallKernel{capacity: 2 * stride} // so that it fails in a later call
 	first := newBan(numbered(1), "", time.Hour)
 	add(t, s, first)
 	must(t, s.EnforceIn(kernel))
 	before := maps.Clone(kernel.effects)
 	s.Subscribe(func(entries []Entry) { t.Errorf("the engine was told %v", entries) })
 
-	if _, err := s.Ban([]report.Ban{newBan(numbered(1), "", 0), newBan(numbered(2), "", 0), newBan(numbered(3), "", 0)}); err == nil {
+	bans := []report.Ban{newBan(numbered(1), "", time.Minute)}
+	for i := range 3 * stride {
+		bans = append(bans, newBan(numbered(i), "", 0))
+	}
+	if _, err := banAll(s, bans); err == nil {
 		t.Fatal("no error")
 	}
 	wantBans(t, s, first)
@@ -201,7 +211,7 @@ func TestOriginsOfOnePrefixAreBounded(t *testing.T) {
 	for i := range maxOrigins + 1 {
 		bans = append(bans, newBan(numbered(1), fmt.Sprint(i), 0))
 	}
-	if _, err := s.Ban(bans); err == nil || s.Len() != 0 {
+	if _, err := banAll(s, bans); err == nil || s.Len() != 0 {
 		t.Fatalf("got %v and %d bans", err, s.Len())
 	}
 	add(t, s, bans[1:]...)

@@ -33,9 +33,8 @@ func (s *Store) Summary() report.BanSummary {
 	slices.SortFunc(prefixes, netip.Prefix.Compare)
 	recent, now := []report.Ban{}, time.Now()
 	for _, prefix := range slices.Compact(prefixes) {
-		recent = append(recent, s.table.byPrefix[prefix]...)
+		recent = s.table.appendInForce(recent, prefix, now)
 	}
-	recent = slices.DeleteFunc(recent, func(ban report.Ban) bool { return !InForce(ban, now) })
 	slices.SortFunc(recent, func(a, b report.Ban) int { return cmp.Or(b.Created.Compare(a.Created), byKey(a, b)) })
 	return report.BanSummary{Count: s.table.count, Capacity: s.capacity, Recent: recent[:min(len(recent), maxRecent)]}
 }

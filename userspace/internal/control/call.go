@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 
 	"github.com/cutwater/cutwater/userspace/internal/config"
@@ -26,7 +27,7 @@ type outcome[Reply any] struct {
 
 // answers holds the daemon's side of each call by path. Only define writes it,
 // while the package initialises.
-var answers = map[string]func(Daemon, http.ResponseWriter, *http.Request){}
+var answers = map[string]func(Daemon, http.ResponseWriter, *http.Request){banPath: answerBan, bansPath: answerBans}
 
 // define makes a method of the daemon callable.
 func define[Request, Reply any](name string, method func(Daemon, Request) (Reply, error)) call[Request, Reply] {
@@ -66,13 +67,17 @@ func (path call[Request, Reply]) send(client *Client, request Request) (reply Re
 		return reply, err
 	}
 	if len(body) > maxRequest {
-		return reply, fmt.Errorf("the request is over the daemon's limit of %d MiB; send it in parts", maxRequest>>20)
+		return reply, errTooLarge
 	}
 	answer, err := client.post(string(path), bytes.NewReader(body))
 	if err != nil {
 		return reply, err
 	}
 	defer answer.Close()
+	return readOutcome[Reply](answer)
+}
+
+func readOutcome[Reply any](answer io.Reader) (reply Reply, err error) {
 	var result outcome[Reply]
 	switch err := json.NewDecoder(answer).Decode(&result); {
 	case err != nil:

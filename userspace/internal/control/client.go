@@ -26,14 +26,8 @@ type Client struct {
 // NewClient returns a client of the daemon in runDir. ctx bounds all of its calls.
 func NewClient(ctx context.Context, runDir string) *Client { return &Client{ctx, runDir} }
 
-// Ban records and enforces all of the bans or none.
-func (c *Client) Ban(r report.BanRequest) (report.BanResult, error) { return ban.send(c, r) }
-
 // Unban lifts bans.
 func (c *Client) Unban(r report.UnbanRequest) (report.UnbanResult, error) { return unban.send(c, r) }
-
-// Bans lists the bans in force.
-func (c *Client) Bans() (report.Bans, error) { return bans.send(c, none{}) }
 
 // Why gives the verdict on a new connection.
 func (c *Client) Why(flow report.Flow) (report.Why, error) { return why.send(c, flow) }

@@ -45,9 +45,7 @@ type Daemon interface {
 }
 
 var (
-	ban       = define("ban", Daemon.Ban)
 	unban     = define("unban", Daemon.Unban)
-	bans      = define("bans", query(Daemon.Bans))
 	why       = define("why", Daemon.Why)
 	stats     = define("stats", query(Daemon.Stats))
 	feeds     = define("feeds", query(Daemon.Feeds))

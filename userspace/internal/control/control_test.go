@@ -48,8 +48,12 @@ func (f fake) Reload(report.ReloadRequest) (report.ReloadResult, error) {
 }
 func (f fake) Detach(nic string) error { f.requests <- nic; return f.err }
 func (f fake) Ban(r report.BanRequest) (report.BanResult, error) {
-	f.requests <- r
-	return report.BanResult{Banned: len(r.Bans), Notes: []string{}}, f.err
+	request, err := whole(r)
+	if err != nil {
+		return report.BanResult{}, err
+	}
+	f.requests <- request
+	return report.BanResult{Banned: len(request.Bans), Notes: []string{}}, f.err
 }
 
 func serve(t *testing.T, runDir string, daemon Daemon) *Client {
@@ -79,11 +83,11 @@ func TestRequestsAndRepliesCrossUnchanged(t *testing.T) {
 	daemon := fake{requests: make(chan any, 1)}
 	client := serve(t, t.TempDir(), daemon)
 	expires := time.Date(2030, 1, 2, 3, 4, 5, 6, time.UTC)
-	request := report.BanRequest{
+	request := wholeRequest{
 		Bans:      []report.Ban{{Prefix: netip.MustParsePrefix("2001:db8::/64"), Reason: "a\x1b\nb", Expires: &expires}, {}},
 		Protected: []netip.Addr{netip.MustParseAddr("198.18.0.2")},
 	}
-	result, err := client.Ban(request)
+	result, err := client.Ban(report.BanRequest{Bans: report.EachBan(request.Bans...), Protected: request.Protected})
 	if want := (report.BanResult{Banned: 2, Notes: []string{}}); err != nil || !reflect.DeepEqual(result, want) {
 		t.Fatalf("Ban() = %#v, %v", result, err)
 	}
@@ -168,7 +172,7 @@ func TestOtherUsersAreRefusedEvenIfTheModeIsLoosened(t *testing.T) {
 func TestBadRequestsAreRefused(t *testing.T) {
 	runDir := t.TempDir()
 	client := serve(t, runDir, fake{requests: make(chan any, 8)})
-	answer, err := client.post(string(ban), strings.NewReader(`{"bans": [{"prefix": "nonsense"}]}`))
+	answer, err := client.post(banPath, strings.NewReader(`{"bans": [{"prefix": "nonsense"}]}`))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -185,7 +189,7 @@ func TestBadRequestsAreRefused(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer conn.Close()
-	fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: cutwater\r\nConnection: close\r\nContent-Length: %d\r\n\r\n", ban, maxRequest+1)
+	fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: cutwater\r\nConnection: close\r\nContent-Length: %d\r\n\r\n", banPath, maxRequest+1)
 	_ = conn.SetDeadline(time.Now().Add(requestTimeout / 2))
 	if body, _ := io.ReadAll(conn); !strings.Contains(string(body), "413 ") {
 		t.Errorf("an oversized request got %s", body)

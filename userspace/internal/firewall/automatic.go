@@ -12,9 +12,6 @@ import (
 	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
-// observedMark ends the reason of a ban that was earned while the firewall only observed.
-const observedMark = " (observed)"
-
 // AutoBan keeps an address, or its /64, away from our own listeners for a time.
 // It returns once the ban is enforced, without waiting for the disk, and ignores
 // an exempt address. The origin is report.OriginLimit or report.OriginAbuse.
@@ -28,12 +25,12 @@ func (f *Firewall) AutoBan(address netip.Addr, duration time.Duration, origin, r
 		return fmt.Errorf("automatic bans wait until the feed %s has a list, which may exempt the address", compiled.lists[at].Name)
 	}
 	source := bans.Source(address)
-	reason = strings.ToValidUTF8(reason[:min(len(reason), bans.MaxReason-len(observedMark))], "")
+	reason = strings.ToValidUTF8(reason[:min(len(reason), bans.MaxReason-len(bans.ObservedMark))], "")
 	if policy.config.Firewall.Observe {
-		if slices.ContainsFunc(f.store.Covering(source), func(old report.Ban) bool { return old.Origin == origin && !isObserved(old) }) {
+		if slices.ContainsFunc(f.store.Covering(source), func(old report.Ban) bool { return old.Origin == origin && !bans.Observed(old) }) {
 			return nil // in that one's place, this ban would end with the observing
 		}
-		reason += observedMark
+		reason += bans.ObservedMark
 	}
 	now := time.Now()
 	ban, err := bans.Normalize(report.Ban{Prefix: source, Scope: report.ScopeService, Origin: origin, Reason: reason, Expires: new(now.Add(duration))}, now)
@@ -55,17 +52,13 @@ func (l list) isAwaited() bool {
 	return l.feed != nil && l.feed.Feed.Action != config.FeedBlock && !l.feed.HasList()
 }
 
-func isObserved(ban report.Ban) bool {
-	return bans.Automatic(ban) && strings.HasSuffix(ban.Reason, observedMark)
-}
-
 // endObserving lifts the bans that were earned in observe mode, unless next observes too.
 // They only showed what would have happened, perhaps under limits that have since been corrected.
 func (f *Firewall) endObserving(next *config.Config) {
 	if next.Firewall.Observe {
 		return
 	}
-	lifted, err := f.store.Lift(nil, isObserved)
+	lifted, err := f.store.LiftObserved()
 	if !tookEffect(err) {
 		f.options.Logger.Error("cannot lift the bans that were earned in observe mode", "error", err)
 	} else if lifted > 0 {

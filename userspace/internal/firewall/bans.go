@@ -3,6 +3,7 @@ package firewall
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"net/netip"
 	"slices"
 	"time"
@@ -18,16 +19,9 @@ const maxNotes = 20
 // Ban records all of the request's bans or none, and returns once they are
 // enforced and on disk. It skips those that have already expired.
 func (f *Firewall) Ban(request report.BanRequest) (report.BanResult, error) {
-	now := time.Now()
-	wanted := make([]report.Ban, 0, len(request.Bans))
-	for _, ban := range request.Bans {
-		ban, err := bans.Normalize(ban, now)
-		if err != nil {
-			return report.BanResult{}, err
-		}
-		if bans.InForce(ban, now) {
-			wanted = append(wanted, ban)
-		}
+	wanted, expired, err := f.gather(request.Bans)
+	if err != nil {
+		return report.BanResult{}, err
 	}
 	if !request.Force {
 		if err := checkLockOut(wanted, request.Protected); err != nil {
@@ -46,18 +40,37 @@ func (f *Firewall) Ban(request report.BanRequest) (report.BanResult, error) {
 	}
 
 	notes := f.policy.Load().effectNotes(wanted)
-	if expired := len(request.Bans) - len(wanted); expired > 0 {
+	if expired > 0 {
 		notes = append(notes, fmt.Sprintf("skipped %d of the bans, which had already expired", expired))
 	}
 	if displaced > 0 {
 		notes = append(notes, fmt.Sprintf("the ban table is full, so %d of the automatic bans gave way: raise firewall.max_bans", displaced))
 	}
-	return report.BanResult{Banned: len(wanted), Notes: notes}, nil
+	return report.BanResult{Banned: wanted.Len(), Notes: notes}, nil
+}
+
+// gather stops at the first ban that is malformed, or that no table of this size could take.
+func (f *Firewall) gather(list iter.Seq2[report.Ban, error]) (wanted *bans.Batch, expired int, err error) {
+	wanted, now := f.store.NewBatch(), time.Now()
+	for ban, err := range list {
+		if err == nil {
+			ban, err = bans.Normalize(ban, now)
+		}
+		if err == nil && bans.InForce(ban, now) {
+			err = wanted.Add(ban)
+		} else {
+			expired++
+		}
+		if err != nil {
+			return nil, 0, err
+		}
+	}
+	return wanted, expired, nil
 }
 
 // effectNotes names the bans that drop less than they seem to.
-func (p *policy) effectNotes(wanted []report.Ban) []string {
-	if p.config.Firewall.Observe && len(wanted) > 0 {
+func (p *policy) effectNotes(wanted *bans.Batch) []string {
+	if p.config.Firewall.Observe && wanted.Len() > 0 {
 		return []string{"the bans are recorded and counted, but have no effect while firewall.mode is observe"}
 	}
 	compiled, err := p.exemptions()
@@ -65,7 +78,7 @@ func (p *policy) effectNotes(wanted []report.Ban) []string {
 		return []string{fmt.Sprintf("cannot tell whether the bans cover exempt sources: %v", err)}
 	}
 	notes := []string{}
-	for _, ban := range wanted {
+	for ban := range wanted.All {
 		entry, exempt := compiled.exemptWithin(ban.Prefix)
 		switch {
 		case !exempt:

@@ -54,7 +54,7 @@ func TestOneBadBanRefusesTheRequest(t *testing.T) {
 		"origin":    {Prefix: good.Prefix, Origin: strings.Repeat("x", 65)},
 		"reason":    {Prefix: good.Prefix, Reason: strings.Repeat("x", 513)},
 	} {
-		_, err := f.Ban(report.BanRequest{Bans: []report.Ban{good, bad}, Force: true})
+		_, err := f.Ban(report.BanRequest{Bans: report.EachBan(good, bad), Force: true})
 		wantError(t, err, message)
 	}
 	wantBans(t, f)

@@ -3,8 +3,10 @@ package firewall
 import (
 	"context"
 	"errors"
+	"iter"
 	"log/slog"
 	"net/netip"
+	"slices"
 	"sync"
 	"time"
 
@@ -22,15 +24,19 @@ type kernel struct {
 }
 
 // Update implements bans.Kernel.
-func (k *kernel) Update(effects []bans.Effect) error { return k.SetBans(kernelBans(effects)) }
+func (k *kernel) Update(effects []bans.Effect) error {
+	return k.SetBans(kernelBans(slices.Values(effects), len(effects)))
+}
 
 // Replace implements bans.Kernel.
-func (k *kernel) Replace(effects []bans.Effect) error { return k.ReplaceBans(kernelBans(effects)) }
+func (k *kernel) Replace(effects iter.Seq[bans.Effect], count int) error {
+	return k.ReplaceBans(kernelBans(effects, count))
+}
 
-func kernelBans(effects []bans.Effect) []loader.Ban {
-	converted := make([]loader.Ban, len(effects))
-	for i, effect := range effects {
-		converted[i] = loader.Ban(effect)
+func kernelBans(effects iter.Seq[bans.Effect], count int) []loader.Ban {
+	converted := make([]loader.Ban, 0, count)
+	for effect := range effects {
+		converted = append(converted, loader.Ban(effect))
 	}
 	return converted
 }

@@ -341,12 +341,12 @@ func TestLockingOutNeedsForce(t *testing.T) {
 			"198.19.0.0/24":     "198.19.0.9, where your SSH session",
 			"0.0.0.0/0":         "--force",
 		} {
-			request.Bans = []report.Ban{harmless, {Prefix: prefixOf(prefix)}}
+			request.Bans = report.EachBan(harmless, report.Ban{Prefix: prefixOf(prefix)})
 			_, err := f.Ban(request)
 			wantError(t, err, message)
 		}
 		wantBans(t, f)
-		request.Bans = []report.Ban{harmless, {Prefix: prefixOf("198.19.0.9"), Scope: report.ScopeService}}
+		request.Bans = report.EachBan(harmless, report.Ban{Prefix: prefixOf("198.19.0.9"), Scope: report.ScopeService})
 		_, err := f.Ban(request)
 		must(t, err)
 	})

@@ -5,13 +5,14 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/cutwater/cutwater/userspace/internal/bans"
 	"github.com/cutwater/cutwater/userspace/internal/lifeline"
 	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
 // checkLockOut refuses bans that would cut the host off from a lifeline. A ban of
 // service scope cuts nothing but our own listeners.
-func checkLockOut(bans []report.Ban, peers []netip.Addr) error {
+func checkLockOut(wanted *bans.Batch, peers []netip.Addr) error {
 	found, err := lifeline.OfHost()
 	if err != nil {
 		return fmt.Errorf("find this host's addresses and gateways: %w; add --force to ban without this check", err)
@@ -20,7 +21,7 @@ func checkLockOut(bans []report.Ban, peers []netip.Addr) error {
 		found.Add(peer, "where your SSH session comes from")
 	}
 	lifelines := found.Sorted()
-	for _, ban := range bans {
+	for ban := range wanted.All {
 		// Sorted, so only the first at or after the prefix's start can be inside it.
 		i, _ := slices.BinarySearchFunc(lifelines, ban.Prefix.Addr(), func(l lifeline.Lifeline, start netip.Addr) int {
 			return l.Address.Compare(start)

@@ -28,11 +28,14 @@ func (f *Firewall) logInterfaces(before []report.Interface) {
 func tookEffect(err error) bool { return err == nil || errors.Is(err, bans.ErrUnsaved) }
 
 // logBans gives a transaction one line, however large it is.
-func (f *Firewall) logBans(made []report.Ban) {
-	if len(made) > 1 {
-		f.options.Logger.Info("banned", "bans", len(made), "first", made[0].Prefix, "origin", made[0].Origin)
-	} else if len(made) == 1 {
-		f.logBan("banned", made[0])
+func (f *Firewall) logBans(made *bans.Batch) {
+	for first := range made.All {
+		if made.Len() > 1 {
+			f.options.Logger.Info("banned", "bans", made.Len(), "first", first.Prefix, "origin", first.Origin)
+		} else {
+			f.logBan("banned", first)
+		}
+		return
 	}
 }
 

@@ -56,7 +56,7 @@ func prefixOf(text string) netip.Prefix {
 // ban is forced, so that the machine's own addresses do not matter.
 func ban(t *testing.T, f *Firewall, bans ...report.Ban) report.BanResult {
 	t.Helper()
-	result, err := f.Ban(report.BanRequest{Bans: bans, Force: true})
+	result, err := f.Ban(report.BanRequest{Bans: report.EachBan(bans...), Force: true})
 	must(t, err)
 	return result
 }

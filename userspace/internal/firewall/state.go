@@ -141,7 +141,11 @@ func (f *Firewall) recoverBans() error {
 		add(ban, report.ScopeService, report.OriginLimit, ban.Service)
 	}
 	f.store.SetCapacity(max(f.policy.Load().config.Firewall.MaxBans, f.store.Len()+len(recovered)))
-	if _, err := f.store.Ban(recovered); !tookEffect(err) {
+	batch, _, err := f.gather(report.EachBan(recovered...))
+	if err != nil {
+		return err
+	}
+	if _, err := f.store.Ban(batch); !tookEffect(err) {
 		return err
 	}
 	f.noteLoss(fmt.Sprintf("%s was empty, so %d bans were recovered from the kernel, without their origins and reasons", f.options.StateDir, len(recovered)))

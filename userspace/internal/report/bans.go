@@ -1,6 +1,7 @@
 package report
 
 import (
+	"iter"
 	"net/netip"
 	"time"
 )
@@ -40,11 +41,23 @@ type Bans struct {
 type BanRequest struct {
 	// Bans need only a Prefix: the scope defaults to ScopeHost, the origin to
 	// OriginManual and the time of creation to now.
-	Bans []Ban `json:"bans"`
+	// An error among them ends the request, and is returned.
+	Bans iter.Seq2[Ban, error]
 	// Force allows a ban that covers the host's own addresses, its gateways or Protected.
-	Force bool `json:"force"`
+	Force bool
 	// Protected holds the caller's own SSH peers.
-	Protected []netip.Addr `json:"protected"`
+	Protected []netip.Addr
+}
+
+// EachBan returns these bans as a BanRequest takes them.
+func EachBan(bans ...Ban) iter.Seq2[Ban, error] {
+	return func(yield func(Ban, error) bool) {
+		for _, ban := range bans {
+			if !yield(ban, nil) {
+				return
+			}
+		}
+	}
 }
 
 // BanResult is the answer to a BanRequest.

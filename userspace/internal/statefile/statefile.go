@@ -4,6 +4,7 @@ package statefile
 
 import (
 	"errors"
+	"io"
 	"os"
 	"path/filepath"
 )
@@ -23,6 +24,14 @@ func makeDir(dir string) error {
 // Only the directory's holder may call it, once at a time for each path: the
 // temporary name is fixed, so that crashes do not litter.
 func Replace(path string, content []byte) error {
+	return ReplaceBy(path, func(w io.Writer) error {
+		_, err := w.Write(content)
+		return err
+	})
+}
+
+// ReplaceBy is Replace for content that is too large to hold.
+func ReplaceBy(path string, write func(io.Writer) error) error {
 	if err := makeDir(filepath.Dir(path)); err != nil {
 		return err
 	}
@@ -30,7 +39,7 @@ func Replace(path string, content []byte) error {
 	if err != nil {
 		return err
 	}
-	if _, err = file.Write(content); err == nil {
+	if err = write(file); err == nil {
 		err = file.Sync()
 	}
 	file.Close()

@@ -1,15 +1,17 @@
 package supervisor
 
 import (
-	"net/netip"
+	"slices"
 	"sync"
-	"time"
 
 	"github.com/cutwater/cutwater/userspace/internal/bans"
 	"github.com/cutwater/cutwater/userspace/internal/firewall"
 	"github.com/cutwater/cutwater/userspace/internal/ipc"
 	"github.com/cutwater/cutwater/userspace/internal/report"
 )
+
+// bansPerCommand keeps the messages small, and lets other commands in between them.
+const bansPerCommand = 4096
 
 // A banMirror keeps one engine's copy of the bans up to date without ever making the firewall wait.
 type banMirror struct {
@@ -18,22 +20,24 @@ type banMirror struct {
 	sending sync.Mutex // keeps batches in order
 
 	mu      sync.Mutex
-	pending map[netip.Prefix]time.Time // only each prefix's last change
+	pending []bans.Entry // bounded by changeTimeout, after which a silent engine is replaced
 }
 
 func newBanMirror(engine *engineProcess) *banMirror {
-	return &banMirror{engine: engine, changed: make(chan struct{}, 1), pending: map[netip.Prefix]time.Time{}}
+	return &banMirror{engine: engine, changed: make(chan struct{}, 1)}
 }
 
 // start gives the engine every ban, then follows the changes until the engine is lost.
 func (m *banMirror) start(wall *firewall.Firewall) error {
 	current, unsubscribe := wall.Subscribe(m.note)
-	if _, err := m.engine.call(ipc.Command{Bans: current}, changeTimeout); err != nil {
+	count := len(current)
+	if err := m.send(current); err != nil {
 		unsubscribe()
 		return err
 	}
 	go func() {
 		defer unsubscribe()
+		bans.Settle(count)
 		for {
 			select {
 			case <-m.changed:
@@ -48,8 +52,10 @@ func (m *banMirror) start(wall *firewall.Firewall) error {
 
 func (m *banMirror) note(entries []bans.Entry) {
 	m.mu.Lock()
-	for _, entry := range entries {
-		m.pending[entry.Prefix] = entry.Until
+	if m.pending == nil {
+		m.pending = slices.Clip(entries) // shared, so the next append must copy
+	} else {
+		m.pending = append(m.pending, entries...)
 	}
 	m.mu.Unlock()
 	select {
@@ -63,18 +69,21 @@ func (m *banMirror) flush() {
 	m.sending.Lock()
 	defer m.sending.Unlock()
 	m.mu.Lock()
-	var batch []bans.Entry
-	for prefix, until := range m.pending {
-		batch = append(batch, bans.Entry{Prefix: prefix, Until: until})
-	}
-	m.pending = map[netip.Prefix]time.Time{}
+	batch := m.pending
+	m.pending = nil
 	m.mu.Unlock()
-	if len(batch) == 0 {
-		return
-	}
-	if _, err := m.engine.call(ipc.Command{Bans: batch}, changeTimeout); err != nil {
+	if m.send(batch) != nil {
 		m.engine.retire()
 	}
+}
+
+func (m *banMirror) send(entries []bans.Entry) error {
+	for part := range slices.Chunk(entries, bansPerCommand) {
+		if _, err := m.engine.call(ipc.Command{Bans: part}, changeTimeout); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Ban returns once the engine enforces the bans too: with no interfaces, nothing else does.
@@ -85,8 +94,10 @@ func (s *supervisor) Ban(request report.BanRequest) (report.BanResult, error) {
 
 // Unban returns once the engine admits the sources again.
 func (s *supervisor) Unban(request report.UnbanRequest) (report.UnbanResult, error) {
-	defer s.flushBans()
-	return s.Firewall.Unban(request)
+	result, err := s.Firewall.Unban(request)
+	s.flushBans()
+	bans.Settle(result.Lifted)
+	return result, err
 }
 
 func (s *supervisor) flushBans() { s.engine.Load().mirror.flush() }

@@ -90,7 +90,7 @@ func (s *supervisor) inherit(h *handover) error {
 	s.drains.replace(h.Drains)
 	s.KeepAttachments()
 	if len(h.Bans) > 0 {
-		if _, err := s.Firewall.Ban(report.BanRequest{Bans: h.Bans, Force: true}); err != nil {
+		if _, err := s.Firewall.Ban(report.BanRequest{Bans: report.EachBan(h.Bans...), Force: true}); err != nil {
 			return err
 		}
 	}
