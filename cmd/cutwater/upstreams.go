@@ -83,6 +83,14 @@ func describeUpstreams(p *page, all userspace.Upstreams) {
 			p.row(upstream.Name, server.Server, serverState(server), server.Weight, server.Active, server.Requests, server.Failures, server.Transport)
 		}
 	}
+	if slices.ContainsFunc(all.Upstreams, func(u userspace.Upstream) bool { return u.Queue != nil }) {
+		p.table("QUEUE", "MAX REQUESTS", "LENGTH", "WAITING", "REFUSED", "TIMED OUT")
+	}
+	for _, upstream := range all.Upstreams {
+		if q := upstream.Queue; q != nil {
+			p.row(upstream.Name, q.MaxRequests, q.Length, q.Waiting, q.Refused, q.TimedOut)
+		}
+	}
 	if len(all.Balancers) > 0 {
 		p.table("BALANCER", "SERVER", "STATE", "WEIGHT", "FLOWS", "PACKETS", "BYTES", "FORWARD")
 	}

@@ -182,6 +182,7 @@ func (c *serverConn) followClient() {
 	case c.reset:
 		c.current.request.Cancel(message.ErrClientGone)
 	case c.halfClosed && c.grace == nil:
+		c.current.request.NoteHalfClose()
 		c.startGrace()
 	}
 }

@@ -65,6 +65,7 @@ type Request struct {
 	mu            sync.Mutex
 	cause         error
 	onCancel      func()
+	halfClose     halfClose
 	context       context.Context
 	cancelContext context.CancelCauseFunc
 }

@@ -146,7 +146,7 @@ func TestEveryKeyReachesItsField(t *testing.T) {
 				{at(38), "https://App.Internal", 1, Negotiate, true, Address{"tcp", "app.internal:443"}, "api.internal", ""},
 				{at(39), "http+unix:///run/app.sock", 1, HTTP1, false, Address{"unix", "/run/app.sock"}, "", ""}},
 			UpstreamTLS{CA: File{at(40), "/etc/cw/ca.pem"}, Certificate: Certificate{File{at(40), "/etc/cw/c.pem"}, File{at(40), "/etc/cw/k.pem"}}},
-			RoundRobin, nil, 0, 0, false},
+			RoundRobin, nil, 0, 0, false, 0, Queue{}},
 		"http://127.0.0.1:3000": {Position: at(32), Name: "http://127.0.0.1:3000", Balance: RoundRobin,
 			Servers: []Server{{at(32), "http://127.0.0.1:3000", 1, HTTP1, false, Address{"tcp", "127.0.0.1:3000"}, "", ""}}},
 	})

@@ -31,8 +31,10 @@ listeners:
       - {path: /c, hub: {<routes.hub.history> publish_token_file: /token}}
   - {address: ":81", protocol: rpc, routes: [{<routes.max_message> proxy: "rpc://127.0.0.1:1"}]}
 upstreams:
-  app: {<upstreams.balance> servers: [{<upstreams.servers.weight> url: "http://127.0.0.1:1"}],
+  app: {<upstreams.balance> max_requests: 1, queue: {<upstreams.queue.length> <upstreams.queue.timeout>},
+    servers: [{<upstreams.servers.weight> url: "http://127.0.0.1:1"}],
     health: {<upstreams.health.every> <upstreams.health.timeout> <upstreams.health.fails> <upstreams.health.passes> path: /}}
+  other: {<upstreams.max_requests> servers: "http://127.0.0.1:1"}
 `
 
 // withKey parses everyKey with that one key set, or with none if the value is empty.

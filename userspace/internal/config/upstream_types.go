@@ -15,7 +15,15 @@ type Upstream struct {
 	ProxyProtocol int     // the version of the PROXY header to send; 0: none
 	// IdleTimeout is how long a connection to an HTTP server may go unused; 0: DefaultUpstreamIdle.
 	IdleTimeout time.Duration
-	Unpooled    bool // each request gets a new connection
+	Unpooled    bool  // each request gets a new connection
+	MaxRequests int   // in flight on each server; 0: any number
+	Queue       Queue // for those beyond MaxRequests
+}
+
+// Queue bounds the requests that wait for a server.
+type Queue struct {
+	Length  int           // 0: none waits
+	Timeout time.Duration // 0: none
 }
 
 // DefaultUpstreamIdle stands for an IdleTimeout of zero.

@@ -59,6 +59,8 @@ func decodeUpstream(n *node, name string) Upstream {
 	health := s.get("health")
 	read(s.get("proxy_protocol"), &upstream.ProxyProtocol, parseProxyVersion)
 	idle, version := s.get("idle_timeout"), s.get("http_version")
+	read(s.get("max_requests"), &upstream.MaxRequests, parseMaxRequests)
+	queue := s.get("queue")
 	s.finish()
 
 	if timeout, given := parse(idle, parseTimeout); given {
@@ -86,8 +88,9 @@ func decodeUpstream(n *node, name string) Upstream {
 		}
 		fields.finish()
 	}
-	upstream.Health = decodeHealth(health, upstream.kind())
-	if kind := upstream.kind(); kind == ProtocolTCP || kind == ProtocolRPC {
+	upstream.Queue = decodeQueue(queue, upstream)
+	upstream.Health = decodeHealth(health, upstream.Kind())
+	if kind := upstream.Kind(); kind == ProtocolTCP || kind == ProtocolRPC {
 		for _, setting := range []*node{idle, version} {
 			if setting != nil {
 				setting.fail("only HTTP servers have this setting, and these speak %s; remove it", kind)
@@ -100,8 +103,8 @@ func decodeUpstream(n *node, name string) Upstream {
 	return upstream
 }
 
-// kind is that of every server. An upstream with none has been reported.
-func (u Upstream) kind() string {
+// Kind is the protocol of the listeners that can proxy to u. An upstream with none has been reported.
+func (u Upstream) Kind() string {
 	if len(u.Servers) == 0 {
 		return anyProtocol
 	}
@@ -244,7 +247,7 @@ func (d *decoder) decodeProxy(n *node, protocol string) string {
 	case len(d.errors) < maxProblems: // the advice costs a pass over every upstream
 		n.fail("no upstream is named %s; %s", quote(name), d.upstreamAdvice(name, protocol))
 	}
-	if kind := d.config.Upstreams[name].kind(); kind != protocol && kind != anyProtocol && protocol != anyProtocol {
+	if kind := d.config.Upstreams[name].Kind(); kind != protocol && kind != anyProtocol && protocol != anyProtocol {
 		n.fail("%s speaks %s, and %s is needed here; use a server such as %s", quote(name), kind, protocol, exampleServer(protocol))
 	}
 	d.usedUpstreams[name] = true

@@ -67,7 +67,15 @@ func (p page) upstreams(upstreams []report.Upstream) {
 	active := p.gauge("upstream_server_active", "Requests in flight, upgraded connections included.", "upstream", "server")
 	requests := p.counter("upstream_server_requests_total", "Requests given to the server.", "upstream", "server")
 	failures := p.counter("upstream_server_failures_total", "Requests that the server failed.", "upstream", "server")
+	waiting := p.gauge("upstream_queue_waiting", "Requests that wait for a server.", "upstream")
+	refused := p.counter("upstream_queue_refused_total", "Requests for which the queue had no room.", "upstream")
+	timedOut := p.counter("upstream_queue_timed_out_total", "Requests that waited for a server in vain.", "upstream")
 	for _, upstream := range upstreams {
+		if queue := upstream.Queue; queue != nil {
+			waiting(float64(queue.Waiting), upstream.Name)
+			refused(float64(queue.Refused), upstream.Name)
+			timedOut(float64(queue.TimedOut), upstream.Name)
+		}
 		for _, server := range upstream.Servers {
 			healthy(oneIf(server.Healthy), upstream.Name, server.Server)
 			drained(oneIf(server.Drained), upstream.Name, server.Server)

@@ -11,8 +11,21 @@ type Upstreams struct {
 type Upstream struct {
 	Name    string `json:"name"`
 	Balance string `json:"balance"`
+	// Queue is nil unless the upstream has max_requests.
+	Queue *UpstreamQueue `json:"queue,omitempty"`
 	// Servers are in the order of the configuration.
 	Servers []UpstreamServer `json:"servers"`
+}
+
+// UpstreamQueue is an upstream's limit on each server's requests, and what has become of those beyond it.
+type UpstreamQueue struct {
+	MaxRequests int `json:"max_requests"`
+	// Length is how many may wait, and Waiting how many do.
+	Length  int `json:"length"`
+	Waiting int `json:"waiting"`
+	// Refused counts those for which the queue had no room.
+	Refused  uint64 `json:"refused"`
+	TimedOut uint64 `json:"timed_out"`
 }
 
 // UpstreamServer is the health and load of one server of an upstream.

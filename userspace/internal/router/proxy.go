@@ -71,6 +71,9 @@ func (x *exchange) failRoundTrip(err error) {
 	} else if errors.Is(err, buffering.ErrTooLarge) {
 		x.refuseLargeBody()
 	} else if refusal, ok := errors.AsType[*message.Refusal](err); ok {
+		if upstream.IsBusy(err) {
+			x.head.Header.Add("Retry-After", "1")
+		}
 		x.fail(refusal.Status, refusal.Reason)
 	} else if x.request.Err() != nil {
 		x.writer.Abort()

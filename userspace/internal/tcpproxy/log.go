@@ -18,6 +18,9 @@ func statusOf(err error) int {
 	if refusal, ok := errors.AsType[*message.Refusal](err); ok {
 		return refusal.Status
 	}
+	if errors.Is(err, message.ErrClientGone) {
+		return statusClientLeft
+	}
 	if cause, ok := errors.AsType[net.Error](err); ok && cause.Timeout() {
 		return http.StatusGatewayTimeout
 	}

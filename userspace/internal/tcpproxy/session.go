@@ -131,7 +131,7 @@ func (s *session) refuseHello() (status int) {
 // connect opens a tunnel, and gives it the bytes that were read ahead.
 func (s *session) connect() (*upstream.Tunnel, error) {
 	ctx, timeouts := s.conn.Context(), &s.route.Timeouts
-	server, err := s.route.Upstream.Connect(ctx, upstream.Call{
+	server, err := s.route.Upstream.Connect(s.conn, upstream.Call{
 		Worker: s.proxy.host.Worker(ctx), ConnectTimeout: timeouts.Connect, Client: s.client, Local: s.local, Tried: &s.attempt,
 	})
 	if err != nil || len(s.early) == 0 {

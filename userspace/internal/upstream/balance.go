@@ -16,8 +16,18 @@ import (
 const usualMembers = 64
 
 // admitNext counts a call in at the next server to try, and appends that to tried. It returns no
-// server if none is left. The caller ends the load.
-func (g *Group) admitNext(call *Call, tried []*member) (*member, *load, []*member) {
+// server if none is left, or if the queue turns the call away, and then puts the cause in refusal.
+// The caller ends the load.
+func (g *Group) admitNext(room waitingRoom, call *Call, tried []*member, refusal *error) (*member, *load, []*member) {
+	if g.queue.limited.Load() {
+		found, err := g.queue.admit(room, call, tried, nil)
+		if found.member != nil {
+			tried = append(tried, found.member)
+		} else if err != nil {
+			*refusal = err
+		}
+		return found.member, found.load, tried
+	}
 	for {
 		var m *member
 		if len(g.members) == 1 && len(tried) == 0 {
@@ -35,10 +45,17 @@ func (g *Group) admitNext(call *Call, tried []*member) (*member, *load, []*membe
 // choose returns an undrained server that is not among those tried, or nil. One that is down comes last.
 func (g *Group) choose(client netip.Addr, tried []*member) *member {
 	candidates := g.candidates(make([]*member, 0, usualMembers), tried)
-	switch {
-	case len(candidates) == 0:
+	if len(candidates) == 0 {
 		return nil
-	case g.balance == config.Hash && client.IsValid():
+	}
+	return g.chooseAmong(candidates, client)
+}
+
+func (g *Group) hashes(client netip.Addr) bool { return g.balance == config.Hash && client.IsValid() }
+
+func (g *Group) chooseAmong(candidates []*member, client netip.Addr) *member {
+	switch {
+	case g.hashes(client):
 		return highestScore(candidates, client)
 	case g.balance == config.LeastRequests:
 		candidates = leastLoaded(candidates)
@@ -49,7 +66,7 @@ func (g *Group) choose(client netip.Addr, tried []*member) *member {
 func (g *Group) candidates(found, tried []*member) []*member {
 	for _, lastResort := range [...]bool{false, true} {
 		for _, m := range g.members {
-			if !m.drained.Load() && (lastResort || !m.health.down.Load()) && !slices.Contains(tried, m) {
+			if !m.drained.Load() && (lastResort || !m.health.down.Load()) && !m.isAmong(tried) {
 				found = append(found, m)
 			}
 		}
@@ -58,6 +75,11 @@ func (g *Group) candidates(found, tried []*member) []*member {
 		}
 	}
 	return found
+}
+
+// isAmong goes by records, since a request that waits may see a reload.
+func (m *member) isAmong(members []*member) bool {
+	return slices.ContainsFunc(members, func(other *member) bool { return other.record == m.record })
 }
 
 // nextTurn is smooth weighted round robin: each candidate earns its weight, and the richest pays for

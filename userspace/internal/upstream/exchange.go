@@ -89,11 +89,12 @@ func (x *exchange) Takeover() (net.Conn, error) {
 // Close ends the exchange. It must be called exactly once: x may be another request's after it.
 func (x *exchange) Close() error {
 	err := x.Reply.Close()
-	x.load.ended.Add(1)
+	m, load := x.member, x.load
 	x.request.Body = x.upload.Body
 	dropReplay(x.request)
 	x.Reply, x.request, x.upload.Body, x.member, x.load = nil, nil, nil, nil, nil
 	x.carrier.release(!x.takenOver)
+	m.leave(load) // last, so that whoever waits for the place finds the connection
 	return err
 }
 

@@ -107,7 +107,7 @@ func TestAClientThatLeavesCausesNoFallback(t *testing.T) {
 	f.rdmaHangs.Store(true)
 	ctx, leave := context.WithCancel(t.Context())
 	leave()
-	if _, err := f.group.Connect(ctx, Call{}); !errors.Is(err, context.Canceled) {
+	if _, err := f.group.Connect(&tcpClient{ctx: ctx}, Call{}); !errors.Is(err, context.Canceled) {
 		t.Fatalf("got %v", err)
 	}
 	f.rdmaHangs.Store(false)

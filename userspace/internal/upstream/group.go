@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/cutwater/cutwater/protocols/message"
+	"github.com/cutwater/cutwater/userspace/internal/config"
 )
 
 var errAllDrained = &message.Refusal{Status: http.StatusServiceUnavailable, Reason: "every server is drained"}
@@ -17,6 +18,11 @@ type Group struct {
 	balance string
 	members []*member
 	turns   sync.Mutex // guards each member's credit
+
+	queue       *queue
+	kind        string // config.ProtocolHTTP, ProtocolTCP or ProtocolRPC
+	maxRequests int    // on each member; zero for any number
+	waiting     config.Queue
 }
 
 // A Call tunes one round trip.
@@ -67,7 +73,7 @@ func (g *Group) SpeaksPlainHTTP1() bool {
 
 // RoundTrip sends r to the server that its client has signed in to, or else that the balance chooses.
 // While the request has reached no server, it goes on to the next, trying each once. The error is that
-// of the last one, or a *message.Refusal if all are drained.
+// of the last one, or a *message.Refusal if all are drained or busy.
 func (g *Group) RoundTrip(r *message.Request, call Call) (reply message.Reply, err error) {
 	call.signsIn = signsIn(r)
 	if call.signsIn || pinsOf(r.Peer) != nil {
@@ -85,11 +91,11 @@ func (g *Group) RoundTrip(r *message.Request, call Call) (reply message.Reply, e
 // connection keeps while it idles.
 func (g *Group) tryEach(r *message.Request, call *Call) (message.Reply, error) {
 	var err error = errAllDrained
-	tried, host := make([]*member, 0, 4), r.Host
+	tried, host := make([]*member, 0, 1), r.Host
 	for {
 		var m *member
 		var load *load
-		if m, load, tried = g.admitNext(call, tried); m == nil {
+		if m, load, tried = g.admitRequest(r, call, tried, &err); m == nil {
 			return nil, err
 		}
 		x, failed := m.roundTrip(r, call, nil)
@@ -97,10 +103,17 @@ func (g *Group) tryEach(r *message.Request, call *Call) (message.Reply, error) {
 			x.member, x.load = m, load
 			return x, nil
 		}
-		load.ended.Add(1)
+		m.leave(load)
 		r.Host = host // a request without one was given that server's
 		if err = failed.err; !failed.unsent || r.Err() != nil {
 			return nil, err
 		}
 	}
+}
+
+// admitRequest is kept out of line so that its arguments take no room under the round trip.
+//
+//go:noinline
+func (g *Group) admitRequest(r *message.Request, call *Call, tried []*member, refusal *error) (*member, *load, []*member) {
+	return g.admitNext(requestRoom{r}, call, tried, refusal)
 }

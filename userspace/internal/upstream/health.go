@@ -21,7 +21,8 @@ const (
 
 // A health says whether a member is down, from how its requests and probes have fared.
 type health struct {
-	logger *slog.Logger
+	logger  *slog.Logger
+	changed func() // if set, is told, under the lock, when down changes
 	// Requests read these without the lock.
 	down      atomic.Bool
 	suspected atomic.Bool // a request has failed since the last answer
@@ -134,6 +135,9 @@ func (h *health) set(cause error) {
 	}
 	h.contrary, h.rested, h.accusers = 0, 0, nil
 	h.endTrial()
+	if h.changed != nil {
+		h.changed()
+	}
 	if down {
 		h.logger.Warn("upstream server is down", "error", cause)
 	} else {

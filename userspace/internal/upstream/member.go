@@ -19,11 +19,16 @@ type member struct {
 	weight int
 	seed   uint64
 	credit int // guarded by the group's turns
+
+	// The queue's lock guards these.
+	awaited int  // by so many waiters
+	open    bool // it has room for one of them
 }
 
 // A record is what is known of a member. It lasts for as long as configurations hold its name.
 type record struct {
 	name     Name
+	queue    *queue
 	drained  atomic.Bool
 	loads    perWorker[load]
 	failures atomic.Uint64

@@ -96,9 +96,13 @@ func (p *Pools) Drain(names []Name) {
 	p.applyDrains()
 }
 
+// applyDrains also tells each queue which servers it now has.
 func (p *Pools) applyDrains() {
 	for name, m := range p.active.Load().members {
 		m.drained.Store(p.drained[name])
+	}
+	for _, group := range p.active.Load().groups {
+		group.queue.follow(group)
 	}
 }
 

@@ -14,7 +14,7 @@ func (p *Pools) Report() report.Upstreams {
 	groups := p.active.Load().groups
 	all := report.Upstreams{Upstreams: []report.Upstream{}}
 	for _, name := range slices.Sorted(maps.Keys(groups)) {
-		described := report.Upstream{Name: name, Balance: groups[name].balance}
+		described := report.Upstream{Name: name, Balance: groups[name].balance, Queue: groups[name].queue.describe()}
 		for _, m := range groups[name].members {
 			described.Servers = append(described.Servers, m.describe())
 		}

@@ -120,7 +120,12 @@ func (r *RPC) redirect() {
 func (r *RPC) dispatchAndUnlock(failure RPCOutcome) {
 	for {
 		var m *member
-		if m, r.load, r.tried = r.group.admitNext(&r.Call, r.tried); m == nil {
+		var refusal error
+		// A call needs no room to wait in: its upstream's queue has no length.
+		if m, r.load, r.tried = r.group.admitNext(nil, &r.Call, r.tried, &refusal); m == nil {
+			if refusal != nil {
+				failure = rpcAtLimit
+			}
 			r.endAndUnlock(failure)
 			return
 		}
@@ -184,7 +189,7 @@ func (r *RPC) leaveMember() {
 		r.link.forget(r.id)
 	}
 	if r.load != nil {
-		r.load.ended.Add(1)
+		r.member().leave(r.load)
 	}
 	r.link, r.load = nil, nil
 }

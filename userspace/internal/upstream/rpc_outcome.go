@@ -16,6 +16,7 @@ var (
 	rpcTooLarge    = RPCFailure(http.StatusBadGateway, rpcwire.CodeExhausted, "The answer is too large")
 	rpcDrained     = RPCFailure(http.StatusServiceUnavailable, rpcwire.CodeClosed, "Every server is drained")
 	rpcBusy        = RPCFailure(http.StatusServiceUnavailable, rpcwire.CodeExhausted, "The server is too far behind")
+	rpcAtLimit     = RPCFailure(http.StatusServiceUnavailable, rpcwire.CodeExhausted, "Every server is busy")
 	rpcTimedOut    = RPCFailure(http.StatusGatewayTimeout, rpcwire.CodeTimeout, "The call timed out")
 	rpcCancelled   = RPCFailure(statusCancelled, rpcwire.CodeCanceled, "The call was cancelled")
 )

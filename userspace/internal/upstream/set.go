@@ -38,13 +38,14 @@ func (p *Pools) Build(upstreams map[string]config.Upstream, secrets config.Secre
 	set := &Set{groups: map[string]*Group{}, members: map[Name]*member{}, servers: map[identity]*server{}}
 	b := builder{pools: p, secrets: secrets, previous: p.active.Load(), next: set}
 	for name, upstream := range upstreams {
-		group := &Group{name: name, balance: upstream.Balance}
+		group := &Group{name: name, balance: upstream.Balance, kind: upstream.Kind(), maxRequests: upstream.MaxRequests, waiting: upstream.Queue}
+		group.queue = b.queue(group)
 		for _, source := range upstream.Servers {
 			server, err := b.server(source, upstream)
 			if err != nil {
 				return nil, nil, fmt.Errorf("%s: upstream %s: %w", upstream.Position, name, err)
 			}
-			record := b.record(Name{name, source.URL})
+			record := b.record(Name{name, source.URL}, group.queue)
 			m := &member{record: record, server: server, checks: upstream.Health, weight: source.Weight, seed: hashSeed(source.URL)}
 			group.members, set.members[m.name] = append(group.members, m), m
 		}
@@ -59,11 +60,25 @@ type builder struct {
 	previous, next *Set
 }
 
-func (b *builder) record(name Name) *record {
-	if known := b.previous.members[name]; known != nil {
+// queue returns a new one for servers of another protocol, to which the old one's waiters cannot go.
+func (b *builder) queue(group *Group) *queue {
+	if known := b.previous.groups[group.name]; known != nil && known.kind == group.kind {
+		return known.queue
+	}
+	q := new(queue)
+	q.follow(group) // listeners serve a moment before the set is activated
+	return q
+}
+
+func (b *builder) record(name Name, q *queue) *record {
+	if known := b.previous.members[name]; known != nil && known.queue == q {
 		return known.record
 	}
-	r := &record{name: name, health: health{logger: b.pools.logger.With("upstream", name.Upstream, "server", name.Server)}}
+	if known := q.recall(name); known != nil {
+		return known
+	}
+	r := &record{name: name, queue: q, health: health{logger: b.pools.logger.With("upstream", name.Upstream, "server", name.Server)}}
+	r.health.changed = q.reconsider
 	r.drained.Store(b.pools.drained[name])
 	return r
 }

@@ -38,7 +38,11 @@ func namesConnectionScheme(credentials []byte) bool {
 
 // tryPinnedFirst is tryEach for a client that is signing in, or may have.
 func (g *Group) tryPinnedFirst(r *message.Request, call *Call) (message.Reply, error) {
-	if m, load, pinned := g.admitPinned(r, call); pinned != nil {
+	found, pinned, err := g.admitPinned(r, call)
+	if err != nil {
+		return nil, err
+	}
+	if m, load := found.member, found.load; pinned != nil {
 		host := r.Host
 		x, failed := m.roundTrip(r, call, pinned)
 		if x != nil {
@@ -48,7 +52,7 @@ func (g *Group) tryPinnedFirst(r *message.Request, call *Call) (message.Reply, e
 			}
 			return x, nil
 		}
-		load.ended.Add(1)
+		m.leave(load)
 		r.Host = host
 		if !failed.unsent || r.Err() != nil {
 			return nil, failed.err
@@ -63,27 +67,46 @@ func (g *Group) tryPinnedFirst(r *message.Request, call *Call) (message.Reply, e
 
 // admitPinned counts a call in at the server that its client has signed in to, and returns an exchange
 // on that connection. It returns none if there is no such connection, or its server is drained or gone.
-func (g *Group) admitPinned(r *message.Request, call *Call) (*member, *load, *exchange) {
+func (g *Group) admitPinned(r *message.Request, call *Call) (seat, *exchange, error) {
 	pins := pinsOf(r.Peer)
 	if pins == nil || isGRPC(r) { // a pinned connection speaks HTTP/1.1
-		return nil, nil, nil
+		return seat{}, nil, nil
 	}
 	for {
 		p := pins.take(r, g.holder(call), call.signsIn)
 		if p == nil {
-			return nil, nil, nil
+			return seat{}, nil, nil
 		}
 		c := p.conn
-		index := slices.IndexFunc(g.members, func(m *member) bool { return m.record == p.record && m.server == c.server })
+		found, err := g.admitAt(p.record, r, call)
+		if err != nil {
+			p.list()
+			p.release(true)
+			return seat{}, nil, err
+		}
 		// A request that brings its own credentials loses nothing by a new connection.
 		risky := call.signsIn && !p.challenged && c.rested() >= briefRest && !isRepeatable(r)
-		if index >= 0 && !risky && p.usable() {
-			if load := p.record.admit(call.Worker); load != nil {
-				return g.members[index], load, c.begin()
+		if found.member != nil {
+			if found.member.server == c.server && !risky && p.usable() {
+				return found, c.begin(), nil
 			}
+			found.member.turnBack(found.load)
 		}
 		c.Close()
 	}
+}
+
+// admitAt counts a call in at one server, unless that is drained or gone.
+func (g *Group) admitAt(wanted *record, r *message.Request, call *Call) (seat, error) {
+	if g.queue.limited.Load() {
+		return g.queue.admit(requestRoom{r}, call, nil, wanted)
+	}
+	if index := slices.IndexFunc(g.members, func(m *member) bool { return m.record == wanted }); index >= 0 {
+		if load := wanted.admit(call.Worker); load != nil {
+			return seat{g.members[index], load}, nil
+		}
+	}
+	return seat{}, nil
 }
 
 // keepPinned has the connection of x, which has its head, wait for the same client's next request.

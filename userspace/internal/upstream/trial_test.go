@@ -233,7 +233,7 @@ func TestAFullBacklogTakesATCPServerOutOnlyIfItStaysFull(t *testing.T) {
 			return address, nil
 		}
 		for range maxFailures {
-			_, _ = f.group.Connect(t.Context(), callFrom(one))
+			_, _ = f.group.Connect(&tcpClient{ctx: t.Context()}, callFrom(one))
 		}
 		awaitVerdict(t, f.group)
 		f.wantHealthy(healthy)

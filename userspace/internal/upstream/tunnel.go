@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/cutwater/cutwater/internal/stream"
+	"github.com/cutwater/cutwater/protocols/message"
 )
 
 // A Tunnel is a connection of the caller's own to one member. It counts as one request in flight
@@ -13,26 +14,42 @@ import (
 type Tunnel struct {
 	// Conn is the bare connection, which a relay can splice. The tunnel must be closed all the same.
 	stream.Conn
-	load  *load
+	seat  seat
 	ended atomic.Bool
 }
 
-// Connect opens a tunnel to the server that the balance chooses, on the worker that ctx carries. It
+// A connRoom takes only a reset for the client's leaving: one that has stopped sending may want an answer.
+type connRoom struct{ stream.Conn }
+
+func (c connRoom) enter() (context.Context, func()) {
+	ctx, cancel := context.WithCancelCause(c.Context())
+	c.OnPeerGone(func(reset bool) {
+		if reset {
+			cancel(message.ErrClientGone)
+		}
+	})
+	return ctx, func() {
+		c.OnPeerGone(nil)
+		cancel(nil)
+	}
+}
+
+// Connect opens a tunnel to the server that the balance chooses, on the client's worker. It
 // goes on to the next if one cannot be reached, trying each once. Its errors are those of RoundTrip.
-func (g *Group) Connect(ctx context.Context, call Call) (*Tunnel, error) {
+func (g *Group) Connect(client stream.Conn, call Call) (*Tunnel, error) {
 	var err error = errAllDrained
-	tried := make([]*member, 0, 4)
+	ctx, tried := client.Context(), make([]*member, 0, 1)
 	for {
 		var m *member
 		var load *load
-		if m, load, tried = g.admitNext(&call, tried); m == nil {
+		if m, load, tried = g.admitNext(connRoom{client}, &call, tried, &err); m == nil {
 			return nil, err
 		}
 		var conn stream.Conn
 		if conn, err = m.connect(ctx, &call); err == nil {
-			return &Tunnel{Conn: conn, load: load}, nil
+			return &Tunnel{Conn: conn, seat: seat{m, load}}, nil
 		}
-		load.ended.Add(1)
+		m.leave(load)
 		if ctx.Err() != nil {
 			return nil, err
 		}
@@ -53,7 +70,7 @@ func (t *Tunnel) Abort() error {
 
 func (t *Tunnel) end() {
 	if !t.ended.Swap(true) {
-		t.load.ended.Add(1)
+		t.seat.member.leave(t.seat.load)
 	}
 }
 
