@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -38,6 +39,13 @@ func describeTotals(p *page, stats userspace.Stats) {
 		{packets.Forwarded, "forwarded"}, {packets.Answered, "answered"}})
 	if n := stats.Connections; n != nil {
 		p.row("connections", tally{{n.Accepted, "accepted"}, {n.Open, "open"}, {n.Denied, "denied"}, {n.Limited, "limited"}, {n.Panics, "panicked"}})
+	}
+	if n := stats.Budget; n != nil {
+		p.row("memory", fmt.Sprintf("%s of %s, %s", humanize.IBytes(n.Memory.Used), humanize.IBytes(n.Memory.Limit), tally{{n.Memory.Shed, "shed"}}))
+		p.row("descriptors", fmt.Sprintf("%s of %s, %s", humanize.Comma(int64(n.Descriptors.Used)), humanize.Comma(int64(n.Descriptors.Limit)), tally{{n.Descriptors.Shed, "shed"}}))
+		if n.Refused > 0 {
+			p.row("over a share", tally{{n.Refused, "refused"}})
+		}
 	}
 	if n := stats.TCP; n != nil && n.Connections > 0 {
 		p.row("tcp", tally{{n.Connections, "connections"}, {n.Open, "open"}, {n.Refused, "refused"}, {n.Unrouted, "unrouted"},

@@ -13,22 +13,18 @@ type Cutter interface {
 // tells a server that is short of memory whose requests to end. Any goroutine may call it.
 func (r *Request) Hold(bytes int) { r.held.Add(int64(bytes)) }
 
-// HoldFiles is Hold for open files.
-func (r *Request) HoldFiles(count int) { r.files.Add(int32(count)) }
-
-// HeldFiles returns what HoldFiles has noted.
-func (r *Request) HeldFiles() int { return int(r.files.Load()) }
+// HoldDescriptors is Hold for files, and for a connection that is still being opened.
+func (r *Request) HoldDescriptors(count int) { r.descriptors.Add(int32(count)) }
 
 // SetCarrier names the connection that carries this request alone to its server, or none if nil.
 // What it points to must not change.
 func (r *Request) SetCarrier(conn *stream.Conn) { r.carrier.Store(conn) }
 
-// Held returns what Hold has noted together with what the carrier holds, and whether there is a
-// carrier. Any goroutine may call it.
-func (r *Request) Held() (bytes int, carried bool) {
-	bytes = int(r.held.Load())
+// Held returns what has been noted, together with the carrier and what that holds. Any goroutine may call it.
+func (r *Request) Held() (bytes, descriptors int) {
+	bytes, descriptors = int(r.held.Load()), int(r.descriptors.Load())
 	if conn := r.carrier.Load(); conn != nil {
-		return bytes + (*conn).Held(), true
+		return bytes + (*conn).Held(), descriptors + 1
 	}
-	return bytes, false
+	return bytes, descriptors
 }

@@ -59,7 +59,7 @@ type Request struct {
 	stallTimeout atomic.Int64 // a time.Duration
 	lastProgress atomic.Int64 // a time.Duration since epoch
 	held         atomic.Int64
-	files        atomic.Int32
+	descriptors  atomic.Int32
 	carrier      atomic.Pointer[stream.Conn]
 
 	mu            sync.Mutex

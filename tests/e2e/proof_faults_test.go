@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
@@ -120,7 +121,7 @@ func TestFullDiskWarnsAndServiceGoesOn(t *testing.T) {
 	wantBody(t, e.bystander, e.port(80), "hello")
 }
 
-func TestEngineOutOfDescriptorsWarnsAndServiceGoesOn(t *testing.T) {
+func TestEngineOutOfDescriptorsWarnsAndStillReloads(t *testing.T) {
 	eachDriver(t, func(t *testing.T, driver string) {
 		const limit = 128
 		host, address := rig.Loopback(t), rig.FreeAddress()
@@ -130,14 +131,17 @@ func TestEngineOutOfDescriptorsWarnsAndServiceGoesOn(t *testing.T) {
 		stop := repeat(t, func() error { return check("hello")(lasting.Get("/")) })
 
 		var crowd []*rig.Conn
-		for range limit {
-			crowd = append(crowd, host.Connect(address, nil))
+		for i := range limit { // None is heavier than another, so none gives way.
+			crowd = append(crowd, host.From(netip.AddrFrom4([4]byte{127, 0, 1, byte(i + 1)})).Connect(address, nil))
 		}
 		awaitWarning(t, appliance, "descriptors", "engine", "LimitNOFILE")
 		waiting := host.Connect(address, nil)
 		rig.Must(t, waiting.Send(rig.Request("/")))
 		appliance.Do("ban", "198.19.0.7")
-		wantFailure(t, appliance.Try("reload"), 1, "descriptor")
+		appliance.Do("reload")
+		if b := appliance.Stats().Budget; b.Descriptors.Shed+b.Refused > 0 {
+			t.Errorf("got %+v", b)
+		}
 		stop()
 
 		for _, conn := range crowd {

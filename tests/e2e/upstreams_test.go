@@ -174,7 +174,7 @@ upstreams: {app: {servers: ["http://%s"], idle_timeout: none, health: {path: /, 
 		}
 		rig.Must(t, limit.Run())
 		for range 5 {
-			if reply, err := conn.Get("/"); err != nil || reply.Status != http.StatusBadGateway {
+			if reply, err := conn.Get("/"); err != nil || reply.Status != http.StatusServiceUnavailable {
 				t.Fatalf("got %+v, %v", reply, err)
 			}
 		}

@@ -46,7 +46,7 @@ func newAcceptor(l *Listener, index int) *acceptor {
 
 func (a *acceptor) run() {
 	for count := 1; ; count++ {
-		socket, peer, err := a.socket.accept()
+		socket, peer, err := a.accept()
 		switch {
 		case err == nil:
 			err = a.admit(socket, peer)
@@ -64,6 +64,14 @@ func (a *acceptor) run() {
 			runtime.Gosched()
 		}
 	}
+}
+
+func (a *acceptor) accept() (socket int32, peer netip.AddrPort, err error) {
+	e := a.listener.engine
+	if err := e.options.BeforeOpen(e.ctx); err != nil {
+		return 0, peer, err
+	}
+	return a.socket.accept()
 }
 
 // await returns when a connection may be waiting.

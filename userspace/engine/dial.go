@@ -35,7 +35,7 @@ func dialError(network string, address net.Addr, cause error) error {
 
 func (e *Engine) dialUnix(ctx context.Context, path string) (net.Conn, error) {
 	names := &unixNames{local: net.UnixAddr{Net: "unix", Name: "@"}, remote: net.UnixAddr{Net: "unix", Name: path}}
-	c, err := startConnect(ctx, unix.AF_UNIX, &unix.SockaddrUnix{Name: path})
+	c, err := e.startConnect(ctx, unix.AF_UNIX, &unix.SockaddrUnix{Name: path})
 	if err == nil {
 		c.names = names
 		err = e.finishConnect(ctx, c)
@@ -119,7 +119,7 @@ func (e *Engine) connectTCP(ctx context.Context, target netip.AddrPort) (*Conn, 
 	if err != nil {
 		return nil, err
 	}
-	c, err := startConnect(ctx, family, address)
+	c, err := e.startConnect(ctx, family, address)
 	if err != nil {
 		return nil, err
 	}
@@ -146,8 +146,11 @@ func socketAddress(target netip.AddrPort) (family int, address unix.Sockaddr, er
 }
 
 // startConnect returns a connection that has no worker yet.
-func startConnect(ctx context.Context, family int, address unix.Sockaddr) (*Conn, error) {
+func (e *Engine) startConnect(ctx context.Context, family int, address unix.Sockaddr) (*Conn, error) {
 	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	if err := e.options.BeforeOpen(ctx); err != nil {
 		return nil, err
 	}
 	socket, err := unix.Socket(family, unix.SOCK_STREAM|socketFlags, 0)

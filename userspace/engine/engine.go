@@ -18,6 +18,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/buffer"
 	"github.com/cutwater/cutwater/internal/capacity"
 	"github.com/cutwater/cutwater/userspace/engine/internal/resolver"
 )
@@ -36,6 +37,11 @@ type Options struct {
 	Resolver *net.Resolver
 	// Logger hears of panics, pauses and fallbacks. Nil means slog.Default.
 	Logger *slog.Logger
+	// BeforeOpen, if set, is called before each accept and dial, and may wait for a descriptor. Its
+	// error pauses the first and fails the second.
+	BeforeOpen func(context.Context) error
+	// Opened, if set, is given each new socket's descriptor. It must not wait.
+	Opened func(descriptor int)
 }
 
 // Stats describe an Engine at one moment.
@@ -86,6 +92,12 @@ func New(options Options) (*Engine, error) {
 	}
 	if options.Logger == nil {
 		options.Logger = slog.Default()
+	}
+	if options.BeforeOpen == nil {
+		options.BeforeOpen = func(context.Context) error { return nil }
+	}
+	if options.Opened == nil {
+		options.Opened = func(int) {}
 	}
 	e := &Engine{
 		options:    options,
@@ -154,6 +166,10 @@ func (e *Engine) startWorker(index int) (*worker, error) {
 
 // place gives a new connection to the worker that its index selects. If it fails, it closes the socket.
 func (e *Engine) place(c *Conn, index int) error {
+	e.options.Opened(int(c.socket))
+	if buffer.Scarce() {
+		c.narrow()
+	}
 	for {
 		active := *e.active.Load()
 		if len(active) == 0 {

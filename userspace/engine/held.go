@@ -83,6 +83,13 @@ func (c *Conn) reviewSocket() (bytes int) {
 	return input + output
 }
 
+// narrow is for a new connection. A client's window stays, since it may be far away.
+func (c *Conn) narrow() {
+	if narrowOutput(c.socket); !c.accepted {
+		narrowInput(c.socket)
+	}
+}
+
 // Cut is Abort that also ends a closed connection whose last bytes still wait for the peer.
 func (c *Conn) Cut() {
 	c.worker.mutex.Lock()
@@ -92,11 +99,11 @@ func (c *Conn) Cut() {
 	}
 }
 
-// Gone reports whether the connection's descriptor is closed, or is in the worker's next turn.
+// Gone reports whether the connection's descriptor is closed, or is about to be.
 func (c *Conn) Gone() bool {
 	c.worker.mutex.Lock()
 	defer c.worker.mutex.Unlock()
-	return c.aborted || c.released
+	return c.aborted || c.released || c.closed && !c.accepted && c.review == 0
 }
 
 func socketMemory(socket int32) (input, output int) {

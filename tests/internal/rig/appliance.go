@@ -122,6 +122,10 @@ type (
 		Warnings   []struct{ Code, Message string }
 	}
 	Stats struct {
+		Budget struct {
+			Memory, Descriptors struct{ Used, Limit, Shed uint64 }
+			Refused             uint64
+		}
 		Packets         struct{ Received, Passed, Dropped, Forwarded, Answered uint64 }
 		Drops, Observed map[string]uint64
 		Abuse           map[string]uint64

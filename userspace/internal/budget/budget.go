@@ -39,3 +39,12 @@ func (b *Budget) Admits(client netip.Addr) bool {
 func (b *Budget) Open(worker int, client netip.Addr, holder Holder) Ticket {
 	return b.ledger.open(worker, client, holder)
 }
+
+// refuse replaces the clients that get no more.
+func (b *Budget) refuse(heavy map[netip.Prefix]bool) {
+	if len(heavy) > 0 {
+		b.heavy.Store(&heavy)
+	} else if b.heavy.Load() != nil {
+		b.heavy.Store(nil)
+	}
+}

@@ -1,6 +1,7 @@
 package buffering
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
 	"io"
@@ -10,6 +11,8 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/cutwater/cutwater/userspace/internal/descriptors"
 )
 
 // A disk keeps a twentieth of its size free for others, and at most this much.
@@ -62,6 +65,9 @@ func (f *folder) borrow() (int, error) {
 }
 
 func (f *folder) create() (created *file, err error) {
+	if err := descriptors.Await(context.Background()); err != nil {
+		return nil, err
+	}
 	enterDisk()
 	defer leaveDisk()
 	dir, err := f.borrow()
@@ -98,6 +104,7 @@ func createAt(dir int, path string) (*file, error) {
 	if err != nil {
 		return nil, os.NewSyscallError("openat", err)
 	}
+	descriptors.Opened(fd)
 	return &file{fd}, nil
 }
 

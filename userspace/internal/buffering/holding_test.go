@@ -27,15 +27,15 @@ func holdUploads(t *testing.T, s *Store, count, size int, peer *message.Peer) (m
 		}
 		reply, err := origin.RoundTrip(r, upstream.Call{Client: netip.AddrPortFrom(client, 1)})
 		expect(t, "the upload's failure", err, nil)
-		held, _ := r.Held()
-		memory, files = memory+held, files+r.HeldFiles()
+		held, open := r.Held()
+		memory, files = memory+held, files+open
 		expect(t, "the requests' holdings are the store's", int64(memory), s.held().memory)
 		defer func() {
 			got, _ := io.ReadAll(r.Body)
 			expect(t, "the same bytes", bytes.Equal(got, noise[:size]), true)
 			reply.Close()
-			held, _ := r.Held()
-			expect(t, "held afterwards", held+r.HeldFiles(), 0)
+			held, open := r.Held()
+			expect(t, "held afterwards", held+open, 0)
 		}()
 	}
 	return memory, files

@@ -123,7 +123,7 @@ func (s *Store) claimFor(r *message.Request, client netip.Addr) claim {
 func (c *claim) hold(bytes int64, files int) {
 	if c.request != nil {
 		c.request.Hold(int(bytes))
-		c.request.HoldFiles(files)
+		c.request.HoldDescriptors(files)
 	}
 }
 

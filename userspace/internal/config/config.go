@@ -65,6 +65,7 @@ type Engine struct {
 	Workers     int           // 0: one for each CPU the process may use
 	Driver      string        // "auto", "io_uring" or "epoll"
 	User        string        // "": cutwater if that user exists, else nobody
+	Memory      int64         // 0: half of what the process may use
 	BusyPoll    time.Duration // 0: never spin
 	StopTimeout time.Duration // 0: wait for ever
 	// DrainTimeout bounds an engine that another has replaced. 0: wait for ever.

@@ -105,7 +105,7 @@ func TestEveryKeyReachesItsField(t *testing.T) {
 	config := mustParse(t, fullExample(t))
 	expectProblems(t, config.Warnings)
 	expect(t, "interfaces", config.Interfaces, []Interface{{at(1), "eth0", "auto"}, {at(1), "eth1", "native"}})
-	expect(t, "engine", config.Engine, Engine{4, "epoll", "www", 50 * time.Microsecond, 0, time.Hour})
+	expect(t, "engine", config.Engine, Engine{4, "epoll", "www", 2 << 30, 50 * time.Microsecond, 0, time.Hour})
 	expect(t, "trusted proxies", config.TrustedProxies, []Prefix{
 		{at(4), netip.MustParsePrefix("192.0.2.0/24")}, {at(5), netip.MustParsePrefix("::1/128")}})
 	expect(t, "firewall", config.Firewall, Firewall{Abuse: Abuse{BanAfter: 20}, MaxBans: 1000, SYNCookies: "auto"})

@@ -53,6 +53,7 @@ func TestBadKeysAndValuesNameTheirLines(t *testing.T) {
 	expectRefusals(t, [][]string{
 		{"listenerz: []\nengine:\n  workers: 0\n  driver: iouring\n  zzz: 1\n  x-a: 1",
 			`1: did you mean "listeners"?`, "3: from 1 to 1024", `4: did you mean "io_uring"?`, "5: the choices are workers, driver", "6: unknown key"},
+		{"engine: {memory: 512}", "1: less than 32MiB"},
 		{"engine:\n  user:\n  busy_poll: 2s\n  stop_timeout: 30", "2: has no value", "3: more than 1s", "4: a number and a unit"},
 		{"engine: {workers: [1]}", "1: not a list"},
 		{"firewall:\n  max_bans: none", "2: whole number"},

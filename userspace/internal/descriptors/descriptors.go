@@ -1,4 +1,4 @@
-// Package descriptors notices that a process is out of file descriptors, and keeps it reachable then.
+// Package descriptors keeps a process reachable when it runs short of file descriptors.
 package descriptors
 
 import (

@@ -116,7 +116,7 @@ func (f *File) load() bool {
 	if _, err := f.file.ReadAt(content, 0); err != nil {
 		return false
 	}
-	f.file.Close()
+	f.Close()
 	f.file, f.reader, f.content = nil, nil, content
 	f.Answer(&message.Request{Method: http.MethodHead}, &f.wholeHead, func(io.Reader) {})
 	return true

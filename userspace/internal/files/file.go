@@ -42,6 +42,7 @@ type File struct {
 func (f *File) Close() {
 	if f.file != nil {
 		f.file.Close()
+		f.reader.HoldDescriptors(-1)
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/internal/compress"
+	"github.com/cutwater/cutwater/userspace/internal/descriptors"
 )
 
 // Open fails with one of these, with fs.ErrPermission, or with a fault of the system.
@@ -60,15 +61,23 @@ func (f *Folder) Open(r *message.Request, urlPath string) (*File, error) {
 	if file := f.recent.recall(w); file != nil {
 		return file, nil
 	}
-	file, err := f.open(w)
-	if err == nil {
-		file.reader, file.disk = r, f.disk
-		f.recent.keep(w, file)
+	r.HoldDescriptors(1)
+	file, err := f.open(r, w)
+	if err != nil {
+		r.HoldDescriptors(-1)
+		return nil, err
 	}
-	return file, err
+	file.reader, file.disk = r, f.disk
+	f.recent.keep(w, file)
+	return file, nil
 }
 
-func (f *Folder) open(w wish) (*File, error) {
+func (f *Folder) open(r *message.Request, w wish) (*File, error) {
+	if descriptors.Tight() { // asking for the context allocates
+		if err := descriptors.Await(r.Context()); err != nil {
+			return nil, err
+		}
+	}
 	root, err := os.OpenRoot(f.root + "/") // with the slash, a FIFO in the root's place fails at once
 	if err != nil {
 		return nil, classify(err)
@@ -78,6 +87,7 @@ func (f *Folder) open(w wish) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
+	descriptors.Opened(int(found.file.Fd()))
 	file := &File{entry: found, mediaType: mediaType(found.name), sources: []source{found.source(root)}}
 	file.preferSibling(root, w)
 	return file, nil

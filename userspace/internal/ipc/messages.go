@@ -142,6 +142,7 @@ type Report struct {
 	Hub         report.HubStats        `json:"hub"`
 	RPC         report.RPCStats        `json:"rpc"`
 	RDMA        report.RDMAStats       `json:"rdma"`
+	Budget      report.BudgetStats     `json:"budget"`
 	Connections report.ConnectionStats `json:"connections"`
 	Abuse       map[string]uint64      `json:"abuse"`
 	// LoadsProblem says why the workers' loads are not published although they should be.
@@ -156,6 +157,7 @@ type Report struct {
 func (r *Report) AddTo(stats *report.Stats) {
 	stats.HTTP, stats.Connections, stats.Abuse = &r.HTTP, &r.Connections, r.Abuse
 	stats.Hub, stats.TCP, stats.RPC, stats.RDMA = &r.Hub, &r.TCP, &r.RPC, &r.RDMA
+	stats.Budget = &r.Budget
 }
 
 // An Offence asks for a ban. It names no prefix and no duration: the supervisor decides those.

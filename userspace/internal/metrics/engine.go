@@ -11,6 +11,7 @@ import (
 func (p page) engine(e Engine) {
 	p.connections(e.Stats.Connections)
 	p.counter("abuse_total", "Breaches of protocol by clients.", "kind").each(e.Stats.Abuse)
+	p.budget(e.Stats.Budget)
 	p.http(e.Stats.HTTP)
 	p.routes(e.Routes)
 	p.upstreams(e.Upstreams)
@@ -31,6 +32,17 @@ func (p page) connections(c *report.ConnectionStats) {
 	for worker, open := range c.ByWorker {
 		byWorker(float64(open), strconv.Itoa(worker))
 	}
+}
+
+func (p page) budget(b *report.BudgetStats) {
+	p.gauge("budget_memory_used_bytes", "Memory that counts against engine.memory.")(float64(b.Memory.Used))
+	p.gauge("budget_memory_limit_bytes", "The value of engine.memory.")(float64(b.Memory.Limit))
+	p.gauge("budget_descriptors_used", "File descriptors that count against the limit.")(float64(b.Descriptors.Used))
+	p.gauge("budget_descriptors_limit", "File descriptors that the engine may use for clients.")(float64(b.Descriptors.Limit))
+	p.counter("budget_shed_total", "Connections and requests that were ended to make room.", "resource").each(map[string]uint64{
+		"memory": b.Memory.Shed, "descriptors": b.Descriptors.Shed,
+	})
+	p.counter("budget_refused_total", "Connections, requests and calls of clients that held too much already.")(float64(b.Refused))
 }
 
 func (p page) http(h *report.HTTPStats) {

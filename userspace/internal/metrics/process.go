@@ -1,7 +1,6 @@
 package metrics
 
 import (
-	"math"
 	"runtime"
 	"runtime/metrics"
 	"time"
@@ -9,6 +8,7 @@ import (
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 
+	"github.com/cutwater/cutwater/userspace/internal/descriptors"
 	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
@@ -24,10 +24,7 @@ func OwnProcess() report.Process {
 	if unix.Getrusage(unix.RUSAGE_SELF, &used) == nil {
 		own.CPU = time.Duration(used.Utime.Nano() + used.Stime.Nano())
 	}
-	var files unix.Rlimit
-	if unix.Getrlimit(unix.RLIMIT_NOFILE, &files) == nil {
-		own.MaxDescriptors = int(min(files.Cur, math.MaxInt32))
-	}
+	own.MaxDescriptors = descriptors.Limit()
 	if self, err := procfs.Self(); err == nil {
 		own.Descriptors, _ = self.FileDescriptorsLen()
 		if stat, err := self.Stat(); err == nil {

@@ -32,6 +32,7 @@ type Stats struct {
 	Hub         *HubStats        `json:"hub"`
 	RPC         *RPCStats        `json:"rpc"`
 	RDMA        *RDMAStats       `json:"rdma"`
+	Budget      *BudgetStats     `json:"budget"`
 }
 
 // NewStats returns counters at zero, with every fixed reason present.

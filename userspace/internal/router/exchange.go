@@ -58,11 +58,10 @@ type progress struct {
 	logged      bool
 
 	// The budget's goroutine reads these.
-	ticket      budget.Ticket
-	connection  message.ResponseWriter // writer, before any stage wraps it
-	received    message.Body           // likewise
-	awaited     atomic.Pointer[proxy]  // nil unless an upstream's head is due
-	descriptors atomic.Int32           // of files
+	ticket     budget.Ticket
+	connection message.ResponseWriter // writer, before any stage wraps it
+	received   message.Body           // likewise
+	awaited    atomic.Pointer[proxy]  // nil unless an upstream's head is due
 }
 
 // memory is what an exchange keeps between requests. The limits on a request's head bound it.

@@ -9,6 +9,7 @@ import (
 	"net/url"
 
 	"github.com/cutwater/cutwater/userspace/internal/config"
+	"github.com/cutwater/cutwater/userspace/internal/descriptors"
 	"github.com/cutwater/cutwater/userspace/internal/files"
 )
 
@@ -34,7 +35,6 @@ func (a static) serve(x *exchange) {
 	switch {
 	case err == nil:
 		defer file.Close()
-		x.descriptors.Store(1)
 		x.sendFile(file)
 	case errors.Is(err, files.ErrNeedsSlash):
 		x.redirectToFolder()
@@ -103,6 +103,8 @@ func (x *exchange) failFile(err error) {
 		x.fail(http.StatusNotFound, "")
 	case errors.Is(err, fs.ErrPermission):
 		x.fail(http.StatusForbidden, "the server may not read the file or its folder")
+	case descriptors.Exhausted(err):
+		x.failForNow(errGaveWay)
 	case x.request.Err() != nil:
 		x.writer.Abort()
 	default:

@@ -41,13 +41,10 @@ type holder struct{ x *exchange }
 
 func (h holder) Holding() budget.Holding {
 	x := h.x
-	held, carried := x.request.Held()
-	holding := budget.Holding{Memory: requestMemory + held, Descriptors: int(x.descriptors.Load()) + x.request.HeldFiles()}
+	held, descriptors := x.request.Held()
+	holding := budget.Holding{Memory: requestMemory + held, Descriptors: descriptors}
 	if awaited := x.awaited.Load(); awaited != nil {
 		holding.Awaits = awaited.name
-	}
-	if carried {
-		holding.Descriptors++
 	}
 	// A trusted proxy's connection is its client's for as long as it carries nothing else.
 	if own, alone := x.connection.(stream.Holder); alone && x.named {

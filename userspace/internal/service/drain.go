@@ -35,6 +35,7 @@ func (s *service) drain(stopping context.Context) {
 	if err := s.engine.Shutdown(patience); err != nil {
 		s.logger.Warn("the time to drain ran out, so the remaining connections were reset")
 	}
+	s.keeper.Close()
 	s.router.Close()
 	s.fabric.Close()
 }

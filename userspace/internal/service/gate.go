@@ -44,9 +44,14 @@ type gate struct {
 type gateShard struct {
 	mu   sync.Mutex
 	open map[clientConn]*claim // nil for a connection that no quota counts
-	// relayed holds the clients that PROXY headers named on listeners that do not speak HTTP.
-	relayed map[clientConn]netip.Addr
+	// relayed holds the clients that PROXY headers named.
+	relayed map[clientConn]relayedClient
 	_       [40]byte // fills the cache line
+}
+
+type relayedClient struct {
+	address netip.Addr
+	watched bool // its listener does not speak HTTP, so a ban ends the connection
 }
 
 func newGate(quotas *quotas) *gate {
@@ -54,7 +59,7 @@ func newGate(quotas *quotas) *gate {
 	g.lists.Store(&sharedLists{})
 	for i := range g.shards {
 		g.shards[i].open = map[clientConn]*claim{}
-		g.shards[i].relayed = map[clientConn]netip.Addr{}
+		g.shards[i].relayed = map[clientConn]relayedClient{}
 	}
 	return g
 }
@@ -122,23 +127,29 @@ func (g *gate) admit(conn clientConn) bool {
 }
 
 // admitRelayed holds the client that a trusted proxy names to the quotas. The proxy itself has none.
-// A denied client stays, since the router answers each of its requests with 403.
-func (g *gate) admitRelayed(conn clientConn, client netip.Addr) bool {
-	g.leave(conn)
-	return g.list(conn, client)
-}
-
-// watchRelayed resets the connection if the client that a trusted proxy names is denied, now or later.
-func (g *gate) watchRelayed(conn clientConn, client netip.Addr) bool {
+// A watched client is reset if it is denied, now or later. Any other stays, since the router answers
+// each of its requests with 403.
+func (g *gate) admitRelayed(conn clientConn, client relayedClient) bool {
+	if g.leave(conn); !g.list(conn, client.address) {
+		return false
+	}
 	shard := g.shardOf(conn)
 	shard.mu.Lock()
 	shard.relayed[conn] = client
 	shard.mu.Unlock()
-	if g.Denied(client) {
+	if client.watched && g.Denied(client.address) {
 		g.evict(conn)
 		return false
 	}
 	return true
+}
+
+// namedClient returns no address unless a PROXY header has named one.
+func (g *gate) namedClient(conn clientConn) netip.Addr {
+	shard := g.shardOf(conn)
+	shard.mu.Lock()
+	defer shard.mu.Unlock()
+	return shard.relayed[conn].address
 }
 
 // list records a connection, or resets it if its source is over a quota.
@@ -202,7 +213,7 @@ func (g *gate) sweep() {
 		open, relayed := slices.Collect(maps.Keys(shard.open)), maps.Clone(shard.relayed)
 		shard.mu.Unlock()
 		for _, conn := range open {
-			if client, named := relayed[conn]; named && g.Denied(client) || g.Denied(conn.RemoteAddrPort().Addr()) {
+			if client := relayed[conn]; client.watched && g.Denied(client.address) || g.Denied(conn.RemoteAddrPort().Addr()) {
 				g.evict(conn)
 			}
 		}

@@ -3,7 +3,7 @@ package service
 import (
 	"fmt"
 
-	"github.com/cutwater/cutwater/userspace/internal/descriptors"
+	"github.com/cutwater/cutwater/userspace/internal/budget"
 	"github.com/cutwater/cutwater/userspace/internal/ipc"
 	"github.com/cutwater/cutwater/userspace/internal/report"
 )
@@ -17,7 +17,7 @@ func (s *service) report() *ipc.Report {
 	if problem := s.log.Warning(); problem != "" {
 		r.Warnings = append(r.Warnings, report.Warning{Code: "access_log", Message: problem})
 	}
-	r.Warnings = append(r.Warnings, descriptors.Warnings("engine", "new connections wait and upstreams cannot be dialed")...)
+	r.Warnings = append(r.Warnings, budget.Warnings(r.Budget)...)
 	s.describeRDMA(r)
 	s.issuance.describe(r)
 	return r
@@ -46,11 +46,12 @@ func (s *service) count() *ipc.Report {
 			Limited:  s.gate.quotas.refused.Load(),
 			Panics:   workers.Panics + s.streamPanics.Load() + s.fabric.Panics(),
 		},
-		TCP:   s.tcp.Stats(),
-		RPC:   s.rpc.Stats(),
-		Hub:   s.router.Hub().Stats(),
-		RDMA:  rdma,
-		Abuse: s.abuse.report(),
+		TCP:    s.tcp.Stats(),
+		RPC:    s.rpc.Stats(),
+		Hub:    s.router.Hub().Stats(),
+		Budget: s.keeper.Stats(),
+		RDMA:   rdma,
+		Abuse:  s.abuse.report(),
 	}
 	for class := 1; class < len(requests.Responses); class++ {
 		r.HTTP.Responses[fmt.Sprintf("%dxx", class)] = requests.Responses[class]

@@ -18,6 +18,7 @@ import (
 	"github.com/cutwater/cutwater/internal/loads"
 	"github.com/cutwater/cutwater/userspace/engine"
 	"github.com/cutwater/cutwater/userspace/internal/accesslog"
+	"github.com/cutwater/cutwater/userspace/internal/budget"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/fabric"
 	"github.com/cutwater/cutwater/userspace/internal/ipc"
@@ -46,6 +47,7 @@ type service struct {
 	// The first snapshot makes these. Only the goroutine that runs commands changes them.
 	engine     *engine.Engine
 	router     *router.Router
+	keeper     *budget.Keeper
 	tcp        *tcpproxy.Proxy
 	rpc        *rpcproxy.Proxy
 	issuance   issuing

@@ -6,6 +6,7 @@ import (
 
 	"github.com/cutwater/cutwater/userspace/engine"
 	"github.com/cutwater/cutwater/userspace/internal/config"
+	"github.com/cutwater/cutwater/userspace/internal/descriptors"
 	"github.com/cutwater/cutwater/userspace/internal/ipc"
 	"github.com/cutwater/cutwater/userspace/internal/router"
 	"github.com/cutwater/cutwater/userspace/internal/rpcproxy"
@@ -56,6 +57,7 @@ func (s *service) apply(snapshot *ipc.Snapshot) error {
 	}
 
 	s.router.Measure(table, snapshot.Config, snapshot.Workers)
+	s.fitBudget(snapshot)
 	s.publishLoads(snapshot.Loads)
 	s.gate.configure(snapshot.Config.Firewall)
 	s.abuse.configure(snapshot.Config.Firewall.Abuse)
@@ -73,10 +75,12 @@ func (s *service) apply(snapshot *ipc.Snapshot) error {
 func (s *service) startEngine(snapshot *ipc.Snapshot) (err error) {
 	settings := snapshot.Config.Engine
 	s.engine, err = engine.New(engine.Options{
-		Workers:  snapshot.Workers,
-		Driver:   engine.Driver(settings.Driver),
-		BusyPoll: settings.BusyPoll,
-		Logger:   s.logger,
+		Workers:    snapshot.Workers,
+		Driver:     engine.Driver(settings.Driver),
+		BusyPoll:   settings.BusyPoll,
+		Logger:     s.logger,
+		BeforeOpen: descriptors.Await,
+		Opened:     descriptors.Opened,
 	})
 	if err != nil {
 		return err
@@ -93,6 +97,7 @@ func (s *service) startEngine(snapshot *ipc.Snapshot) (err error) {
 		Log:       s.log,
 	})
 	s.tcp, s.rpc = tcpproxy.New(s.router), rpcproxy.New(s.router)
+	s.keeper = s.router.Budget().Keep(census{s}, s.logger)
 	s.router.Pools().Drain(s.drained)
 	return nil
 }
@@ -107,13 +112,13 @@ func (s *service) spoolTo(folder *ipc.Descriptor) error {
 
 // adoptSockets adds a listener for each address of the snapshot. New listeners accept nothing yet.
 func (s *service) adoptSockets(snapshot *ipc.Snapshot, listeners map[config.Address]*listener) error {
-	for address, descriptors := range snapshot.Sockets {
+	for address, sockets := range snapshot.Sockets {
 		if address == snapshot.Config.Metrics.Address {
 			continue
 		}
-		files := make([]*os.File, len(descriptors))
+		files := make([]*os.File, len(sockets))
 		var err error
-		for i, descriptor := range descriptors {
+		for i, descriptor := range sockets {
 			if files[i], err = descriptor.File(); err != nil {
 				return err
 			}

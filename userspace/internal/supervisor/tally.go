@@ -97,6 +97,9 @@ func addCounters(sum, r *ipc.Report) {
 		&sum.RPC.Connections: r.RPC.Connections, &sum.RPC.Calls: r.RPC.Calls, &sum.RPC.Refused: r.RPC.Refused,
 		&sum.RPC.Unrouted: r.RPC.Unrouted, &sum.RPC.Limited: r.RPC.Limited, &sum.RPC.Failed: r.RPC.Failed,
 
+		&sum.Budget.Memory.Shed: r.Budget.Memory.Shed, &sum.Budget.Descriptors.Shed: r.Budget.Descriptors.Shed,
+		&sum.Budget.Refused: r.Budget.Refused,
+
 		&sum.Hub.Published: r.Hub.Published, &sum.Hub.Dropped: r.Hub.Dropped,
 
 		&sum.RDMA.Dialed: r.RDMA.Dialed, &sum.RDMA.Accepted: r.RDMA.Accepted, &sum.RDMA.Failed: r.RDMA.Failed,

@@ -72,6 +72,8 @@ func (s *server) connectHere(r *message.Request, call *Call) (*exchange, error) 
 	if call.Tried != nil {
 		defer func(start time.Time) { call.Tried.Connect = time.Since(start) }(time.Now())
 	}
+	r.HoldDescriptors(1)
+	defer r.HoldDescriptors(-1)
 	ctx := r.Context()
 	if call.ConnectTimeout > 0 {
 		var cancel context.CancelFunc

@@ -106,6 +106,20 @@ func (p *Pools) applyDrains() {
 	}
 }
 
+// CloseIdle closes the HTTP connections that no request is using, to free their descriptors.
+func (p *Pools) CloseIdle() {
+	for _, server := range p.active.Load().servers {
+		for _, stack := range server.idle.all() {
+			for c := stack.pop(); c != nil; c = stack.pop() {
+				c.Close()
+			}
+		}
+		for _, pool := range server.shared.all() {
+			pool.closeIdle()
+		}
+	}
+}
+
 // Close ends the probes and retires every connection.
 func (p *Pools) Close() {
 	p.stop()

@@ -162,6 +162,17 @@ func (p *sharedPool) conclude(ours *opening) {
 	close(ours.done)
 }
 
+func (p *sharedPool) closeIdle() {
+	p.mu.Lock()
+	for _, c := range p.connections {
+		if c.users == 0 {
+			c.doubted.Store(true)
+		}
+	}
+	p.mu.Unlock()
+	p.prune()
+}
+
 // prune closes the unused connections that have had their time, or that the server has ended.
 func (p *sharedPool) prune() {
 	var unwanted []*sharedConn

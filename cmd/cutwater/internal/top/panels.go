@@ -118,9 +118,24 @@ func (h *history) maps() panel {
 	return p
 }
 
+// budget shows how near the engine is to its limits, and what has given way.
+func (h *history) budget() panel {
+	p := panel{title: "Budget", empty: "unknown"}
+	b := h.last.Stats.Budget
+	if b == nil {
+		return p
+	}
+	p.summary = fmt.Sprintf("%s shed, %s refused", short(float64(b.Memory.Shed+b.Descriptors.Shed)), short(float64(b.Refused)))
+	p.rows = [][]cell{
+		{text(plain, "memory"), gauge(b.Memory.Used, b.Memory.Limit), figure(plain, humanize.IBytes(b.Memory.Used))},
+		{text(plain, "descriptors"), gauge(b.Descriptors.Used, b.Descriptors.Limit), figure(plain, short(float64(b.Descriptors.Used)))},
+	}
+	return p
+}
+
 func gauge(used, capacity uint64) cell {
 	const width, nearlyFull = 8, 0.9
-	share, style := min(float64(used)/float64(capacity), 1), calm
+	share, style := min(float64(used)/float64(max(capacity, 1)), 1), calm
 	if share >= nearlyFull {
 		style = bad
 	}

@@ -102,7 +102,7 @@ func (h *history) charts(width, height int) []string {
 
 // panels shares a height out equally, so that nothing moves when a panel's contents change.
 func (h *history) panels(width, height int) (lines []string) {
-	bands := [][]panel{{h.overLimit(), h.dropReasons()}, {h.upstreams(), h.maps()}, {h.bans()}}
+	bands := [][]panel{{h.overLimit(), h.dropReasons()}, {h.upstreams(), h.maps()}, {h.bans(), h.budget()}}
 	if width < twoColumns {
 		bands = slices.Collect(slices.Chunk(slices.Concat(bands...), 1))
 	}

@@ -1,5 +1,5 @@
 interfaces: [eth0, {name: eth1, mode: native}]
-engine: {workers: 4, driver: epoll, user: www, busy_poll: 50us, stop_timeout: none}
+engine: {workers: 4, driver: epoll, user: www, memory: 2GiB, busy_poll: 50us, stop_timeout: none}
 trusted_proxies:
   - 192.0.2.7/24
   - ::1

@@ -1,0 +1,176 @@
+package budget
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"net/netip"
+	"os"
+	"runtime/debug"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/procfs"
+
+	"github.com/cutwater/cutwater/internal/buffer"
+	"github.com/cutwater/cutwater/userspace/internal/descriptors"
+)
+
+const (
+	// The next round comes before memory that fills at fastestGrowth bytes a second could run out.
+	fastestGrowth = 1 << 30
+	shortestPause = 10 * time.Millisecond
+	longestPause  = time.Second
+
+	// controlReserve is the descriptors that are kept for commands, the metrics, names and ACME.
+	controlReserve = 64
+)
+
+// A Process is what a Keeper needs beyond the ledger.
+type Process interface {
+	// AppendConnections adds an entry for each client's connection, and for any other that is leaving.
+	AppendConnections([]Entry) []Entry
+	// SocketMemory returns what the kernel keeps for the process's connections.
+	SocketMemory() int
+	// CloseIdle closes the connections to upstreams that no request is using.
+	CloseIdle()
+}
+
+// A Keeper measures a process in rounds, and relieves it when it nears a limit.
+type Keeper struct {
+	budget      *Budget
+	process     Process
+	memory      resource
+	descriptors resource
+	sockets     socketGauge
+	collector   *collector
+	listening   atomic.Int64
+	goLimit     int // as last set
+
+	stop    context.CancelFunc
+	running sync.WaitGroup
+}
+
+// Keep starts a keeper, of which a process has one. The caller must configure it, and close it.
+func (b *Budget) Keep(process Process, logger *slog.Logger) *Keeper {
+	ctx, stop := context.WithCancel(context.Background())
+	k := &Keeper{
+		budget: b, process: process, collector: newCollector(), stop: stop,
+		memory:      resource{name: "memory", measure: byMemory, logger: logger},
+		descriptors: resource{name: "descriptors", measure: byDescriptors, logger: logger},
+	}
+	k.Configure(DefaultMemory(), 0)
+	k.running.Go(func() { k.collector.run(ctx) })
+	k.running.Go(func() { k.run(ctx) })
+	return k
+}
+
+// Configure sets the budget in bytes, and the number of listening sockets: a reload passes each anew.
+func (k *Keeper) Configure(memory, listening int) {
+	k.memory.capacity.Store(int64(memory))
+	k.listening.Store(int64(listening))
+	k.guardDescriptors()
+}
+
+// Close ends the rounds.
+func (k *Keeper) Close() {
+	k.stop()
+	k.running.Wait()
+}
+
+// guardDescriptors reads the limit anew, since an operator may raise it while the process runs.
+func (k *Keeper) guardDescriptors() {
+	limit := descriptors.Limit()
+	capacity := limit - min(controlReserve+2*int(k.listening.Load()), limit/4)
+	k.descriptors.capacity.Store(int64(capacity))
+	descriptors.Guard(k.descriptors.mark(refusing), capacity)
+}
+
+func (k *Keeper) run(ctx context.Context) {
+	for {
+		start := time.Now()
+		pause := k.round()
+		rest := max(shortestPause, 2*time.Since(start)) // a census of many connections takes a while
+		if !sleep(ctx, rest, nil) || pause > rest && !sleep(ctx, pause-rest, descriptors.Alarms()) {
+			return
+		}
+	}
+}
+
+// round returns how long the next may wait.
+func (k *Keeper) round() time.Duration {
+	k.guardDescriptors()
+	memory := k.measureMemory()
+	scarce, tight := memory > k.memory.mark(narrowing), k.descriptorsAreTight()
+	if scarce || tight || buffer.Scarce() {
+		request(k.collector.wanted)
+	}
+	if scarce != buffer.Scarce() {
+		buffer.SetScarce(scarce)
+	}
+	if !tight && memory <= k.memory.mark(refusing) {
+		k.budget.refuse(nil)
+		headroom := float64(k.memory.mark(shedding) - memory)
+		return min(time.Duration(headroom/fastestGrowth*float64(time.Second)), longestPause)
+	}
+	k.relieve(memory, tight)
+	return 2 * shortestPause
+}
+
+func (k *Keeper) measureMemory() int {
+	used := goMemory()
+	if limit := goLimit(k.memory.mark(100), used); limit != k.goLimit && os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(int64(limit))
+		k.goLimit = limit
+	}
+	if used+hostSocketMemory() > k.memory.mark(narrowing) {
+		used += k.sockets.read(k.process.SocketMemory)
+	}
+	return used - int(k.collector.unseen.Load())
+}
+
+func (k *Keeper) descriptorsAreTight() bool {
+	if descriptors.Tight() && wantedDescriptors() < k.descriptors.mark(refusing) {
+		descriptors.Relax()
+	}
+	return descriptors.Tight()
+}
+
+func openDescriptors() int {
+	self, _ := procfs.Self() // counting reports that
+	open, err := self.FileDescriptorsLen()
+	if descriptors.Exhausted(err) { // before Linux 6.2, counting takes one
+		return descriptors.Limit()
+	}
+	return open
+}
+
+func wantedDescriptors() int { return openDescriptors() + descriptors.Waiting() }
+
+// relieve takes a census, and has the heaviest give way.
+func (k *Keeper) relieve(memory int, tight bool) {
+	if tight {
+		k.process.CloseIdle()
+	}
+	census := k.budget.ledger.appendTo(k.process.AppendConnections(nil))
+	heavy := map[netip.Prefix]bool{}
+	if tight {
+		// Counted after the census, one that has left meanwhile is taken off twice, and so sheds nobody.
+		wanted := wantedDescriptors()
+		for i := range census {
+			if census[i].Leaving {
+				wanted -= census[i].Descriptors
+			}
+		}
+		refused, _ := k.descriptors.relieve(census, wanted)
+		maps.Copy(heavy, refused)
+	}
+	refused, freed := k.memory.relieve(census, memory)
+	if freed > 0 {
+		k.collector.unseen.Add(int64(freed))
+		request(k.collector.urgent)
+	}
+	maps.Copy(heavy, refused)
+	k.budget.refuse(heavy)
+}

@@ -1,0 +1,87 @@
+package budget
+
+import (
+	"log/slog"
+	"math"
+	"net/netip"
+	"runtime/debug"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/cutwater/cutwater/internal/buffer"
+)
+
+type noConnections struct{}
+
+func (noConnections) AppendConnections(entries []Entry) []Entry { return entries }
+func (noConnections) SocketMemory() int                         { return 0 }
+func (noConnections) CloseIdle()                                {}
+
+// A hoard holds a real mebibyte.
+type hoard struct{ bytes atomic.Pointer[[1 << 20]byte] }
+
+func (h *hoard) Shed() { h.bytes.Store(nil) }
+
+func (h *hoard) Holding() Holding {
+	if h.bytes.Load() == nil {
+		return Holding{}
+	}
+	return Holding{Memory: 1 << 20}
+}
+
+func hoards(t *testing.T, b *Budget, client netip.Addr, count int) (all []*hoard) {
+	for range count {
+		h := new(hoard)
+		h.bytes.Store(new([1 << 20]byte))
+		t.Cleanup(b.Open(0, client, h).Close)
+		all = append(all, h)
+	}
+	return all
+}
+
+func kept(all []*hoard) (mebibytes int) {
+	for _, h := range all {
+		mebibytes += h.Holding().Memory >> 20
+	}
+	return mebibytes
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("still waiting for", what)
+		}
+	}
+}
+
+func TestKeeperMeasuresRealMemoryAndShedsNoMoreThanItMust(t *testing.T) {
+	const budget = 200 << 20
+	t.Setenv("GOMEMLIMIT", "")
+	t.Cleanup(func() { debug.SetMemoryLimit(math.MaxInt64) })
+	b, heavy, light := new(Budget), netip.MustParseAddr("198.18.0.1"), netip.MustParseAddr("198.18.0.2")
+	honest, greedy := hoards(t, b, light, 20), hoards(t, b, heavy, 280)
+	debug.FreeOSMemory()
+	k := b.Keep(noConnections{}, slog.New(slog.DiscardHandler))
+	defer k.Close()
+	k.Configure(budget, 0)
+
+	eventually(t, "memory to fall", func() bool { return k.Stats().Memory.Used < budget*shedding/100 && k.collector.unseen.Load() == 0 })
+	eventually(t, "the heavy client to be refused", func() bool { return !b.Admits(heavy) })
+	stats := k.Stats()
+	if kept(honest) != 20 || !b.Admits(light) || kept(greedy) < 130 || int(stats.Memory.Shed) != 280-kept(greedy) || stats.Refused == 0 {
+		t.Errorf("the clients keep %d and %d MiB: %+v", kept(honest), kept(greedy), stats)
+	}
+	if warnings := Warnings(stats); !buffer.Scarce() || len(warnings) != 1 || warnings[0].Code != "memory" {
+		t.Errorf("scarce is %v, with the warnings %v", buffer.Scarce(), warnings)
+	}
+
+	for _, h := range greedy {
+		h.Shed()
+	}
+	eventually(t, "the end of the shortage", func() bool { return !buffer.Scarce() && b.Admits(heavy) })
+	if limit := debug.SetMemoryLimit(-1); limit != budget {
+		t.Errorf("Go's limit is %d", limit)
+	}
+}

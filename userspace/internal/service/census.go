@@ -1,0 +1,64 @@
+package service
+
+import (
+	"cmp"
+	"net/netip"
+
+	"github.com/cutwater/cutwater/userspace/engine"
+	"github.com/cutwater/cutwater/userspace/internal/budget"
+	"github.com/cutwater/cutwater/userspace/internal/ipc"
+)
+
+// connectionMemory is about what a connection takes before it holds a byte, with TLS.
+const connectionMemory = 16 << 10
+
+// A census is the process as its budget sees it.
+type census struct{ *service }
+
+func (c census) SocketMemory() int { return c.engine.SocketMemory() }
+func (c census) CloseIdle()        { c.router.Pools().CloseIdle() }
+
+// AppendConnections asks the engine, and not the gate: a connection that its handler has closed keeps
+// its descriptor and its last bytes for as long as the peer puts off reading them.
+func (c census) AppendConnections(entries []budget.Entry) []budget.Entry {
+	for conn, accepted := range c.engine.Connections() {
+		switch {
+		case conn.Gone():
+			entries = append(entries, budget.Entry{Holding: budget.Holding{Descriptors: 1}, Leaving: true})
+		case accepted:
+			holding := budget.Holding{Memory: connectionMemory + conn.Held(), Descriptors: 1}
+			entries = append(entries, budget.Entry{Holding: holding, Client: c.clientOf(conn), Shed: conn.Cut})
+		}
+	}
+	return entries
+}
+
+// clientOf returns no address for a trusted proxy, unless it has named a client by a PROXY header.
+func (c census) clientOf(conn *engine.Conn) netip.Addr {
+	client := cmp.Or(c.gate.namedClient(conn), conn.RemoteAddrPort().Addr())
+	if !client.IsValid() || c.gate.Trusted(client) {
+		return netip.Addr{}
+	}
+	return client
+}
+
+// withinShare resets a connection whose client is to have no more.
+func (s *service) withinShare(conn clientConn, client netip.Addr) bool {
+	if !client.IsValid() || s.gate.Trusted(client) || s.router.Budget().Admits(client) {
+		return true
+	}
+	_ = conn.Abort() // it fails only if the connection has ended anyway
+	return false
+}
+
+func (s *service) fitBudget(snapshot *ipc.Snapshot) {
+	memory, listening := int(snapshot.Config.Engine.Memory), 0
+	if memory == 0 {
+		memory = budget.DefaultMemory()
+	}
+	for _, sockets := range snapshot.Sockets {
+		listening += len(sockets)
+	}
+	s.router.FitTo(memory)
+	s.keeper.Configure(memory, listening)
+}
