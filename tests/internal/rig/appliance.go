@@ -72,6 +72,15 @@ func (a *Appliance) StartWith(flags ...string) {
 	a.Daemon.await("status to succeed", func() bool { return a.Try("status").Status == 0 })
 }
 
+// StartUnder is Start through another program, which the appliance's commands do not go through.
+func (a *Appliance) StartUnder(wrapper ...string) {
+	a.host.t.Helper()
+	wrapped := *a
+	wrapped.host = a.host.Under(wrapper...)
+	wrapped.Launch("-c", a.ConfigFile)
+	a.Daemon = wrapped.Daemon.await("status to succeed", func() bool { return a.Try("status").Status == 0 })
+}
+
 // Launch runs the daemon and does not wait for it. A data race or a panic in it fails the test.
 func (a *Appliance) Launch(flags ...string) {
 	t := a.host.t

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/netip"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/cutwater/cutwater/internal/netlab"
@@ -21,6 +22,7 @@ type Host struct {
 	source    netip.Addr
 	wrapper   []string
 	ordinary  bool
+	narrow    bool
 }
 
 // Loopback is the machine itself, for tests that need no privilege.
@@ -47,6 +49,26 @@ func (h Host) AsOrdinaryUser() Host {
 	return h
 }
 
+// Narrow gives TCP sockets small buffers and Ethernet's segments. With loopback's,
+// a few hundred stalled connections take all the memory that the machine allows TCP.
+func (h Host) Narrow() Host {
+	h.narrow = true
+	return h
+}
+
+func (h Host) prepareSocket(_, _ string, socket syscall.RawConn) (err error) {
+	if !h.narrow {
+		return nil
+	}
+	controlErr := socket.Control(func(fd uintptr) {
+		err = errors.Join(
+			syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVBUF, 16<<10),
+			syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_SNDBUF, 16<<10),
+			syscall.SetsockoptInt(int(fd), syscall.IPPROTO_TCP, syscall.TCP_MAXSEG, 1460))
+	})
+	return errors.Join(controlErr, err)
+}
+
 func (h Host) do(work func() error) error {
 	if h.namespace == nil {
 		return work()
@@ -68,7 +90,7 @@ func FreeAddress() string {
 
 // Dial opens a TCP connection, which the caller closes.
 func (h Host) Dial(address string, timeout time.Duration) (conn net.Conn, err error) {
-	dialer := net.Dialer{Timeout: timeout, KeepAlive: -1}
+	dialer := net.Dialer{Timeout: timeout, KeepAlive: -1, Control: h.prepareSocket}
 	if h.source.IsValid() {
 		dialer.LocalAddr = net.TCPAddrFromAddrPort(netip.AddrPortFrom(h.source, 0))
 	}
@@ -98,7 +120,7 @@ func IsTimeout(err error) bool {
 func (h Host) Listen(address string) (listener net.Listener) {
 	h.t.Helper()
 	Must(h.t, h.do(func() (err error) {
-		listener, err = net.Listen("tcp", address)
+		listener, err = (&net.ListenConfig{Control: h.prepareSocket}).Listen(context.Background(), "tcp", address)
 		return err
 	}))
 	h.t.Cleanup(func() { listener.Close() })
