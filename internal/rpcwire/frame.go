@@ -78,6 +78,15 @@ func (f Frame) PayloadSize() int {
 // Append appends the frame as it travels. The caller keeps PayloadSize within MaxPayload.
 func (f Frame) Append(b []byte) []byte {
 	start := len(b)
+	b = append(f.appendHead(b), f.Body...)
+	if f.Flags&HasChecksum != 0 {
+		b = binary.LittleEndian.AppendUint32(b, crc32.ChecksumIEEE(b[start:]))
+	}
+	return b
+}
+
+// appendHead appends all that comes before the body.
+func (f Frame) appendHead(b []byte) []byte {
 	b = binary.LittleEndian.AppendUint32(b, magic)
 	b = binary.LittleEndian.AppendUint32(b, f.ID)
 	b = append(b, byte(f.Type), byte(f.Flags))
@@ -86,10 +95,6 @@ func (f Frame) Append(b []byte) []byte {
 	b = append(b, version)
 	if f.Flags&HasTimeout != 0 {
 		b = binary.LittleEndian.AppendUint32(b, uint32(min(max(f.Timeout, 0), MaxTimeout).Milliseconds()))
-	}
-	b = append(b, f.Body...)
-	if f.Flags&HasChecksum != 0 {
-		b = binary.LittleEndian.AppendUint32(b, crc32.ChecksumIEEE(b[start:]))
 	}
 	return b
 }

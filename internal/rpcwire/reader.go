@@ -5,6 +5,8 @@ import (
 	"errors"
 	"hash/crc32"
 	"io"
+	"math/bits"
+	"sync/atomic"
 	"time"
 
 	"github.com/cutwater/cutwater/internal/buffer"
@@ -26,6 +28,7 @@ type Reader struct {
 	header Header
 	buffer *buffer.Buffer
 	unread []byte // part of buffer
+	grown  atomic.Int64
 }
 
 // NewReader returns a reader that refuses payloads of over limit bytes, or over MaxPayload.
@@ -102,10 +105,16 @@ func (r *Reader) Skip() error {
 // Buffered returns how many bytes have arrived and not been taken as frames.
 func (r *Reader) Buffered() int { return len(r.unread) }
 
+// Held returns the size of the reader's buffer, if a frame has made that grow. Any goroutine may call it.
+func (r *Reader) Held() int { return int(r.grown.Load()) }
+
 // Release gives back the reader's buffer, with whatever was unread.
 func (r *Reader) Release() {
 	if r.buffer != nil {
-		r.buffer.Release()
+		if cap(r.buffer.B) > readSize {
+			r.grown.Store(0)
+		}
+		releaseSpace(r.buffer)
 	}
 	r.buffer, r.unread = nil, nil
 }
@@ -143,10 +152,11 @@ func (r *Reader) makeRoom(n int) {
 		r.unread = append(r.buffer.B, r.unread...)
 		return
 	}
-	larger := buffer.Get(min(n, 2*len(r.unread)))
+	larger := getSpace(min(n, 2<<(bits.Len(uint(len(r.unread)))-1)))
 	r.unread = append(larger.B, r.unread...)
-	r.buffer.Release()
+	releaseSpace(r.buffer)
 	r.buffer = larger
+	r.grown.Store(int64(cap(larger.B)))
 }
 
 func (r *Reader) take(n int) []byte {

@@ -4,18 +4,14 @@ import (
 	"context"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/cutwater/cutwater/internal/buffer"
 	"github.com/cutwater/cutwater/internal/stream"
 )
 
-const (
-	// fullQueue is how much may be queued before WaitRoom waits.
-	fullQueue = 128 << 10
-	// writeSize is how much the peer must take within each stall time.
-	writeSize = 64 << 10
-)
+// fullQueue is how much may be queued before WaitRoom waits.
+const fullQueue = 128 << 10
 
 // A Writer queues frames from any goroutine, and writes them from one of its own that exists only while
 // there are some. So no sender waits for the peer, frames share writes, and none is left half written.
@@ -25,12 +21,16 @@ type Writer struct {
 	stall time.Duration
 	run   func() // drain, bound once
 
-	mu      sync.Mutex
-	queued  *buffer.Buffer // nil when empty
-	room    chan struct{}  // closed when queued is taken; nil if nobody waits
-	writing bool
-	err     error
-	done    chan struct{}
+	unwritten atomic.Int64 // of the parcel that is being written
+	streak    atomic.Int64
+
+	mu          sync.Mutex
+	first, last *parcel // nil when the queue is empty
+	queued      int
+	room        chan struct{} // closed when the queue is short; nil if nobody waits
+	writing     bool
+	err         error
+	done        chan struct{}
 }
 
 // NewWriter returns a writer that aborts conn when a write fails, or gets nowhere for the stall time.
@@ -42,14 +42,23 @@ func NewWriter(conn stream.Conn, stall time.Duration) *Writer {
 }
 
 // Send queues a copy of the frame, and never waits. It fails once the writer has ended.
-func (w *Writer) Send(f Frame) error {
+func (w *Writer) Send(f Frame) error { return w.SendFor(nil, f) }
+
+// SendFor is Send, and keeps the frame's bytes on the account until they are written or dropped.
+func (w *Writer) SendFor(account *Account, f Frame) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.err != nil {
 		return w.err
 	}
-	w.reserve(HeaderSize + f.PayloadSize() + checksumSize)
-	w.queued.B = f.Append(w.queued.B)
+	if w.last == nil {
+		w.first = parcels.Get().(*parcel)
+		w.last = w.first
+	} else if !w.last.takes(&f) {
+		w.last.next = parcels.Get().(*parcel)
+		w.last = w.last.next
+	}
+	w.queued += w.last.add(&f, account)
 	if !w.writing {
 		w.writing = true
 		go w.run()
@@ -57,17 +66,42 @@ func (w *Writer) Send(f Frame) error {
 	return nil
 }
 
+// Retract drops the request with this id, if it is large and none of it has been written. It reports
+// whether it has. A request with id zero stays.
+func (w *Writer) Retract(id uint32) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for previous, p := (*parcel)(nil), w.first; p != nil && id != 0; previous, p = p, p.next {
+		if p.retractID == id {
+			w.unlink(previous, p)
+			p.release()
+			return true
+		}
+	}
+	return false
+}
+
 // Queued returns how many bytes wait behind the write in progress.
 func (w *Writer) Queued() int {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.size()
+	return w.queued
 }
+
+// Held is Queued with what is left of the write in progress.
+func (w *Writer) Held() int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.queued + int(w.unwritten.Load())
+}
+
+// Streak returns how many bytes the connection has taken since nothing was last waiting.
+func (w *Writer) Streak() int { return int(w.streak.Load()) }
 
 // WaitRoom waits until the queue is short, the writer has ended, or ctx has.
 func (w *Writer) WaitRoom(ctx context.Context) error {
 	w.mu.Lock()
-	for w.err == nil && w.size() >= fullQueue {
+	for w.err == nil && w.queued >= fullQueue {
 		if w.room == nil {
 			w.room = make(chan struct{})
 		}
@@ -101,11 +135,11 @@ func (w *Writer) abort(reason error) {
 	_ = w.conn.Abort() // it may be closed already
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.queued != nil {
-		w.queued.Release()
-		w.queued = nil
-	}
 	w.end(reason)
+	for p := w.first; p != nil; p = w.first {
+		w.unlink(nil, p)
+		p.release()
+	}
 }
 
 func (w *Writer) end(reason error) {
@@ -120,45 +154,43 @@ func (w *Writer) end(reason error) {
 	}
 }
 
-func (w *Writer) size() int {
-	if w.queued == nil {
-		return 0
-	}
-	return len(w.queued.B)
-}
-
-func (w *Writer) reserve(n int) {
-	if w.queued == nil {
-		w.queued = buffer.Get(n)
-	} else if held := w.queued.B; cap(held)-len(held) < n {
-		larger := buffer.Get(max(len(held)+n, 2*len(held)))
-		larger.B = append(larger.B, held...)
-		w.queued.Release()
-		w.queued = larger
-	}
-}
-
 func (w *Writer) announceRoom() {
-	if w.room != nil {
+	if w.room != nil && (w.queued < fullQueue || w.err != nil) {
 		close(w.room)
 		w.room = nil
 	}
 }
 
+// unlink takes a parcel out of the queue. previous is nil if it is the first.
+func (w *Writer) unlink(previous, p *parcel) {
+	if previous == nil {
+		w.first = p.next
+	} else {
+		previous.next = p.next
+	}
+	if w.last == p {
+		w.last = previous
+	}
+	w.queued -= p.size
+	w.announceRoom()
+}
+
 func (w *Writer) drain() {
 	w.mu.Lock()
-	for w.queued != nil {
-		batch := w.queued
-		w.queued = nil
-		w.announceRoom()
+	for w.first != nil {
+		p := w.first
+		w.unlink(nil, p)
+		w.unwritten.Store(int64(p.size))
 		w.mu.Unlock()
-		if err := w.write(batch.B); err != nil {
+		if err := w.write(p); err != nil {
 			w.abort(err)
 		}
-		batch.Release()
+		w.unwritten.Store(0)
+		p.release()
 		w.mu.Lock()
 	}
 	w.writing = false
+	w.streak.Store(0)
 	ended := w.err != nil
 	w.mu.Unlock()
 	if ended {
@@ -167,16 +199,16 @@ func (w *Writer) drain() {
 	}
 }
 
-func (w *Writer) write(b []byte) error {
-	for len(b) > 0 {
+func (w *Writer) write(p *parcel) error {
+	for i, chunk := range p.chunks {
 		if w.stall > 0 {
 			_ = w.conn.SetWriteDeadline(time.Now().Add(w.stall)) // the write reports a dead connection
 		}
-		n, err := w.conn.Write(b[:min(len(b), writeSize)])
-		if err != nil {
+		if _, err := w.conn.Write(chunk.B); err != nil {
 			return err
 		}
-		b = b[n:]
+		w.streak.Add(int64(p.drop(i)))
+		w.unwritten.Store(int64(p.size))
 	}
 	return nil
 }

@@ -1,6 +1,8 @@
 package router
 
 import (
+	"net/netip"
+
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/match"
 	"github.com/cutwater/cutwater/userspace/internal/upstream"
@@ -26,6 +28,15 @@ func (r *Router) streamRoute(source *config.Route, table *Table) *StreamRoute {
 		compiled.children.Add(r.streamRoute(child, table), child.Match.Compile())
 	}
 	return compiled
+}
+
+// Payer returns whom the budget charges for the connection of a client, which a PROXY header may have
+// named. A trusted proxy speaks for many, so it is nobody.
+func (r *Router) Payer(client netip.Addr) netip.Addr {
+	if client = client.WithZone(""); client.IsValid() && !r.host.Sources.Trusted(client) {
+		return client
+	}
+	return netip.Addr{}
 }
 
 // Find descends to the deepest route that matches. A group never falls through: if none of its

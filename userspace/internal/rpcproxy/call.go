@@ -11,14 +11,8 @@ import (
 	"github.com/cutwater/cutwater/userspace/internal/upstream"
 )
 
-const (
-	// maxCalls is how many calls one connection may have open.
-	maxCalls = 1024
-	// maxBacklog is how much may wait for a client before its large answers are given up.
-	maxBacklog = 32 << 20
-	// smallAnswer is kept whatever the backlog. maxCalls bounds their number, since the client is not read meanwhile.
-	smallAnswer = 1 << 10
-)
+// maxCalls is how many calls one connection may have open.
+const maxCalls = 1024
 
 var (
 	forbidden = upstream.RPCFailure(http.StatusForbidden, rpcwire.CodeNoMethod, "Method not allowed")
@@ -27,6 +21,8 @@ var (
 	closing   = upstream.RPCFailure(http.StatusMisdirectedRequest, rpcwire.CodeClosed, "The connection is closing")
 	limited   = upstream.RPCFailure(http.StatusTooManyRequests, rpcwire.CodeExhausted, "Too many calls")
 	tooMany   = upstream.RPCFailure(http.StatusInsufficientStorage, rpcwire.CodeExhausted, "Too many calls are open on this connection")
+	overShare = upstream.RPCFailure(http.StatusInsufficientStorage, rpcwire.CodeExhausted, "The server is short of room, and this client holds the most")
+	unsent    = upstream.RPCFailure(http.StatusServiceUnavailable, rpcwire.CodeExhausted, "The server has yet to read earlier requests")
 	unread    = upstream.RPCFailure(http.StatusInsufficientStorage, rpcwire.CodeExhausted, "The answer was dropped, because earlier ones are unread")
 )
 
@@ -83,7 +79,14 @@ func (c *call) check(open int) (refusal *upstream.RPCOutcome) {
 		return &tooLarge
 	case open >= maxCalls && !c.oneWay():
 		return &tooMany
+	case c.session.payer.IsValid() && !c.session.proxy.router.Budget().Admits(c.session.payer):
+		return &overShare
 	}
+	outbox := c.session.outboxFor(c.route.Proxy)
+	if (c.header.Length > smallMessage || c.oneWay()) && !outbox.awaitRoom(c.session.writer.Done()) {
+		return &unsent
+	}
+	c.rpc.Unsent = outbox.Account
 	return nil
 }
 
@@ -104,7 +107,7 @@ func (c *call) finish(outcome upstream.RPCOutcome, server string) {
 	s := c.session
 	if c.oneWay() {
 		outcome.Answer.Body = nil
-	} else if len(outcome.Answer.Body) > smallAnswer && s.writer.Queued() >= maxBacklog {
+	} else if len(outcome.Answer.Body) > smallMessage && !s.hasRoomForAnswer() {
 		outcome = unread
 	}
 	s.proxy.count(outcome.Status)

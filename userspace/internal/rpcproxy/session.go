@@ -40,6 +40,7 @@ type session struct {
 	listener   atomic.Pointer[Listener]
 	conn       stream.Conn
 	client     netip.AddrPort
+	payer      netip.Addr // whom the budget charges, if anybody
 	local      netip.AddrPort
 	worker     int
 	tlsVersion uint16 // zero for none
@@ -50,10 +51,11 @@ type session struct {
 	chatter chatter
 	subject match.Request
 
-	mu      sync.Mutex       // never held while an upstream.RPC is called
-	calls   map[uint32]*call // by the client's id; one-way calls are not among them
-	closing bool
-	pinger  *time.Timer
+	mu       sync.Mutex       // never held while an upstream.RPC is called
+	calls    map[uint32]*call // by the client's id; one-way calls are not among them
+	outboxes []*outbox        // only the goroutine in serve changes it
+	closing  bool
+	pinger   *time.Timer
 }
 
 func newSession(conn net.Conn, listener *Listener) *session {
@@ -62,6 +64,7 @@ func newSession(conn net.Conn, listener *Listener) *session {
 	client, local := stream.Addresses(conn)
 	s.local = local
 	s.client, s.worker = netip.AddrPortFrom(client.Addr().WithZone(""), client.Port()), s.proxy.host.Worker(s.conn.Context())
+	s.payer = s.proxy.router.Payer(s.client.Addr())
 	s.reader, s.writer = rpcwire.NewReader(s.conn, rpcwire.MaxPayload), rpcwire.NewWriter(s.conn, writeStall)
 	if secure, ok := conn.(*tls.Conn); ok {
 		s.tlsVersion = secure.ConnectionState().Version
@@ -76,6 +79,7 @@ func (s *session) serve() {
 	s.pinger = time.AfterFunc(s.pingInterval(), s.ping)
 	s.mu.Unlock()
 
+	defer s.proxy.router.Budget().Open(s.worker, s.payer, s).Close()
 	var err error
 	defer func() { s.end(err) }() // also after a panic
 	for err == nil {

@@ -24,6 +24,8 @@ type RPC struct {
 	ResponseTimeout time.Duration
 	// MaxAnswer bounds the answer's payload.
 	MaxAnswer int
+	// Unsent counts the request while it waits for its server to read it. It may be nil.
+	Unsent *rpcwire.Account
 	// Done is called once, on any goroutine, with the last server that was tried. It borrows the
 	// answer's body, and must not block: other clients' answers wait behind it.
 	Done func(outcome RPCOutcome, server string)
@@ -40,6 +42,7 @@ type RPC struct {
 	load             *load
 	link             *link
 	id               uint32 // on the link
+	copied           int    // bytes of the request that are kept for a link that is connecting; the pool's lock guards it
 	cancelled, ended bool
 }
 

@@ -68,7 +68,7 @@ func (l *link) take(r *RPC) bool {
 	l.lastID++
 	if l.writer == nil {
 		r.Request.Body = bytes.Clone(r.Request.Body)
-		l.heldBytes += len(r.Request.Body)
+		l.noteCopy(r, len(r.Request.Body))
 	} else if l.send(r, l.lastID) != nil {
 		l.broken = true
 		return false
@@ -76,6 +76,30 @@ func (l *link) take(r *RPC) bool {
 	l.used = l.opener.server.sweeps.Load()
 	l.calls[l.lastID], r.link, r.id = r, l, l.lastID
 	return true
+}
+
+// noteCopy says how much of a request is kept until the link has connected.
+func (l *link) noteCopy(r *RPC, bytes int) {
+	if bytes != r.copied {
+		r.Unsent.Add(bytes - r.copied)
+		l.heldBytes, r.copied = l.heldBytes+bytes-r.copied, bytes
+	}
+}
+
+// remove needs the pool's lock.
+func (l *link) remove(id uint32) {
+	if r := l.calls[id]; r != nil {
+		l.noteCopy(r, 0)
+		delete(l.calls, id)
+	}
+}
+
+// held is what the link has yet to write.
+func (l *link) held() int {
+	if l.writer == nil {
+		return l.heldBytes
+	}
+	return l.writer.Held()
 }
 
 // send gives a request its new id and the time that remains. One that came with no timeout gets none:
@@ -86,10 +110,11 @@ func (l *link) send(r *RPC, id uint32) error {
 	if frame.Flags&rpcwire.HasTimeout != 0 {
 		frame.Timeout = time.Until(r.deadline) + time.Millisecond - 1 // the wire rounds down
 	}
-	if err := l.writer.Send(frame); err != nil {
+	if err := l.writer.SendFor(r.Unsent, frame); err != nil {
 		return err
 	}
 	r.Request.Body = nil
+	l.noteCopy(r, 0)
 	if r.oneWay() {
 		l.lastOneWay = time.Now()
 	}
@@ -100,8 +125,8 @@ func (l *link) send(r *RPC, id uint32) error {
 func (l *link) cancel(id uint32) (sent bool) {
 	l.pool.mu.Lock()
 	defer l.pool.mu.Unlock()
-	if l.writer == nil {
-		delete(l.calls, id)
+	if l.writer == nil || l.writer.Retract(id) {
+		l.remove(id)
 		return false
 	}
 	_ = l.writer.Send(rpcwire.Frame{ID: id, Type: rpcwire.Cancel}) // the reader reports a dead link
@@ -112,14 +137,14 @@ func (l *link) cancel(id uint32) (sent bool) {
 func (l *link) abandon(id uint32) {
 	l.pool.mu.Lock()
 	defer l.pool.mu.Unlock()
-	delete(l.calls, id)
+	l.remove(id)
 	l.abandoned[id] = time.Now()
 }
 
 func (l *link) forget(id uint32) {
 	l.pool.mu.Lock()
 	defer l.pool.mu.Unlock()
-	delete(l.calls, id)
+	l.remove(id)
 	l.closeIfUnwanted()
 }
 

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/cutwater/cutwater/internal/buffer"
 )
 
 const (
@@ -11,6 +13,8 @@ const (
 	maxLinks = 16
 	// maxSmall is the largest request that is not bulky.
 	maxSmall = 64 << 10
+	// scarceBacklog is what a lane's links may have yet to write while memory is scarce, before calls are refused.
+	scarceBacklog = 8 << 20
 )
 
 // A lane is a kind of request that keeps to links of its own, so that it cannot fail the other kinds.
@@ -59,6 +63,9 @@ func (p *linkPool) choose(r *RPC, m *member) *link {
 	var spare *link
 	usable, fewest := 0, fullBurden.calls
 	wanted := lane{bulky: r.Request.PayloadSize() > maxSmall, oneWay: r.oneWay()}
+	if buffer.Scarce() && p.held(wanted) >= scarceBacklog {
+		return nil
+	}
 	for _, l := range p.links {
 		if l.lane != wanted || l.spent() {
 			continue
@@ -80,6 +87,15 @@ func (p *linkPool) choose(r *RPC, m *member) *link {
 	p.links = append(p.links, l)
 	go l.run(r.ctx, r.ConnectTimeout)
 	return l
+}
+
+func (p *linkPool) held(wanted lane) (bytes int) {
+	for _, l := range p.links {
+		if l.lane == wanted {
+			bytes += l.held()
+		}
+	}
+	return bytes
 }
 
 func (b burden) under(limit burden) bool { return b.calls < limit.calls && b.bytes < limit.bytes }
