@@ -5,16 +5,12 @@
 package ipc
 
 import (
-	"bytes"
-	"encoding/binary"
-	"encoding/gob"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -24,20 +20,21 @@ import (
 const (
 	// engineDescriptor is where the engine inherits its end: the first after standard error.
 	engineDescriptor = 3
-	maxEventSize     = 16 << 20
-	maxCommandSize   = 1 << 30
 	// writeTimeout is how long a peer may leave a frame unread before the link counts as broken.
 	writeTimeout = 30 * time.Second
 )
 
-// A link carries frames: a 32-bit length, then that many bytes.
+// A link carries one message at a time each way.
 type link struct {
 	conn    *net.UnixConn
 	writing sync.Mutex
 }
 
 // SupervisorEnd sends commands and receives events.
-type SupervisorEnd struct{ link }
+type SupervisorEnd struct {
+	link
+	reported atomic.Int64 // the most servers and ACME hosts that a snapshot has had
+}
 
 // EngineEnd receives commands and sends events.
 type EngineEnd struct{ link }
@@ -54,7 +51,7 @@ func Pair() (*SupervisorEnd, *os.File, error) {
 		theirs.Close()
 		return nil, nil, err
 	}
-	return &SupervisorEnd{link{conn: conn}}, theirs, nil
+	return &SupervisorEnd{link: link{conn: conn}}, theirs, nil
 }
 
 // Inherit returns the end that the supervisor passed to this process.
@@ -85,89 +82,13 @@ func (l *link) Close() error { return l.conn.Close() }
 // SyscallConn lets an upgrade keep the link open across its exec.
 func (s *SupervisorEnd) SyscallConn() (syscall.RawConn, error) { return s.conn.SyscallConn() }
 
-// Send writes a command, then the descriptors that it refers to. They stay the caller's.
-func (s *SupervisorEnd) Send(command Command) error {
-	var encoded bytes.Buffer
-	if err := gob.NewEncoder(&encoded).Encode(command); err != nil {
-		return err
-	}
-	s.writing.Lock()
-	defer s.writing.Unlock()
-	err := s.writeFrame(encoded.Bytes())
-	for _, descriptor := range command.descriptors() {
-		if err == nil {
-			err = s.writeFile(descriptor.file)
-		}
-	}
-	if err != nil {
-		s.Close() // nothing can follow half a command
-	}
-	return err
-}
-
-// Receive waits for the next command. The caller must close it.
-func (e *EngineEnd) Receive() (Command, error) {
-	var command Command
-	frame, err := readFrame(e.conn, maxCommandSize)
-	if err != nil {
-		return command, err
-	}
-	if err := gob.NewDecoder(bytes.NewReader(frame)).Decode(&command); err != nil {
-		return command, err
-	}
-	for _, descriptor := range command.descriptors() {
-		if descriptor.file, err = e.readFile(); err != nil {
-			command.Close()
-			return Command{}, err
-		}
-	}
-	return command, nil
-}
-
-// Send writes an event.
-func (e *EngineEnd) Send(event Event) error {
-	encoded, err := json.Marshal(event)
-	if err != nil {
-		return err
-	}
-	e.writing.Lock()
-	defer e.writing.Unlock()
-	return e.writeFrame(encoded)
-}
-
-// Receive waits for the next event.
-func (s *SupervisorEnd) Receive() (Event, error) { return readEvent(s.conn) }
-
-func readEvent(r io.Reader) (Event, error) {
-	var event Event
-	frame, err := readFrame(r, maxEventSize)
-	if err == nil {
-		err = json.Unmarshal(frame, &event)
-	}
-	return event, err
-}
-
-func (l *link) writeFrame(payload []byte) error {
+// write needs the writing lock.
+func (l *link) write(pieces ...[]byte) error {
 	if err := l.conn.SetWriteDeadline(time.Now().Add(writeTimeout)); err != nil {
 		return err
 	}
-	frame := net.Buffers{binary.LittleEndian.AppendUint32(nil, uint32(len(payload))), payload}
-	_, err := frame.WriteTo(l.conn)
+	_, err := (*net.Buffers)(&pieces).WriteTo(l.conn)
 	return err
-}
-
-// readFrame never reads ahead, which would lose the descriptors that follow.
-func readFrame(r io.Reader, limit uint32) ([]byte, error) {
-	var size uint32
-	if err := binary.Read(r, binary.LittleEndian, &size); err != nil {
-		return nil, err
-	}
-	if size > limit {
-		return nil, fmt.Errorf("a message of %d bytes is over the limit of %d", size, limit)
-	}
-	var payload bytes.Buffer
-	_, err := io.CopyN(&payload, r, int64(size))
-	return payload.Bytes(), err
 }
 
 // writeFile avoids File.Fd, which would make a shared socket blocking for every process that has it.

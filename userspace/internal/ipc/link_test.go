@@ -2,7 +2,6 @@ package ipc
 
 import (
 	"bytes"
-	"encoding/binary"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -13,10 +12,12 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+	"time"
 
 	"pgregory.net/rapid"
 
 	"github.com/cutwater/cutwater/userspace/internal/config"
+	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
 func connect(t *testing.T) (*SupervisorEnd, *EngineEnd) {
@@ -86,19 +87,66 @@ func TestEachDescriptorArrivesUnderItsOwnAddress(t *testing.T) {
 	}
 }
 
-func TestAnOversizedEventIsRefusedByItsLength(t *testing.T) {
+func TestASnapshotArrivesWholeButForItsText(t *testing.T) {
 	supervisor, engine := connect(t)
-	if err := binary.Write(engine.conn, binary.LittleEndian, uint32(maxEventSize+1)); err != nil {
+	text := "listeners:\n- address: ':1'\n  routes: {proxy: 'http://127.0.0.1:2'}\n- address: ':2'\n  routes:\n"
+	for i := range 1000 { // many frames
+		text += fmt.Sprintf("  - {host: h%d.test, max_body: 1KiB, routes: [{path: /a, routes: {files: /srv}}, {respond: {body: b}}]}\n", i)
+	}
+	sent, err := config.Parse(config.Sources{Main: "main", Dir: "/", Files: map[string][]byte{"main": []byte(text)}})
+	if err != nil {
 		t.Fatal(err)
 	}
-	if _, err := supervisor.Receive(); err == nil || !strings.Contains(err.Error(), "over the limit") {
+	go supervisor.Send(Command{Snapshot: &Snapshot{Config: sent}}) //nolint:errcheck // Receive would fail too
+	received, err := engine.Receive()
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := *sent
+	if want.Sources = (config.Sources{}); !reflect.DeepEqual(*received.Snapshot.Config, want) || len(want.Listeners[1].Routes) != 1000 {
+		t.Error("the configuration has changed")
+	}
+}
+
+func TestAnAnswerMayGrowWithTheConfigurationAndALargerOneFailsAlone(t *testing.T) {
+	supervisor, engine := connect(t)
+	exchange := func(event Event) (Event, error) {
+		t.Helper()
+		go engine.Send(event) //nolint:errcheck // Receive would fail too
+		arrival, err := supervisor.Receive()
+		if err != nil || arrival.ID != event.ID {
+			t.Fatalf("received the ID %d, %v", arrival.ID, err)
+		}
+		return arrival.Decode()
+	}
+	large := Event{ID: 1, Error: strings.Repeat("x", eventSize)}
+	if _, err := exchange(large); err == nil || !strings.Contains(err.Error(), "over the limit") {
 		t.Errorf("got %v", err)
+	}
+	upstreams := map[string]config.Upstream{"a": {Servers: make([]config.Server, 1)}}
+	if err := supervisor.Send(Command{Snapshot: &Snapshot{Config: &config.Config{Upstreams: upstreams}}}); err != nil {
+		t.Fatal(err)
+	}
+	if got, err := exchange(large); err != nil || got.Error != large.Error {
+		t.Errorf("got %d bytes, %v", len(got.Error), err)
+	}
+	unwritable := Event{ID: 2, Renewed: []report.Certificate{{Expires: new(time.Date(10_000, 1, 1, 0, 0, 0, 0, time.UTC))}}}
+	if got, err := exchange(unwritable); err != nil || !strings.Contains(got.Error, "cannot write") {
+		t.Errorf("got %+v, %v", got, err)
 	}
 }
 
 func frame(event Event) []byte {
 	encoded, _ := json.Marshal(event)
-	return append(binary.LittleEndian.AppendUint32(nil, uint32(len(encoded))), encoded...)
+	return append(eventHead(event.ID, len(encoded)), encoded...)
+}
+
+func readEvent(r io.Reader) (Event, error) {
+	arrival, err := readArrival(r, func() int64 { return eventSize })
+	if err != nil {
+		return Event{}, err
+	}
+	return arrival.Decode()
 }
 
 func TestAnEventIsReadWholeOrNotAtAll(t *testing.T) {

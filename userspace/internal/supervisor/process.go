@@ -35,10 +35,31 @@ type engineProcess struct {
 	lost     chan struct{} // closed when the link has ended
 	exited   chan struct{} // closed when the process has been reaped
 	lists    listsEdition  // the last that it took; guarded by the supervisor's sharing mutex
+	// reporting and listing each hold a token while the engine owes that report. See placeFor.
+	reporting, listing chan struct{}
 
 	mu      sync.Mutex
 	lastID  uint64
-	waiting map[uint64]chan ipc.Event
+	waiting map[uint64]awaited
+}
+
+// An awaited is a call that has had no answer yet.
+type awaited struct {
+	answer chan<- ipc.Arrival
+	place  <-chan struct{} // nil unless it holds one
+}
+
+func newEngineProcess(link *ipc.SupervisorEnd) *engineProcess {
+	p := &engineProcess{
+		link:      link,
+		lost:      make(chan struct{}),
+		exited:    make(chan struct{}),
+		reporting: make(chan struct{}, 1),
+		listing:   make(chan struct{}, 1),
+		waiting:   map[uint64]awaited{},
+	}
+	p.mirror = newBanMirror(p)
+	return p
 }
 
 func startEngineProcess(settings config.Engine, logger *slog.Logger) (*engineProcess, error) {
@@ -56,15 +77,8 @@ func startEngineProcess(settings config.Engine, logger *slog.Logger) (*enginePro
 		link.Close()
 		return nil, err
 	}
-	p := &engineProcess{
-		settings: settings,
-		command:  command,
-		link:     link,
-		lost:     make(chan struct{}),
-		exited:   make(chan struct{}),
-		waiting:  map[uint64]chan ipc.Event{},
-	}
-	p.mirror = newBanMirror(p)
+	p := newEngineProcess(link)
+	p.settings, p.command = settings, command
 	go func() {
 		defer close(p.exited)
 		if err := command.Wait(); err != nil {
@@ -125,50 +139,85 @@ func isClosed(signal <-chan struct{}) bool {
 
 // call sends a command and waits for its answer.
 func (p *engineProcess) call(command ipc.Command, timeout time.Duration) (ipc.Event, error) {
-	answer := make(chan ipc.Event, 1)
+	place := p.placeFor(command)
+	if place != nil {
+		timeout += p.link.ReportTime()
+	}
+	overdue := time.After(timeout)
+	if place != nil {
+		select {
+		case place <- struct{}{}:
+		case <-p.lost:
+			return ipc.Event{}, errEngineLost
+		case <-overdue:
+			return ipc.Event{}, errEngineSilent
+		}
+	}
+	answer := make(chan ipc.Arrival, 1)
 	p.mu.Lock()
 	p.lastID++
 	command.ID = p.lastID
-	p.waiting[command.ID] = answer
+	p.waiting[command.ID] = awaited{answer, place}
 	p.mu.Unlock()
-	defer p.forget(command.ID)
+	if place == nil {
+		defer p.forget(command.ID)
+	}
 
 	// A stuck engine must not hold the caller past its timeout. A send that fails ends the link.
 	go p.link.Send(command) //nolint:errcheck // seen below as the link's end
 	select {
-	case event := <-answer:
-		if event.Error != "" {
-			return event, errors.New(event.Error)
+	case arrival := <-answer:
+		event, err := arrival.Decode() // here, so that a long answer delays no other
+		if err == nil && event.Error != "" {
+			err = errors.New(event.Error)
 		}
-		return event, nil
+		return event, err
 	case <-p.lost:
 		return ipc.Event{}, errEngineLost
-	case <-time.After(timeout):
+	case <-overdue:
 		return ipc.Event{}, errEngineSilent
 	}
 }
 
-func (p *engineProcess) forget(id uint64) chan<- ipc.Event {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	answer := p.waiting[id]
-	delete(p.waiting, id)
-	return answer
+// placeFor returns the place that a request for a report holds until it is answered, even if its caller
+// gives up. Otherwise slow reports could pile up ahead of a change, whose delay ends the engine.
+func (p *engineProcess) placeFor(command ipc.Command) chan struct{} {
+	switch {
+	case command.Upstreams:
+		return p.listing
+	case command.Report:
+		return p.reporting
+	}
+	return nil
 }
 
-// receive hands out the engine's events until the link ends or carries nonsense.
+func (p *engineProcess) forget(id uint64) (call awaited, found bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	call, found = p.waiting[id]
+	delete(p.waiting, id)
+	return call, found
+}
+
+// receive hands out the engine's events until the link ends or its news is nonsense.
 func (p *engineProcess) receive(hear func(news ipc.Event)) {
 	defer close(p.lost)
 	defer p.link.Close()
 	for {
-		event, err := p.link.Receive()
+		arrival, err := p.link.Receive()
 		if err != nil {
 			return
 		}
-		if event.ID == 0 {
-			hear(event)
-		} else if answer := p.forget(event.ID); answer != nil {
-			answer <- event
+		if arrival.ID == 0 {
+			news, err := arrival.Decode()
+			if err != nil {
+				return
+			}
+			hear(news)
+		} else if call, found := p.forget(arrival.ID); found {
+			if call.answer <- arrival; call.place != nil {
+				<-call.place
+			}
 		}
 	}
 }
