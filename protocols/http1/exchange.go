@@ -17,6 +17,9 @@ import (
 // maxDiscard is the largest request body that is skipped, unread, to keep its connection.
 const maxDiscard = 64 << 10
 
+// usualHead is the largest head that is not worth a word to Request.Hold.
+const usualHead = 8 << 10
+
 var exchanges = sync.Pool{New: func() any { return new(exchange) }}
 
 // An exchange is one request to a server and its response. It is the handler's ResponseWriter.
@@ -91,6 +94,9 @@ func (x *exchange) readRequest() error {
 	x.persists = x.persists && !s.bare
 	if fault != nil {
 		return fault
+	}
+	if len(head) > usualHead {
+		r.Hold(len(head))
 	}
 	if len(in.unread) == 0 {
 		in.release()

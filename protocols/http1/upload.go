@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/cutwater/cutwater/internal/stream"
+	"github.com/cutwater/cutwater/protocols/message"
 )
 
 const (
@@ -17,6 +18,8 @@ const (
 	// lastWriteTime is how long a complete reply waits for the upload's last write to return, which
 	// it can overtake.
 	lastWriteTime = 100 * time.Millisecond
+	// writeAhead is how much a connection accepts beyond what the kernel takes.
+	writeAhead = 2 * bulkSize
 )
 
 // An upload is the goroutine that sends a request's body while the reply is read. It owns the
@@ -27,6 +30,7 @@ type upload struct {
 	permission      chan bool // the first value decides whether an expected body is sent
 	done            chan struct{}
 	span            stream.Span // here, so that offering one allocates nothing
+	ahead           bool        // writeAhead has been borrowed
 
 	mu       sync.Mutex
 	reading  bool // the body has been asked for
@@ -45,6 +49,7 @@ func startUpload(c *ClientConn, whole bool, responseTimeout time.Duration) *uplo
 	_ = c.in.conn.SetReadDeadline(time.Time{}) // until the body is sent, it is this goroutine that times out
 	go func() {
 		defer close(u.done)
+		defer u.repay()
 		if whole && u.check(c.out.flush()) || !whole && u.permitted() && u.pump() {
 			u.startResponseTimeout()
 		} else {
@@ -52,6 +57,12 @@ func startUpload(c *ClientConn, whole bool, responseTimeout time.Duration) *uplo
 		}
 	}()
 	return u
+}
+
+func (u *upload) repay() {
+	if u.ahead {
+		u.conn.out.request.Repay(message.Copies, writeAhead)
+	}
 }
 
 func (u *upload) permitted() bool {
@@ -90,10 +101,21 @@ func (u *upload) pump() bool {
 		// Small pieces that have arrived together leave together.
 		if out.size()+len(piece) < smallBody {
 			out.add(piece)
-		} else if !u.check(out.send(piece)) || !u.check(stream.OfferSpan(body, u)) {
+		} else if !u.check(u.send(piece)) || !u.check(stream.OfferSpan(body, u)) {
 			return false
 		}
 	}
+}
+
+// send lets pieces queue in the connection only if the request can borrow the room. Otherwise a client
+// with a hundred uploads to a server that does not read would fill a hundred queues.
+func (u *upload) send(piece []byte) error {
+	out := &u.conn.out
+	u.ahead = u.ahead || out.request.Borrow(message.Copies, writeAhead)
+	if err := out.send(piece); err != nil || u.ahead {
+		return err
+	}
+	return out.conn.Flush()
 }
 
 func (u *upload) sendLast(piece []byte) bool {

@@ -11,8 +11,8 @@ import (
 	"github.com/cutwater/cutwater/protocols/message"
 )
 
-// chunkSize is the room that data gets when it has to queue, however small its frames are.
-const chunkSize = 32 << 10
+// maxChunk is the most room that data gets at once when it has to queue, however small its frames are.
+const maxChunk = 32 << 10
 
 // admit checks a DATA frame, whose size includes its padding, and counts it.
 func (f *flow) admit(size, length int, last bool) (http2.ErrCode, *message.Refusal) {
@@ -21,7 +21,7 @@ func (f *flow) admit(size, length int, last bool) (http2.ErrCode, *message.Refus
 		return http2.ErrCodeStreamClosed, errFrameOrder
 	case !f.headed:
 		return http2.ErrCodeProtocol, errFrameOrder
-	case !f.inflow.take(size):
+	case !f.window.take(size):
 		return http2.ErrCodeFlowControl, errWindow
 	case f.expected == message.UnknownLength:
 	case int64(length) > f.expected, last && int64(length) < f.expected:
@@ -35,24 +35,28 @@ func (f *flow) admit(size, length int, last bool) (http2.ErrCode, *message.Refus
 func (f *flow) store(data []byte) {
 	for len(data) > 0 {
 		if len(f.chunks) == 0 {
-			f.chunks = append(f.chunks, buffer.Get(len(data)))
+			f.addChunk(len(data))
 		}
 		tail := f.chunks[len(f.chunks)-1]
 		n := min(len(data), cap(tail.B)-len(tail.B))
+		f.queued += n
 		if tail.B, data = append(tail.B, data[:n]...), data[n:]; len(data) > 0 {
-			f.chunks = append(f.chunks, buffer.Get(chunkSize))
+			// Chunks grow with the queue, so a peer cannot take much memory that it has not filled.
+			f.addChunk(max(len(data), min(f.queued/2, maxChunk)))
 		}
 	}
 	f.readable.open()
 }
 
-// consumed lets the peer send n more bytes.
-func (f *flow) consumed(n int) {
-	c := f.conn
-	c.credit(&c.inflow, 0, n)
-	if !f.received && f.err == nil {
-		c.credit(&f.inflow, f.id, n)
-	}
+func (f *flow) addChunk(size int) {
+	chunk := buffer.Get(size)
+	f.hold(cap(chunk.B))
+	f.chunks = append(f.chunks, chunk)
+}
+
+func (f *flow) dropChunk(chunk *buffer.Buffer) {
+	f.hold(-cap(chunk.B))
+	chunk.Release()
 }
 
 func (f *flow) endReceiving() {
@@ -65,11 +69,12 @@ func (f *flow) endReceiving() {
 // stopReading fails the body, and drops what has arrived and whatever follows.
 func (f *flow) stopReading(cause error) {
 	for _, chunk := range f.chunks {
-		f.conn.credit(&f.conn.inflow, 0, len(chunk.B))
-		chunk.Release()
+		f.dropChunk(chunk)
 	}
+	f.conn.credit(f.queued + f.unpaid)
+	f.repayWindow()
 	clear(f.chunks)
-	f.chunks, f.unread = f.chunks[:0], nil
+	f.chunks, f.unread, f.queued, f.unpaid = f.chunks[:0], nil, 0, 0
 	if f.readErr == nil {
 		f.readErr = cause
 	}
@@ -78,9 +83,16 @@ func (f *flow) stopReading(cause error) {
 
 func (f *flow) returnLent() {
 	if f.lent != nil {
-		f.lent.Release()
+		f.dropChunk(f.lent)
 		f.lent = nil
+		f.payForLent()
 	}
+}
+
+// payForLent frees the chunk's part of the windows. Until then they bound it too.
+func (f *flow) payForLent() {
+	f.consumed(f.unpaid)
+	f.unpaid = 0
 }
 
 // hasPiece reports whether there is data that may be handed over.
@@ -110,11 +122,13 @@ func (f *flow) take(limit int) ([]byte, error) {
 	if len(f.unread) == 0 && len(f.chunks) > 0 {
 		f.lent, f.unread = f.chunks[0], f.chunks[0].B
 		f.chunks = slices.Delete(f.chunks, 0, 1)
-		f.consumed(len(f.unread))
+		f.queued, f.unpaid = f.queued-len(f.unread), len(f.unread)
 	}
 	n := min(limit, len(f.unread))
 	piece := f.unread[:n:n]
 	if f.unread = f.unread[n:]; f.readToEnd() {
+		f.payForLent() // its reader will not come back
+		f.repayWindow()
 		return piece, io.EOF
 	}
 	return piece, nil

@@ -95,7 +95,7 @@ func (k *call) send() error {
 	if exceeds(block.B, len(r.Header.Fields), c.headLimit) {
 		return errOverServersLimit
 	}
-	if err := k.awaitRoom(false); err != nil {
+	if err := k.awaitRoom(false, len(block.B)); err != nil {
 		return err
 	}
 	if !c.alive() {
@@ -177,6 +177,7 @@ func (k *call) receiveHead(block *section) *message.Refusal {
 	if fault := block.parseResponse(&k.head); fault != nil {
 		return fault
 	}
+	k.hold(block.memory())
 	k.readable.open()
 	if k.head.Status < http.StatusOK {
 		return k.receiveInformational(block.last)
@@ -220,6 +221,8 @@ func (k *call) lockAndReset(cause error) {
 }
 
 func (*call) beforeWait() {}
+
+func (*call) admitTrailer(int) bool { return true }
 
 // explain prefers the cause of an abort to the failure that the abort brought about.
 func (k *call) explain(err error) error {

@@ -15,7 +15,7 @@ import (
 )
 
 // clientWindow covers every stream's window, so replies that nobody reads cannot hold up the others.
-const clientWindow = (maxStreams + 1) * streamWindow
+var clientWindow = (maxStreams + 1) * replyWindows.largest
 
 var (
 	errUnusable   = fmt.Errorf("%w: the connection is full, going away or closed", message.ErrNotSent)
@@ -43,7 +43,7 @@ var _ message.RoundTripper = (*ClientConn)(nil)
 // name the scheme, "http" or "https".
 func NewClientConn(ctx context.Context, conn net.Conn, scheme string) (*ClientConn, error) {
 	c := &ClientConn{scheme: scheme, limit: maxStreams, headLimit: math.MaxUint32}
-	c.init(conn, c, http2.ClientPreface, clientWindow, http2.Setting{ID: http2.SettingEnablePush})
+	c.init(conn, c, http2.ClientPreface, &replyWindows, clientWindow, http2.Setting{ID: http2.SettingEnablePush})
 	failed := make(chan error, 1)
 	go c.read(failed)
 	var err error
@@ -172,6 +172,8 @@ func (c *ClientConn) onSetting(setting http2.Setting) error {
 	}
 	return nil
 }
+
+func (*ClientConn) wantsBlock(uint32, int) bool { return true }
 
 func (*ClientConn) onPingAck([8]byte) {}
 

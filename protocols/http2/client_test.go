@@ -92,7 +92,7 @@ func TestSlotsFollowTheServersLimit(t *testing.T) {
 }
 
 func TestUnreadRepliesHoldUpNoOther(t *testing.T) {
-	body := make([]byte, 2*streamWindow)
+	body := make([]byte, 2*replyWindows.largest)
 	client := connect(t, handle(t, func(w message.ResponseWriter, _ *message.Request) { _, _ = w.Write(body) }))
 	for range maxStreams - 1 {
 		defer must(client.RoundTrip(newGet("/"), message.CallOptions{})).Close()

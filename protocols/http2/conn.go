@@ -27,10 +27,7 @@ const (
 )
 
 const (
-	maxStreams   = 100
-	streamWindow = 256 << 10
-	// windowStep is how much must have been read to be worth a WINDOW_UPDATE.
-	windowStep = streamWindow / 4
+	maxStreams = 100
 	// lingerTime and lingerSize bound the input that is discarded so that a reset does not destroy the
 	// last frames. lingerTime also bounds sending them after a failure.
 	lingerTime = 2 * time.Second
@@ -48,6 +45,8 @@ func after(timeout time.Duration) time.Time {
 // A side is what tells a server's connection from a client's. It is called with the lock held.
 type side interface {
 	timeouts() *message.Timeouts
+	// wantsBlock is asked, without the lock, whether the fields of a large header block are of any use.
+	wantsBlock(id uint32, encodedSize int) bool
 	// onHead takes a header block for a stream that is not open, or has had no final head yet.
 	onHead(id uint32, block *section) error
 	// onStrayData takes DATA for a stream that has closed.
@@ -66,6 +65,7 @@ type side interface {
 type conn struct {
 	socket  stream.Conn
 	side    side
+	windows *windowSizes
 	crew    crew.Crew
 	greeted chan struct{} // closed by the peer's first SETTINGS
 
@@ -93,8 +93,8 @@ type conn struct {
 }
 
 // init queues the preface and our settings. It takes the lock.
-func (c *conn) init(socket net.Conn, owner side, preface string, window int, setting http2.Setting) {
-	c.socket, c.side = stream.From(socket), owner
+func (c *conn) init(socket net.Conn, owner side, preface string, windows *windowSizes, window int, setting http2.Setting) {
+	c.socket, c.side, c.windows = stream.From(socket), owner, windows
 	c.greeted, c.streams = make(chan struct{}), map[uint32]*flow{}
 	c.in.conn, c.out = c.socket, output{conn: c, closed: make(chan struct{})}
 	c.sendWindow, c.peerWindow, c.inflow.left = initialWindow, initialWindow, window
@@ -107,7 +107,7 @@ func (c *conn) init(socket net.Conn, owner side, preface string, window int, set
 	// Here and elsewhere the Framer's error is dropped: it is given valid frames, and only queues them.
 	_, _ = c.out.Write([]byte(preface))
 	_ = c.framer.WriteSettings(setting,
-		http2.Setting{ID: http2.SettingInitialWindowSize, Val: streamWindow},
+		http2.Setting{ID: http2.SettingInitialWindowSize, Val: uint32(windows.first)},
 		http2.Setting{ID: http2.SettingMaxHeaderListSize, Val: advertisedHeaderSize})
 	_ = c.framer.WriteWindowUpdate(0, uint32(window-initialWindow))
 }
@@ -157,25 +157,6 @@ func (c *conn) wakeBlocked() {
 	}
 	clear(c.blocked)
 	c.blocked = c.blocked[:0]
-}
-
-// An inflow is a window that we have given the peer.
-type inflow struct {
-	left int // what the peer may still send
-	owed int // what has been read, and not yet given back
-}
-
-func (w *inflow) take(n int) bool {
-	w.left -= n
-	return w.left >= 0
-}
-
-// credit gives n bytes back to the window of a stream, or of the connection if id is zero.
-func (c *conn) credit(w *inflow, id uint32, n int) {
-	if w.owed += n; w.owed >= windowStep || w.owed > max(w.left, 0) {
-		_ = c.framer.WriteWindowUpdate(id, uint32(w.owed))
-		w.left, w.owed = w.left+w.owed, 0
-	}
 }
 
 // A gate is where one goroutine waits for a change that the connection's lock guards.

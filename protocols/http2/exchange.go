@@ -30,8 +30,9 @@ type exchange struct {
 type exchangeState struct {
 	conn         *serverConn
 	fault        *message.Refusal // in the request's head
-	isHead       bool             // the method as it came, since the handler may edit the request
-	expects      bool             // the same for its expectation
+	claim        headClaim
+	isHead       bool // the method as it came, since the handler may edit the request
+	expects      bool // the same for its expectation
 	owesContinue bool
 
 	// These belong to the goroutine that writes the response.
@@ -41,16 +42,22 @@ type exchangeState struct {
 	err      error
 }
 
+// newExchange returns nil if there is no room for the head.
 func newExchange(c *serverConn, id uint32, block *section) *exchange {
 	x := exchanges.Get().(*exchange)
 	f, r := &x.flow, &x.request
-	x.conn, x.fault = c, block.parseRequest(r)
+	if x.conn, x.claim.heads = c, &c.heads; !x.parse(block) {
+		x.claim.release()
+		x.recycle()
+		return nil
+	}
 	x.isHead, x.expects, x.owesContinue = r.Method == http.MethodHead, r.ExpectsContinue, r.ExpectsContinue
 	r.Peer = &c.peer
 	r.SetStallTimeout(c.timeouts().Stall)
 	f.conn, f.request, f.owner = &c.conn, r, x
 	f.headed, f.received, f.holdsLast, f.expected = true, block.last, true, r.Length
 	f.open(id)
+	f.hold(x.claim.own)
 	if x.fault != nil {
 		f.expected, f.readErr = message.UnknownLength, x.fault
 	} else if r.Length != 0 {
@@ -89,6 +96,7 @@ func (x *exchange) abandon(panicked any) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	x.flow.stopReading(errAborted)
+	x.claim.release()
 	c.handlerReturned()
 }
 
@@ -145,11 +153,16 @@ func (x *exchange) release() {
 		f.reset(http2.ErrCodeNo, errEnded)
 	}
 	f.release()
+	x.claim.release()
 	c.handlerReturned()
 	c.mu.Unlock()
+	x.recycle()
+}
+
+func (x *exchange) recycle() {
 	x.dropHead()
 	x.request.Reset()
-	f.flowState, x.exchangeState = flowState{}, exchangeState{}
+	x.flow.flowState, x.exchangeState = flowState{}, exchangeState{}
 	exchanges.Put(x)
 }
 

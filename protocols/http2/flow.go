@@ -25,9 +25,11 @@ type flowState struct {
 	request *message.Request // keeps the stall timeout
 	owner   flowOwner
 	err     error // why the stream closed early
+	held    int   // bytes of memory kept for it
 
 	// Sending.
 	sendWindow int64
+	hunger     hunger
 	unsent     int64 // of the declared length, or message.UnknownLength; belongs to the sender
 	sent       bool  // END_STREAM has been queued
 	lastData   struct {
@@ -36,7 +38,8 @@ type flowState struct {
 	}
 
 	// Receiving.
-	inflow    inflow
+	window    streamWindow
+	queued    int   // bytes in chunks
 	expected  int64 // what is left of the declared length, or message.UnknownLength
 	headed    bool  // the final head has arrived
 	isReply   bool  // its trailer may be mended
@@ -46,12 +49,15 @@ type flowState struct {
 	readErr   error // follows the chunks; once it is set, data is discarded
 	lent      *buffer.Buffer
 	unread    []byte // part of lent
+	unpaid    int    // what lent still takes of the windows
 }
 
 // A flowOwner is the exchange or the call that a flow belongs to.
 type flowOwner interface {
 	// beforeWait is called, with the lock, when the body's reader is about to wait.
 	beforeWait()
+	// admitTrailer reports, with the lock, whether there is room for a trailer.
+	admitTrailer(size int) bool
 	// explain turns a failure into what the body's reader is told. It is called without the lock.
 	explain(err error) error
 }
@@ -60,7 +66,7 @@ func newFlow() flow { return flow{readable: newGate(), sendable: newGate()} }
 
 func (f *flow) open(id uint32) {
 	c := f.conn
-	f.id, f.sendWindow, f.inflow.left = id, c.peerWindow, streamWindow
+	f.id, f.sendWindow, f.window.left, f.window.size = id, c.peerWindow, c.windows.first, c.windows.first
 	c.streams[id], c.lastStream = f, id
 }
 
@@ -93,6 +99,16 @@ func (f *flow) release() {
 	f.stopReading(errEnded)
 	f.returnLent()
 	f.trailer.Reset()
+	f.hold(-f.held)
+}
+
+// hold notes that n more bytes are kept for the stream, and tells its request of what is unusual.
+func (f *flow) hold(n int) {
+	const usual = 8 << 10
+	before := max(f.held, usual)
+	if f.held += n; max(f.held, usual) != before {
+		f.request.Hold(max(f.held, usual) - before)
+	}
 }
 
 // widen reports whether the window stays within its limit.
@@ -116,9 +132,12 @@ func (f *flow) count(piece []byte) error {
 	return nil
 }
 
-// awaitRoom waits until a frame may be queued and, for data, until both windows are open.
-func (f *flow) awaitRoom(data bool) error {
-	c := f.conn
+// awaitRoom waits until a frame may be queued and, for data, until both windows are open. Its caller
+// keeps size bytes meanwhile.
+func (f *flow) awaitRoom(data bool, size int) error {
+	// A larger piece is most likely shared, as a fixed reply or a message of the hub is.
+	const maxOwnPiece = 64 << 10
+	c, size := f.conn, min(size, maxOwnPiece)
 	f.request.NoteProgress()
 	for f.err == nil {
 		if !data || f.sendWindow > 0 {
@@ -127,15 +146,17 @@ func (f *flow) awaitRoom(data bool) error {
 			}
 			c.block(f)
 		}
-		if !f.sendable.wait(&c.mu, f.request.StallDeadline()) {
+		f.hold(size)
+		if !f.awaitWindow() {
 			f.reset(http2.ErrCodeCancel, errStalled)
 		}
+		f.hold(-size)
 	}
 	return f.err
 }
 
 func (f *flow) sendBlock(block []byte, last bool) error {
-	if err := f.awaitRoom(false); err != nil {
+	if err := f.awaitRoom(false, len(block)); err != nil {
 		return err
 	}
 	f.queueBlock(block, last)
@@ -151,14 +172,18 @@ func (f *flow) queueBlock(block []byte, last bool) {
 }
 
 func (f *flow) sendData(data []byte) error {
-	c := f.conn
+	c, whole := f.conn, len(data)
+	if whole > 0 && int64(whole+progressRate) <= min(f.sendWindow, c.sendWindow) {
+		f.hunger = hunger{} // the peer is ahead of us
+	}
 	for len(data) > 0 {
-		if err := f.awaitRoom(true); err != nil {
+		if err := f.awaitRoom(true, whole); err != nil {
 			return err
 		}
 		n := min(int64(len(data)), maxFrameSize, f.sendWindow, c.sendWindow)
 		f.sendWindow -= n
 		c.sendWindow -= n
+		f.hunger.moved += int(n)
 		f.lastData.batch, f.lastData.flags = c.out.batch, c.out.size()+flagsOffset
 		c.out.frame(http2.FrameData, 0, f.id, data[:n])
 		c.allowances.sentData(int(n))

@@ -26,21 +26,22 @@ func (c *conn) onData(header http2.FrameHeader, data []byte) error {
 		}
 	}
 	if f == nil {
-		c.credit(&c.inflow, 0, size)
+		c.credit(size)
 		return c.side.onStrayData(id)
 	}
 	if f.bodiless {
 		data = nil
 	}
 	if code, fault := f.admit(size, len(data), last); fault != nil {
-		c.credit(&c.inflow, 0, size)
+		c.credit(size)
 		return c.reject(f, code, fault)
 	}
 	if f.readErr == nil {
+		f.hunger.moved += len(data)
 		f.store(data)
 		f.consumed(size - len(data))
 	} else {
-		c.credit(&c.inflow, 0, size)
+		c.credit(size)
 	}
 	if last {
 		f.endReceiving()
@@ -61,7 +62,12 @@ func (c *conn) onBlock(id uint32, block *section) error {
 		return c.reject(f, http2.ErrCodeProtocol, errFrameOrder)
 	case f.expected > 0:
 		return c.reject(f, http2.ErrCodeProtocol, errWrongLength)
+	case !f.owner.admitTrailer(block.memory()):
+		f.stopReading(errTrailersTooLarge)
+		f.endReceiving()
+		return nil
 	}
+	f.hold(block.memory())
 	if fault := block.parseTrailer(&f.trailer, f.isReply); fault != nil && fault.Status == http.StatusBadRequest {
 		return c.reject(f, http2.ErrCodeProtocol, fault)
 	} else if fault != nil {

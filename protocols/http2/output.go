@@ -12,8 +12,9 @@ import (
 const (
 	// fullOutput is how much may be queued before streams wait.
 	fullOutput = 48 << 10
-	// maxBacklog is how much may be queued at all. Only answers to the peer's own frames get this far.
-	maxBacklog = 1 << 20
+	// maxBacklog is how much may be queued of control frames, which wait for nothing. It is several times
+	// the answers to all that a peer may send at once.
+	maxBacklog = 128 << 10
 	// flagsOffset is where a frame's header has its flags.
 	flagsOffset = 4
 )
@@ -23,6 +24,7 @@ const (
 type output struct {
 	conn    *conn
 	queued  *buffer.Buffer // nil when empty
+	backlog int            // how much of queued is control frames
 	batch   uint64         // counts the times that queued was taken
 	writing bool           // the task is running or due
 	emptied bool           // the peer has been told that our dynamic table is empty
@@ -39,7 +41,7 @@ func (o *output) size() int {
 // Write queues p for the Framer.
 func (o *output) Write(p []byte) (int, error) {
 	if o.conn.err == nil {
-		o.queued = extend(o.queued, p)
+		o.queued, o.backlog = extend(o.queued, p), o.backlog+len(p)
 		o.schedule()
 	}
 	return len(p), nil
@@ -127,7 +129,7 @@ func (o *output) Run() {
 // writeBatch lets go of the lock while it writes.
 func (o *output) writeBatch() {
 	c, batch := o.conn, o.queued
-	o.queued = nil
+	o.queued, o.backlog = nil, 0
 	o.batch++
 	c.wakeBlocked()
 	if c.err == nil {

@@ -38,7 +38,11 @@ type section struct {
 	cookies        []byte // scratch for joining them
 	size           int    // of all that was decoded, kept or not
 	fieldsSize     int
-	last           bool // it ends the stream
+	encodedSize    int
+	sharableSize   int        // of the cookies and the long values
+	claim          *headClaim // set if long values are to be shared
+	unwanted       bool       // its fields were not kept, since it cannot be admitted
+	last           bool       // it ends the stream
 	fault          *message.Refusal
 }
 
@@ -65,6 +69,9 @@ func (s *section) add(field hpack.HeaderField) {
 	case !field.IsPseudo():
 		if s.fieldsSize += size; s.fieldsSize > maxHeaderSize {
 			s.fault = errHeaderTooLarge
+		}
+		if len(field.Value) >= minShared || field.Name == "cookie" {
+			s.sharableSize += size
 		}
 		s.fields = append(s.fields, field)
 	case len(s.fields) > 0 || len(s.pseudo) == maxPseudo || field.Value == "":
@@ -98,6 +105,8 @@ func (s *section) parseFields(header *message.Header, limit int) (c controls, fa
 			}
 			s.cookies = append(s.cookies, field.Value...)
 			continue
+		case name.EndToEnd() && s.shares(len(field.Value)):
+			s.addShared(header, field.Name, []byte(field.Value))
 		case name.EndToEnd():
 			header.Add(field.Name, field.Value)
 		default:
@@ -109,13 +118,22 @@ func (s *section) parseFields(header *message.Header, limit int) (c controls, fa
 			return c, errTooManyFields
 		}
 	}
-	if len(s.cookies) > 0 {
-		if limit == 0 {
-			return c, errTooManyFields
-		}
+	switch {
+	case len(s.cookies) == 0:
+	case limit == 0:
+		return c, errTooManyFields
+	case s.shares(len(s.cookies)):
+		s.addShared(header, "cookie", s.cookies)
+	default:
 		header.AddBytes("cookie", s.cookies)
 	}
 	return c, nil
+}
+
+func (s *section) shares(length int) bool { return s.claim != nil && length >= minShared }
+
+func (s *section) addShared(header *message.Header, name string, value []byte) {
+	header.Fields = append(header.Fields, message.Field{Name: header.Keep([]byte(name)), Value: s.claim.share(value)})
 }
 
 func wellFormed(field hpack.HeaderField) bool {

@@ -105,9 +105,10 @@ func pass(w message.ResponseWriter, body message.Body) {
 }
 
 // proxy puts our server and our client in front of an origin.
-func proxy(t *testing.T, origin string) string {
-	client := connect(t, origin)
-	return handle(t, func(w message.ResponseWriter, r *message.Request) {
+func proxy(t *testing.T, origin string) string { return handle(t, forwardTo(connect(t, origin))) }
+
+func forwardTo(client *ClientConn) message.HandlerFunc {
+	return func(w message.ResponseWriter, r *message.Request) {
 		reply, err := client.RoundTrip(r, message.CallOptions{Inform: w})
 		if err != nil {
 			_ = w.WriteHead(&message.Response{Status: http.StatusBadGateway})
@@ -118,7 +119,7 @@ func proxy(t *testing.T, origin string) string {
 			_ = w.Flush()
 		}
 		pass(w, reply)
-	})
+	}
 }
 
 // untilCancelled is a handler that never answers.
@@ -171,8 +172,9 @@ func encode(fields ...string) []byte {
 	return block.Bytes()
 }
 
-func (r *raw) head(id uint32, last bool, fields ...string) {
-	block := encode(fields...)
+func (r *raw) head(id uint32, last bool, fields ...string) { r.block(id, last, encode(fields...)) }
+
+func (r *raw) block(id uint32, last bool, block []byte) {
 	n := min(len(block), maxFrameSize)
 	_ = r.WriteHeaders(http2.HeadersFrameParam{StreamID: id, BlockFragment: block[:n], EndStream: last, EndHeaders: n == len(block)})
 	for block = block[n:]; len(block) > 0; block = block[n:] {

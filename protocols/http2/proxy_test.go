@@ -23,7 +23,7 @@ func echo(w http.ResponseWriter, r *http.Request) {
 
 func TestLargeBodiesAndTrailersCrossOnManyStreams(t *testing.T) {
 	address, client := proxy(t, standardServer(t, echo)), standardClient(t)
-	body := make([]byte, 5*streamWindow)
+	body := make([]byte, 5*replyWindows.largest)
 	must(rand.Read(body))
 	var group sync.WaitGroup
 	for range 8 {

@@ -112,7 +112,7 @@ func (c *conn) apply(action func() error) error {
 	switch {
 	case c.err != nil:
 		return c.err
-	case c.out.size() > maxBacklog:
+	case c.out.backlog > maxBacklog:
 		return errBacklog
 	}
 	return action()
@@ -167,6 +167,7 @@ func (c *conn) readBlock(header http2.FrameHeader) error {
 		}
 		fragment = whole.B
 	}
+	block.unwanted = len(fragment) > maxSharing && !c.side.wantsBlock(header.StreamID, len(fragment))
 	if err := c.decode(fragment, block); err != nil {
 		return err
 	}
@@ -193,7 +194,8 @@ func (c *conn) readContinuations(first []byte) (*buffer.Buffer, error) {
 }
 
 func (c *conn) decode(encoded []byte, block *section) error {
-	c.section = block
+	c.section, block.encodedSize = block, len(encoded)
+	c.decoder.SetEmitEnabled(!block.unwanted)
 	_, err := c.decoder.Write(encoded)
 	c.section = nil
 	if err != nil || c.decoder.Close() != nil {

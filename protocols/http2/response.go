@@ -175,6 +175,7 @@ func (x *exchange) Cut(cause error) {
 	defer x.conn.mu.Unlock()
 	x.request.Cancel(cause)
 	x.flow.reset(http2.ErrCodeEnhanceYourCalm, cause)
+	x.flow.stopReading(cause)
 }
 
 // abort returns the first cause.

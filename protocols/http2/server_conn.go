@@ -15,9 +15,11 @@ import (
 	"github.com/cutwater/cutwater/protocols/message"
 )
 
+// serverWindow bounds the unread bodies of one connection's requests. It takes 16 that are stuck to fill
+// it, however far their windows have grown.
+var serverWindow = 16*uploadWindows.first + uploadWindows.purpose.Sum()
+
 const (
-	// serverWindow bounds the unread bodies of one connection's requests.
-	serverWindow = 16 * streamWindow
 	// maxHandlers leaves room for a client to replace all its streams while their handlers wind up.
 	maxHandlers = 2 * maxStreams
 	// rememberedResets is how many of the streams that failed may still have frames on their way.
@@ -31,6 +33,7 @@ type serverConn struct {
 	peer   message.Peer
 
 	handlers int
+	heads    heads
 	skipped  struct{ above, below uint32 } // the latest gap in the client's stream numbers
 	silenced []uint32                      // streams that we reset, oldest first
 	departure
@@ -43,7 +46,7 @@ func newServerConn(server *Server, socket net.Conn) *serverConn {
 	if secure, ok := socket.(interface{ ConnectionState() tls.ConnectionState }); ok {
 		c.peer.TLS = new(secure.ConnectionState())
 	}
-	c.init(socket, c, "", serverWindow, http2.Setting{ID: http2.SettingMaxConcurrentStreams, Val: maxStreams})
+	c.init(socket, c, "", &uploadWindows, serverWindow, http2.Setting{ID: http2.SettingMaxConcurrentStreams, Val: maxStreams})
 	c.peer.Context = c.socket.Context()
 	return c
 }
@@ -114,11 +117,14 @@ func (c *serverConn) accept(id uint32, block *section) error {
 	if id > c.lastStream+2 {
 		c.skipped.above, c.skipped.below = c.lastStream, id
 	}
-	if len(c.streams) >= maxStreams || c.handlers >= maxHandlers {
+	var x *exchange
+	if len(c.streams) < maxStreams && c.handlers < maxHandlers && !block.unwanted {
+		x = newExchange(c, id, block)
+	}
+	if x == nil {
 		c.lastStream = id
 		return c.turnAway(id, http2.ErrCodeRefusedStream)
 	}
-	x := newExchange(c, id, block)
 	c.handlers++
 	c.crew.Start(x)
 	if c.server.state.Draining.Load() {

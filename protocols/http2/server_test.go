@@ -124,7 +124,7 @@ func TestAnEarlyReplyStopsTheUpload(t *testing.T) {
 func TestUnreadBodiesAreBounded(t *testing.T) {
 	fill := func(client *raw, id uint32) {
 		client.head(id, false, get()...)
-		for range streamWindow / maxFrameSize {
+		for range uploadWindows.first / maxFrameSize {
 			_ = client.WriteData(id, false, make([]byte, maxFrameSize))
 		}
 	}
@@ -135,7 +135,7 @@ func TestUnreadBodiesAreBounded(t *testing.T) {
 	client.expect("FLOW_CONTROL_ERROR")
 
 	client = dialRaw(t, address)
-	for i := range uint32(serverWindow/streamWindow + 1) {
+	for i := range uint32(serverWindow/uploadWindows.first + 1) {
 		fill(client, 2*i+1)
 	}
 	client.expect("GOAWAY FLOW_CONTROL_ERROR")

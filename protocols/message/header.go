@@ -2,8 +2,11 @@ package message
 
 import "slices"
 
-// maxKeptText is the most memory that Reset keeps, so that one huge head is not held for ever.
-const maxKeptText = 16 << 10
+const (
+	leastText = 512
+	// maxKeptText is the most memory that Reset keeps, so that one huge head is not held for ever.
+	maxKeptText = 16 << 10
+)
 
 // A Field is one line of a header. Its name keeps the case that it came in.
 type Field struct {
@@ -33,7 +36,8 @@ func lower(c byte) byte {
 // A Header is a list of fields in order. The zero value is empty, and a header that is reused
 // allocates nothing.
 type Header struct {
-	// Fields may be edited directly. What is added this way is borrowed, not copied.
+	// Fields may be edited directly. What is added this way is borrowed, not copied. The bytes of
+	// a value must not be changed in place, since other requests may share them.
 	Fields []Field
 	text   []byte
 }
@@ -74,13 +78,20 @@ func (h *Header) Delete(name string) {
 	h.Fields = slices.DeleteFunc(h.Fields, func(field Field) bool { return field.Is(name) })
 }
 
+// Grow makes room for so many bytes of names and values in one piece, and for a few fields more.
+func (h *Header) Grow(size int) {
+	if size > cap(h.text)-len(h.text) {
+		h.text = make([]byte, 0, size+leastText)
+	}
+}
+
 // Keep returns a copy of text that lasts until Reset.
 func (h *Header) Keep(text []byte) []byte { return keep(h, text) }
 
 func keep[Text string | []byte](h *Header, text Text) []byte {
 	// Growing moves nothing: earlier copies stay in the array that they were made in.
 	if h.text == nil || len(text) > cap(h.text)-len(h.text) {
-		h.text = make([]byte, 0, max(2*cap(h.text), len(text), 512))
+		h.text = make([]byte, 0, max(min(2*cap(h.text), maxKeptText), len(text), leastText))
 	}
 	start := len(h.text)
 	h.text = append(h.text, text...)

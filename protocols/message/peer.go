@@ -17,6 +17,7 @@ type Peer struct {
 	Context context.Context
 
 	attached atomic.Pointer[Attachment]
+	lent     [purposes]atomic.Int32
 }
 
 // An Attachment is what a handler keeps from one request of a connection to the next.

@@ -129,6 +129,9 @@ var epoch = time.Now()
 // it crosses. Zero means for ever.
 func (r *Request) SetStallTimeout(timeout time.Duration) { r.stallTimeout.Store(int64(timeout)) }
 
+// StallTimeout returns what SetStallTimeout has set.
+func (r *Request) StallTimeout() time.Duration { return time.Duration(r.stallTimeout.Load()) }
+
 // NoteProgress tells the stall timeout that bytes of either body have moved.
 func (r *Request) NoteProgress() { r.lastProgress.Store(int64(time.Since(epoch))) }
 

@@ -14,6 +14,9 @@ import (
 // than this, and the piece that waits for room, is read for a stream that they never take up.
 const maxKept = 64 << 10
 
+// alwaysKept is how much of the copy needs no loan from the client's connection.
+const alwaysKept = 4 << 10
+
 var errInterrupted = errors.New("reading the body was interrupted")
 
 var replays = sync.Pool{New: func() any {
@@ -33,6 +36,7 @@ type replay struct {
 
 // replayState is the part of a replay that starts from zero each time.
 type replayState struct {
+	request     *message.Request
 	source      message.Body
 	final       atomic.Bool // there will be no rewind
 	interrupted atomic.Bool
@@ -54,7 +58,7 @@ type arrival struct {
 func addReplay(r *message.Request) {
 	if _, added := r.Body.(*replay); !added && r.Body != nil && !isHeld(r.Body) {
 		p := replays.Get().(*replay)
-		p.source, r.Body = r.Body, p
+		p.request, p.source, r.Body = r, r.Body, p
 	}
 }
 
@@ -172,22 +176,35 @@ func (p *replay) keepLatest() {
 	piece, size := p.latest.piece, p.given
 	p.latest.piece = nil
 	switch {
-	case p.final.Load() || size > maxKept:
+	case p.final.Load() || size > maxKept || size > cap(p.copied()) && !p.enlarge(size):
 		p.final.Store(true)
 		p.letGo()
-	case size > cap(p.copied()):
-		larger := buffer.Get(size)
-		larger.B = append(append(larger.B, p.copied()...), piece...)
-		p.letGo()
-		p.kept = larger
 	case len(piece) > 0:
 		p.kept.B = append(p.kept.B, piece...)
 	}
 	p.given = len(p.copied())
 }
 
+// enlarge returns false if the other requests of the client's connection have taken all the room.
+func (p *replay) enlarge(size int) bool {
+	larger := buffer.Get(size)
+	if !p.request.Borrow(message.Copies, loanFor(larger)) {
+		larger.Release()
+		return false
+	}
+	p.request.Hold(loanFor(larger))
+	larger.B = append(larger.B, p.copied()...)
+	p.letGo()
+	p.kept = larger
+	return true
+}
+
+func loanFor(kept *buffer.Buffer) int { return max(cap(kept.B)-alwaysKept, 0) }
+
 func (p *replay) letGo() {
 	if p.kept != nil {
+		p.request.Repay(message.Copies, loanFor(p.kept))
+		p.request.Hold(-loanFor(p.kept))
 		p.kept.Release()
 		p.kept = nil
 	}
