@@ -2,6 +2,7 @@ package descriptors
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"sync/atomic"
@@ -96,7 +97,7 @@ func waitInLine(ctx context.Context) error {
 		}
 	case <-wait.Done():
 	}
-	if ctx.Err() == context.Canceled { //nolint:errorlint // a context's own error is never wrapped
+	if errors.Is(ctx.Err(), context.Canceled) {
 		return ctx.Err()
 	}
 	return errReserved // also for a deadline, which must not pass for a server's silence
