@@ -10,6 +10,8 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"go.uber.org/goleak"
 	"pgregory.net/rapid"
+
+	"github.com/cutwater/cutwater/protocols/message"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -37,6 +39,7 @@ func decode(coding string, encoded []byte) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
+		reader.Multistream(false)
 		return io.ReadAll(reader)
 	}
 	reader, err := zstd.NewReader(bytes.NewReader(encoded), zstd.WithDecoderConcurrency(1))
@@ -56,13 +59,16 @@ func TestEveryByteDecodesAndOnlyAWholeBodyEndsCleanly(t *testing.T) {
 			source.pieces = append(source.pieces, bytes.Repeat(word, rapid.IntRange(1, maxInput).Draw(t, "times")))
 		}
 		want := bytes.Join(source.pieces, nil)
-		encoder := NewEncoder(coding, source)
+		encoder := NewEncoder(coding, source, new(message.Request))
 		defer encoder.Release()
 		var encoded, piece []byte
 		var end error
 		for end == nil {
 			piece, end = encoder.Next()
 			encoded = append(encoded, piece...)
+			if rapid.Bool().Draw(t, "loses its codec") {
+				loseCodec(encoder)
+			}
 		}
 		got, err := decode(coding, encoded)
 		if !bytes.Equal(got, want) || !errors.Is(end, source.end) || (err == nil) != errors.Is(end, io.EOF) {
@@ -73,24 +79,12 @@ func TestEveryByteDecodesAndOnlyAWholeBodyEndsCleanly(t *testing.T) {
 
 func TestAnEmptyBodyIsStillEncoded(t *testing.T) {
 	for _, coding := range []string{Gzip, Zstd} {
-		encoder := NewEncoder(coding, &script{end: io.EOF})
+		encoder := NewEncoder(coding, &script{end: io.EOF}, new(message.Request))
 		encoded, _ := encoder.Next()
 		if got, err := decode(coding, encoded); len(encoded) == 0 || len(got) > 0 || err != nil {
 			t.Errorf("%s: %x decodes to %q, %v", coding, encoded, got, err)
 		}
 		encoder.Release()
-	}
-}
-
-func TestEncodersAreBounded(t *testing.T) {
-	inUse.Add(maxEncoders - 1)
-	defer inUse.Add(1 - maxEncoders)
-	for range 2 {
-		last := NewEncoder(Gzip, nil)
-		if last == nil || NewEncoder(Zstd, nil) != nil {
-			t.Fatal("want the last encoder, and none after it")
-		}
-		last.Release()
 	}
 }
 
@@ -101,7 +95,7 @@ func BenchmarkNewEncoder(b *testing.B) {
 		b.Run(coding, func(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
-				c := newCodec(coding)
+				c := newBlockWriter(coding == Gzip)
 				c.Reset(io.Discard)
 				_, _ = c.Write(text)
 			}

@@ -34,10 +34,7 @@ func (x *exchange) passCompressed(head *message.Response, body content) error {
 	if x.coding == "" {
 		return x.pass(head, body)
 	}
-	encoder := compress.NewEncoder(x.coding, body)
-	if encoder == nil {
-		return x.pass(head, body)
-	}
+	encoder := compress.NewEncoder(x.coding, body, x.request)
 	defer encoder.Release()
 	compress.Describe(head, x.coding)
 	x.encoded = encodedContent{body, encoder}

@@ -1,0 +1,146 @@
+package compress
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"runtime"
+	"slices"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/cutwater/cutwater/protocols/message"
+)
+
+// records returns text that is full of matches at recurring distances, as JSON is.
+func records(seed uint64, size int) (text []byte) {
+	for random := rand.New(rand.NewPCG(seed, 0)); len(text) < size; {
+		run := bytes.Repeat([]byte("abcdefgh")[:[]int{1, 4, 8}[random.IntN(3)]], random.IntN(6))
+		text = fmt.Appendf(text, "{\"id\":%d,\"name\":\"user%03d\",\"tag\":\"%s\"}\n", random.IntN(1e6), random.IntN(500), run)
+	}
+	return text[:size]
+}
+
+func loseCodec(e *Encoder) {
+	if c := e.fetchCodec(); c != nil {
+		c.release()
+	}
+}
+
+// A reply is an encoder and what it has yielded.
+type reply struct {
+	*Encoder
+	encoded []byte
+	ended   bool
+}
+
+func newReply(coding string, text []byte, pieceSize int, peer *message.Peer) *reply {
+	source := &script{pieces: slices.Collect(slices.Chunk(text, pieceSize)), waits: true, end: io.EOF}
+	return &reply{Encoder: NewEncoder(coding, source, &message.Request{Peer: peer})}
+}
+
+func (r *reply) step() {
+	piece, err := r.Next()
+	r.encoded, r.ended = append(r.encoded, piece...), err != nil
+}
+
+func heapInUse() int {
+	var stats runtime.MemStats
+	runtime.GC() // pools keep their contents through one
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return int(stats.HeapAlloc)
+}
+
+func TestAnotherCodecCanGoOnAtAnyByte(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		coding := rapid.SampledFrom([]string{Gzip, Zstd}).Draw(t, "coding")
+		text := records(rapid.Uint64().Draw(t, "seed"), 20_000)
+		r := newReply(coding, text, rapid.IntRange(100, 3000).Draw(t, "piece"), nil)
+		defer r.Release()
+		for !r.ended {
+			r.step()
+			loseCodec(r.Encoder)
+		}
+		if got, err := decode(coding, r.encoded); err != nil || !bytes.Equal(got, text) {
+			t.Fatalf("decoded %d bytes, wrongly or with %v", len(got), err)
+		}
+		if coding == Zstd && bytes.Count(r.encoded, zstdHeader[:4]) != 1 {
+			t.Fatal("the reply is not one frame")
+		}
+	})
+}
+
+func TestAStreamOfSmallPiecesRefersToItsEarlierText(t *testing.T) {
+	text := bytes.Repeat(records(3, 200), 100)
+	for _, coding := range []string{Gzip, Zstd} {
+		r := newReply(coding, text, 200, nil)
+		for !r.ended {
+			r.step()
+		}
+		if r.Release(); len(r.encoded) > len(text)/4 {
+			t.Errorf("%s: %d bytes became %d", coding, len(text), len(r.encoded))
+		}
+	}
+}
+
+func TestStalledRepliesHoldLittleAndSaySo(t *testing.T) {
+	text := records(1, 4*maxInput)
+	for _, coding := range []string{Gzip, Zstd} {
+		for _, c := range []struct{ connections, each, most int }{{1, 100, 4 << 20}, {100, 3, 80 << 20}} {
+			var stalled []*reply
+			before, noted := heapInUse(), 0
+			for range c.connections {
+				for peer := range slices.Values(slices.Repeat([]*message.Peer{{}}, c.each)) {
+					r := newReply(coding, text, maxInput, peer)
+					_, _ = r.Next()
+					stalled = append(stalled, r)
+				}
+			}
+			for _, r := range stalled {
+				held, _ := r.request.Held()
+				noted += held
+			}
+			if grown := heapInUse() - before; grown > c.most || noted < grown*2/3 || noted > grown*2 {
+				t.Errorf("%s, %+v: the heap grew by %d KiB, and %d KiB were noted", coding, c, grown>>10, noted>>10)
+			}
+			for _, r := range stalled {
+				request := r.request
+				r.Release()
+				if held, _ := request.Held(); held != 0 {
+					t.Fatalf("%d bytes are held after the release", held)
+				}
+			}
+		}
+	}
+}
+
+func TestRepliesThatTakeTurnsAreCompressedNearlyAsWellAsOneAlone(t *testing.T) {
+	text := records(2, 8*maxInput)
+	for _, coding := range []string{Gzip, Zstd} {
+		var sizes []int
+		for _, count := range []int{1, 50} {
+			browser, replies := new(message.Peer), make([]*reply, count)
+			for i := range replies {
+				replies[i] = newReply(coding, text, maxInput, browser)
+			}
+			for !replies[0].ended {
+				for _, r := range replies {
+					r.step()
+				}
+			}
+			for _, r := range replies {
+				if got, err := decode(coding, r.encoded); err != nil || !bytes.Equal(got, text) {
+					t.Errorf("%s: decoded %d bytes, wrongly or with %v", coding, len(got), err)
+				}
+				r.Release()
+			}
+			sizes = append(sizes, len(replies[0].encoded))
+		}
+		if alone, together := sizes[0], sizes[1]; together > alone*5/4 || together > len(text)/3 {
+			t.Errorf("%s: %d bytes became %d alone, and %d among others", coding, len(text), alone, together)
+		}
+	}
+}
