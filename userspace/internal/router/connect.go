@@ -23,9 +23,16 @@ func (a connect) serve(x *exchange) {
 	if server := a.open(x); server != nil {
 		defer server.Close()
 		if client := x.confirmTunnel(); client != nil {
-			x.noteRelayed(relay.Run(client, server, relay.Options{Stall: x.route.Timeouts.StreamStall}))
+			x.relayTunnel(client, server)
 		}
 	}
+}
+
+func (x *exchange) relayTunnel(client, server stream.Conn) {
+	x.request.SetCarrier(&server)
+	defer x.request.SetCarrier(nil)
+	x.tunnel.Store(&server)
+	x.noteRelayed(relay.Run(client, server, relay.Options{Stall: x.route.Timeouts.StreamStall}))
 }
 
 // open returns nil if it has answered the request.

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/stream"
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/internal/budget"
 	"github.com/cutwater/cutwater/userspace/internal/match"
@@ -58,6 +59,7 @@ type progress struct {
 	logged      bool
 
 	// The budget's goroutine reads these.
+	tunnel     atomic.Pointer[stream.Conn] // to the target of a CONNECT
 	ticket     budget.Ticket
 	connection message.ResponseWriter // writer, before any stage wraps it
 	received   message.Body           // likewise

@@ -83,7 +83,20 @@ func (s *session) serve() (status int) {
 		s.proxy.unrouted.Add(1)
 		return http.StatusNotFound
 	}
-	server, err := s.connect()
+	return s.carry()
+}
+
+// carry connects and relays, and is listed with the budget meanwhile.
+func (s *session) carry() (status int) {
+	ledger, payer := s.proxy.router.Budget(), s.proxy.router.Payer(s.client.Addr())
+	if payer.IsValid() && !ledger.Admits(payer) {
+		s.proxy.refused.Add(1)
+		return http.StatusServiceUnavailable
+	}
+	held := newHolder(s.conn, s.route.Proxy)
+	defer held.cancel(nil)
+	defer ledger.Open(s.proxy.host.Worker(held.ctx), payer, held).Close()
+	server, err := s.connect(held)
 	if err != nil {
 		s.proxy.failed.Add(1)
 		return statusOf(err)
@@ -129,13 +142,16 @@ func (s *session) refuseHello() (status int) {
 }
 
 // connect opens a tunnel, and gives it the bytes that were read ahead.
-func (s *session) connect() (*upstream.Tunnel, error) {
+func (s *session) connect(held *holder) (*upstream.Tunnel, error) {
 	ctx, timeouts := s.conn.Context(), &s.route.Timeouts
-	server, err := s.route.Upstream.Connect(s.conn, upstream.Call{
+	server, err := s.route.Upstream.Connect(held, upstream.Call{
 		Worker: s.proxy.host.Worker(ctx), ConnectTimeout: timeouts.Connect, Client: s.client, Local: s.local, Tried: &s.attempt,
 	})
-	if err != nil || len(s.early) == 0 {
-		return server, err
+	if err != nil {
+		return nil, err
+	}
+	if held.connected(server.Conn); len(s.early) == 0 {
+		return server, nil
 	}
 	if timeouts.StreamStall > 0 {
 		_ = server.SetWriteDeadline(time.Now().Add(timeouts.StreamStall)) // the write reports a dead connection
