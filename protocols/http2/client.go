@@ -104,12 +104,14 @@ func (c *ClientConn) WantsHTTP1() bool {
 func (c *ClientConn) Close() error {
 	c.mu.Lock()
 	busy := len(c.streams) > 0 || c.out.writing
-	c.end(net.ErrClosed)
-	c.mu.Unlock()
 	if busy {
+		c.end(net.ErrClosed)
+		c.mu.Unlock()
 		return c.socket.Abort()
 	}
-	return c.socket.Close()
+	c.goingAway = true
+	c.mu.Unlock()
+	return c.socket.Close() // the reader ends the rest; a half-close before this would cost a TIME-WAIT
 }
 
 func (c *ClientConn) alive() bool { return c.err == nil && !c.goingAway }

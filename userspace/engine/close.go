@@ -13,14 +13,15 @@ const reviewInterval = 250 * time.Millisecond
 // ending is a connection's way out: send what was accepted, then the end of input, then, once the peer
 // has it all, close. Closing sooner would answer the peer's next bytes with a reset, which discards ours.
 type ending struct {
-	review       instant // when to measure progress next; zero if that is not planned
-	lastProgress instant
-	backlog      int32 // bytes that the peer lacked at the last review
-	writeClosed  bool
-	endSent      bool
-	closed       bool // implies writeClosed; input is discarded
-	aborted      bool // implies closed
-	released     bool // the socket is gone
+	review        instant // when to measure progress next; zero if that is not planned
+	lastProgress  instant
+	backlog       int32 // bytes that the peer lacked at the last review
+	writeClosed   bool
+	endSent       bool
+	closed        bool // implies writeClosed; input is discarded
+	aborted       bool // implies closed
+	skipsTimeWait bool // closing the socket is what sends the end
+	released      bool // the socket is gone
 }
 
 // CloseWrite sends what was written, then the end of input, as Close does. Reading goes on.
@@ -108,7 +109,12 @@ func (c *Conn) endGracefully() {
 			c.reviewProgress()
 		}
 	case c.closed && c.delivered():
+		if c.skipsTimeWait && !c.inputEnded {
+			resetAfterEnd(c.socket)
+		}
 		c.release()
+	case !c.shutsDown():
+		c.reviewProgress()
 	default:
 		c.sendEnd()
 		if c.closed {

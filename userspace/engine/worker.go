@@ -147,7 +147,7 @@ func (w *worker) runBatch() (operations int) {
 // submit adds an operation to the batch: a receive into a buffer, or a send if into is nil.
 func (w *worker) submit(c *Conn, bytes []byte, into *buffer.Buffer) {
 	send := into == nil
-	last := send && c.writeClosed && c.queued == nil // It shares a segment with the end of input.
+	last := send && c.shutsDown() && c.queued == nil // It shares a segment with the end of input.
 	w.operations = append(w.operations, uring.Operation{Bytes: bytes, Socket: c.socket, Send: send, More: last})
 	w.transfers = append(w.transfers, transfer{conn: c, into: into})
 }

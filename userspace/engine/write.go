@@ -145,7 +145,7 @@ func (c *Conn) completeSend(result int32) {
 			c.sending.Release()
 			c.sending, c.sent = nil, 0
 			c.worker.wake(&c.writer)
-			if c.writeClosed && c.queued == nil && !c.aborted {
+			if c.shutsDown() && c.queued == nil && !c.aborted {
 				c.sendEnd()
 			}
 		}

@@ -43,15 +43,20 @@ func travelsAlone(r *message.Request) bool {
 
 func announcesTrailer(r *message.Request) bool { return r.Body != nil && r.Header.Has("Trailer") }
 
+// needsOwn reports whether r's connection may serve no other client.
+func (s *server) needsOwn(r *message.Request, call *Call) bool {
+	return s.proxyProtocol != 0 || s.expectsHTTP2(r, call) && travelsAlone(r)
+}
+
 // pooled returns an exchange on a connection that is already open, or nil.
 func (s *server) pooled(r *message.Request, call *Call) *exchange {
 	if call.signsIn {
 		return nil
 	}
+	if s.needsOwn(r, call) {
+		return s.takeSpare(r, call)
+	}
 	if s.expectsHTTP2(r, call) {
-		if travelsAlone(r) {
-			return nil
-		}
 		return s.shared.of(call.Worker).take(r)
 	}
 	if c := s.idle.of(call.Worker).take(r); c != nil {
@@ -81,8 +86,14 @@ func (s *server) connectHere(r *message.Request, call *Call) (*exchange, error) 
 		defer cancel()
 	}
 	use := purpose{pooled: !s.unpooled && !call.signsIn, http1: s.needsHTTP1(r, call)}
-	if s.expectsHTTP2(r, call) && travelsAlone(r) {
+	if s.needsOwn(r, call) {
 		use.pooled = false
+		born := s.newAge()
+		x, err := s.open(ctx, *call, use)
+		if err == nil {
+			s.keepSpare(x, r, call, born)
+		}
+		return x, err
 	}
 	open := func() (*exchange, error) { return s.open(ctx, *call, use) }
 	for use.pooled && s.expectsHTTP2(r, call) {

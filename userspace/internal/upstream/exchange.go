@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"errors"
 	"io"
 	"net"
 	"sync/atomic"
@@ -21,6 +22,7 @@ type carrier interface {
 type exchange struct {
 	message.Reply
 	carrier   carrier
+	spare     *spare // nil unless the carrier waits for the same client afterwards
 	request   *message.Request
 	upload    watchedBody
 	takenOver bool
@@ -36,11 +38,26 @@ func (x *exchange) send(r *message.Request, call *Call) (err error) {
 	if x.Reply, err = x.carrier.RoundTrip(r, call.CallOptions); err != nil {
 		r.Body = x.upload.Body
 		passOnExpiry(r, err)
-		x.carrier.release(false)
+		x.releaseAfter(err)
 	} else if p, added := x.upload.Body.(*replay); added {
 		p.final.Store(true)
 	}
 	return err
+}
+
+func (x *exchange) release(clean bool) {
+	if x.spare != nil {
+		x.spare.release(clean)
+	} else {
+		x.carrier.release(clean)
+	}
+}
+
+// releaseAfter ends a failed exchange. A refusal of our own leaves an HTTP/2 connection as good as it was.
+func (x *exchange) releaseAfter(err error) {
+	_, shared := x.carrier.(*sharedConn)
+	_, refused := errors.AsType[*message.Refusal](err)
+	x.release(shared && refused)
 }
 
 // watch takes r on, and puts a watchedBody in place of its body. It is kept out of line so that its
@@ -83,6 +100,9 @@ func (x *exchange) ReadSpan(w stream.SpanWriter) error {
 // Takeover hands the byte stream over. Such a connection is never pooled again.
 func (x *exchange) Takeover() (net.Conn, error) {
 	x.takenOver = true
+	if c, isHTTP1 := x.carrier.(*connection); isHTTP1 {
+		skipTimeWait(c.socket, false) // no answer tells what the server has read
+	}
 	return x.Reply.Takeover()
 }
 
@@ -93,7 +113,7 @@ func (x *exchange) Close() error {
 	x.request.Body = x.upload.Body
 	dropReplay(x.request)
 	x.Reply, x.request, x.upload.Body, x.member, x.load = nil, nil, nil, nil, nil
-	x.carrier.release(!x.takenOver)
+	x.release(!x.takenOver)
 	m.leave(load) // last, so that whoever waits for the place finds the connection
 	return err
 }

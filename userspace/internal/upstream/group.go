@@ -40,6 +40,7 @@ type Call struct {
 	Subrequest bool
 
 	signsIn bool // the request's credentials may authenticate its connection
+	probes  bool // the connection carries nothing of a client's
 }
 
 // An Attempt is what the access log tells of a round trip.

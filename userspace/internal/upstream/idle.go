@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"net"
 	"slices"
 	"sync"
 	"time"
@@ -21,6 +22,7 @@ const (
 // A connection speaks HTTP/1.1, and belongs to its stack, its pin or its one exchange.
 type connection struct {
 	*http1.ClientConn
+	socket   net.Conn // beneath any TLS
 	exchange exchange
 	server   *server
 	home     *idleStack // nil unless it may serve any client

@@ -33,11 +33,12 @@ type purpose struct {
 // open makes a new connection, and returns its first exchange.
 func (s *server) open(ctx context.Context, call Call, use purpose) (*exchange, error) {
 	born := s.newAge()
-	conn, err := s.dial(ctx, call)
+	socket, err := s.dial(ctx, call)
 	if err != nil {
 		return nil, err
 	}
-	multiplexed := s.protocol == config.H2C
+	skipTimeWait(socket, true)
+	conn, multiplexed := socket, s.protocol == config.H2C
 	if s.secure {
 		conn, multiplexed, err = s.handshake(ctx, conn, use)
 		if refusedALPN(err) && !use.withoutALPN && !s.speaksOnlyHTTP2() {
@@ -51,11 +52,19 @@ func (s *server) open(ctx context.Context, call Call, use purpose) (*exchange, e
 	if multiplexed {
 		return s.startHTTP2(ctx, conn, call.Worker, use, born)
 	}
-	c := &connection{ClientConn: http1.NewClientConn(conn), server: s, age: born}
+	c := &connection{ClientConn: http1.NewClientConn(conn), socket: socket, server: s, age: born}
 	if use.pooled {
 		c.home = s.idle.of(call.Worker)
 	}
 	return c.begin(), nil
+}
+
+// skipTimeWait says whether closing a socket should free its port at once. It is for a server that has
+// answered all that it was sent.
+func skipTimeWait(socket net.Conn, skip bool) {
+	if c, ok := socket.(interface{ SkipTimeWait(skip bool) }); ok {
+		c.SkipTimeWait(skip)
+	}
 }
 
 func (s *server) dial(ctx context.Context, call Call) (net.Conn, error) {
@@ -132,6 +141,7 @@ func (s *server) openStream(ctx context.Context, call *Call) (stream.Conn, error
 	if err != nil {
 		return nil, err
 	}
+	skipTimeWait(conn, call.probes)
 	if !s.secure {
 		return stream.From(conn), nil
 	}

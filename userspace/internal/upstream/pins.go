@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// maxIdlePins is how many idle connections one downstream connection keeps, for all its clients.
+	// maxIdlePins is how many idle pins, and how many spares, one downstream connection keeps, for all its clients.
 	maxIdlePins = 64
 	// maxChallengeRest is how long a client has to answer a challenge, whatever the idle timeout.
 	maxChallengeRest = time.Minute
@@ -37,12 +37,13 @@ type pin struct {
 	idle       bool // guarded by set.mu
 }
 
-// A pinSet is the pins of one downstream connection, and ends with it.
+// A pinSet is the pins and spares of one downstream connection, and ends with it.
 type pinSet struct {
 	pools *Pools
 
 	mu       sync.Mutex
 	pins     []*pin        // the latest last
+	spares   []*spare      // the idle ones, the latest last
 	released chan struct{} // closed at the next release; nil unless somebody waits
 	ended    bool
 }
@@ -69,7 +70,15 @@ func (p *Pools) attachPins(peer *message.Peer) *pinSet {
 
 func (p *Pools) prunePins() {
 	for set := range p.pinSets.Range {
-		set.(*pinSet).prune()
+		set.(*pinSet).prune(false)
+	}
+}
+
+// closeIdlePins closes the idle connections that wait for one client, to free their descriptors. It
+// leaves those whose client is in the midst of signing in.
+func (p *Pools) closeIdlePins() {
+	for set := range p.pinSets.Range {
+		set.(*pinSet).prune(true)
 	}
 }
 
@@ -189,15 +198,16 @@ func (s *pinSet) ConnectionEnded() {
 	s.mu.Lock()
 	s.ended = true
 	s.mu.Unlock()
-	s.prune()
+	s.prune(true)
 }
 
-// prune closes the idle connections that can have no other request.
-func (s *pinSet) prune() {
+// prune closes the idle connections that can have no other request or, if pressed, that can be done without.
+func (s *pinSet) prune(pressed bool) {
+	s.pruneSpares(pressed)
 	var unwanted []*pin
 	s.mu.Lock()
 	s.pins = slices.DeleteFunc(s.pins, func(p *pin) bool {
-		if !p.idle || !s.ended && p.usable() {
+		if !p.idle || !s.ended && p.usable() && (!pressed || p.challenged && p.conn.rested() < briefRest) {
 			return false
 		}
 		unwanted = append(unwanted, p)

@@ -59,7 +59,7 @@ func (p prober) ask(ctx context.Context, method string) (status int, err error) 
 		return 0, p.server.probeRPC(ctx)
 	}
 	if p.server.protocol == config.ProtocolTCP {
-		conn, err := p.server.openStream(ctx, &Call{})
+		conn, err := p.server.openStream(ctx, &Call{probes: true})
 		if err == nil {
 			conn.Close()
 		}

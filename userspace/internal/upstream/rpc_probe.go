@@ -9,7 +9,7 @@ import (
 
 // probeRPC wants a pong, because a server that is full or stuck still accepts connections.
 func (s *server) probeRPC(ctx context.Context) error {
-	conn, err := s.openStream(ctx, &Call{})
+	conn, err := s.openStream(ctx, &Call{probes: true})
 	if err != nil {
 		return err
 	}

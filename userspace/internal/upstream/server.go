@@ -26,6 +26,7 @@ type server struct {
 	sweeps        atomic.Int64
 	idle          perWorker[idleStack]
 	shared        perWorker[sharedPool]
+	spares        perWorker[atomic.Int64] // counts those that wait
 	links         perWorker[linkPool]
 }
 
@@ -55,6 +56,9 @@ func (s *server) roundTrip(r *message.Request, call *Call, x *exchange) (*exchan
 		if err = x.send(r, call); err == nil {
 			if c, isHTTP1 := x.carrier.(*connection); isHTTP1 {
 				c.idleSince = s.pools.now()
+				if x.upload.Body != nil && !x.upload.ended.Load() { // the server may read on after its reply
+					skipTimeWait(c.socket, false)
+				}
 			}
 			return x, failure{}
 		}

@@ -86,8 +86,7 @@ func (b *builder) record(name Name, q *queue) *record {
 func (b *builder) server(source config.Server, upstream config.Upstream) (*server, error) {
 	id := identity{address: source.Address, fallback: source.Fallback, protocol: source.Protocol, proxyProtocol: upstream.ProxyProtocol}
 	id.idleTimeout = cmp.Or(upstream.IdleTimeout, config.DefaultUpstreamIdle)
-	// A PROXY header speaks for one client, so its connection can serve no other.
-	id.unpooled = upstream.Unpooled || upstream.ProxyProtocol != 0
+	id.unpooled = upstream.Unpooled
 	settings := upstream.TLS
 	if source.TLS {
 		id.secure, id.skipVerify, id.serverName = true, settings.SkipVerify, source.ServerName
