@@ -83,6 +83,13 @@ func (c *ClientConn) Reserve() bool {
 	return true
 }
 
+// MaxStreams returns how many requests the connection carries at once.
+func (c *ClientConn) MaxStreams() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.limit
+}
+
 // Alive reports whether the connection takes new requests, now or once it has a free slot. One that
 // does not closes by itself after its last reply.
 func (c *ClientConn) Alive() bool {

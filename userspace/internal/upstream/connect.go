@@ -73,12 +73,21 @@ func (s *server) connect(r *message.Request, call *Call) (*exchange, error) {
 	return s.connectHere(r, call)
 }
 
-func (s *server) connectHere(r *message.Request, call *Call) (*exchange, error) {
+func (s *server) connectHere(r *message.Request, call *Call) (x *exchange, err error) {
 	if call.Tried != nil {
 		defer func(start time.Time) { call.Tried.Connect = time.Since(start) }(time.Now())
 	}
 	r.HoldDescriptors(1)
 	defer r.HoldDescriptors(-1)
+	for x == nil && err == nil {
+		x, err = s.tryToConnect(r, call)
+	}
+	return x, err
+}
+
+// tryToConnect returns nothing after waiting for another request's connection that had no room for r.
+// That is not the server's delay, so the next try has its time anew.
+func (s *server) tryToConnect(r *message.Request, call *Call) (*exchange, error) {
 	ctx := r.Context()
 	if call.ConnectTimeout > 0 {
 		var cancel context.CancelFunc
@@ -96,10 +105,8 @@ func (s *server) connectHere(r *message.Request, call *Call) (*exchange, error) 
 		return x, err
 	}
 	open := func() (*exchange, error) { return s.open(ctx, *call, use) }
-	for use.pooled && s.expectsHTTP2(r, call) {
-		if x, err := s.shared.of(call.Worker).takeOrOpen(ctx, open); x != nil || err != nil {
-			return x, err
-		}
+	if use.pooled && s.expectsHTTP2(r, call) {
+		return s.shared.of(call.Worker).takeOrOpen(ctx, open)
 	}
 	return open()
 }

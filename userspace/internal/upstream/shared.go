@@ -1,9 +1,8 @@
 package upstream
 
 import (
-	"context"
+	"container/list"
 	"errors"
-	"fmt"
 	"os"
 	"slices"
 	"sync"
@@ -37,6 +36,7 @@ func (c *sharedConn) release(bool) {
 	if c.users--; c.users == 0 {
 		c.idleSince = c.server.pools.now()
 	}
+	c.home.seatRiders()
 	unwanted := c.unwanted()
 	c.home.mu.Unlock()
 	if unwanted {
@@ -76,13 +76,9 @@ func (c *sharedConn) unwanted() bool { return c.users == 0 && (c.spent() || !c.A
 type sharedPool struct {
 	mu          sync.Mutex
 	connections []*sharedConn
-	opening     *opening // nil unless a request is opening one more
-}
-
-// An opening is an attempt to connect that other requests wait for.
-type opening struct {
-	done chan struct{}
-	err  error // set before done closes, if the server is to blame
+	openings    int       // requests that are opening one more
+	streams     int       // what the latest connection allowed; zero before the first
+	riders      list.List // the oldest first
 }
 
 // take reserves a stream, or returns nil if no connection has room. A server may close an idle
@@ -124,42 +120,7 @@ func (p *sharedPool) add(c *sharedConn) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	c.home = p
-	p.connections = append(p.connections, c)
-}
-
-// takeOrOpen calls open unless another request is at it. It then waits for that one, and returns
-// neither an exchange nor an error if the caller should look again.
-func (p *sharedPool) takeOrOpen(ctx context.Context, open func() (*exchange, error)) (*exchange, error) {
-	p.mu.Lock()
-	x, theirs := p.reserve(), p.opening
-	if x == nil && theirs == nil {
-		ours := &opening{done: make(chan struct{})}
-		p.opening = ours
-		p.mu.Unlock()
-		defer p.conclude(ours)
-		x, err := open()
-		if !errors.Is(ctx.Err(), context.Canceled) { // one client's leaving must not fail the others
-			ours.err = err
-		}
-		return x, err
-	}
-	p.mu.Unlock()
-	if x != nil {
-		return x, nil
-	}
-	select {
-	case <-theirs.done:
-		return nil, theirs.err
-	case <-ctx.Done():
-		return nil, fmt.Errorf("waiting for a connection: %w", ctx.Err())
-	}
-}
-
-func (p *sharedPool) conclude(ours *opening) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.opening = nil
-	close(ours.done)
+	p.connections, p.streams = append(p.connections, c), c.MaxStreams()
 }
 
 func (p *sharedPool) closeIdle() {

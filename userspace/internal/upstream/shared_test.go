@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -226,5 +227,108 @@ func TestASilentConnectionIsLeftForANewOne(t *testing.T) {
 	<-ignored
 	if f.ask(1); f.dials.Load() != 2 {
 		t.Errorf("%d dials", f.dials.Load())
+	}
+}
+
+// burst starts so many round trips, and returns a function that waits for their replies and errors.
+func (f *farm) burst(size int, call Call) func() ([]message.Reply, []error) {
+	replies, failures := make([]message.Reply, size), make([]error, size)
+	var requests sync.WaitGroup
+	for i := range size {
+		requests.Go(func() { replies[i], failures[i] = f.group.RoundTrip(post("/"), call) })
+	}
+	return func() ([]message.Reply, []error) {
+		requests.Wait()
+		return replies, failures
+	}
+}
+
+func (f *farm) awaitRiders(want int) {
+	f.Helper()
+	pool := f.group.members[0].server.shared.of(0)
+	eventually(f.T, "requests to wait for a connection", func() bool {
+		pool.mu.Lock()
+		defer pool.mu.Unlock()
+		return pool.riders.Len() == want
+	})
+}
+
+// gateDials has each dial wait for its outcome.
+func (f *farm) gateDials() chan<- error {
+	outcomes := make(chan error)
+	f.beforeDial = func(_ context.Context, address string) (string, error) { return address, <-outcomes }
+	return outcomes
+}
+
+func TestAColdPoolDialsOnceAndThenAllThatItsWaitersFill(t *testing.T) {
+	f := newFarm(t, of(serveH2C(t, 10, atOnce())))
+	dials := f.gateDials()
+	wait := f.burst(45, Call{})
+	f.awaitRiders(44)
+	dials <- nil
+	eventually(t, "four dials at once", func() bool { return f.dials.Load() == 5 })
+	close(dials)
+	replies, failures := wait()
+	if err := errors.Join(failures...); err != nil || f.dials.Load() != 5 {
+		t.Fatalf("%d dials: %v", f.dials.Load(), err)
+	}
+	for _, reply := range replies {
+		f.finish(reply)
+	}
+}
+
+func TestTimeSpentOnAnothersDialLeavesARequestItsOwn(t *testing.T) {
+	f := newFarm(t, of(serveH2C(t, 1, atOnce())))
+	proceed, deadlines := make(chan struct{}), make(chan time.Time, 2)
+	f.beforeDial = func(ctx context.Context, address string) (string, error) {
+		<-proceed
+		deadline, _ := ctx.Deadline()
+		deadlines <- deadline
+		return address, nil
+	}
+	wait := f.burst(2, Call{ConnectTimeout: time.Minute})
+	f.awaitRiders(1)
+	earliest := time.Now().Add(time.Minute)
+	close(proceed)
+	replies, _ := wait()
+	if <-deadlines; (<-deadlines).Before(earliest) {
+		t.Error("the wait was taken from the second dial's time")
+	}
+	for _, reply := range replies {
+		f.finish(reply)
+	}
+}
+
+func TestARequestThatWaitsForADialTakesAStreamThatFreesSooner(t *testing.T) {
+	f := newFarm(t, of(serveH2C(t, 2, atOnce())))
+	first, second := f.begin(Call{}), f.begin(Call{})
+	dials := f.gateDials()
+	opener := f.burst(1, Call{})
+	eventually(t, "the second dial", func() bool { return f.dials.Load() == 2 })
+	rider := f.burst(1, Call{})
+	f.awaitRiders(1)
+	peer := f.finish(first)
+	if replies, _ := rider(); f.finish(replies[0]) != peer {
+		t.Error("the request took another connection")
+	}
+	dials <- syscall.ECONNREFUSED
+	opener()
+	f.finish(second)
+}
+
+func TestOneFailedDialCountsOnceHoweverManyWaitedForIt(t *testing.T) {
+	f := newFarm(t, of(serveH2C(t, 10, atOnce())))
+	dials := f.gateDials()
+	wait := f.burst(20, Call{})
+	f.awaitRiders(19)
+	dials <- &net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}
+	_, failures := wait()
+	for _, err := range failures {
+		if !errors.Is(err, syscall.ECONNREFUSED) {
+			t.Errorf("got %v", err)
+		}
+	}
+	if !f.server(0).Healthy {
+		t.Error("one failure marked the server down")
 	}
 }

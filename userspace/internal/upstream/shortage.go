@@ -23,10 +23,10 @@ var (
 )
 
 // isOurShortage reports whether this host lacked a descriptor, a port, memory or time, which says
-// nothing of a server.
+// nothing of a server. Nor does a failure that another request has already reported.
 func isOurShortage(err error) bool {
 	lookup, _ := errors.AsType[*net.DNSError](err) // it keeps only the words of its cause
-	return errors.Is(err, errOverloaded) || lacksPorts(err) || slices.ContainsFunc(shortages, func(errno syscall.Errno) bool {
+	return errors.Is(err, errOverloaded) || errors.Is(err, errRode) || lacksPorts(err) || slices.ContainsFunc(shortages, func(errno syscall.Errno) bool {
 		return errors.Is(err, errno) || lookup != nil && strings.HasSuffix(lookup.Err, errno.Error())
 	})
 }
