@@ -25,9 +25,12 @@ type Command struct {
 	// AccessLog is the log, opened again.
 	AccessLog *Descriptor
 	Drained   *Drains
-	Report    bool
-	Upstreams bool
-	OverLimit bool
+	// KnownNames are an earlier engine's answers to Names. They come with the first snapshot.
+	KnownNames []Name
+	Names      bool
+	Report     bool
+	Upstreams  bool
+	OverLimit  bool
 	// Figures answer an event that says Scraped.
 	Figures *report.Figures
 	// Profile comes alone, and is answered when it is done: later commands do not wait for it.
@@ -108,6 +111,13 @@ type Drains struct{ Servers []Drain }
 // A Drain names one server of an upstream, as the configuration spells both.
 type Drain struct{ Upstream, Server string }
 
+// A Name is the last answer that DNS gave for a host.
+type Name struct {
+	Host      string        `json:"host"`
+	Addresses []netip.Addr  `json:"addresses"`
+	Overdue   time.Duration `json:"overdue"`
+}
+
 // Lists is the compiled address lists, in a sealed memfd, and what each list means.
 type Lists struct {
 	Table *Descriptor
@@ -126,6 +136,7 @@ type Event struct {
 	Mark      *Mark              `json:"mark,omitempty"`
 	// Skipped counts the offences, or the marks, that found no room in the engine since the last one.
 	Skipped uint64 `json:"skipped,omitempty"`
+	Names   []Name `json:"names,omitempty"`
 	// Renewed answers a Renewal.
 	Renewed []report.Certificate `json:"renewed,omitempty"`
 	// Scraped asks for the supervisor's figures.

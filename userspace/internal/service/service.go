@@ -179,7 +179,7 @@ func (s *service) execute(command ipc.Command, answer *ipc.Event) error {
 		s.applyDrains(command.Drained)
 	}
 	if command.Snapshot != nil {
-		if err := s.apply(command.Snapshot); err != nil {
+		if err := s.apply(command.Snapshot, command.KnownNames); err != nil {
 			return err
 		}
 	}
@@ -201,11 +201,14 @@ func (s *service) execute(command ipc.Command, answer *ipc.Event) error {
 	if command.Figures != nil {
 		s.metrics.Deliver(command.Figures)
 	}
-	if s.engine == nil && (command.Report || command.OverLimit || command.Upstreams) {
+	if s.engine == nil && (command.Report || command.OverLimit || command.Upstreams || command.Names) {
 		return errors.New("the engine has no configuration yet")
 	}
 	if command.Report {
 		answer.Report = s.report()
+	}
+	if command.Names {
+		answer.Names = s.reportNames()
 	}
 	if command.OverLimit {
 		answer.OverLimit = append(s.router.OverLimit(), s.gate.quotas.overLimit()...)

@@ -14,12 +14,13 @@ import (
 )
 
 // apply switches to a snapshot, or fails and goes on serving the last one.
-func (s *service) apply(snapshot *ipc.Snapshot) error {
+func (s *service) apply(snapshot *ipc.Snapshot, names []ipc.Name) error {
 	if s.engine == nil {
 		if err := s.startEngine(snapshot); err != nil {
 			return err
 		}
 	}
+	s.rememberNames(names)
 	table, err := s.router.Compile(snapshot.Config, snapshot.Secrets)
 	if err != nil {
 		return err

@@ -210,11 +210,12 @@ func (s *supervisor) configure(engine *engineProcess, d *deployment) error {
 			snapshot.Sockets[address] = append(snapshot.Sockets[address], ipc.Pass(socket))
 		}
 	}
+	names := s.namesFor(engine)
 	s.sharing.Lock()
 	defer s.sharing.Unlock()
 	err = s.steerWorkers(d, func(loads *ipc.Descriptor) error {
 		snapshot.Loads = loads
-		return s.sendWithLists(engine, ipc.Command{Snapshot: snapshot, Drained: s.drains.command()})
+		return s.sendWithLists(engine, ipc.Command{Snapshot: snapshot, Drained: s.drains.command(), KnownNames: names})
 	})
 	if err != nil {
 		return err

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net/netip"
 	"os"
 	"slices"
 	"strconv"
@@ -44,6 +45,7 @@ type handover struct {
 	TicketKeys  [][]byte        `json:"ticket_keys,omitempty"`
 	TicketsDue  time.Time       `json:"tickets_due,omitzero"`
 	Drains      []handedDrain   `json:"drains,omitempty"`
+	Names       []handedName    `json:"names,omitempty"`
 	AlsoStopped string          `json:"also_stopped,omitempty"`
 	RolledBack  *handedRollback `json:"rolled_back,omitempty"`
 	Engines     []int           `json:"engines,omitempty"` // children to reap
@@ -80,6 +82,12 @@ type handedAddress struct {
 type handedDrain struct {
 	Upstream string `json:"upstream"`
 	Server   string `json:"server"`
+}
+
+type handedName struct {
+	Host      string        `json:"host"`
+	Addresses []netip.Addr  `json:"addresses"`
+	Overdue   time.Duration `json:"overdue"`
 }
 
 type handedRollback struct {

@@ -48,6 +48,14 @@ func TestHandoverFormatIsFrozen(t *testing.T) {
 	}
 }
 
+func TestHandedNamesKeepTheirFormat(t *testing.T) {
+	got, err := readHandover(strings.NewReader(`{"version":1,"names":[{"host":"app.test","addresses":["198.18.0.9"],"overdue":5000000000}]}`))
+	want := []handedName{{"app.test", []netip.Addr{netip.MustParseAddr("198.18.0.9")}, 5 * time.Second}}
+	if err != nil || !reflect.DeepEqual(got.Names, want) {
+		t.Errorf("read %+v, %v", got, err)
+	}
+}
+
 func TestUnusableHandoverIsRefused(t *testing.T) {
 	for text, says := range map[string]string{
 		`{"version":2,"sockets":"otherwise"}`:  "format version 2",

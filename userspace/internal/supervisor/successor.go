@@ -9,6 +9,7 @@ import (
 
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/control"
+	"github.com/cutwater/cutwater/userspace/internal/ipc"
 	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
@@ -77,7 +78,7 @@ func (h *handover) excuses() excuses {
 
 // inherit readies the supervisor for its first deployment.
 func (s *supervisor) inherit(h *handover) error {
-	s.binary, s.predecessor = h.Binary, &predecessor{version: h.From, failure: h.Failure}
+	s.binary, s.predecessor = h.Binary, &predecessor{version: h.From, failure: h.Failure, names: takeNames(h.Names)}
 	for _, pid := range h.Engines {
 		s.engines = append(s.engines, adoptEngineProcess(pid))
 	}
@@ -129,7 +130,8 @@ func (s *supervisor) awaitRDMA() {
 // A predecessor is the supervisor that this one has replaced.
 type predecessor struct {
 	version string
-	failure string // why the version in between gave up, if one did
+	failure string     // why the version in between gave up, if one did
+	names   []ipc.Name // that its engine had resolved
 }
 
 // UpgradeResult says how the upgrade that started this supervisor went.

@@ -154,6 +154,7 @@ func (s *supervisor) gatherState(h *handover) {
 	}
 	h.TicketsDue = s.ticketsDue
 	h.Drains = s.drains.handed()
+	h.Names = handNames(s.engine.Load().names())
 	h.Waiting.Interfaces = slices.Collect(maps.Keys(s.awaited.list()))
 	h.AlsoStopped = s.also.whyStopped()
 	if past := s.current.Load().rollback; past != nil {

@@ -15,7 +15,7 @@ const (
 	answerLifetime  = 10 * time.Second
 	failureLifetime = 2 * time.Second
 	lookupTimeout   = 15 * time.Second
-	// patience is how long a caller waits for a new answer rather than take a long-expired one.
+	// patience is how long, from a lookup's start, callers wait for it rather than take a long-expired answer.
 	patience = time.Second
 	maxNames = 4096
 )
@@ -38,6 +38,7 @@ type entry struct {
 	addresses []netip.Addr
 	err       error // set only when there are no addresses
 	expires   time.Time
+	asked     time.Time     // when the last lookup began
 	pending   chan struct{} // closed when the lookup under way ends; nil if there is none
 }
 
@@ -61,15 +62,16 @@ func (c *Cache) Lookup(ctx context.Context, host string) ([]netip.Addr, error) {
 		return e.addresses, e.err
 	}
 	if e.pending == nil {
-		e.pending = make(chan struct{})
+		e.pending, e.asked = make(chan struct{}), now
 		c.lookups.Go(func() { c.resolve(host, e) })
 	}
 	var settle <-chan time.Time
 	if e.addresses != nil {
-		if now.Sub(e.expires) < answerLifetime {
+		left := patience - now.Sub(e.asked)
+		if now.Sub(e.expires) < answerLifetime || left <= 0 {
 			return e.addresses, nil
 		}
-		settle = time.After(patience)
+		settle = time.After(left)
 	}
 	pending := e.pending
 	c.mutex.Unlock()

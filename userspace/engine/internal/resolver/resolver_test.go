@@ -124,3 +124,39 @@ func TestCacheIsBounded(t *testing.T) {
 		t.Errorf("the cache holds %d names", len(f.entries))
 	}
 }
+
+func TestAnotherCachesAnswerServesUntilTheResolverGivesOne(t *testing.T) {
+	old, f := setUp(t), setUp(t)
+	old.want("[127.0.0.1]")
+	f.server.Answer(dnsmessage.RCodeServerFailure)
+	for _, answer := range old.Answers() {
+		f.Remember(answer)
+	}
+	f.want("[127.0.0.1]")
+	f.advance(time.Hour)
+	f.want("[127.0.0.1]")
+
+	f.advance(failureLifetime)
+	f.server.Answer(dnsmessage.RCodeSuccess, "127.0.0.2")
+	f.want("[127.0.0.1]")
+	f.advance(0)
+	f.Remember(old.Answers()[0])
+	f.want("[127.0.0.2]")
+}
+
+func TestCallersDoNotEachWaitForASilentResolver(t *testing.T) {
+	f := setUp(t)
+	f.want("[127.0.0.1]")
+	f.advance(time.Hour)
+	f.server.Pause.Lock()
+	defer f.server.Pause.Unlock()
+	f.want("[127.0.0.1]")
+	f.mutex.Lock()
+	f.clock = f.clock.Add(patience)
+	f.mutex.Unlock()
+	gone, cancel := context.WithCancel(t.Context())
+	cancel()
+	if _, err := f.Lookup(gone, name); err != nil {
+		t.Errorf("the next caller waited too: %v", err)
+	}
+}
