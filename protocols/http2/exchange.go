@@ -48,6 +48,7 @@ func newExchange(c *serverConn, id uint32, block *section) *exchange {
 	f, r := &x.flow, &x.request
 	if x.conn, x.claim.heads = c, &c.heads; !x.parse(block) {
 		x.claim.release()
+		c.heads.noteRefusal(block)
 		x.recycle()
 		return nil
 	}

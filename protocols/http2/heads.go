@@ -27,8 +27,10 @@ var valueSeed = maphash.MakeSeed()
 
 // heads is what the heads of one connection's requests hold, until their handlers return.
 type heads struct {
-	size   int
-	shared map[uint64]*sharedValue // by hash; nil when size is zero
+	size int
+	// hopeless is the encoded size of a head that did not fit, or zero if room has been freed since.
+	hopeless int
+	shared   map[uint64]*sharedValue // by hash; nil when size is zero
 }
 
 type sharedValue struct {
@@ -71,15 +73,19 @@ func (c *headClaim) take(size int) bool {
 
 func (c *headClaim) add(size int) { c.own, c.heads.size = c.own+size, c.heads.size+size }
 
-// share returns the connection's copy of a value, which then no longer counts as the request's own.
-func (c *headClaim) share(text []byte) []byte {
+// share returns the connection's copy of a value, which then no longer counts as the request's own. If
+// the text is lasting, it can become that copy.
+func (c *headClaim) share(text []byte, lasting bool) []byte {
 	h, hash := c.heads, maphash.Bytes(valueSeed, text)
 	value := h.shared[hash]
 	if value == nil {
 		if h.shared == nil {
 			h.shared = map[uint64]*sharedValue{}
 		}
-		value = &sharedValue{text: slices.Clip(bytes.Clone(text)), hash: hash}
+		if !lasting {
+			text = bytes.Clone(text)
+		}
+		value = &sharedValue{text: slices.Clip(text), hash: hash}
 		h.shared[hash], h.size = value, h.size+len(text)
 	} else if !bytes.Equal(value.text, text) {
 		return bytes.Clone(text)
@@ -101,7 +107,7 @@ func (c *headClaim) release() {
 	if h.size -= c.own; h.size == 0 {
 		h.shared = nil
 	}
-	c.own, c.shared = 0, nil
+	c.own, c.shared, h.hopeless = 0, nil, 0
 }
 
 // parse fills the request, unless its head does not fit beside the others.
@@ -122,11 +128,18 @@ func (x *exchange) parse(block *section) (fits bool) {
 	return before+headroom*(claim.heads.size-before) <= maxHeads
 }
 
-// wantsBlock spares the decoder the garbage of a large head that is sure to be refused. It takes the lock.
+// noteRefusal remembers a head that took about as much to send as to keep.
+func (h *heads) noteRefusal(block *section) {
+	if block.size <= 2*block.encodedSize {
+		h.hopeless = block.encodedSize
+	}
+}
+
+// wantsBlock spares the decoder the garbage of a head like the one just refused. It takes the lock.
 func (c *serverConn) wantsBlock(id uint32, encodedSize int) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return id <= c.lastStream || c.heads.fits(min(encodedSize, maxHeaderSize))
+	return id <= c.lastStream || c.heads.hopeless == 0 || encodedSize < c.heads.hopeless-minShared
 }
 
 func (x *exchange) admitTrailer(size int) bool { return x.claim.take(size) }

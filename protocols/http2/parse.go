@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"unsafe"
 
 	"golang.org/x/net/http2/hpack"
 
@@ -41,7 +42,7 @@ type section struct {
 	encodedSize    int
 	sharableSize   int        // of the cookies and the long values
 	claim          *headClaim // set if long values are to be shared
-	unwanted       bool       // its fields were not kept, since it cannot be admitted
+	unwanted       bool       // its fields were not kept, since it would be refused
 	last           bool       // it ends the stream
 	fault          *message.Refusal
 }
@@ -106,7 +107,8 @@ func (s *section) parseFields(header *message.Header, limit int) (c controls, fa
 			s.cookies = append(s.cookies, field.Value...)
 			continue
 		case name.EndToEnd() && s.shares(len(field.Value)):
-			s.addShared(header, field.Name, []byte(field.Value))
+			// The decoder's string is kept as it is, so that it does not become garbage. Nobody changes a value.
+			addBorrowed(header, field.Name, s.claim.share(unsafe.Slice(unsafe.StringData(field.Value), len(field.Value)), true))
 		case name.EndToEnd():
 			header.Add(field.Name, field.Value)
 		default:
@@ -123,7 +125,7 @@ func (s *section) parseFields(header *message.Header, limit int) (c controls, fa
 	case limit == 0:
 		return c, errTooManyFields
 	case s.shares(len(s.cookies)):
-		s.addShared(header, "cookie", s.cookies)
+		addBorrowed(header, "cookie", s.claim.share(s.cookies, false))
 	default:
 		header.AddBytes("cookie", s.cookies)
 	}
@@ -132,8 +134,8 @@ func (s *section) parseFields(header *message.Header, limit int) (c controls, fa
 
 func (s *section) shares(length int) bool { return s.claim != nil && length >= minShared }
 
-func (s *section) addShared(header *message.Header, name string, value []byte) {
-	header.Fields = append(header.Fields, message.Field{Name: header.Keep([]byte(name)), Value: s.claim.share(value)})
+func addBorrowed(header *message.Header, name string, value []byte) {
+	header.Fields = append(header.Fields, message.Field{Name: header.Keep([]byte(name)), Value: value})
 }
 
 func wellFormed(field hpack.HeaderField) bool {

@@ -167,7 +167,7 @@ func (c *conn) readBlock(header http2.FrameHeader) error {
 		}
 		fragment = whole.B
 	}
-	block.unwanted = len(fragment) > maxSharing && !c.side.wantsBlock(header.StreamID, len(fragment))
+	block.unwanted = len(fragment) > tableSize && !c.side.wantsBlock(header.StreamID, len(fragment))
 	if err := c.decode(fragment, block); err != nil {
 		return err
 	}

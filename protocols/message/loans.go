@@ -10,15 +10,14 @@ const (
 	UploadWindows Purpose = iota
 	// ReplyWindows are the same for replies from HTTP/2 servers.
 	ReplyWindows
-	// Copies are bytes of bodies that have been read and are still kept.
+	// Copies are bytes of streaming uploads that have been read, and are still kept or queued.
 	Copies
 	purposes
 )
 
 // Sum returns how many bytes the requests of one connection may borrow together.
 func (p Purpose) Sum() int {
-	// Copies leave room for a body of 1 MiB, which is the most that is held in memory.
-	return [purposes]int{UploadWindows: 768 << 10, ReplyWindows: 2 << 20, Copies: 1280 << 10}[p]
+	return [purposes]int{UploadWindows: 512 << 10, ReplyWindows: 1280 << 10, Copies: 512 << 10}[p]
 }
 
 // Borrow takes bytes from the sum of the request's connection, and reports whether there were that

@@ -15,7 +15,7 @@ const (
 	// diskStep is the unit in which files are charged, so the bounds on disk also bound descriptors.
 	diskStep = 1 << 20
 	// connectionMemory bounds the memory of all bodies on one HTTP/2 connection.
-	connectionMemory = 2 << 20
+	connectionMemory = 1280 << 10
 )
 
 // A usage is bytes held, or a bound on them.
