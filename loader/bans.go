@@ -63,6 +63,17 @@ func (d *Datapath) ReplaceBans(bans []Ban) error {
 	return d.current.bans.replace(entries)
 }
 
+// RetainBans removes the bans on the canonical prefixes that are not wanted. Followed by SetBans on
+// a few at a time, it does the work of ReplaceBans with no copy of them all, but not over outdated pins.
+func (d *Datapath) RetainBans(wanted func(netip.Prefix) bool) error {
+	d.mutex.Lock()
+	defer d.mutex.Unlock()
+	if err := d.usable(); err != nil {
+		return err
+	}
+	return d.current.bans.retain(func(key xdpBanKey) bool { return wanted(key.prefix()) })
+}
+
 // banEntry is a ban in the kernel's form.
 type banEntry struct {
 	key   xdpBanKey

@@ -51,6 +51,10 @@ func TestBansMatchANaiveSearch(t *testing.T) {
 				r.setExpired(t, prefix)
 			}
 		}
+		if rapid.Bool().Draw(t, "retain") {
+			delete(states, lists.Canonical(prefixes[0]))
+			must(t, r.RetainBans(func(prefix netip.Prefix) bool { return states[prefix] != "" }))
+		}
 		for _, address := range liststest.Edges(prefixes) {
 			port, want := rapid.SampledFrom([]uint16{22, 443}).Draw(t, "port"), "default"
 			for prefix, state := range states {

@@ -12,7 +12,7 @@ import (
 
 // banTable keeps the two ban maps and their counts in step. The program skips a
 // kind or group whose count is 0, so a count rises before its entry is added and falls
-// after it is removed: a crash can only leave one too high, which replace mends.
+// after it is removed: a crash can only leave one too high, which retain mends.
 type banTable struct {
 	exact, ranges *ebpf.Map // owned by the generation
 	memory        []byte    // mapped until close
@@ -127,13 +127,22 @@ func (t *banTable) replace(entries []banEntry) error {
 	for _, entry := range entries {
 		wanted[entry.key] = true
 	}
+	if err := t.retain(func(key xdpBanKey) bool { return wanted[key] }); err != nil {
+		return err
+	}
+	return t.set(entries)
+}
+
+// retain removes the entries that are not wanted, and counts all afresh.
+func (t *banTable) retain(wanted func(xdpBanKey) bool) error {
+	var removals []banEntry
 	var counts [xdpBanKindBAN_KINDS]int32
 	var groups [banGroups]int32
 	err := t.read(func(entry banEntry) {
 		counts[entry.key.Kind]++
 		groups[entry.key.group()]++
-		if !wanted[entry.key] {
-			entries = append(entries, banEntry{key: entry.key})
+		if !wanted(entry.key) {
+			removals = append(removals, banEntry{key: entry.key})
 		}
 	})
 	if err != nil {
@@ -145,7 +154,7 @@ func (t *banTable) replace(entries []banEntry) error {
 	for group, count := range groups {
 		t.groups[group].Store(count)
 	}
-	return t.set(entries)
+	return t.set(removals)
 }
 
 func (t *banTable) entries() (entries []banEntry, err error) {

@@ -78,7 +78,11 @@ func TestPrintedBansReadBack(t *testing.T) {
 			{Prefix: anyPrefix.Draw(t, "second"), Scope: "host", Reason: rapid.StringN(0, 50, -1).Draw(t, "reason"), Created: expires},
 		}
 		printed, _ := json.MarshalIndent(userspace.Bans{Bans: want}, "", "  ")
-		got, err := parsed(saved(t, printableJSON(printed)))
+		var streamed strings.Builder
+		if err := printBans(&streamed, want); err != nil || streamed.String() != printableJSON(printed)+"\n" {
+			t.Fatalf("printed %s, %v", &streamed, err)
+		}
+		got, err := parsed(saved(t, streamed.String()))
 		if err != nil || !reflect.DeepEqual(got, want) {
 			t.Fatalf("got %v, %v; want %v", got, err, want)
 		}

@@ -1,8 +1,12 @@
 package main
 
 import (
+	"bufio"
 	"cmp"
+	"encoding/json"
 	"errors"
+	"fmt"
+	"io"
 	"time"
 
 	"github.com/dustin/go-humanize/english"
@@ -153,6 +157,9 @@ func listBans(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
+	if c.Bool("json") && len(list.Bans) > 0 {
+		return printBans(c.App.Writer, list.Bans)
+	}
 	return show(c, list, func(p *page, list userspace.Bans) {
 		if len(list.Bans) == 0 {
 			p.line("no bans")
@@ -163,4 +170,20 @@ func listBans(c *cli.Context) error {
 			p.row(ban.Prefix, ban.Scope, ban.Origin, expiry(ban.Expires), cmp.Or(ban.Reason, "-"))
 		}
 	})
+}
+
+// printBans prints the JSON that show would, without ever holding all of it.
+func printBans(w io.Writer, bans []userspace.Ban) error {
+	output := bufio.NewWriter(w)
+	before := "{\n  \"bans\": ["
+	for _, ban := range bans {
+		encoded, err := json.MarshalIndent(ban, "    ", "  ")
+		if err != nil {
+			return err
+		}
+		fmt.Fprint(output, before, "\n    ", printableJSON(encoded))
+		before = ","
+	}
+	fmt.Fprint(output, "\n  ]\n}\n")
+	return output.Flush()
 }

@@ -189,20 +189,18 @@ func (s *Store) apply(r record) (before *held) {
 	return s.table.apply(r)
 }
 
-// enforce tells the kernel the table's state of the records' prefixes, a stride at a time.
+// enforce tells the kernel the table's state of the records' prefixes.
 func (s *Store) enforce(records iter.Seq2[int, record]) error {
 	if s.kernel == nil {
 		return nil
 	}
-	var effects []Effect
-	for _, r := range records {
-		if len(effects) == stride {
-			if err := s.kernel.Update(effects); err != nil {
-				return err
-			}
-			effects = effects[:0]
-		}
-		effects = append(effects, s.table.effect(r.prefix))
+	prefixes := func(yield func(netip.Prefix) bool) {
+		records(func(_ int, r record) bool { return yield(r.prefix) })
 	}
-	return s.kernel.Update(effects)
+	for some := range s.table.effects(prefixes) {
+		if err := s.kernel.Update(some); err != nil {
+			return err
+		}
+	}
+	return nil
 }

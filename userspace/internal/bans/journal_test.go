@@ -222,3 +222,11 @@ func TestAnOverlongLineIsDamageThatDoesNotSpread(t *testing.T) {
 		t.Errorf("got %v, %+v", got, result)
 	}
 }
+
+func TestTheLongestRecordFitsALine(t *testing.T) {
+	ban := newBan("2001:db8:1111:2222:3333:4444:5555:6666/128", strings.Repeat("\x00", MaxOrigin), time.Hour)
+	ban.Reason = strings.Repeat("\xff", MaxReason)
+	if got, _ := remaining(new(packer).pack(ban).appendLine(header(), markLast)); !slices.Equal(got, spell([]report.Ban{ban})) {
+		t.Errorf("got %.80q", got)
+	}
+}

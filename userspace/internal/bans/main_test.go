@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 	"log/slog"
+	"maps"
 	"net/netip"
 	"slices"
 	"testing"
@@ -107,9 +108,17 @@ type smallKernel struct {
 	effects  map[netip.Prefix]Effect
 }
 
-func (k *smallKernel) Replace(effects iter.Seq[Effect], _ int) error {
-	k.effects = map[netip.Prefix]Effect{}
-	return k.Update(slices.Collect(effects))
+func (k *smallKernel) Replace(effects iter.Seq[[]Effect], wanted func(netip.Prefix) bool) error {
+	if k.effects == nil {
+		k.effects = map[netip.Prefix]Effect{}
+	}
+	maps.DeleteFunc(k.effects, func(prefix netip.Prefix, _ Effect) bool { return !wanted(prefix) })
+	for some := range effects {
+		if err := k.Update(some); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (k *smallKernel) Update(effects []Effect) error {

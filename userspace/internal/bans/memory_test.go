@@ -48,7 +48,7 @@ func TestBansAreSmall(t *testing.T) {
 	dir := t.TempDir()
 	s := open(t, dir, crowd)
 	wantCost(t, "a transaction", 900, 180, func() { banCrowd(t, s) })
-	wantCost(t, "a start", 1100, 180, func() { open(t, dir, crowd) })
+	wantCost(t, "a start", 700, 180, func() { open(t, dir, crowd) })
 	wantCost(t, "a list", 160, 1, func() { s.List() })
 	wantCost(t, "a sweep", 1, 1, func() {
 		s.disk.Lock()

@@ -23,8 +23,8 @@ const (
 	headerPrefix  = "cutwater-bans "
 	formatVersion = 1
 
-	// maxLine is far more than a record needs, even with every byte of its reason escaped.
-	maxLine = 64 << 10
+	// maxLine is more than a record needs, even with every byte of its origin and reason escaped.
+	maxLine = 4 << 10
 
 	markMore = "+" // the transaction goes on
 	markLast = "." // the transaction ends here

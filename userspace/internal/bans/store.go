@@ -5,6 +5,7 @@ import (
 	"context"
 	"iter"
 	"log/slog"
+	"maps"
 	"net/netip"
 	"runtime"
 	"slices"
@@ -22,8 +23,8 @@ const stride = 128
 type Kernel interface {
 	// Update changes these prefixes. It may fail half-way.
 	Update([]Effect) error
-	// Replace leaves only these prefixes, with no gap for those that stay.
-	Replace(effects iter.Seq[Effect], count int) error
+	// Replace leaves only these prefixes, which are the wanted ones, with no gap for those that stay.
+	Replace(effects iter.Seq[[]Effect], wanted func(netip.Prefix) bool) error
 }
 
 // Store holds the bans. A change goes to the table, the kernel and the
@@ -122,7 +123,8 @@ func (s *Store) EnforceIn(kernel Kernel) error {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	if kernel != nil {
-		if err := kernel.Replace(s.table.effects, len(s.table.byPrefix)); err != nil {
+		wanted := func(prefix netip.Prefix) bool { return s.table.byPrefix[prefix] != nil }
+		if err := kernel.Replace(s.table.effects(maps.Keys(s.table.byPrefix)), wanted); err != nil {
 			return err
 		}
 	}
@@ -138,8 +140,8 @@ func (s *Store) Subscribe(notify func([]Entry)) (current []Entry, cancel func())
 	defer s.mutex.Unlock()
 	s.subscribers[&notify] = true
 	current = make([]Entry, 0, len(s.table.byPrefix))
-	for effect := range s.table.effects {
-		current = append(current, effect.entry())
+	for prefix := range s.table.byPrefix {
+		current = append(current, s.table.effect(prefix).entry())
 	}
 	return current, func() {
 		s.mutex.Lock()

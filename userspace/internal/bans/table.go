@@ -148,11 +148,20 @@ func (t *table) records(yield func(record) bool) {
 	}
 }
 
-// effects yields the effect on every prefix.
-func (t *table) effects(yield func(Effect) bool) {
-	for prefix := range t.byPrefix {
-		if !yield(t.effect(prefix)) {
-			return
+// effects yields the effects on these prefixes, a stride at a time and always in the same slice.
+func (t *table) effects(prefixes iter.Seq[netip.Prefix]) iter.Seq[[]Effect] {
+	return func(yield func([]Effect) bool) {
+		var some []Effect
+		for prefix := range prefixes {
+			if some = append(some, t.effect(prefix)); len(some) == stride {
+				if !yield(some) {
+					return
+				}
+				some = some[:0]
+			}
+		}
+		if len(some) > 0 {
+			yield(some)
 		}
 	}
 }

@@ -2,6 +2,7 @@ package control
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -75,8 +76,8 @@ func writeList(w io.Writer, before string, list iter.Seq2[report.Ban, error], af
 
 func answerBan(daemon Daemon, w http.ResponseWriter, r *http.Request) {
 	var result outcome[report.BanResult]
-	reader := requestReader{Decoder: json.NewDecoder(r.Body)}
-	request, err := reader.start()
+	reader := listReader{Decoder: json.NewDecoder(r.Body)}
+	request, err := reader.request()
 	if err == nil {
 		result.Reply, err = daemon.Ban(request)
 	}
@@ -99,7 +100,7 @@ func (c *Client) Bans() (report.Bans, error) {
 		return report.Bans{}, err
 	}
 	defer answer.Close()
-	return readOutcome[report.Bans](answer)
+	return (&listReader{Decoder: json.NewDecoder(answer)}).answer()
 }
 
 func answerBans(daemon Daemon, w http.ResponseWriter, _ *http.Request) {
@@ -115,25 +116,25 @@ func answerBans(daemon Daemon, w http.ResponseWriter, _ *http.Request) {
 	bans.Settle(count)
 }
 
-// A requestReader reads a request for bans.
-type requestReader struct {
+// A listReader reads a message that ends with a list of bans.
+type listReader struct {
 	*json.Decoder
 	count int // bans read
 }
 
-// start reads as far as the bans, which are read as they are asked for. If the safeguards have
+// request reads as far as the bans, which are read as they are asked for. If the safeguards have
 // not come by then, it reads everything.
-func (r *requestReader) start() (request report.BanRequest, err error) {
+func (r *listReader) request() (request report.BanRequest, err error) {
 	var list []report.Ban
 	unread := map[json.Token]any{"force": &request.Force, "protected": &request.Protected, "bans": &list}
-	for err = r.expect('{'); err == nil && r.More(); {
+	for err = r.expect(json.Delim('{')); err == nil && r.More(); {
 		var name json.Token
 		switch name, err = r.Token(); {
 		case err != nil:
 		case unread[name] == nil:
 			err = r.Decode(new(json.RawMessage))
 		case name == "bans" && len(unread) == 1:
-			request.Bans = r.rest
+			request.Bans = r.rest(unreadable)
 			return request, nil
 		default:
 			err = r.Decode(unread[name])
@@ -141,35 +142,58 @@ func (r *requestReader) start() (request report.BanRequest, err error) {
 		}
 	}
 	if err == nil {
-		err = r.expect('}')
+		err = r.expect(json.Delim('}'))
 	}
 	request.Bans, r.count = report.EachBan(list...), len(list)
 	return request, unreadable(err)
 }
 
-// rest yields the list of bans that ends the request.
-func (r *requestReader) rest(yield func(report.Ban, error) bool) {
-	err := r.expect('[')
-	for ban := new(report.Ban); err == nil && r.More(); r.count++ {
-		*ban = report.Ban{}
-		if err = r.Decode(ban); err == nil && !yield(*ban, nil) {
-			return
+// answer reads what answerBans writes.
+func (r *listReader) answer() (report.Bans, error) {
+	cutShort := func(err error) error { return fmt.Errorf("read the daemon's answer: %w", err) }
+	err := r.expect(json.Delim('{'))
+	if name, _ := r.Token(); name == "error" {
+		message, _ := r.Token()
+		return report.Bans{}, errors.New(fmt.Sprint(message))
+	}
+	if err = cmp.Or(err, r.expect(json.Delim('{'), "bans")); err != nil {
+		return report.Bans{}, cutShort(err)
+	}
+	list := []report.Ban{}
+	for ban, err := range r.rest(cutShort) {
+		if err != nil {
+			return report.Bans{}, err
 		}
+		list = append(list, ban)
 	}
-	if err == nil {
-		err = r.expect(']', '}')
-	}
-	if err != nil {
-		yield(report.Ban{}, unreadable(err))
+	return report.Bans{Bans: list}, nil
+}
+
+// rest returns the list of bans that ends an object, to be ranged over once. Errors pass through explain.
+func (r *listReader) rest(explain func(error) error) iter.Seq2[report.Ban, error] {
+	return func(yield func(report.Ban, error) bool) {
+		err := r.expect(json.Delim('['))
+		for ban := new(report.Ban); err == nil && r.More(); r.count++ {
+			*ban = report.Ban{}
+			if err = r.Decode(ban); err == nil && !yield(*ban, nil) {
+				return
+			}
+		}
+		if err == nil {
+			err = r.expect(json.Delim(']'), json.Delim('}'))
+		}
+		if err != nil {
+			yield(report.Ban{}, explain(err))
+		}
 	}
 }
 
-func (r *requestReader) expect(delimiters ...json.Delim) error {
-	for _, want := range delimiters {
+func (r *listReader) expect(tokens ...json.Token) error {
+	for _, want := range tokens {
 		if token, err := r.Token(); err != nil {
 			return err
 		} else if token != want {
-			return fmt.Errorf("expected %s", want)
+			return fmt.Errorf("expected %v", want)
 		}
 	}
 	return nil

@@ -32,7 +32,7 @@ func whole(request report.BanRequest) (wholeRequest, error) {
 }
 
 func readWhole(text string) (wholeRequest, error) {
-	request, err := (&requestReader{Decoder: json.NewDecoder(strings.NewReader(text))}).start()
+	request, err := (&listReader{Decoder: json.NewDecoder(strings.NewReader(text))}).request()
 	if err != nil {
 		return wholeRequest{}, err
 	}
@@ -111,5 +111,29 @@ func TestAMistakeAmongTheBansIsReturnedAndNoneIsMade(t *testing.T) {
 	})
 	if _, err := serve(t, t.TempDir(), daemon).Ban(report.BanRequest{Bans: list}); !errors.Is(err, mistake) {
 		t.Errorf("got %v", err)
+	}
+}
+
+// listing answers with its bans, or its error.
+type listing struct {
+	Daemon
+	bans report.Bans
+	err  error
+}
+
+func (l listing) Bans() (report.Bans, error) { return l.bans, l.err }
+
+func TestAListOfBansCrossesWholeOrNotAtAll(t *testing.T) {
+	two := []report.Ban{{Prefix: netip.MustParsePrefix("2001:db8::/64"), Reason: "a\nb"}, {Origin: "tool"}}
+	for _, want := range []listing{{bans: report.Bans{Bans: two}}, {bans: report.Bans{Bans: two[:0]}}, {err: errors.New("no journal")}} {
+		if got, err := serve(t, t.TempDir(), want).Bans(); !reflect.DeepEqual(got, want.bans) || !reflect.DeepEqual(err, want.err) {
+			t.Errorf("got %v, %v; want %+v", got, err, want)
+		}
+	}
+	const text = `{"reply":{"bans":[{},{}]}`
+	for cut := range len(text) {
+		if got, err := (&listReader{Decoder: json.NewDecoder(strings.NewReader(text[:cut]))}).answer(); err == nil {
+			t.Errorf("%s reads as %v", text[:cut], got)
+		}
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"iter"
 	"log/slog"
 	"net/netip"
-	"slices"
 	"sync"
 	"time"
 
@@ -24,19 +23,35 @@ type kernel struct {
 }
 
 // Update implements bans.Kernel.
-func (k *kernel) Update(effects []bans.Effect) error {
-	return k.SetBans(kernelBans(slices.Values(effects), len(effects)))
-}
+func (k *kernel) Update(effects []bans.Effect) error { return k.SetBans(kernelBans(effects)) }
 
 // Replace implements bans.Kernel.
-func (k *kernel) Replace(effects iter.Seq[bans.Effect], count int) error {
-	return k.ReplaceBans(kernelBans(effects, count))
+func (k *kernel) Replace(effects iter.Seq[[]bans.Effect], wanted func(netip.Prefix) bool) error {
+	err := k.RetainBans(wanted)
+	if errors.Is(err, loader.ErrOutdated) {
+		var all []loader.Ban
+		for some := range effects {
+			all = append(all, kernelBans(some)...)
+		}
+		return k.ReplaceBans(all)
+	} else if err != nil {
+		return err
+	}
+	var full error // those that have a place are still brought up to date
+	for some := range effects {
+		if err := k.Update(some); errors.Is(err, loader.ErrBansFull) {
+			full = err
+		} else if err != nil {
+			return err
+		}
+	}
+	return full
 }
 
-func kernelBans(effects iter.Seq[bans.Effect], count int) []loader.Ban {
-	converted := make([]loader.Ban, 0, count)
-	for effect := range effects {
-		converted = append(converted, loader.Ban(effect))
+func kernelBans(effects []bans.Effect) []loader.Ban {
+	converted := make([]loader.Ban, len(effects))
+	for i, effect := range effects {
+		converted[i] = loader.Ban(effect)
 	}
 	return converted
 }
