@@ -71,11 +71,18 @@ func (m *member) roundTrip(r *message.Request, call *Call, pinned *exchange) (*e
 	x, failed := m.server.roundTrip(r, call, pinned)
 	if x == nil {
 		m.noteFailure(r, call, &failed)
-		return nil, failed
+	} else {
+		m.noteAnswer(x, call, start)
 	}
-	m.health.answered(call.Client.Addr(), r.Host)
+	return x, failed
+}
+
+// noteAnswer is kept out of line so that its frame is not under the round trip's.
+//
+//go:noinline
+func (m *member) noteAnswer(x *exchange, call *Call, start time.Time) {
+	m.health.answered(call.Client.Addr(), x.request.Host)
 	if call.Tried != nil {
 		call.Tried.Head, call.Tried.Status = time.Since(start), x.Head().Status
 	}
-	return x, failed
 }

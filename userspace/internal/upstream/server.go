@@ -49,35 +49,46 @@ func (s *server) roundTrip(r *message.Request, call *Call, x *exchange) (*exchan
 				return nil, failure{err: err, unsent: true}
 			}
 		}
-		conn, shared := x.carrier.(*sharedConn)
-		if shared {
+		if _, shared := x.carrier.(*sharedConn); shared {
 			addReplay(r)
 		}
 		if err = x.send(r, call); err == nil {
-			if c, isHTTP1 := x.carrier.(*connection); isHTTP1 {
-				c.idleSince = s.pools.now()
-				if x.upload.Body != nil && !x.upload.ended.Load() { // the server may read on after its reply
-					skipTimeWait(c.socket, false)
-				}
-			}
+			x.noteHead()
 			return x, failure{}
 		}
-		if shared {
-			conn.learnFrom(err)
-		}
-		turnedAway, harmless := errors.Is(err, message.ErrTurnedAway), reused && mayRepeat(r, err)
-		rewound := (turnedAway || harmless) && rewindHeld(r) || turnedAway && rewindReplay(r)
-		unsent := turnedAway || errors.Is(err, message.ErrNotSent)
-		collateral := shared && (unsent || errors.Is(err, message.ErrNoReply))
-		if x.upload.touched.Load() && !rewound {
-			return nil, failure{err: err, excused: !x.upload.ended.Load() || shared && travelsAlone(r), collateral: collateral}
-		}
-		again := harmless || shared && unsent && sends < maxSends
-		if !again || r.Err() != nil {
-			return nil, failure{err: err, unsent: unsent, excused: shared && travelsAlone(r), collateral: collateral}
+		if failed, again := x.review(r, err, reused, sends < maxSends); !again {
+			return nil, failed
 		}
 		x = nil
 	}
+}
+
+// noteHead notes what a reply's head means for an HTTP/1.1 connection.
+func (x *exchange) noteHead() {
+	if c, isHTTP1 := x.carrier.(*connection); isHTTP1 {
+		c.idleSince = c.server.pools.now()
+		if x.upload.Body != nil && !x.upload.ended.Load() { // the server may read on after its reply
+			skipTimeWait(c.socket, false)
+		}
+	}
+}
+
+// review describes a send that brought no head, or readies r to be sent again to the same server.
+func (x *exchange) review(r *message.Request, err error, reused, sendsLeft bool) (_ failure, again bool) {
+	conn, shared := x.carrier.(*sharedConn)
+	if shared {
+		conn.learnFrom(err)
+	}
+	turnedAway, harmless := errors.Is(err, message.ErrTurnedAway), reused && mayRepeat(r, err)
+	rewound := (turnedAway || harmless) && rewindHeld(r) || turnedAway && rewindReplay(r)
+	unsent := turnedAway || errors.Is(err, message.ErrNotSent)
+	failed := failure{err: err, excused: shared && travelsAlone(r), collateral: shared && (unsent || errors.Is(err, message.ErrNoReply))}
+	if x.upload.touched.Load() && !rewound {
+		failed.excused = failed.excused || !x.upload.ended.Load()
+		return failed, false
+	}
+	failed.unsent = unsent
+	return failed, (harmless || shared && unsent && sendsLeft) && r.Err() == nil
 }
 
 // authority names the server, for a request that names no host.

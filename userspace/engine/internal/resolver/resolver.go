@@ -4,9 +4,11 @@ package resolver
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"net/netip"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -20,7 +22,8 @@ const (
 	maxNames = 4096
 )
 
-var errBusy = errors.New("too many names are being resolved at once")
+// errBusy wraps ENOBUFS, by which callers know a shortage of our own.
+var errBusy = fmt.Errorf("too many names are being resolved at once: %w", syscall.ENOBUFS)
 
 // A Cache owns one goroutine for each name that is being resolved.
 type Cache struct {
