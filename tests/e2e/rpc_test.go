@@ -282,8 +282,8 @@ func TestRPCClientThatReadsNothingDelaysNoOtherAndHasABoundedBacklog(t *testing.
 	for range calls {
 		outcomes[slow.next(false).Type]++
 	}
-	if outcomes[rpcwire.Response] < 32 || outcomes[rpcwire.Error] == 0 {
-		t.Errorf("the slow client got %v by type, want 32 MiB or more of answers, and errors for the rest", outcomes)
+	if outcomes[rpcwire.Response] < 24 || outcomes[rpcwire.Error] == 0 {
+		t.Errorf("the slow client got %v by type, want 24 MiB or more of answers, and errors for the rest", outcomes)
 	}
 	slow.wantEcho(2, "")
 }

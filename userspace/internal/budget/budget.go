@@ -40,6 +40,9 @@ func (b *Budget) Open(worker int, client netip.Addr, holder Holder) Ticket {
 	return b.ledger.open(worker, client, holder)
 }
 
+// AppendHolders adds an entry for each holder that is listed.
+func (b *Budget) AppendHolders(entries []Entry) []Entry { return b.ledger.appendTo(entries) }
+
 // refuse replaces the clients that get no more.
 func (b *Budget) refuse(heavy map[netip.Prefix]bool) {
 	if len(heavy) > 0 {

@@ -153,7 +153,7 @@ func (k *Keeper) relieve(memory int, tight bool) {
 	if tight {
 		k.process.CloseIdle()
 	}
-	census := k.budget.ledger.appendTo(k.process.AppendConnections(nil))
+	census := k.budget.AppendHolders(k.process.AppendConnections(nil))
 	heavy := map[netip.Prefix]bool{}
 	if tight {
 		// Counted after the census, one that has left meanwhile is taken off twice, and so sheds nobody.

@@ -11,7 +11,7 @@ import (
 const (
 	// maxBacklog is how much may wait for a client before its large answers are given up, and for one
 	// upstream before its large requests are.
-	maxBacklog = 28 << 20
+	maxBacklog = 24 << 20
 	// readerBacklog is for a client that has taken more of its backlog than socketRoom, and so is reading.
 	readerBacklog = 64 << 20
 	socketRoom    = 6 << 20
