@@ -47,7 +47,7 @@ func newServerConn(server *Server, socket net.Conn) *serverConn {
 		c.peer.TLS = new(secure.ConnectionState())
 	}
 	c.init(socket, c, "", &uploadWindows, serverWindow, http2.Setting{ID: http2.SettingMaxConcurrentStreams, Val: maxStreams})
-	c.peer.Context = c.socket.Context()
+	c.peer.Context, c.peer.MakeRoom = c.socket.Context(), c.makeRoom
 	return c
 }
 

@@ -15,6 +15,8 @@ type Peer struct {
 	TLS *tls.ConnectionState
 	// Context carries the connection's worker. It does not end with the connection.
 	Context context.Context
+	// MakeRoom lets so many more bodies lie unread, or fewer. It is nil unless they share a window.
+	MakeRoom func(bodies int)
 
 	attached atomic.Pointer[Attachment]
 	lent     [purposes]atomic.Int32

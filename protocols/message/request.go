@@ -65,7 +65,7 @@ type Request struct {
 	mu            sync.Mutex
 	cause         error
 	onCancel      func()
-	halfClose     halfClose
+	queueing      queueing
 	context       context.Context
 	cancelContext context.CancelCauseFunc
 }

@@ -4,6 +4,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -107,4 +108,42 @@ upstreams: {app: {servers: "tcp://%s", max_requests: 1, queue: {length: 1, timeo
 	awaitQueue(t, appliance, upstreamQueue{Waiting: 1, Refused: 1})
 	first.Close()
 	rig.Must(t, check("tcp")(second.Receive()))
+}
+
+func TestQueuedUploadsDoNotStopTheOneThatTheyWaitFor(t *testing.T) {
+	t.Parallel()
+	const uploads = 60
+	host, address, certificate := rig.Loopback(t), rig.FreeAddress(), rig.NewCertificate(t)
+	allQueued := make(chan struct{})
+	origin := host.Serve(answerWithDigest)
+	appliance := host.Cutwater(`
+listeners: [{address: %q, tls: %s, routes: [{buffer: none, proxy: app}]}]
+upstreams: {app: {servers: "http://%s", max_requests: 1, queue: {timeout: 20s}}}
+`, address, certificate.YAML(), origin)
+	client, body := rig.H2.Connect(t, address, certificate), randomText(256<<10)
+	var senders sync.WaitGroup
+	for range uploads {
+		senders.Go(func() {
+			request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, rig.H2.URL(rig.ServerName, "/"), readerAfter{allQueued, strings.NewReader(body)})
+			if err == nil {
+				err = check(digestOf(body))(rig.Whole(client.RoundTrip(request)))
+			}
+			if err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	awaitQueue(t, appliance, upstreamQueue{Waiting: uploads - 1})
+	close(allQueued)
+	senders.Wait()
+}
+
+type readerAfter struct {
+	start <-chan struct{}
+	rest  io.Reader
+}
+
+func (r readerAfter) Read(p []byte) (int, error) {
+	<-r.start
+	return r.rest.Read(p)
 }

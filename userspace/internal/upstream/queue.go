@@ -66,13 +66,9 @@ type waitingRoom interface {
 	enter() (ctx context.Context, leave func())
 }
 
-// A requestRoom takes a client that stops sending for gone, since nothing is sent to it that would tell.
 type requestRoom struct{ *message.Request }
 
-func (r requestRoom) enter() (context.Context, func()) {
-	r.CancelOnHalfClose(true)
-	return r.Context(), func() { r.CancelOnHalfClose(false) }
-}
+func (r requestRoom) enter() (context.Context, func()) { return r.Context(), r.Queue() }
 
 // admit seats a request, waiting if it must. The caller ends the load.
 func (q *queue) admit(room waitingRoom, call *Call, tried []*member, pinned *record) (seat, error) {
