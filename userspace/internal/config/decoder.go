@@ -13,6 +13,7 @@ type decoder struct {
 	config           *Config
 	errors, warnings []Problem
 	files            fileTree
+	progress         progress
 	included         int // bytes spliced in so far
 
 	// What the sections must agree on.
@@ -65,6 +66,7 @@ func (d *decoder) decode(root *node) (*Config, error) {
 		}
 		return nil, errs
 	}
+	d.progress.collectIfLarge(d.config) // the nodes
 	d.auditRoutes()
 	d.warnOfUnusedUpstreams()
 	d.warnOfRules()

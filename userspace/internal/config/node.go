@@ -12,13 +12,14 @@ import (
 type node struct {
 	*origin
 	position Position
-	key      string // the key it stands under, for messages
-	kind     kind
+	key      string  // the key it stands under, for messages
 	text     string  // of a scalar, as written: 007 stays 007
 	items    []*node // of a sequence
 	entries  []entry // of a mapping, in the file's order
 
-	size, depth int // with aliases expanded
+	size  int // with aliases expanded, as is depth
+	depth int32
+	kind  kind
 }
 
 // origin is what the nodes of one file share.

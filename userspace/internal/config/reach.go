@@ -53,9 +53,10 @@ func (a *audit) mayCompare() bool {
 
 // warnOfUnreached takes the conditions of the routes' groups, and the routes that stand before each of those.
 func (a *audit) warnOfUnreached(routes []*branch, groups match.All, before []*match.List[*branch]) {
-	siblings := new(match.List[*branch])
+	siblings := match.NewList[*branch](len(routes))
 	before = append(slices.Clip(before), siblings)
 	for _, route := range routes {
+		a.progress.visitedRoute()
 		requests := slices.Concat(groups, route.conditions)
 		if route.conditions.Excludes(groups) {
 			a.warn(route.Position, "no request reaches this route, because it asks for what its group rules out; a child's path is the whole path")

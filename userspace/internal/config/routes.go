@@ -63,8 +63,9 @@ func (d *decoder) actions() []action {
 }
 
 func (d *decoder) decodeRoutes(items []*node, parent scope) []Route {
-	var routes []Route
+	routes := slices.Grow([]Route(nil), len(items))
 	for _, item := range items {
+		d.progress.visitedRoute()
 		if d.inherited > maxInherited {
 			break
 		}

@@ -10,6 +10,9 @@ import (
 	"github.com/agnivade/levenshtein"
 )
 
+// usualKeys is room for all that a route may have.
+const usualKeys = 32
+
 // section is a mapping with fixed keys. Asking for a key is what makes it
 // known, so ask for every key, present or not, and then call finish.
 type section struct {
@@ -50,6 +53,12 @@ func (s *section) offers(key string) bool { return s.lacked == nil || !s.lacked(
 func (s *section) get(key string) *node {
 	if !s.offers(key) {
 		return nil
+	}
+	if s.node == nil {
+		return nil
+	}
+	if s.known == nil {
+		s.known = make([]string, 0, usualKeys)
 	}
 	s.known = append(s.known, key)
 	return s.peek(key)

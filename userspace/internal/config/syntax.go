@@ -30,6 +30,10 @@ type source struct {
 	lines   []string
 	anchors map[string]*node
 	tooBig  bool
+
+	parts     []part // nil while it is read whole
+	partsRead int
+	skipped   int // lines above the text that is being parsed
 }
 
 // readYAML returns the file's one document, or nil if it is empty or its
@@ -39,12 +43,25 @@ func (o *origin) readYAML(name, key string) *node {
 		o.decoder.fail(Position{File: name}, "cannot read the configuration: %v", errTooLarge)
 		return nil
 	}
-	text := lineEnds.Replace(strings.TrimPrefix(string(o.content), byteOrderMark))
-	text = idleTabs.ReplaceAllString(text, "$1")
-	s := &source{origin: o, name: name, lines: strings.Split(text, "\n"), anchors: map[string]*node{}}
+	s, text := o.newSource(name)
 	if !s.checkCharacters() {
 		return nil
 	}
+	if root := s.readInParts(key, partLines); root != nil {
+		return root
+	}
+	return s.readWhole(text, key)
+}
+
+func (o *origin) newSource(name string) (s *source, text string) {
+	text = lineEnds.Replace(strings.TrimPrefix(string(o.content), byteOrderMark))
+	if strings.Contains(text, "\t") {
+		text = idleTabs.ReplaceAllString(text, "$1")
+	}
+	return &source{origin: o, name: name, lines: strings.Split(text, "\n"), anchors: map[string]*node{}}, text
+}
+
+func (s *source) readWhole(text, key string) *node {
 	body := s.parseDocument(text)
 	if body == nil {
 		return nil
@@ -59,7 +76,7 @@ func (s *source) position(at *token.Token) Position {
 	if at == nil || at.Position == nil {
 		return Position{s.name, 1}
 	}
-	return Position{s.name, min(max(at.Position.Line, 1), len(s.lines))}
+	return Position{s.name, min(s.skipped+max(at.Position.Line, 1), len(s.lines))}
 }
 
 var noBreakSpace = regexp.MustCompile(`^[ -]*([\w-]+: *)?\x{A0}`)
@@ -91,6 +108,7 @@ func (s *source) parseDocument(text string) (body ast.Node) {
 			body = nil
 		}
 	}()
+	s.decoder.progress.parsed(len(text))
 	tokens, ok := s.oneDocument(rejoinColons(lexer.Tokenize(text)))
 	if !ok || !s.checkShape(tokens) {
 		return nil
@@ -112,6 +130,7 @@ func (s *source) parseDocument(text string) (body ast.Node) {
 // The lexer cuts them at their first colon, though no space follows it.
 func rejoinColons(tokens token.Tokens) (mended token.Tokens) {
 	isPlain := func(t *token.Token) bool { return t.Indicator == token.NotIndicator }
+	mended = make(token.Tokens, 0, len(tokens))
 	var brackets []token.Type
 	for i, t := range tokens {
 		switch {
@@ -137,6 +156,7 @@ func rejoinColons(tokens token.Tokens) (mended token.Tokens) {
 // oneDocument drops comments, directives and document markers, and refuses
 // content after a marker that follows content.
 func (s *source) oneDocument(tokens token.Tokens) (content token.Tokens, ok bool) {
+	content = make(token.Tokens, 0, len(tokens))
 	var end *token.Token
 	directiveLine := 0
 	for _, t := range tokens {

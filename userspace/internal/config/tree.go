@@ -36,7 +36,9 @@ func (s *source) convert(from ast.Node, key string) *node {
 	case *ast.SequenceNode:
 		n.kind = sequence
 		for _, item := range from.Values {
-			n.items = append(n.items, s.adopt(n, s.convert(item, key)))
+			if from.IsFlowStyle || !s.convertPart(n, item, key) {
+				n.items = append(n.items, s.adopt(n, s.convert(item, key)))
+			}
 		}
 	case *ast.NullNode:
 		n.kind = empty
