@@ -75,7 +75,7 @@ func encodeCommand(to *gob.Encoder, command Command) error {
 	snapshot.Config, command.Snapshot = &bare, &snapshot
 	err := to.Encode(command)
 	for i := 0; err == nil && i < len(listeners); i++ {
-		err = encodeRoutes(to, listeners[i].Routes)
+		err = encodeRoutes(to, listeners[i].Routes, new(config.Route))
 	}
 	return err
 }
@@ -91,13 +91,14 @@ func decodeCommand(from *gob.Decoder) (command Command, err error) {
 	return command, err
 }
 
-func encodeRoutes(to *gob.Encoder, routes []config.Route) error {
+// encodeRoutes copies each route to childless, which saves it from allocating a copy.
+func encodeRoutes(to *gob.Encoder, routes []config.Route, childless *config.Route) error {
 	err := to.Encode(len(routes))
 	for i := 0; err == nil && i < len(routes); i++ {
-		childless := routes[i]
+		*childless = routes[i]
 		childless.Routes = nil
-		if err = to.Encode(&childless); err == nil {
-			err = encodeRoutes(to, routes[i].Routes)
+		if err = to.Encode(childless); err == nil {
+			err = encodeRoutes(to, routes[i].Routes, childless)
 		}
 	}
 	return err

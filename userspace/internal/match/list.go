@@ -18,6 +18,11 @@ type List[Route any] struct {
 	anyHost  []int
 }
 
+// NewList returns an empty list with room for that many routes.
+func NewList[Route any](room int) *List[Route] {
+	return &List[Route]{Routes: make([]Route, 0, room), unindexed: make([]All, 0, room)}
+}
+
 // Add appends a route. Its conditions must start with those of Set.Compile.
 func (l *List[Route]) Add(route Route, conditions All) {
 	position := len(l.Routes)

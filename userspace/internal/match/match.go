@@ -60,7 +60,7 @@ type Set struct {
 
 // Compile returns the conditions in the order that they are tested and labelled.
 func (s Set) Compile() All {
-	return slices.DeleteFunc(All{
+	conditions := slices.DeleteFunc(All{
 		anyOf(s.Hosts, newHost),
 		anyOf(s.Methods, newMethod),
 		anyOf(s.Paths, newPathPrefix),
@@ -70,6 +70,7 @@ func (s Set) Compile() All {
 		anyOf(s.SNI, newServerName),
 		anyOf(s.RPCMethods, func(methods RPCMethods) Matcher { return methods }),
 	}, func(key Any) bool { return len(key) == 0 })
+	return append(make(All, 0, len(conditions)+1), conditions...) // most routes add a Tunnel
 }
 
 // HeedsCase reports whether ignoring case can make the set match more.

@@ -1,6 +1,7 @@
 package router
 
 import (
+	"reflect"
 	"slices"
 	"time"
 
@@ -10,18 +11,8 @@ import (
 // Many servers ignore the case of a path or a method. So a request must also pass the guards of the
 // route that it would take if Cutwater did.
 
-// refuses includes a group, which answers 404 itself.
-func (r *route) refuses() bool { return r.Refuses() || len(r.children.Routes) > 0 }
-
 func (r *route) isGuarded() bool {
-	return r.refuses() || r.MaxBody > 0 || r.WebSocket.IsTightened() || len(r.Allow)+len(r.Limits)+len(r.Auth) > 0
-}
-
-// hidesGuardByCase reports whether some spelling avoids a guarded child. The children must be compiled.
-func (r *route) hidesGuardByCase() bool {
-	return slices.ContainsFunc(r.children.Routes, func(child *route) bool {
-		return child.Match.HeedsCase() && child.isGuarded()
-	})
+	return r.refuses || r.MaxBody > 0 || r.WebSocket.IsTightened() || len(r.Allow)+len(r.Limits)+len(r.Auth) > 0
 }
 
 // guardedAlsoBy returns a route that acts as r does, for those who pass the guards of both. Each pair
@@ -30,9 +21,10 @@ func (r *route) guardedAlsoBy(other *route) *route {
 	if !other.isGuarded() {
 		return r
 	}
-	joined, found := r.joined.Load(other)
+	pair := [2]*route{r, other}
+	joined, found := r.joined.Load(pair)
 	if !found {
-		joined, _ = r.joined.LoadOrStore(other, r.join(other))
+		joined, _ = r.joined.LoadOrStore(pair, r.join(other))
 	}
 	return joined.(*route)
 }
@@ -40,7 +32,7 @@ func (r *route) guardedAlsoBy(other *route) *route {
 // join adds only what r lacks, so that what both inherit is charged and asked once.
 func (r *route) join(other *route) *route {
 	joined := *r
-	joined.Route = new(*r.Route)
+	joined.conduct = new(*r.conduct)
 	joined.Allow = slices.Concat(r.Allow, other.Allow)
 	for i, limit := range other.Limits {
 		if !slices.Contains(r.Limits, limit) {
@@ -48,7 +40,7 @@ func (r *route) join(other *route) *route {
 		}
 	}
 	for i, auth := range other.Auth {
-		if !slices.Contains(r.Auth, auth) {
+		if !slices.ContainsFunc(r.Auth, func(own config.Auth) bool { return reflect.DeepEqual(own, auth) }) {
 			joined.guards = append(slices.Clip(joined.guards), other.guards[i])
 		}
 	}
@@ -57,7 +49,7 @@ func (r *route) join(other *route) *route {
 		MaxMessage: smallerLimit(r.WebSocket.MaxMessage, other.WebSocket.MaxMessage),
 		Messages:   slowerRate(r.WebSocket.Messages, other.WebSocket.Messages),
 	}
-	if other.refuses() && !r.refuses() {
+	if other.refuses && !r.refuses {
 		joined.action = other.action
 	}
 	return &joined

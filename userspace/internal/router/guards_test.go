@@ -72,7 +72,7 @@ func TestNoCaseOfAPathAvoidsTheLimitsOfAWebSocket(t *testing.T) {
 	slow, fast := config.Rate{Count: 5, Period: time.Minute, Burst: 5}, config.Rate{Count: 1, Period: time.Second, Burst: 1}
 	limited := func(size int64, rate config.Rate) *route {
 		limits := config.WebSocket{MaxMessage: size, Messages: rate}
-		return &route{Route: &config.Route{Settings: config.Settings{WebSocket: limits}}, joined: new(sync.Map)}
+		return &route{conduct: &conduct{Settings: config.Settings{WebSocket: limits}}, joined: new(sync.Map)}
 	}
 	for _, c := range []struct{ written, caseless, want *route }{
 		{limited(usual, config.Rate{}), limited(1024, config.Rate{}), limited(1024, config.Rate{})},

@@ -1,6 +1,7 @@
 package router
 
 import (
+	"reflect"
 	"sync"
 
 	"github.com/cutwater/cutwater/protocols/message"
@@ -20,20 +21,33 @@ type Table struct {
 // Handler returns the handler for an index into the configuration's listeners.
 func (t *Table) Handler(listenerIndex int) message.Handler { return t.listeners[listenerIndex] }
 
-// A route is a config.Route with its names resolved.
+// A route is a config.Route with its names resolved. It keeps only what requests need, so that a large
+// configuration's routes can be freed.
 type route struct {
-	*config.Route
+	*conduct
+	Name       string
 	conditions match.All
 	limits     Limits
 	errorPages []errorPage
 	guards     []guard
-	children   match.List[*route]
+	children   *match.List[*route]
 	action     action
 	tally      tally // nil unless metrics are on
 
 	caseHidesGuard bool      // ignoring case can lead to a guarded child
-	joined         *sync.Map // of guardedAlsoBy
+	refuses        bool      // with a fixed error, or as a group, which answers 404 itself
+	joined         *sync.Map // the table's, of guardedAlsoBy
 }
+
+// A conduct is what neighbouring routes mostly have in common, and then share.
+type conduct struct {
+	config.Settings
+	StripPrefix bool
+	AddPrefix   string
+}
+
+// noChildren is shared by all routes but groups.
+var noChildren = new(match.List[*route])
 
 // An action answers a request that has passed every stage.
 type action interface {
@@ -46,7 +60,7 @@ func (r *Router) Compile(cfg *config.Config, secrets config.Secrets) (*Table, er
 	if err != nil {
 		return nil, err
 	}
-	c := compiler{router: r, upstreams: upstreams, secrets: secrets}
+	c := compiler{router: r, upstreams: upstreams, secrets: secrets, joined: new(sync.Map)}
 	table := &Table{upstreams: upstreams, servers: servers}
 	claims := newClaims(cfg.Forwarding)
 	for _, l := range cfg.Listeners {
@@ -64,10 +78,27 @@ type compiler struct {
 	upstreams map[string]*upstream.Group
 	secrets   config.Secrets
 	passwords map[string]*auth.Users // by path
+	joined    *sync.Map
+	recent    [8]*conduct // the latest first
+}
+
+func (c *compiler) conduct(source *config.Route) *conduct {
+	for _, known := range c.recent {
+		if known != nil && known.StripPrefix == source.StripPrefix && known.AddPrefix == source.AddPrefix &&
+			reflect.DeepEqual(&known.Settings, &source.Settings) {
+			return known
+		}
+	}
+	copy(c.recent[1:], c.recent[:])
+	c.recent[0] = &conduct{source.Settings, source.StripPrefix, source.AddPrefix}
+	return c.recent[0]
 }
 
 func (c *compiler) route(source *config.Route) (compiled *route, err error) {
-	compiled = &route{Route: source, conditions: source.Conditions(), limits: c.router.limits(source.Limits), joined: new(sync.Map)}
+	compiled = &route{
+		conduct: c.conduct(source), Name: source.Name, conditions: source.Conditions(), limits: c.router.limits(source.Limits),
+		children: noChildren, refuses: source.Refuses() || len(source.Routes) > 0, joined: c.joined,
+	}
 	compiled.errorPages = c.errorPages(source.Errors)
 	if compiled.guards, err = c.guards(source.Auth); err != nil {
 		return nil, err
@@ -75,14 +106,19 @@ func (c *compiler) route(source *config.Route) (compiled *route, err error) {
 	if compiled.action, err = c.action(source); err != nil {
 		return nil, err
 	}
+	if len(source.Routes) > 0 {
+		compiled.children = match.NewList[*route](len(source.Routes))
+	}
 	for i := range source.Routes {
 		child, err := c.route(&source.Routes[i])
 		if err != nil {
 			return nil, err
 		}
 		compiled.children.Add(child, child.conditions)
+		if source.Routes[i].Match.HeedsCase() && child.isGuarded() {
+			compiled.caseHidesGuard = true
+		}
 	}
-	compiled.caseHidesGuard = compiled.hidesGuardByCase()
 	return compiled, nil
 }
 

@@ -15,6 +15,7 @@ import (
 
 // apply switches to a snapshot, or fails and goes on serving the last one.
 func (s *service) apply(snapshot *ipc.Snapshot, names []ipc.Name) error {
+	defer forgetWebRoutes(snapshot.Config)
 	if s.engine == nil {
 		if err := s.startEngine(snapshot); err != nil {
 			return err
@@ -71,6 +72,19 @@ func (s *service) apply(snapshot *ipc.Snapshot, names []ipc.Name) error {
 	s.metrics.Serve(scraped)
 	s.listeners, s.settings, s.configured = listeners, snapshot.Config.Engine, true
 	return nil
+}
+
+// forgetWebRoutes is for after they are compiled. The other protocols' routes stay in use, and keep every
+// listener alive.
+func forgetWebRoutes(c *config.Config) {
+	if c.IsLarge() {
+		config.ReleaseGarbageSoon()
+	}
+	for i := range c.Listeners {
+		if c.Listeners[i].Protocol == config.ProtocolHTTP {
+			c.Listeners[i].Routes = nil
+		}
+	}
 }
 
 func (s *service) startEngine(snapshot *ipc.Snapshot) (err error) {

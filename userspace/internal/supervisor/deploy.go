@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"slices"
 
 	"github.com/cutwater/cutwater/userspace/internal/config"
@@ -32,6 +33,9 @@ type deployment struct {
 
 // prepare reads the named files that known lacks.
 func prepare(written *config.Config, known config.Secrets) *deployment {
+	if written.IsLarge() {
+		debug.FreeOSMemory() // before the engine needs as much
+	}
 	d := &deployment{written: written, workers: cmp.Or(written.Engine.Workers, runtime.GOMAXPROCS(0))}
 	d.config, d.secrets, d.faults = written.Usable(known)
 	return d
@@ -41,6 +45,9 @@ func prepare(written *config.Config, known config.Secrets) *deployment {
 // likeliest to fail and easiest to undo, to the one that cannot be undone.
 func (s *supervisor) deploy(next *deployment, excused excuses) (err error) {
 	previous := cmp.Or(s.current.Load(), &deployment{})
+	if next.written.IsLarge() || previous.written != nil && previous.written.IsLarge() {
+		defer config.ReleaseGarbageSoon()
+	}
 	if err := next.openSockets(previous.sockets, excused); err != nil {
 		return err
 	}
