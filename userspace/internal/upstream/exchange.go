@@ -122,12 +122,16 @@ func (x *exchange) Close() error {
 type watchedBody struct {
 	message.Body
 	touched, ended atomic.Bool
+	// written says that the last piece has been sent as well as read: only then is the trailer asked for.
+	written atomic.Bool
 	// dropsTrailer keeps a trailer off a shared connection if it comes too late to travel alone.
 	dropsTrailer bool
 	moved        chan struct{} // is told of each read; nil unless the request signs in
 }
 
 func (b *watchedBody) Trailer() *message.Header {
+	b.written.Store(true)
+	b.tell()
 	if b.dropsTrailer {
 		return nil
 	}
@@ -159,6 +163,10 @@ func (b *watchedBody) ReadSpan(w stream.SpanWriter) error {
 
 func (b *watchedBody) note(err error) {
 	b.ended.Store(err == io.EOF) //nolint:errorlint // an error that wraps io.EOF is no clean end
+	b.tell()
+}
+
+func (b *watchedBody) tell() {
 	select {
 	case b.moved <- struct{}{}:
 	default:

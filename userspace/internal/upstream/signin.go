@@ -135,7 +135,7 @@ func (g *Group) keepPinned(x *exchange, call *Call) {
 // awaitEnd waits for as long as the body moves. A server may send its challenge before it has the
 // whole body, and a body that is broken off takes the connection, and so the sign-in, with it.
 func (b *watchedBody) awaitEnd() {
-	for !b.ended.Load() {
+	for !b.written.Load() {
 		select {
 		case <-b.moved:
 		case <-time.After(maxUploadPause):
