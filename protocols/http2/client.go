@@ -14,9 +14,6 @@ import (
 	"github.com/cutwater/cutwater/protocols/message"
 )
 
-// clientWindow covers every stream's window, so replies that nobody reads cannot hold up the others.
-var clientWindow = (maxStreams + 1) * replyWindows.largest
-
 var (
 	errUnusable   = fmt.Errorf("%w: the connection is full, going away or closed", message.ErrNotSent)
 	errUnsendable = errors.New("the request's method, target or host cannot be written in HTTP/2")
@@ -43,7 +40,7 @@ var _ message.RoundTripper = (*ClientConn)(nil)
 // name the scheme, "http" or "https".
 func NewClientConn(ctx context.Context, conn net.Conn, scheme string) (*ClientConn, error) {
 	c := &ClientConn{scheme: scheme, limit: maxStreams, headLimit: math.MaxUint32}
-	c.init(conn, c, http2.ClientPreface, &replyWindows, clientWindow, http2.Setting{ID: http2.SettingEnablePush})
+	c.init(conn, c, http2.ClientPreface, &replyWindows, http2.Setting{ID: http2.SettingEnablePush})
 	failed := make(chan error, 1)
 	go c.read(failed)
 	var err error

@@ -85,6 +85,7 @@ type conn struct {
 	sendWindow int64
 	peerWindow int64 // what a new stream may send
 	inflow     inflow
+	arrived    int64 // bytes of DATA
 	allowances allowances
 	err        error // why the connection is over
 	// replyInFlight says that a reply was the last thing sent. Its reader may be slow, and the window
@@ -93,11 +94,11 @@ type conn struct {
 }
 
 // init queues the preface and our settings. It takes the lock.
-func (c *conn) init(socket net.Conn, owner side, preface string, windows *windowSizes, window int, setting http2.Setting) {
+func (c *conn) init(socket net.Conn, owner side, preface string, windows *windowSizes, setting http2.Setting) {
 	c.socket, c.side, c.windows = stream.From(socket), owner, windows
 	c.greeted, c.streams = make(chan struct{}), map[uint32]*flow{}
 	c.in.conn, c.out = c.socket, output{conn: c, closed: make(chan struct{})}
-	c.sendWindow, c.peerWindow, c.inflow.left = initialWindow, initialWindow, window
+	c.sendWindow, c.peerWindow, c.inflow.left = initialWindow, initialWindow, windows.ofConnection()
 	c.decoder = hpack.NewDecoder(tableSize, func(field hpack.HeaderField) { c.section.add(field) })
 	c.framer = http2.NewFramer(&c.out, &c.in)
 	c.framer.SetMaxReadFrameSize(maxFrameSize)
@@ -109,7 +110,7 @@ func (c *conn) init(socket net.Conn, owner side, preface string, windows *window
 	_ = c.framer.WriteSettings(setting,
 		http2.Setting{ID: http2.SettingInitialWindowSize, Val: uint32(windows.first)},
 		http2.Setting{ID: http2.SettingMaxHeaderListSize, Val: advertisedHeaderSize})
-	_ = c.framer.WriteWindowUpdate(0, uint32(window-initialWindow))
+	_ = c.framer.WriteWindowUpdate(0, uint32(c.inflow.left-initialWindow))
 }
 
 // neverOpened reports whether a stream is idle. Without push, all even ones are.

@@ -19,6 +19,7 @@ func (c *conn) onData(header http2.FrameHeader, data []byte) error {
 	case !c.inflow.take(size):
 		return errOverflow
 	}
+	c.arrived += int64(size)
 	f := c.streams[id]
 	if len(data) == 0 && (!last || f == nil) {
 		if err := c.allowances.spendEmpty(); err != nil {

@@ -15,10 +15,6 @@ import (
 	"github.com/cutwater/cutwater/protocols/message"
 )
 
-// serverWindow bounds the unread bodies of one connection's requests. It takes 16 that are stuck to fill
-// it, however far their windows have grown.
-var serverWindow = 16*uploadWindows.first + uploadWindows.purpose.Sum()
-
 const (
 	// maxHandlers leaves room for a client to replace all its streams while their handlers wind up.
 	maxHandlers = 2 * maxStreams
@@ -46,7 +42,7 @@ func newServerConn(server *Server, socket net.Conn) *serverConn {
 	if secure, ok := socket.(interface{ ConnectionState() tls.ConnectionState }); ok {
 		c.peer.TLS = new(secure.ConnectionState())
 	}
-	c.init(socket, c, "", &uploadWindows, serverWindow, http2.Setting{ID: http2.SettingMaxConcurrentStreams, Val: maxStreams})
+	c.init(socket, c, "", &uploadWindows, http2.Setting{ID: http2.SettingMaxConcurrentStreams, Val: maxStreams})
 	c.peer.Context, c.peer.MakeRoom = c.socket.Context(), c.makeRoom
 	return c
 }

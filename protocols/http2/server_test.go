@@ -135,7 +135,7 @@ func TestUnreadBodiesAreBounded(t *testing.T) {
 	client.expect("FLOW_CONTROL_ERROR")
 
 	client = dialRaw(t, address)
-	for i := range uint32(serverWindow/uploadWindows.first + 1) {
+	for i := range uint32(uploadWindows.covered + 1) {
 		fill(client, 2*i+1)
 	}
 	client.expect("GOAWAY FLOW_CONTROL_ERROR")

@@ -13,15 +13,20 @@ import (
 // windowSizes are the first and the largest size of the windows that one side gives to streams.
 type windowSizes struct {
 	first, largest int
-	purpose        message.Purpose
+	// covered is how many first windows the connection's has room for. It grows as they do, so only
+	// that many streams that are stuck can hold up another.
+	covered int
+	purpose message.Purpose
 }
 
 var (
 	// A client may send this much before it has our settings, so an upload cannot start with less.
-	uploadWindows = windowSizes{first: 64 << 10, largest: 512 << 10, purpose: message.UploadWindows}
+	uploadWindows = windowSizes{first: 64 << 10, largest: 512 << 10, covered: 16, purpose: message.UploadWindows}
 	// A server is usually near, so a small start costs little time.
-	replyWindows = windowSizes{first: 32 << 10, largest: 256 << 10, purpose: message.ReplyWindows}
+	replyWindows = windowSizes{first: 32 << 10, largest: 256 << 10, covered: maxStreams + 1, purpose: message.ReplyWindows}
 )
+
+func (s *windowSizes) ofConnection() int { return s.covered * s.first }
 
 const (
 	// scarceWindow is what a stream's window shrinks to while memory is short.
@@ -57,7 +62,7 @@ func (c *conn) settle(w *inflow, id uint32) {
 	}
 }
 
-// credit gives n bytes back to the connection's window.
+// credit gives n bytes back to the connection's window, or withholds them if n is negative.
 func (c *conn) credit(n int) {
 	if c.inflow.owed += n; c.inflow.due(windowStep) {
 		c.settle(&c.inflow, 0)
@@ -70,6 +75,7 @@ type streamWindow struct {
 	size  int
 	read  int       // in this round, which lasts until half of the size has been
 	since time.Time // the start of the round; zero until something is read
+	mark  int64     // the connection's count of data then
 }
 
 // consumed lets the peer send n more bytes, or as many as suit the window's new size.
@@ -97,15 +103,17 @@ func (f *flow) suitableSize(n int) int {
 		return scarceWindow
 	}
 	if w.since.IsZero() {
-		w.since = time.Now()
+		w.since, w.mark = time.Now(), f.conn.arrived-int64(n)
 	}
 	// A larger window would only lengthen the queue of a reader that is behind.
 	if w.read += n; w.read < w.size/2 || len(f.chunks) > 0 {
 		return max(w.size, sizes.first)
 	}
 	brisk := time.Since(w.since) < briskTime
-	w.read, w.since = 0, time.Now()
-	if brisk {
+	// Among many busy streams it is the connection's window that sets the pace.
+	crowded := f.conn.arrived-w.mark > int64(w.read*sizes.covered)
+	w.read, w.since, w.mark = 0, time.Now(), f.conn.arrived
+	if brisk && !crowded {
 		return min(max(growth*w.size, sizes.first), sizes.largest)
 	}
 	return max(w.size/2, sizes.first)
@@ -132,5 +140,6 @@ func (f *flow) resize(size int) {
 	if more < 0 {
 		f.request.Repay(sizes.purpose, -more)
 	}
+	f.conn.credit(more)
 	w.owed, w.size = w.owed+size-w.size, size
 }

@@ -87,7 +87,7 @@ func TestBodiesThatWereReadTakeNothingOfTheConnectionsWindow(t *testing.T) {
 			client.upload(id, maxFrameSize, maxFrameSize)
 			_ = client.WriteData(id, true, nil)
 		}
-		if synctest.Wait(); initialWindow+client.stream(0).credit < serverWindow-windowStep {
+		if synctest.Wait(); initialWindow+client.stream(0).credit < uploadWindows.ofConnection()-windowStep {
 			t.Errorf("the connection has room for %d", initialWindow+client.stream(0).credit)
 		}
 	})
