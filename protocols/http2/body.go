@@ -42,7 +42,7 @@ func (f *flow) store(data []byte) {
 		f.queued += n
 		if tail.B, data = append(tail.B, data[:n]...), data[n:]; len(data) > 0 {
 			// Chunks grow with the queue, so a peer cannot take much memory that it has not filled.
-			f.addChunk(max(len(data), min(f.queued/2, maxChunk)))
+			f.addChunk(max(len(data), min(f.queued/4, maxChunk)))
 		}
 	}
 	f.readable.open()

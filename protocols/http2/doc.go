@@ -1,8 +1,10 @@
 // Package http2 is an HTTP/2 server and client connection (RFC 9113) for the types of package message.
 // It has no server push, priorities or Takeover.
 //
-// A connection carries 100 streams. Each may have 256 KiB of unread body, and all of a client's
-// together 4 MiB. A server's replies share no such limit, so their readers never hold one another up.
+// A connection carries 100 streams. A request's window starts at 64 KiB and a reply's at 32 KiB. They
+// grow while they are read, by what message.Request.Borrow allows. A client's unread bodies take at most
+// 1.5 MiB together. A server's replies share no window, so their readers never hold one another up.
+// A connection's requests have 1 MiB for their heads and trailers, past which streams are refused.
 //
 // A request may have a path of 8 KiB (414) and 100 fields in 64 KiB (431); its cookies are joined, and
 // count as one field. A malformed message resets its stream. The last piece of a request's body is

@@ -51,6 +51,23 @@ func TestAnUploadsWindowFollowsItsPaceAndTheMemory(t *testing.T) {
 	})
 }
 
+func TestManyBusyUploadsKeepTheirFirstWindows(t *testing.T) {
+	isolated(t, func(t *testing.T) {
+		client := dialPiped(t, readThenStall(math.MaxInt))
+		for id := uint32(1); id < 2*maxStreams; id += 2 {
+			client.head(id, false, get()...)
+		}
+		for range 4 {
+			for id := uint32(1); id < 2*maxStreams; id += 2 {
+				client.upload(id, maxFrameSize, maxFrameSize)
+			}
+		}
+		if synctest.Wait(); initialWindow+client.stream(0).credit > uploadWindows.ofConnection() {
+			t.Errorf("the connection has room for %d", initialWindow+client.stream(0).credit)
+		}
+	})
+}
+
 func TestASlowStreamKeepsItsFirstWindow(t *testing.T) {
 	isolated(t, func(t *testing.T) {
 		client := dialPiped(t, readThenStall(math.MaxInt))

@@ -11,6 +11,8 @@ const (
 	scarceInMemory = 16 << 10
 	// chunkSize is the largest unit of memory, and what one read takes from a file.
 	chunkSize = 64 << 10
+	// frameSize is the piece in which HTTP/2 brings a body.
+	frameSize = 16 << 10
 )
 
 // A spool is bytes that are written and then read, by one goroutine at a time. They lie in its file,
@@ -66,7 +68,12 @@ func (s *spool) keep(piece []byte, most int) bool {
 	}
 	if rest := piece[fits:]; len(rest) > 0 {
 		// Chunks grow with what has come, so a client cannot take memory that it has not filled.
-		chunk := buffer.Get(max(len(rest), int(min(s.size, chunkSize))))
+		// Those of one connection's many bodies keep to a frame's size, and so reuse one another's memory.
+		largest := int64(chunkSize)
+		if s.connection != nil {
+			largest = frameSize
+		}
+		chunk := buffer.Get(max(len(rest), int(min(s.size, largest))))
 		if !s.takeMemory(int64(cap(chunk.B))) {
 			chunk.Release()
 			return false

@@ -187,6 +187,9 @@ func (p *replay) keepLatest() {
 
 // enlarge returns false if the other requests of the client's connection have taken all the room.
 func (p *replay) enlarge(size int) bool {
+	if size > maxKept/4 {
+		size = maxKept // a step between would leave one more buffer in a pool
+	}
 	larger := buffer.Get(size)
 	if !p.request.Borrow(message.Copies, loanFor(larger)) {
 		larger.Release()

@@ -162,3 +162,39 @@ func TestARequestWithoutAHostNamesTheServerThatGetsIt(t *testing.T) {
 		t.Errorf("%s was asked for %s", second.Address.Address, got)
 	}
 }
+
+func TestTheReplaysOfAConnectionShareASum(t *testing.T) {
+	peer, piece := new(message.Peer), strings.Repeat("a", maxKept/4)
+	read := func(pieces ...string) *message.Request {
+		r := postOf(pieces...)
+		r.Peer = peer
+		addReplay(r)
+		t.Cleanup(func() { dropReplay(r) })
+		if body, err := io.ReadAll(r.Body); string(body) != strings.Join(pieces, "") || err != nil {
+			t.Fatalf("got %d bytes and %v", len(body), err)
+		}
+		return r
+	}
+	var kept []*message.Request
+	for range 100 {
+		if r := read(piece, piece, piece); rewindReplay(r) {
+			kept = append(kept, r)
+		}
+	}
+	if len(kept) == 0 || len(kept)*3*len(piece) > message.Copies.Sum() {
+		t.Fatalf("%d bodies are kept", len(kept))
+	}
+	if !rewindReplay(read("a small", "one")) {
+		t.Error("a small body was not kept")
+	}
+	for _, r := range kept {
+		before, _ := r.Held()
+		dropReplay(r)
+		if after, _ := r.Held(); before < 3*len(piece) || after != 0 {
+			t.Errorf("a request held %d, and %d afterwards", before, after)
+		}
+	}
+	if !kept[0].Borrow(message.Copies, message.Copies.Sum()) {
+		t.Error("the loans were not repaid")
+	}
+}
