@@ -61,7 +61,7 @@ func ban(c *cli.Context) error {
 		if c.IsSet("file") {
 			p.line("recorded %s", english.Plural(result.Banned, "ban", ""))
 		} else {
-			for named := range bans {
+			for named := range bans { //nolint:errcheck // Ban has returned any
 				p.line("banned %s, expires %s", named.Prefix, expiry(named.Expires))
 			}
 		}
