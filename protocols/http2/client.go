@@ -48,6 +48,11 @@ func NewClientConn(ctx context.Context, conn net.Conn, scheme string) (*ClientCo
 	case <-c.greeted:
 		return c, nil
 	case err = <-failed:
+		select {
+		case <-c.greeted: // and then went away, for a reason that the caller may ask for
+			return c, nil
+		default:
+		}
 	case <-ctx.Done():
 		err = ctx.Err()
 	}

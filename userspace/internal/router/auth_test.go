@@ -127,7 +127,7 @@ func TestCopiedFieldsReplaceTheClientsAndCookiesReachIt(t *testing.T) {
 func TestForwardAuthPassesRefusalsAndFailsClosed(t *testing.T) {
 	app := origin(t, func(http.ResponseWriter, *http.Request) { t.Error("a request got through") })
 	judge := rawOrigin(t, func(w *wire, _ int) {
-		switch status := w.request().Header.Get("X-Forwarded-Uri")[1:]; status {
+		switch status := strings.TrimPrefix(w.request().Header.Get("X-Forwarded-Uri"), "/"); status {
 		case "slow":
 			_, _ = w.rest()
 		case "101":
