@@ -115,8 +115,17 @@ type client struct {
 	begun   func() // says that the demands are made
 }
 
+// dialing bounds the threads of this process, since a dial inside a namespace keeps one to itself.
+var dialing = make(chan struct{}, 64)
+
 func (c *client) connect(address string) (*net.TCPConn, error) {
+	select {
+	case dialing <- struct{}{}:
+	case <-c.ctx.Done():
+		return nil, c.ctx.Err()
+	}
 	conn, err := c.Dial(address)
+	<-dialing
 	if err != nil {
 		return nil, err
 	}
