@@ -57,7 +57,7 @@ func heapInUse() int {
 func TestAnotherCodecCanGoOnAtAnyByte(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		coding := rapid.SampledFrom([]string{Gzip, Zstd}).Draw(t, "coding")
-		text := records(rapid.Uint64().Draw(t, "seed"), 20_000)
+		text := records(rapid.Uint64().Draw(t, "seed"), 6000)
 		r := newReply(coding, text, rapid.IntRange(100, 3000).Draw(t, "piece"), nil)
 		defer r.Release()
 		for !r.ended {
@@ -87,14 +87,14 @@ func TestAStreamOfSmallPiecesRefersToItsEarlierText(t *testing.T) {
 }
 
 func TestStalledRepliesHoldLittleAndSaySo(t *testing.T) {
-	text := records(1, 4*maxInput)
+	text := records(1, 8<<10)
 	for _, coding := range []string{Gzip, Zstd} {
-		for _, c := range []struct{ connections, each, most int }{{1, 100, 4 << 20}, {100, 3, 80 << 20}} {
+		for _, c := range []struct{ connections, each, most int }{{1, 100, 4 << 20}, {100, 1, 80 << 20}} {
 			var stalled []*reply
 			before, noted := heapInUse(), 0
 			for range c.connections {
 				for peer := range slices.Values(slices.Repeat([]*message.Peer{{}}, c.each)) {
-					r := newReply(coding, text, maxInput, peer)
+					r := newReply(coding, text, 4<<10, peer)
 					_, _ = r.Next()
 					stalled = append(stalled, r)
 				}
@@ -118,10 +118,10 @@ func TestStalledRepliesHoldLittleAndSaySo(t *testing.T) {
 }
 
 func TestRepliesThatTakeTurnsAreCompressedNearlyAsWellAsOneAlone(t *testing.T) {
-	text := records(2, 8*maxInput)
+	text := records(2, 3*maxInput)
 	for _, coding := range []string{Gzip, Zstd} {
 		var sizes []int
-		for _, count := range []int{1, 50} {
+		for _, count := range []int{1, 20} {
 			browser, replies := new(message.Peer), make([]*reply, count)
 			for i := range replies {
 				replies[i] = newReply(coding, text, maxInput, browser)

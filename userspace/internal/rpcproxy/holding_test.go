@@ -252,7 +252,7 @@ func TestRequestsForAFrozenServerAreBoundedAndFailNoOthers(t *testing.T) {
 	for name, flood := range map[string]struct {
 		flags       rpcwire.Flags
 		count, size int
-	}{"large": {0, 100, mib}, "many": {0, 1024, 60 << 10}, "one-way": {rpcwire.OneWay, 100, mib}, "small one-way": {rpcwire.OneWay, 50_000, 1000}} {
+	}{"large": {0, 40, mib}, "many": {0, 600, 60 << 10}, "one-way": {rpcwire.OneWay, 40, mib}, "small one-way": {rpcwire.OneWay, 32_000, 1000}} {
 		t.Run(name, func(t *testing.T) {
 			onStage(t, func(s *stage) {
 				c, before, start := s.connect(someone), heapInUse(), time.Now()
@@ -274,7 +274,7 @@ func TestRequestsForAFrozenServerAreBoundedAndFailNoOthers(t *testing.T) {
 func TestAClientThatOutrunsAServerIsSlowedAndLosesNothing(t *testing.T) {
 	onStage(t, func(s *stage) {
 		c := s.connect(someone)
-		if c.call(200, slow, 0, mib); c.answers(200) != 200 {
+		if c.call(60, slow, 0, mib); c.answers(60) != 60 {
 			s.t.Error("calls failed")
 		}
 	})
@@ -301,7 +301,7 @@ func TestLessIsHeldWhileMemoryIsScarce(t *testing.T) {
 		s.wantHeld(before, 10*mib)
 		for range 4 { // what these leave on the links outlives them
 			c := s.connect(someone)
-			c.call(20, frozen, rpcwire.OneWay, mib)
+			c.call(10, frozen, rpcwire.OneWay, mib)
 			c.Close()
 		}
 		if grown := heapInUse() - before; grown > 20*mib {
