@@ -32,7 +32,7 @@ const (
 	// scarceWindow is what a stream's window shrinks to while memory is short.
 	scarceWindow = maxFrameSize
 	// growth is the factor by which a window grows in one round trip.
-	growth = 4
+	growth = 8
 	// briskTime is longer than any round trip. A sender that takes longer to use half of its window is
 	// not waiting for it.
 	briskTime = 2 * time.Second
