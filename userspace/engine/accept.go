@@ -68,6 +68,7 @@ func (a *acceptor) run() {
 
 func (a *acceptor) accept() (socket int32, peer netip.AddrPort, err error) {
 	e := a.listener.engine
+	e.awaitResume()
 	if err := e.options.BeforeOpen(e.ctx); err != nil {
 		return 0, peer, err
 	}

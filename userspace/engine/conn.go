@@ -23,6 +23,7 @@ type Conn struct {
 	socket        int32
 	token         token
 	accepted      bool
+	held          atomic.Uint32
 	local, remote netip.AddrPort
 	names         *unixNames // nil for TCP
 

@@ -69,9 +69,11 @@ type Engine struct {
 	stallLimit time.Duration
 
 	active   atomic.Pointer[[]*worker] // those that take new connections; replaced under mutex
-	rotation atomic.Uint32
 	fallback atomic.Pointer[string]
+	pause    atomic.Pointer[chan struct{}] // nil unless paused
+	_        [64]byte                      // each turn reads that, and each connection writes what follows
 
+	rotation                       atomic.Uint32
 	connections                    atomic.Int64
 	accepted, acceptPauses, panics atomic.Uint64
 

@@ -18,70 +18,90 @@ const (
 	narrowUnsent = 32 << 10
 	// narrowWindow is then offered to a peer whose bytes would only wait.
 	narrowWindow = 64 << 10
+	surveyStep   = 4096
 )
 
-// Connections yields those that hold a descriptor, closing ones included, with whether each was accepted.
-func (e *Engine) Connections() iter.Seq2[*Conn, bool] {
-	return func(yield func(*Conn, bool) bool) {
+// A Reading is what a survey learns of one connection.
+type Reading struct {
+	Conn     *Conn
+	Accepted bool
+	// Leaving says that its descriptor is about to be closed.
+	Leaving bool
+	// SocketMemory is the bytes that the kernel keeps for it, with the pipe of a splice.
+	SocketMemory int
+
+	buffered  int
+	gathering bool
+}
+
+// Survey measures each connection that holds a descriptor, closing ones included, with a system call
+// for each. While memory is scarce, it also keeps their sockets from filling again.
+func (e *Engine) Survey() iter.Seq[Reading] {
+	return func(yield func(Reading) bool) {
 		e.mutex.Lock()
 		workers := slices.Collect(maps.Keys(e.workers))
 		e.mutex.Unlock()
+		var readings []Reading
 		for _, w := range workers {
-			w.mutex.Lock()
-			slots := slices.Clone(w.connections.slots)
-			w.mutex.Unlock()
-			for _, c := range slots {
-				if c != nil && !yield(c, c.accepted) {
-					return
+			for from, more := 0, true; more; from += surveyStep {
+				readings, more = w.survey(readings[:0], from)
+				for _, r := range readings {
+					if r.readSocket(); !yield(r) {
+						return
+					}
 				}
 			}
 		}
 	}
 }
 
-// Held returns the bytes that the connection keeps, in the engine and in the kernel. What the peer has
-// sent since it was last answered counts too, up to 128 KiB, since its reader most likely keeps that.
-// It makes a system call.
-func (c *Conn) Held() (bytes int) {
-	c.worker.mutex.Lock()
-	defer c.worker.mutex.Unlock()
-	if c.aborted || c.released {
-		return 0
-	}
-	for _, held := range [...]*buffer.Buffer{c.received, c.queued, c.sending} {
-		if held != nil {
-			bytes += cap(held.B)
+// survey takes the mutex, once for many: under overload, each taking waits behind thousands.
+func (w *worker) survey(readings []Reading, from int) (_ []Reading, more bool) {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	slots := w.connections.slots[from:]
+	for _, c := range slots[:min(len(slots), surveyStep)] {
+		if c == nil {
+			continue
 		}
+		r := Reading{Conn: c, Accepted: c.accepted, buffered: int(c.unanswered), gathering: c.gathering}
+		r.Leaving = c.aborted || c.closed && !c.accepted && c.review == 0
+		for _, held := range [...]*buffer.Buffer{c.received, c.queued, c.sending} {
+			if held != nil {
+				r.buffered += cap(held.B)
+			}
+		}
+		if c.inflow != nil && c.inflow.pipe != nil {
+			r.SocketMemory = pipeSize
+		}
+		readings = append(readings, r)
 	}
-	input, output := socketMemory(c.socket)
-	return bytes + int(c.unanswered) + input + output
+	return readings, len(slots) > surveyStep
 }
 
-// SocketMemory returns the bytes that the kernel keeps for all connections. It makes a system call for
-// each, and while memory is scarce keeps their sockets from filling again.
-func (e *Engine) SocketMemory() (bytes int) {
-	for c := range e.Connections() {
-		bytes += c.reviewSocket()
-	}
-	return bytes
-}
-
-// reviewSocket takes the mutex.
-func (c *Conn) reviewSocket() (bytes int) {
-	c.worker.mutex.Lock()
-	defer c.worker.mutex.Unlock()
-	if c.aborted || c.released {
-		return 0
+// readSocket runs without the mutex, so the descriptor may be another's by now. That costs one wrong
+// reading, or narrows a socket whose buffer is as full.
+func (r *Reading) readSocket() {
+	c := r.Conn
+	if r.Leaving {
+		c.held.Store(0)
+		return
 	}
 	input, output := socketMemory(c.socket)
 	if buffer.Scarce() && output > 2*narrowUnsent {
 		narrowOutput(c.socket)
 	}
-	if buffer.Scarce() && input > 4*narrowWindow && !c.gathering {
+	if buffer.Scarce() && input > 4*narrowWindow && !r.gathering {
 		narrowInput(c.socket)
 	}
-	return input + output
+	r.SocketMemory += input + output
+	c.held.Store(uint32(r.buffered + r.SocketMemory))
 }
+
+// Held returns the bytes that the connection kept at the last Survey, in the engine and in the kernel.
+// What the peer has sent since it was last answered counts too, up to 128 KiB, since its reader most
+// likely keeps that.
+func (c *Conn) Held() int { return int(c.held.Load()) }
 
 // narrow is for a new connection. A client's window stays, since it may be far away.
 func (c *Conn) narrow() {
@@ -97,13 +117,6 @@ func (c *Conn) Cut() {
 	if !c.aborted && !c.released {
 		c.abort()
 	}
-}
-
-// Gone reports whether the connection's descriptor is closed, or is about to be.
-func (c *Conn) Gone() bool {
-	c.worker.mutex.Lock()
-	defer c.worker.mutex.Unlock()
-	return c.aborted || c.released || c.closed && !c.accepted && c.review == 0
 }
 
 func socketMemory(socket int32) (input, output int) {

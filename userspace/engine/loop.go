@@ -81,6 +81,7 @@ func (w *worker) yield() {
 // turn sends what was written, learns what has arrived, receives it and wakes the readers. It reports
 // whether another turn should follow without sleep.
 func (w *worker) turn() (again bool) {
+	w.engine.awaitResume()
 	w.mutex.Lock()
 	w.rest, w.woke = awake, false
 	sent := w.runBatch()

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/cutwater/cutwater/internal/buffer"
 )
 
 const (
@@ -75,7 +77,7 @@ func (ps *pipes) take() (p *pipe) {
 	defer ps.mutex.Unlock()
 	if last := len(ps.spare) - 1; last >= 0 {
 		p, ps.spare = ps.spare[last], ps.spare[:last]
-	} else if ps.lent == maxPipes || now() < ps.pausedUntil {
+	} else if ps.lent == maxPipes || now() < ps.pausedUntil || buffer.Scarce() {
 		return nil
 	} else if p = openPipe(); p == nil {
 		ps.pausedUntil = now() + pipePause

@@ -22,9 +22,15 @@ const (
 	fastestGrowth = 1 << 30
 	shortestPause = 10 * time.Millisecond
 	longestPause  = time.Second
+	// overrun is the percentage of the budget that Go may take, garbage included, before all else waits.
+	overrun = 140
+	// A census is slow if it takes longer than slowRound, and slowEntry for each descriptor.
+	slowRound = 100 * time.Millisecond
+	slowEntry = 10 * time.Microsecond
 
 	// controlReserve is the descriptors that are kept for commands, the metrics, names and ACME.
-	controlReserve = 64
+	// Files that are being opened as the others run out borrow some of them for a moment.
+	controlReserve = 256
 )
 
 // A Process is what a Keeper needs beyond the ledger.
@@ -35,6 +41,8 @@ type Process interface {
 	SocketMemory() int
 	// CloseIdle closes the connections to upstreams that no request is using.
 	CloseIdle()
+	// Pause keeps clients from giving the process more to hold, until resume is called.
+	Pause() (resume func())
 }
 
 // A Keeper measures a process in rounds, and relieves it when it nears a limit.
@@ -47,6 +55,7 @@ type Keeper struct {
 	collector   *collector
 	listening   atomic.Int64
 	goLimit     int // as last set
+	kept        int // what was alive after the last overrun: shedding cannot free that
 
 	stop    context.CancelFunc
 	running sync.WaitGroup
@@ -91,7 +100,8 @@ func (k *Keeper) run(ctx context.Context) {
 	for {
 		start := time.Now()
 		pause := k.round()
-		rest := max(shortestPause, 2*time.Since(start)) // a census of many connections takes a while
+		// A census of many connections takes a while, and others need the processor too.
+		rest := max(shortestPause, min(2*time.Since(start), timeToFill(k.memory.mark(25))))
 		if !sleep(ctx, rest, nil) || pause > rest && !sleep(ctx, pause-rest, descriptors.Alarms()) {
 			return
 		}
@@ -100,8 +110,17 @@ func (k *Keeper) run(ctx context.Context) {
 
 // round returns how long the next may wait.
 func (k *Keeper) round() time.Duration {
+	alive, footprint := goMemory()
+	k.kept = min(k.kept, alive)
+	room := max(k.memory.mark(100), k.kept)/100*overrun - footprint
+	defer k.pauseAfter(k.patience(room))()
 	k.guardDescriptors()
-	memory := k.measureMemory()
+	k.limitGo(alive)
+	if room <= 0 { // The collector has fallen behind, so what it last found says little.
+		k.collector.collect()
+		alive, _ = goMemory()
+	}
+	memory := k.withSockets(alive) - int(k.collector.unseen.Load())
 	scarce, tight := memory > k.memory.mark(narrowing), k.descriptorsAreTight()
 	if scarce || tight || buffer.Scarce() {
 		request(k.collector.wanted)
@@ -111,23 +130,53 @@ func (k *Keeper) round() time.Duration {
 	}
 	if !tight && memory <= k.memory.mark(refusing) {
 		k.budget.refuse(nil)
-		headroom := float64(k.memory.mark(shedding) - memory)
-		return min(time.Duration(headroom/fastestGrowth*float64(time.Second)), longestPause)
+		return min(timeToFill(k.memory.mark(shedding)-memory), longestPause)
 	}
 	k.relieve(memory, tight)
+	if room <= 0 {
+		k.collector.collect()
+		k.kept, _ = goMemory()
+	}
 	return 2 * shortestPause
 }
 
-func (k *Keeper) measureMemory() int {
-	used := goMemory()
-	if limit := goLimit(k.memory.mark(100), used); limit != k.goLimit && os.Getenv("GOMEMLIMIT") == "" {
+func timeToFill(bytes int) time.Duration {
+	return time.Duration(float64(bytes) / fastestGrowth * float64(time.Second))
+}
+
+// patience is how long a round may take while clients are served. Under overload the keeper waits for
+// locks and processors behind the very work that it should end.
+func (k *Keeper) patience(room int) time.Duration {
+	if descriptors.Tight() {
+		return min(timeToFill(room), slowRound+slowEntry*time.Duration(k.descriptors.mark(100)))
+	}
+	return timeToFill(room)
+}
+
+// pauseAfter pauses the process unless end is called in time.
+func (k *Keeper) pauseAfter(patience time.Duration) (end func()) {
+	resume := make(chan func(), 1)
+	timer := time.AfterFunc(patience, func() { resume <- k.process.Pause() })
+	return func() {
+		if !timer.Stop() {
+			(<-resume)()
+		}
+	}
+}
+
+func (k *Keeper) limitGo(alive int) {
+	if limit := goLimit(k.memory.mark(100), alive); limit != k.goLimit && os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(int64(limit))
 		k.goLimit = limit
 	}
-	if used+hostSocketMemory() > k.memory.mark(narrowing) {
-		used += k.sockets.read(k.process.SocketMemory)
+}
+
+// withSockets leaves them out if they cannot matter.
+func (k *Keeper) withSockets(alive int) int {
+	if alive+hostSocketMemory() > k.memory.mark(narrowing) {
+		return alive + k.sockets.read(k.process.SocketMemory)
 	}
-	return used - int(k.collector.unseen.Load())
+	return alive
 }
 
 func (k *Keeper) descriptorsAreTight() bool {

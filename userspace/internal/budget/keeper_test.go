@@ -16,6 +16,7 @@ type noConnections struct{}
 
 func (noConnections) AppendConnections(entries []Entry) []Entry { return entries }
 func (noConnections) SocketMemory() int                         { return 0 }
+func (noConnections) Pause() func()                             { return func() {} }
 func (noConnections) CloseIdle()                                {}
 
 // A hoard holds a real mebibyte.

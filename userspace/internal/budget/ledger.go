@@ -9,6 +9,8 @@ import (
 const (
 	// Workers share a page only when there are more of them than this.
 	ledgerPages = 64
+	// censusStep is how many lines are read at once, while the page's requests wait.
+	censusStep = 2048
 	// windUp is how long a holder that was shed counts as gone. One that is still there is then shed again.
 	windUp = 250 * time.Millisecond
 )
@@ -81,33 +83,30 @@ func (t Ticket) Close() {
 	}
 }
 
-// appendTo locks a page for one line at a time, so that its worker's requests go on meanwhile.
 func (l *ledger) appendTo(entries []Entry) []Entry {
-	now := time.Since(started)
 	for i := range l {
-		for index, more := 0, true; more; index++ {
-			entries, more = l[i].appendLine(entries, index, now)
+		for from, more := 0, true; more; from += censusStep {
+			entries, more = l[i].appendLines(entries, from)
 		}
 	}
 	return entries
 }
 
-func (p *page) appendLine(entries []Entry, index int, now time.Duration) (_ []Entry, more bool) {
+func (p *page) appendLines(entries []Entry, from int) (_ []Entry, more bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if index == len(p.lines) {
-		return entries, false
+	now := time.Since(started)
+	for index := from; index < min(from+censusStep, len(p.lines)); index++ {
+		if l := &p.lines[index]; l.holder != nil {
+			serial := l.serial
+			entries = append(entries, Entry{
+				Holding: l.holder.Holding(), Client: l.client,
+				Leaving: l.shedAt != 0 && now-l.shedAt < windUp,
+				Shed:    func() { p.shed(index, serial) },
+			})
+		}
 	}
-	l := p.lines[index]
-	if l.holder == nil {
-		return entries, true
-	}
-	serial := l.serial
-	return append(entries, Entry{
-		Holding: l.holder.Holding(), Client: l.client,
-		Leaving: l.shedAt != 0 && now-l.shedAt < windUp,
-		Shed:    func() { p.shed(index, serial) },
-	}), true
+	return entries, from+censusStep < len(p.lines)
 }
 
 func (p *page) shed(index int, serial uint64) {

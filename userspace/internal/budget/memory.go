@@ -28,18 +28,17 @@ func DefaultMemory() int {
 }
 
 // goMemory returns the stacks, the runtime's own tables, and what the last collection found alive.
-func goMemory() int {
+// The footprint has all that was allocated since, too.
+func goMemory() (alive, footprint int) {
 	samples := []metrics.Sample{
 		{Name: "/memory/classes/total:bytes"}, {Name: "/gc/heap/live:bytes"},
 		{Name: "/memory/classes/heap/objects:bytes"}, {Name: "/memory/classes/heap/unused:bytes"},
 		{Name: "/memory/classes/heap/free:bytes"}, {Name: "/memory/classes/heap/released:bytes"},
 	}
 	metrics.Read(samples)
-	bytes := samples[0].Value.Uint64() + samples[1].Value.Uint64()
-	for _, heap := range samples[2:] {
-		bytes -= heap.Value.Uint64()
-	}
-	return int(bytes)
+	bytes := func(i int) int { return int(samples[i].Value.Uint64()) }
+	footprint = bytes(0) - bytes(3) - bytes(4) - bytes(5)
+	return footprint - bytes(2) + bytes(1), footprint
 }
 
 // hostSocketMemory returns what the kernel keeps for the TCP sockets of all processes. It is a bound on
@@ -84,7 +83,8 @@ func goLimit(budget, alive int) int {
 // a process that has gone quiet starts none.
 type collector struct {
 	// unseen is what was shed and may still count as alive.
-	unseen atomic.Int64
+	unseen     atomic.Int64
+	collecting sync.Mutex
 	// wanted holds one request, for a collection in due course or at once.
 	wanted, urgent chan struct{}
 }
@@ -100,25 +100,32 @@ func request(collection chan<- struct{}) {
 	}
 }
 
-// run spends at most a quarter of the time on urgent collections, and a fiftieth on the others.
+// run rests for longer the more is alive, since a collection then costs more.
 func (c *collector) run(ctx context.Context) {
-	for cost := time.Duration(0); ; {
-		if !sleep(ctx, max(windUp, 3*cost), nil) {
+	for {
+		alive, _ := goMemory()
+		gibibytes := float64(alive) / (1 << 30)
+		if !sleep(ctx, windUp+time.Duration(gibibytes*float64(2*time.Second)), nil) {
 			return
 		}
 		select {
 		case <-c.urgent:
 		case <-c.wanted:
-			sleep(ctx, max(time.Second, 50*cost), c.urgent)
+			sleep(ctx, time.Second+time.Duration(gibibytes*float64(20*time.Second)), c.urgent)
 		case <-ctx.Done():
 			return
 		}
-		seen, start := c.unseen.Load(), time.Now()
-		runtime.GC() // pools keep their contents through one
-		debug.FreeOSMemory()
-		c.unseen.Add(-seen)
-		cost = time.Since(start)
+		c.collect()
 	}
+}
+
+func (c *collector) collect() {
+	c.collecting.Lock()
+	defer c.collecting.Unlock()
+	seen := c.unseen.Load()
+	runtime.GC() // pools keep their contents through one
+	debug.FreeOSMemory()
+	c.unseen.Add(-seen)
 }
 
 // sleep may be cut short, and reports whether ctx still lasts.

@@ -10,8 +10,9 @@ import (
 
 // Stats measures both resources now. Any goroutine may call it.
 func (k *Keeper) Stats() report.BudgetStats {
+	alive, _ := goMemory()
 	return report.BudgetStats{
-		Memory:      k.memory.stats(goMemory() + k.sockets.read(k.process.SocketMemory)),
+		Memory:      k.memory.stats(alive + k.sockets.read(k.process.SocketMemory)),
 		Descriptors: k.descriptors.stats(openDescriptors()),
 		Refused:     k.budget.refused.Load(),
 	}

@@ -65,11 +65,11 @@ func (f *folder) borrow() (int, error) {
 }
 
 func (f *folder) create() (created *file, err error) {
+	enterDisk()
+	defer leaveDisk()
 	if err := descriptors.Await(context.Background()); err != nil {
 		return nil, err
 	}
-	enterDisk()
-	defer leaveDisk()
 	dir, err := f.borrow()
 	if err != nil {
 		return nil, err

@@ -103,15 +103,13 @@ func (l *listener) Serve(w message.ResponseWriter, r *message.Request) {
 // serve is the path of a request. A stage that returns false has answered it.
 func (x *exchange) serve() {
 	x.identifyClient()
-	if !x.readTarget() || x.answerChallenge() || !x.chooseRoute() {
+	admitted := x.openTicket()
+	defer x.ticket.Close()
+	if !admitted || !x.readTarget() || x.answerChallenge() || !x.chooseRoute() {
 		return
 	}
 	x.request.SetStallTimeout(x.route.Timeouts.Stall)
 	x.chooseCoding()
-	if !x.openTicket() {
-		return
-	}
-	defer x.ticket.Close()
 	if x.admitClient() && x.chargeLimits() && x.admitLength() && x.authenticate() {
 		x.route.action.serve(x)
 	}

@@ -104,7 +104,7 @@ func (x *exchange) failFile(err error) {
 	case errors.Is(err, fs.ErrPermission):
 		x.fail(http.StatusForbidden, "the server may not read the file or its folder")
 	case descriptors.Exhausted(err):
-		x.failForNow(errGaveWay)
+		x.giveWay()
 	case x.request.Err() != nil:
 		x.writer.Abort()
 	default:

@@ -1,7 +1,6 @@
 package router
 
 import (
-	"errors"
 	"net/http"
 	"net/netip"
 
@@ -13,27 +12,29 @@ import (
 // requestMemory is about what a request takes before it holds any of a body: its stack and its state.
 const requestMemory = 16 << 10
 
-var (
-	errOverShare = errors.New("the server is short of room, and this client holds the most")
-	errGaveWay   = &message.Refusal{Status: http.StatusServiceUnavailable, Reason: "the server is short of room"}
-)
+var errGaveWay = &message.Refusal{Status: http.StatusServiceUnavailable, Reason: "the server is short of room"}
 
-// openTicket lists the request with the budget, unless its client is to have no more. It is kept out
-// of line so that its frame is not under the request's waits.
+// openTicket lists the request with the budget, and reports whether its client may have more. It is kept
+// out of line so that its frame is not under the request's waits.
 //
 //go:noinline
-func (x *exchange) openTicket() bool {
+func (x *exchange) openTicket() (admitted bool) {
 	client := x.client
 	if x.trustedPeer && !x.named {
 		client = netip.Addr{}
 	}
-	if client.IsValid() && !x.router.budget.Admits(client) {
-		x.failForNow(errOverShare)
-		return false
-	}
 	x.received = x.request.Body
 	x.ticket = x.router.budget.Open(x.worker, client, holder{x})
-	return true
+	if admitted = x.router.budget.Admits(client); !admitted {
+		x.giveWay()
+	}
+	return admitted
+}
+
+// giveWay answers with no body, which a client that opens no window could make us hold.
+func (x *exchange) giveWay() {
+	x.head.Header.Add("Retry-After", "1")
+	x.reply(errGaveWay.Status, nil)
 }
 
 // A holder is an exchange as the budget sees it. It reads only what stays as it is while the ticket is open.

@@ -67,7 +67,7 @@ func (a *proxy) forward(x *exchange) {
 // failRoundTrip answers a request that got no head from its upstream.
 func (x *exchange) failRoundTrip(err error) {
 	if errors.Is(x.request.Err(), errGaveWay) || descriptors.Exhausted(err) {
-		x.failForNow(errGaveWay)
+		x.giveWay()
 	} else if errors.Is(err, buffering.ErrTooLarge) {
 		x.refuseLargeBody()
 	} else if refusal, ok := errors.AsType[*message.Refusal](err); ok {

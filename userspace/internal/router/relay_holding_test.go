@@ -15,6 +15,9 @@ import (
 // awaitHolders returns the router's holders, once they are as wanted.
 func (e *edge) awaitHolders(what string, wanted func([]budget.Entry) bool) []budget.Entry {
 	for start := time.Now(); time.Since(start) < patience; time.Sleep(time.Millisecond) {
+		for range e.engine.Survey() {
+			continue // it brings each connection's Held up to date
+		}
 		if entries := e.router.Budget().AppendHolders(nil); wanted(entries) {
 			return entries
 		}

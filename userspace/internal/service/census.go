@@ -1,7 +1,6 @@
 package service
 
 import (
-	"cmp"
 	"net/netip"
 
 	"github.com/cutwater/cutwater/userspace/engine"
@@ -15,17 +14,24 @@ const connectionMemory = 16 << 10
 // A census is the process as its budget sees it.
 type census struct{ *service }
 
-func (c census) SocketMemory() int { return c.engine.SocketMemory() }
-func (c census) CloseIdle()        { c.router.Pools().CloseIdle() }
+func (c census) Pause() (resume func()) { return c.engine.Pause() }
+func (c census) CloseIdle()             { c.router.Pools().CloseIdle() }
+
+func (c census) SocketMemory() (bytes int) {
+	for reading := range c.engine.Survey() {
+		bytes += reading.SocketMemory
+	}
+	return bytes
+}
 
 // AppendConnections asks the engine, and not the gate: a connection that its handler has closed keeps
 // its descriptor and its last bytes for as long as the peer puts off reading them.
 func (c census) AppendConnections(entries []budget.Entry) []budget.Entry {
-	for conn, accepted := range c.engine.Connections() {
-		switch {
-		case conn.Gone():
+	for reading := range c.engine.Survey() {
+		switch conn := reading.Conn; {
+		case reading.Leaving:
 			entries = append(entries, budget.Entry{Holding: budget.Holding{Descriptors: 1}, Leaving: true})
-		case accepted:
+		case reading.Accepted:
 			holding := budget.Holding{Memory: connectionMemory + conn.Held(), Descriptors: 1}
 			entries = append(entries, budget.Entry{Holding: holding, Client: c.clientOf(conn), Shed: conn.Cut})
 		}
@@ -35,16 +41,22 @@ func (c census) AppendConnections(entries []budget.Entry) []budget.Entry {
 
 // clientOf returns no address for a trusted proxy, unless it has named a client by a PROXY header.
 func (c census) clientOf(conn *engine.Conn) netip.Addr {
-	client := cmp.Or(c.gate.namedClient(conn), conn.RemoteAddrPort().Addr())
-	if !client.IsValid() || c.gate.Trusted(client) {
-		return netip.Addr{}
+	if peer := conn.RemoteAddrPort().Addr(); c.isClient(peer) {
+		return peer
 	}
-	return client
+	if named := c.gate.namedClient(conn); c.isClient(named) {
+		return named
+	}
+	return netip.Addr{}
+}
+
+func (s *service) isClient(address netip.Addr) bool {
+	return address.IsValid() && !s.gate.Trusted(address)
 }
 
 // withinShare resets a connection whose client is to have no more.
 func (s *service) withinShare(conn clientConn, client netip.Addr) bool {
-	if !client.IsValid() || s.gate.Trusted(client) || s.router.Budget().Admits(client) {
+	if !s.isClient(client) || s.router.Budget().Admits(client) {
 		return true
 	}
 	_ = conn.Abort() // it fails only if the connection has ended anyway

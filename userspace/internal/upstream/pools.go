@@ -108,6 +108,7 @@ func (p *Pools) applyDrains() {
 
 // CloseIdle closes the HTTP connections that no request is using, to free their descriptors.
 func (p *Pools) CloseIdle() {
+	p.closeIdlePins()
 	for _, server := range p.active.Load().servers {
 		for _, stack := range server.idle.all() {
 			for c := stack.pop(); c != nil; c = stack.pop() {
