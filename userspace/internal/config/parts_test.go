@@ -89,14 +89,19 @@ func TestALongListIsReadInParts(t *testing.T) {
 	}
 }
 
-func TestAHostCostsLittleToRead(t *testing.T) {
-	const hosts, maxBytes = 5000, 12_000
-	text := manyHosts(hosts)
-	var before, after runtime.MemStats
-	runtime.ReadMemStats(&before)
-	mustParse(t, text)
-	runtime.ReadMemStats(&after)
-	if each := (after.TotalAlloc - before.TotalAlloc) / hosts; each > maxBytes {
-		t.Errorf("%d bytes were allocated for each host", each)
+func TestAConfigurationKeepsLittleForEachHost(t *testing.T) {
+	const hosts, maxBytes = 5500, 800
+	heap := func() int64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.GC() // for what pools held
+		runtime.ReadMemStats(&stats)
+		return int64(stats.HeapAlloc)
+	}
+	before := heap()
+	config := mustParse(t, manyHosts(hosts))
+	each := (heap() - before) / hosts
+	if spare := cap(config.Listeners[0].Routes) - hosts; each > maxBytes || spare > hosts/100 {
+		t.Errorf("it keeps %d bytes, and room for %d more routes", each, spare)
 	}
 }
