@@ -146,25 +146,35 @@ func serveSocket(w http.ResponseWriter, r *http.Request, next func(*websocket.Co
 	}
 }
 
-// answerCalls answers in order.
+// answerCalls lets small answers overtake large ones, so that any wait of theirs is the proxy's doing.
 func (o *Origins) answerCalls(conn *net.TCPConn) {
 	o.pooled.Store(conn, nil)
 	defer o.pooled.Delete(conn)
-	reader := rpcwire.NewReader(conn, rpcwire.MaxPayload)
+	var writing sync.Mutex
 	var wire []byte
+	answer := func(id uint32, kind rpcwire.Type, body []byte) {
+		writing.Lock()
+		defer writing.Unlock()
+		wire = rpcwire.Frame{ID: id, Type: kind, Body: body}.Append(wire[:0])
+		_, _ = conn.Write(wire) // The next read reports a dead connection.
+	}
+	largeCalls := make(chan uint32, 1024)
+	defer close(largeCalls)
+	go func() {
+		for id := range largeCalls {
+			answer(id, rpcwire.Response, large()[:1<<20])
+		}
+	}()
+	reader := rpcwire.NewReader(conn, rpcwire.MaxPayload)
 	for frame, err := reader.Next(); err == nil; frame, err = reader.Next() {
-		answer := rpcwire.Frame{ID: frame.ID, Type: rpcwire.Response, Body: frame.Body}
 		switch {
 		case frame.Type == rpcwire.Ping:
-			answer.Type = rpcwire.Pong
+			answer(frame.ID, rpcwire.Pong, nil)
 		case frame.Type != rpcwire.Request:
-			continue
 		case frame.Method == largeMethod:
-			answer.Body = large()[:1<<20]
-		}
-		wire = answer.Append(wire[:0])
-		if _, err := conn.Write(wire); err != nil {
-			return
+			largeCalls <- frame.ID
+		default:
+			answer(frame.ID, rpcwire.Response, frame.Body)
 		}
 	}
 }
