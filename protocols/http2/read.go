@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"os"
+	"runtime"
 
 	"golang.org/x/net/http2"
 
@@ -13,6 +14,9 @@ import (
 // The functions of this file run on the reading goroutine, and take the lock where they need it. The
 // Framer checks every frame's header and parses control frames. DATA and header blocks are used where
 // they lie, which spares a copy and an allocation.
+
+// headsInATurn is how many requests a connection may open at a time while memory is scarce.
+const headsInATurn = 8
 
 // readFrames returns what ended the connection. The first frame must be SETTINGS.
 func (c *conn) readFrames() error {
@@ -27,10 +31,16 @@ func (c *conn) readFrames() error {
 		return err
 	}
 	close(c.greeted)
-	for err == nil {
+	for heads := 0; err == nil; {
 		c.timeHeader(false)
 		if header, err = c.readFrameHeader(); err == nil {
 			err = c.readFrame(header)
+		}
+		// A few bytes start a handler, so each connection could put a hundred ahead of everybody else.
+		if header.Type == http2.FrameHeaders && buffer.Scarce() {
+			if heads++; heads%headsInATurn == 0 {
+				runtime.Gosched()
+			}
 		}
 	}
 	return err

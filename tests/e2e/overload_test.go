@@ -38,6 +38,9 @@ func proveOverloads(t *testing.T, length time.Duration) {
 		naming  stall.Naming
 	}{
 		{"1 source", 1, stall.BySource},
+		{"200 sources", 200, stall.BySource},
+		{"200 named by X-Forwarded-For", 200, stall.ByForwardedFor},
+		{"200 named by PROXY headers", 200, stall.ByProxyHeader},
 	} {
 		t.Run(c.name, func(t *testing.T) { newOverload(t, c.sources, c.naming).prove(length) })
 	}

@@ -69,7 +69,7 @@ func (a *acceptor) run() {
 func (a *acceptor) accept() (socket int32, peer netip.AddrPort, err error) {
 	e := a.listener.engine
 	e.awaitResume()
-	if err := e.options.BeforeOpen(e.ctx); err != nil {
+	if err := e.options.BeforeAccept(); err != nil {
 		return 0, peer, err
 	}
 	return a.socket.accept()

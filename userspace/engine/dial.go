@@ -150,7 +150,7 @@ func (e *Engine) startConnect(ctx context.Context, family int, address unix.Sock
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	if err := e.options.BeforeOpen(ctx); err != nil {
+	if err := e.options.BeforeDial(ctx); err != nil {
 		return nil, err
 	}
 	socket, err := unix.Socket(family, unix.SOCK_STREAM|socketFlags, 0)

@@ -37,9 +37,10 @@ type Options struct {
 	Resolver *net.Resolver
 	// Logger hears of panics, pauses and fallbacks. Nil means slog.Default.
 	Logger *slog.Logger
-	// BeforeOpen, if set, is called before each accept and dial, and may wait for a descriptor. Its
-	// error pauses the first and fails the second.
-	BeforeOpen func(context.Context) error
+	// BeforeAccept, if set, pauses accepting by returning an error. It must not wait.
+	BeforeAccept func() error
+	// BeforeDial, if set, may wait for a descriptor, and fails the dial by returning an error.
+	BeforeDial func(context.Context) error
 	// Opened, if set, is given each new socket's descriptor. It must not wait.
 	Opened func(descriptor int)
 }
@@ -95,8 +96,11 @@ func New(options Options) (*Engine, error) {
 	if options.Logger == nil {
 		options.Logger = slog.Default()
 	}
-	if options.BeforeOpen == nil {
-		options.BeforeOpen = func(context.Context) error { return nil }
+	if options.BeforeAccept == nil {
+		options.BeforeAccept = func() error { return nil }
+	}
+	if options.BeforeDial == nil {
+		options.BeforeDial = func(context.Context) error { return nil }
 	}
 	if options.Opened == nil {
 		options.Opened = func(int) {}

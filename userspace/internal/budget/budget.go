@@ -9,8 +9,6 @@ import (
 	"errors"
 	"net/netip"
 	"sync/atomic"
-
-	"github.com/cutwater/cutwater/userspace/internal/bans"
 )
 
 // ErrShed is why a holder's work ends.
@@ -19,35 +17,67 @@ var ErrShed = errors.New("memory or descriptors ran short, and this work gave wa
 // A Budget belongs to the process, and outlives configurations. The zero value refuses nobody until
 // it is kept; see Keep.
 type Budget struct {
-	heavy   atomic.Pointer[map[netip.Prefix]bool] // nil unless somebody is refused
-	_       [56]byte                              // every request reads that line, so nothing else is on it
+	shares  atomic.Pointer[shares] // nil unless somebody has given way
+	_       [56]byte               // every request reads that line, so nothing else is on it
 	ledger  ledger
 	refused atomic.Uint64
 }
 
-// Admits reports whether the client may have more. If not, it counts a refusal.
-func (b *Budget) Admits(client netip.Addr) bool {
-	if heavy := b.heavy.Load(); heavy != nil && (*heavy)[bans.Source(client)] {
-		b.refused.Add(1)
-		return false
+// Connect reports whether the client may have one more connection. If so, Disconnect must follow.
+func (b *Budget) Connect(client netip.Addr) bool {
+	s := b.shareOf(client)
+	if s == nil || s.connections.Add(-1) >= 0 {
+		return true
 	}
-	return true
+	s.connections.Add(1)
+	return b.refuse()
+}
+
+// Disconnect says that a connection of the client has ended.
+func (b *Budget) Disconnect(client netip.Addr) {
+	if s := b.shareOf(client); s != nil {
+		s.connections.Add(1)
+	}
 }
 
 // Open lists a holder until its ticket is closed. The client is the derived address, and is not valid
 // for a trusted proxy that names none.
 func (b *Budget) Open(worker int, client netip.Addr, holder Holder) Ticket {
-	return b.ledger.open(worker, client, holder)
+	if s := b.shareOf(client); s != nil {
+		s.holders.Add(-1)
+	}
+	page := &b.ledger[worker%ledgerPages]
+	return Ticket{b, page, page.write(client, holder)}
+}
+
+// Admits reports whether the holder that the client has just opened is within its share.
+func (b *Budget) Admits(client netip.Addr) bool {
+	s := b.shareOf(client)
+	return s == nil || s.holders.Load() >= 0 || b.refuse()
+}
+
+// AdmitsMore reports whether a holder that is at work for the client may take on more.
+func (b *Budget) AdmitsMore(client netip.Addr) bool { return b.shareOf(client) == nil || b.refuse() }
+
+func (b *Budget) refuse() (admitted bool) {
+	b.refused.Add(1)
+	return false
+}
+
+// A Ticket is a holder's place in the ledger.
+type Ticket struct {
+	budget *Budget
+	page   *page
+	index  int32
+}
+
+// Close takes the holder off the ledger. It must be called once, without a lock that the holder's
+// methods take.
+func (t Ticket) Close() {
+	if s := t.budget.shareOf(t.page.erase(t.index)); s != nil {
+		s.holders.Add(1)
+	}
 }
 
 // AppendHolders adds an entry for each holder that is listed.
 func (b *Budget) AppendHolders(entries []Entry) []Entry { return b.ledger.appendTo(entries) }
-
-// refuse replaces the clients that get no more.
-func (b *Budget) refuse(heavy map[netip.Prefix]bool) {
-	if len(heavy) > 0 {
-		b.heavy.Store(&heavy)
-	} else if b.heavy.Load() != nil {
-		b.heavy.Store(nil)
-	}
-}

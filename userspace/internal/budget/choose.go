@@ -15,6 +15,8 @@ type Entry struct {
 	// Client is not valid if none can be named, as for a trusted proxy's connection. The entry then
 	// stands alone.
 	Client netip.Addr
+	// Connection says that it is a client's connection, and no holder.
+	Connection bool
 	// Leaving says that it has been ended, and is about to give its holding back.
 	Leaving bool
 	Shed    func()
@@ -49,17 +51,10 @@ func (m measure) sum(entries []*Entry) (total int) {
 	return total
 }
 
-// A choice says who gives way.
-type choice struct {
-	entries []*Entry
-	// heavy are their clients, but for those who lose all that they had and so were not heavy.
-	heavy map[netip.Prefix]bool
-}
-
-// choose finds entries that hold excess together. If more than upstreamShare waits for one upstream,
-// that goes first: its clients may be many and light. Either way the heaviest clients lose first.
-func (m measure) choose(entries []*Entry, excess, upstreamShare int) choice {
-	chosen := choice{heavy: map[netip.Prefix]bool{}}
+// choose marks entries that hold excess together as leaving, and returns them. If more than
+// upstreamShare waits for one upstream, that goes first: its clients may be many and light. Either way
+// the heaviest clients lose first.
+func (m measure) choose(entries []*Entry, excess, upstreamShare int) (chosen []*Entry) {
 	waiting := map[string][]*Entry{}
 	for _, e := range entries {
 		if e.Awaits != "" {
@@ -67,33 +62,26 @@ func (m measure) choose(entries []*Entry, excess, upstreamShare int) choice {
 		}
 	}
 	for _, unanswered := range waiting {
-		excess -= m.take(&chosen, unanswered, min(excess, m.sum(unanswered)-upstreamShare), 0)
+		taken := m.take(unanswered, min(excess, m.sum(unanswered)-upstreamShare), 0)
+		chosen, excess = append(chosen, taken...), excess-m.sum(taken)
 	}
-	taken := make(map[*Entry]bool, len(chosen.entries))
-	for _, e := range chosen.entries {
-		taken[e] = true
-	}
-	m.take(&chosen, slices.DeleteFunc(slices.Clone(entries), func(e *Entry) bool { return taken[e] }), excess, m.least)
-	return chosen
+	return append(chosen, m.take(entries, excess, m.least)...)
 }
 
-// take chooses one entry at a time from whoever then holds the most, and returns what they hold.
-func (m measure) take(chosen *choice, entries []*Entry, excess, least int) (taken int) {
+// take chooses one entry at a time from whoever then holds the most.
+func (m measure) take(entries []*Entry, excess, least int) (taken []*Entry) {
 	if excess <= 0 {
-		return 0
+		return nil
 	}
-	for all := m.group(entries); taken < excess && len(all) > 0 && all[0].held > least; heap.Fix(&all, 0) {
+	for all := m.group(entries); excess > 0 && len(all) > 0 && all[0].held > least; heap.Fix(&all, 0) {
 		c := all[0]
 		if !c.sorted {
 			slices.SortStableFunc(c.entries, m.order)
 			c.sorted = true
 		}
 		e := c.entries[0]
-		c.entries, c.held, taken = c.entries[1:], c.held-m.of(e), taken+m.of(e)
-		chosen.entries = append(chosen.entries, e)
-		if len(c.entries) > 0 {
-			chosen.heavy[bans.Source(e.Client)] = true
-		}
+		c.entries, c.held, excess = c.entries[1:], c.held-m.of(e), excess-m.of(e)
+		e.Leaving, taken = true, append(taken, e)
 	}
 	return taken
 }
@@ -101,7 +89,7 @@ func (m measure) take(chosen *choice, entries []*Entry, excess, least int) (take
 func (m measure) group(entries []*Entry) (all clients) {
 	bySource := map[netip.Prefix]*client{}
 	for _, e := range entries {
-		if m.of(e) <= 0 {
+		if e.Leaving || m.of(e) <= 0 {
 			continue
 		}
 		source := bans.Source(e.Client)

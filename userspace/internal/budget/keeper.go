@@ -3,8 +3,6 @@ package budget
 import (
 	"context"
 	"log/slog"
-	"maps"
-	"net/netip"
 	"os"
 	"runtime/debug"
 	"sync"
@@ -22,7 +20,7 @@ const (
 	fastestGrowth = 1 << 30
 	shortestPause = 10 * time.Millisecond
 	longestPause  = time.Second
-	// overrun is the percentage of the budget that Go may take, garbage included, before all else waits.
+	// overrun is the percentage of the budget that may be taken, garbage included, before all else waits.
 	overrun = 140
 	// A census is slow if it takes longer than slowRound, and slowEntry for each descriptor.
 	slowRound = 100 * time.Millisecond
@@ -55,6 +53,8 @@ type Keeper struct {
 	collector   *collector
 	listening   atomic.Int64
 	goLimit     int // as last set
+	inSockets   int // in the last round
+	left        int // the memory that the census had after the last shedding
 	kept        int // what was alive after the last overrun: shedding cannot free that
 
 	stop    context.CancelFunc
@@ -65,7 +65,7 @@ type Keeper struct {
 func (b *Budget) Keep(process Process, logger *slog.Logger) *Keeper {
 	ctx, stop := context.WithCancel(context.Background())
 	k := &Keeper{
-		budget: b, process: process, collector: newCollector(), stop: stop,
+		budget: b, process: process, collector: &collector{wanted: make(chan struct{}, 1)}, stop: stop,
 		memory:      resource{name: "memory", measure: byMemory, logger: logger},
 		descriptors: resource{name: "descriptors", measure: byDescriptors, logger: logger},
 	}
@@ -93,7 +93,7 @@ func (k *Keeper) guardDescriptors() {
 	limit := descriptors.Limit()
 	capacity := limit - min(controlReserve+2*int(k.listening.Load()), limit/4)
 	k.descriptors.capacity.Store(int64(capacity))
-	descriptors.Guard(k.descriptors.mark(refusing), capacity)
+	descriptors.Guard(k.descriptors.mark(crowded), capacity)
 }
 
 func (k *Keeper) run(ctx context.Context) {
@@ -112,32 +112,35 @@ func (k *Keeper) run(ctx context.Context) {
 func (k *Keeper) round() time.Duration {
 	alive, footprint := goMemory()
 	k.kept = min(k.kept, alive)
-	room := max(k.memory.mark(100), k.kept)/100*overrun - footprint
+	room := max(k.memory.mark(100), k.kept)/100*overrun - footprint - k.inSockets
 	defer k.pauseAfter(k.patience(room))()
 	k.guardDescriptors()
 	k.limitGo(alive)
 	if room <= 0 { // The collector has fallen behind, so what it last found says little.
-		k.collector.collect()
+		collect()
 		alive, _ = goMemory()
 	}
-	memory := k.withSockets(alive) - int(k.collector.unseen.Load())
-	scarce, tight := memory > k.memory.mark(narrowing), k.descriptorsAreTight()
+	k.inSockets = k.socketsBeside(alive)
+	measured := alive + k.inSockets
+	scarce, tight := measured > k.memory.mark(narrowing), k.descriptorsAreTight()
 	if scarce || tight || buffer.Scarce() {
-		request(k.collector.wanted)
+		k.collector.request()
 	}
 	if scarce != buffer.Scarce() {
 		buffer.SetScarce(scarce)
 	}
-	if !tight && memory <= k.memory.mark(refusing) {
-		k.budget.refuse(nil)
-		return min(timeToFill(k.memory.mark(shedding)-memory), longestPause)
+	if tight {
+		k.process.CloseIdle()
 	}
-	k.relieve(memory, tight)
+	k.relieve(measured, room <= 0, tight && wantedDescriptors() > k.descriptors.mark(shedding))
 	if room <= 0 {
-		k.collector.collect()
+		collect()
 		k.kept, _ = goMemory()
 	}
-	return 2 * shortestPause
+	if tight {
+		return shortestPause
+	}
+	return min(timeToFill(k.memory.mark(shedding)-measured), longestPause)
 }
 
 func timeToFill(bytes int) time.Duration {
@@ -171,16 +174,20 @@ func (k *Keeper) limitGo(alive int) {
 	}
 }
 
-// withSockets leaves them out if they cannot matter.
-func (k *Keeper) withSockets(alive int) int {
+func (k *Keeper) socketMemory() int {
+	return k.sockets.read(k.process.SocketMemory, timeToFill(k.memory.mark(100)))
+}
+
+// socketsBeside is zero if they cannot matter.
+func (k *Keeper) socketsBeside(alive int) int {
 	if alive+hostSocketMemory() > k.memory.mark(narrowing) {
-		return alive + k.sockets.read(k.process.SocketMemory)
+		return k.socketMemory()
 	}
-	return alive
+	return 0
 }
 
 func (k *Keeper) descriptorsAreTight() bool {
-	if descriptors.Tight() && wantedDescriptors() < k.descriptors.mark(refusing) {
+	if descriptors.Tight() && wantedDescriptors() < k.descriptors.mark(crowded) {
 		descriptors.Relax()
 	}
 	return descriptors.Tight()
@@ -197,29 +204,12 @@ func openDescriptors() int {
 
 func wantedDescriptors() int { return openDescriptors() + descriptors.Waiting() }
 
-// relieve takes a census, and has the heaviest give way.
-func (k *Keeper) relieve(memory int, tight bool) {
-	if tight {
-		k.process.CloseIdle()
+// sleep may be cut short, and reports whether ctx still lasts.
+func sleep(ctx context.Context, pause time.Duration, short <-chan struct{}) bool {
+	select {
+	case <-time.After(pause):
+	case <-short:
+	case <-ctx.Done():
 	}
-	census := k.budget.AppendHolders(k.process.AppendConnections(nil))
-	heavy := map[netip.Prefix]bool{}
-	if tight {
-		// Counted after the census, one that has left meanwhile is taken off twice, and so sheds nobody.
-		wanted := wantedDescriptors()
-		for i := range census {
-			if census[i].Leaving {
-				wanted -= census[i].Descriptors
-			}
-		}
-		refused, _ := k.descriptors.relieve(census, wanted)
-		maps.Copy(heavy, refused)
-	}
-	refused, freed := k.memory.relieve(census, memory)
-	if freed > 0 {
-		k.collector.unseen.Add(int64(freed))
-		request(k.collector.urgent)
-	}
-	maps.Copy(heavy, refused)
-	k.budget.refuse(heavy)
+	return ctx.Err() == nil
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/cutwater/cutwater/internal/buffer"
+	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
 type noConnections struct{}
@@ -69,20 +70,49 @@ func TestKeeperMeasuresRealMemoryAndShedsNoMoreThanItMust(t *testing.T) {
 	k.Configure(budget, 0)
 
 	eventually(t, "memory to fall", func() bool { return k.Stats().Memory.Used < budget*shedding/100 && k.collector.unseen.Load() == 0 })
-	eventually(t, "the heavy client to be refused", func() bool { return !b.Admits(heavy) })
 	stats := k.Stats()
-	if kept(honest) != 20 || !b.Admits(light) || kept(greedy) < 130 || int(stats.Memory.Shed) != 280-kept(greedy) || stats.Refused == 0 {
+	if kept(honest) != 20 || kept(greedy) < 100 || int(stats.Memory.Shed) != 280-kept(greedy) {
 		t.Errorf("the clients keep %d and %d MiB: %+v", kept(honest), kept(greedy), stats)
 	}
-	if warnings := Warnings(stats); !buffer.Scarce() || len(warnings) != 1 || warnings[0].Code != "memory" {
-		t.Errorf("scarce is %v, with the warnings %v", buffer.Scarce(), warnings)
+	if !buffer.Scarce() {
+		t.Error("memory does not count as scarce")
 	}
 
 	for _, h := range greedy {
 		h.Shed()
 	}
-	eventually(t, "the end of the shortage", func() bool { return !buffer.Scarce() && b.Admits(heavy) })
-	if limit := debug.SetMemoryLimit(-1); limit != budget {
+	eventually(t, "the end of the shortage", func() bool { return !buffer.Scarce() })
+	if limit := debug.SetMemoryLimit(-1); limit != budget/4*5 {
 		t.Errorf("Go's limit is %d", limit)
+	}
+}
+
+func TestALaggingMeasurementShedsOnlyOnce(t *testing.T) {
+	k := &Keeper{collector: new(collector), memory: resource{measure: byMemory, logger: slog.New(slog.DiscardHandler)}}
+	k.memory.capacity.Store(1000)
+	for _, step := range []struct {
+		what       string
+		held, shed int
+		fresh      bool
+	}{
+		{"half at most", 800, 400, false},
+		{"the same measurement", 400, 0, false},
+		{"what was taken again", 600, 200, false},
+		{"a fresh measurement", 400, 200, true},
+		{"down to the clients' share", 100, 40, true},
+	} {
+		census := new(crowd).add("198.18.0.1", step.held, connection).census
+		if shed := len(k.chooseForMemory(census, 2000, step.fresh)); shed != step.shed {
+			t.Errorf("%s: shed %d, want %d", step.what, shed, step.shed)
+		}
+	}
+}
+
+func TestWarningsNameTheResource(t *testing.T) {
+	full, half := report.Resource{Used: 860, Limit: 1000}, report.Resource{Used: 500, Limit: 1000}
+	for code, stats := range map[string]report.BudgetStats{"memory": {Memory: full, Descriptors: half}, "descriptors": {Memory: half, Descriptors: full}} {
+		if got := Warnings(stats); len(got) != 1 || got[0].Code != code {
+			t.Errorf("%s: got %v", code, got)
+		}
 	}
 }

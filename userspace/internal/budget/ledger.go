@@ -51,14 +51,7 @@ type line struct {
 
 var started = time.Now()
 
-// A Ticket is a holder's place in the ledger. The zero value has none.
-type Ticket struct {
-	page  *page
-	index int32
-}
-
-func (l *ledger) open(worker int, client netip.Addr, holder Holder) Ticket {
-	p := &l[worker%ledgerPages]
+func (p *page) write(client netip.Addr, holder Holder) int32 {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	index := int32(len(p.lines))
@@ -69,18 +62,15 @@ func (l *ledger) open(worker int, client netip.Addr, holder Holder) Ticket {
 	}
 	p.serial++
 	p.lines[index] = line{holder: holder, client: client, serial: p.serial}
-	return Ticket{p, index}
+	return index
 }
 
-// Close takes the holder off the ledger. It must be called once, without a lock that the holder's
-// methods take.
-func (t Ticket) Close() {
-	if p := t.page; p != nil {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		p.lines[t.index].holder = nil
-		p.free = append(p.free, t.index)
-	}
+func (p *page) erase(index int32) (client netip.Addr) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.lines[index].holder = nil
+	p.free = append(p.free, index)
+	return p.lines[index].client
 }
 
 func (l *ledger) appendTo(entries []Entry) []Entry {

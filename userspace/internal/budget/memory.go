@@ -1,14 +1,10 @@
 package budget
 
 import (
-	"context"
 	"math"
 	"os"
-	"runtime"
-	"runtime/debug"
 	"runtime/metrics"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
@@ -55,85 +51,26 @@ func hostSocketMemory() int {
 	return math.MaxInt / 2
 }
 
-// A socketGauge spends at most a tenth of the time on asking each socket.
+// A socketGauge spends a tenth of the time on asking each socket, unless its reading would grow too old.
 type socketGauge struct {
 	mu    sync.Mutex
 	bytes int
 	next  time.Time
 }
 
-func (g *socketGauge) read(measure func() int) int {
+func (g *socketGauge) read(measure func() int, maxAge time.Duration) int {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if start := time.Now(); start.After(g.next) {
 		g.bytes = measure()
-		g.next = start.Add(10 * time.Since(start))
+		g.next = start.Add(min(10*time.Since(start), maxAge))
 	}
 	return g.bytes
 }
 
-// goLimit is Go's memory limit. It stays above what is alive, or the collector would never rest, and
-// rises in steps, since each change stops the world.
+// goLimit is Go's memory limit. It leaves a quarter for garbage, without which the collector would
+// never rest, and rises in steps, since each change stops the world.
 func goLimit(budget, alive int) int {
 	step := budget / 8
-	return max(budget, (alive+alive/4)/step*step)
-}
-
-// A collector makes memory that was given back show as free. Only a collection tells what is alive, and
-// a process that has gone quiet starts none.
-type collector struct {
-	// unseen is what was shed and may still count as alive.
-	unseen     atomic.Int64
-	collecting sync.Mutex
-	// wanted holds one request, for a collection in due course or at once.
-	wanted, urgent chan struct{}
-}
-
-func newCollector() *collector {
-	return &collector{wanted: make(chan struct{}, 1), urgent: make(chan struct{}, 1)}
-}
-
-func request(collection chan<- struct{}) {
-	select {
-	case collection <- struct{}{}:
-	default:
-	}
-}
-
-// run rests for longer the more is alive, since a collection then costs more.
-func (c *collector) run(ctx context.Context) {
-	for {
-		alive, _ := goMemory()
-		gibibytes := float64(alive) / (1 << 30)
-		if !sleep(ctx, windUp+time.Duration(gibibytes*float64(2*time.Second)), nil) {
-			return
-		}
-		select {
-		case <-c.urgent:
-		case <-c.wanted:
-			sleep(ctx, time.Second+time.Duration(gibibytes*float64(20*time.Second)), c.urgent)
-		case <-ctx.Done():
-			return
-		}
-		c.collect()
-	}
-}
-
-func (c *collector) collect() {
-	c.collecting.Lock()
-	defer c.collecting.Unlock()
-	seen := c.unseen.Load()
-	runtime.GC() // pools keep their contents through one
-	debug.FreeOSMemory()
-	c.unseen.Add(-seen)
-}
-
-// sleep may be cut short, and reports whether ctx still lasts.
-func sleep(ctx context.Context, pause time.Duration, short <-chan struct{}) bool {
-	select {
-	case <-time.After(pause):
-	case <-short:
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
+	return max(budget, alive/step*step) / 4 * 5
 }

@@ -2,7 +2,6 @@ package budget
 
 import (
 	"log/slog"
-	"net/netip"
 	"sync/atomic"
 	"time"
 )
@@ -10,8 +9,7 @@ import (
 // What happens as a resource fills, in percent of its capacity.
 const (
 	narrowing = 50 // windows shrink; memory only
-	refusing  = 85 // the heaviest clients get no more
-	relieved  = 90 // shedding goes on down to here
+	crowded   = 85 // idle upstream connections close, and shedding goes on down to here
 	shedding  = 95 // the heaviest clients lose what they have
 
 	// upstreamShare is what may wait for one upstream before that gives way ahead of any client.
@@ -35,38 +33,27 @@ type resource struct {
 
 func (r *resource) mark(percent float64) int { return int(float64(r.capacity.Load()) * percent / 100) }
 
-// relieve sheds entries if that is due, and marks them as leaving. It returns the clients to refuse,
-// and how much it has freed.
-func (r *resource) relieve(census []Entry, used int) (heavy map[netip.Prefix]bool, freed int) {
-	if used <= r.mark(refusing) {
-		return nil, 0
-	}
-	staying := make([]*Entry, 0, len(census))
-	for i := range census {
-		if !census[i].Leaving {
-			staying = append(staying, &census[i])
-		}
-	}
-	spare := r.sum(staying) - r.mark(clientsShare)
-	chosen := r.choose(staying, min(used-r.mark(refusing), spare), r.mark(upstreamShare))
+// victims returns the entries that must give way, marked as leaving. The rest hold about spared at least.
+func (r *resource) victims(census []Entry, used, spared int) []*Entry {
 	if used <= r.mark(shedding) {
-		return chosen.heavy, 0
+		return nil
 	}
-	for _, e := range chosen.entries {
-		if used-freed <= r.mark(relieved) {
-			break
-		}
-		r.note(e, used)
-		e.Shed()
-		e.Leaving, freed = true, freed+r.of(e)
+	all := staying(census)
+	chosen := r.choose(all, min(used-r.mark(crowded), r.sum(all)-spared), r.mark(upstreamShare))
+	r.shed.Add(uint64(len(chosen)))
+	if len(chosen) > 0 && time.Since(r.logged) >= logInterval {
+		r.logged = time.Now()
+		r.logger.Warn("the heaviest clients give way", "resource", r.name, "used", used, "limit", r.capacity.Load(), "client", chosen[0].Client)
 	}
-	return chosen.heavy, freed
+	return chosen
 }
 
-func (r *resource) note(e *Entry, used int) {
-	r.shed.Add(1)
-	if time.Since(r.logged) >= logInterval {
-		r.logged = time.Now()
-		r.logger.Warn("the heaviest clients give way", "resource", r.name, "used", used, "limit", r.capacity.Load(), "client", e.Client)
+func staying(census []Entry) []*Entry {
+	entries := make([]*Entry, 0, len(census))
+	for i := range census {
+		if !census[i].Leaving {
+			entries = append(entries, &census[i])
+		}
 	}
+	return entries
 }

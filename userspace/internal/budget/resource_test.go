@@ -5,7 +5,6 @@ import (
 	"log/slog"
 	"maps"
 	"net/netip"
-	"slices"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -33,16 +32,15 @@ func (c *crowd) addMany(clients, count int, holding Holding) *crowd {
 }
 
 // relieve has a capacity of 1,000.
-func (c *crowd) relieve(by measure, used int) (refused []string, freed int) {
+func (c *crowd) relieve(by measure, used int) (freed int) {
 	c.shed = map[string]int{}
 	r := &resource{measure: by, logger: slog.New(slog.DiscardHandler)}
 	r.capacity.Store(1000)
-	heavy, freed := r.relieve(c.census, used)
-	for source := range heavy {
-		refused = append(refused, source.String())
+	chosen := r.victims(c.census, used, 60)
+	for _, e := range chosen {
+		e.Shed()
 	}
-	slices.Sort(refused)
-	return refused, freed
+	return by.sum(chosen)
 }
 
 var connection = Holding{Memory: 1, Descriptors: 1}
@@ -52,41 +50,34 @@ func TestWhoGivesWay(t *testing.T) {
 	uneven := func() *crowd { return new(crowd).add(light, 40, connection).add(heavy, 800, connection) }
 	frozen := Holding{Memory: 1, Descriptors: 1, Awaits: "frozen"}
 	for name, test := range map[string]struct {
-		crowd   *crowd
-		by      measure
-		used    int
-		refused []string
-		shed    map[string]int
+		crowd *crowd
+		by    measure
+		used  int
+		shed  map[string]int
 	}{
-		"nobody while there is room":  {uneven(), byDescriptors, 850, nil, nil},
-		"the heaviest is refused":     {uneven(), byDescriptors, 950, []string{heavy + "/32"}, nil},
-		"the heaviest is shed":        {uneven(), byDescriptors, 960, []string{heavy + "/32"}, map[string]int{heavy: 60}},
-		"nobody with one connection":  {new(crowd).addMany(500, 2, connection), byDescriptors, 1000, nil, nil},
-		"not for the configuration":   {new(crowd).add(light, 60, connection), byMemory, 2000, nil, nil},
-		"beyond the clients' minimum": {new(crowd).add(light, 70, connection), byMemory, 2000, []string{light + "/32"}, map[string]int{light: 10}},
+		"nobody while there is room": {uneven(), byDescriptors, 950, nil},
+		"the heaviest":               {uneven(), byDescriptors, 960, map[string]int{heavy: 110}},
+		"nobody with one connection": {new(crowd).addMany(500, 2, connection), byDescriptors, 1000, nil},
+		"not what is spared":         {new(crowd).add(light, 70, connection), byMemory, 2000, map[string]int{light: 10}},
 		"a /64 is one client": {
-			new(crowd).add("2001:db8::1", 300, connection).add("2001:db8::3", 200, connection).add(light, 400, connection),
-			byDescriptors, 900, []string{"2001:db8::/64"}, nil,
+			new(crowd).add("2001:db8::1", 300, connection).add("2001:db8::3", 300, connection).add(light, 400, connection),
+			byDescriptors, 1000, map[string]int{"2001:db8::1": 150},
 		},
 		"a proxy's connections stand alone": {
-			new(crowd).add("", 800, connection).add(heavy, 200, connection),
-			byMemory, 1000, []string{heavy + "/32"}, map[string]int{heavy: 100},
+			new(crowd).add("", 800, connection).add(heavy, 200, connection), byMemory, 1000, map[string]int{heavy: 150},
 		},
 		"the largest holding goes first": {
-			new(crowd).add(heavy, 400, connection).add(heavy, 1, Holding{Memory: 500}),
-			byMemory, 1000, []string{heavy + "/32"}, map[string]int{heavy: 1},
+			new(crowd).add(heavy, 400, connection).add(heavy, 1, Holding{Memory: 500}), byMemory, 1000, map[string]int{heavy: 1},
 		},
 		"a frozen upstream before a heavier client": {
-			new(crowd).add("", 500, frozen).add(heavy, 400, connection),
-			byDescriptors, 1000, nil, map[string]int{"": 100},
+			new(crowd).add("", 500, frozen).add(heavy, 400, connection), byDescriptors, 1000, map[string]int{"": 150},
 		},
 		"but not a busy one": {
-			new(crowd).add("", 250, frozen).add(heavy, 400, connection),
-			byDescriptors, 1000, []string{heavy + "/32"}, map[string]int{heavy: 100},
+			new(crowd).add("", 250, frozen).add(heavy, 400, connection), byDescriptors, 1000, map[string]int{heavy: 150},
 		},
 	} {
-		if refused, _ := test.crowd.relieve(test.by, test.used); !slices.Equal(refused, test.refused) || !maps.Equal(test.crowd.shed, test.shed) {
-			t.Errorf("%s: refused %v and shed %v, want %v and %v", name, refused, test.crowd.shed, test.refused, test.shed)
+		if test.crowd.relieve(test.by, test.used); !maps.Equal(test.crowd.shed, test.shed) {
+			t.Errorf("%s: shed %v, want %v", name, test.crowd.shed, test.shed)
 		}
 	}
 }
@@ -95,11 +86,11 @@ func TestIdleConnectionsGiveTheirDescriptorsFirst(t *testing.T) {
 	c := new(crowd).add("198.18.0.1", 500, Holding{Memory: 9, Descriptors: 1}).add("198.18.0.1", 500, connection)
 	c.relieve(byDescriptors, 1000)
 	for i, e := range c.census {
-		if e.Leaving != (500 <= i && i < 600) {
+		if e.Leaving != (500 <= i && i < 650) {
 			t.Fatalf("entry %d: got %+v", i, e)
 		}
 	}
-	if _, freed := c.relieve(byDescriptors, 1000); freed != 100 || !c.census[699].Leaving {
+	if freed := c.relieve(byDescriptors, 1000); freed != 150 || !c.census[799].Leaving {
 		t.Errorf("a second round freed %d, or took those that were leaving", freed)
 	}
 }
@@ -112,8 +103,8 @@ func TestNoClientLosesWhileAnotherHoldsMore(t *testing.T) {
 			c.add(client, 1, Holding{Memory: size})
 			used += size
 		}
-		_, freed := c.relieve(byMemory, used)
-		if used > 950 && (used-freed > 900 || used-freed <= 900-40) || used <= 950 && freed > 0 {
+		freed := c.relieve(byMemory, used)
+		if used > 950 && (used-freed > 850 || used-freed <= 850-40) || used <= 950 && freed > 0 {
 			t.Fatalf("freed %d of %d", freed, used)
 		}
 		lastLoss := map[netip.Addr]int{}

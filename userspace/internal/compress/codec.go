@@ -14,8 +14,6 @@ import (
 const (
 	gzipLevel     = 4
 	zstdWindowLog = 17
-	// codecMemory is about what a codec of either kind takes.
-	codecMemory = 1 << 20
 )
 
 // Both codings are a header, blocks and an end. We write the frame ourselves, so that one codec can go on

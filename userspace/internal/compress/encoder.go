@@ -36,8 +36,8 @@ type Encoder struct {
 
 var encoders = sync.Pool{New: func() any { return new(Encoder) }}
 
-// NewEncoder returns an encoder for Gzip or Zstd, which the caller must release. Its memory counts as
-// held by the request.
+// NewEncoder returns an encoder for Gzip or Zstd, which the caller must release. Its output counts as
+// held by the request. A codec does not: the parking bounds those, and its last user is seldom a heavy one.
 func NewEncoder(coding string, source Source, request *message.Request) *Encoder {
 	e := encoders.Get().(*Encoder)
 	e.frame.gzip, e.source, e.request = coding == Gzip, source, request

@@ -44,7 +44,6 @@ func (p *parking) park(e *Encoder, c *codec) {
 		p.remove(0).release()
 	}
 	e.parked, p.encoders = c, append(p.encoders, e)
-	e.request.Hold(codecMemory)
 }
 
 // fetch returns the encoder's codec, or nil if that has made room.
@@ -60,6 +59,5 @@ func (p *parking) fetch(e *Encoder) *codec {
 func (p *parking) remove(index int) (c *codec) {
 	e := p.encoders[index]
 	c, e.parked, p.encoders = e.parked, nil, slices.Delete(p.encoders, index, index+1)
-	e.request.Hold(-codecMemory)
 	return c
 }

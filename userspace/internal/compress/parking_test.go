@@ -103,7 +103,7 @@ func TestStalledRepliesHoldLittleAndSaySo(t *testing.T) {
 				held, _ := r.request.Held()
 				noted += held
 			}
-			if grown := heapInUse() - before; grown > c.most || noted < grown*2/3 || noted > grown*2 {
+			if grown := heapInUse() - before; grown > c.most || noted == 0 || noted > grown {
 				t.Errorf("%s, %+v: the heap grew by %d KiB, and %d KiB were noted", coding, c, grown>>10, noted>>10)
 			}
 			for _, r := range stalled {

@@ -16,16 +16,18 @@ import (
 
 const (
 	// patience is how long a client's work waits for a descriptor.
-	patience = 2 * time.Second
-	// pollInterval is how often the first in line looks for one.
-	pollInterval = 2 * time.Millisecond
+	patience = 5 * time.Second
+	// pollInterval is how often the first in line look for one.
+	pollInterval = 10 * time.Millisecond
+	// abreast is how many do so. Under load each takes a while to be scheduled.
+	abreast = 64
 )
 
 var (
 	alarmAt, ceiling atomic.Int64 // zero until Guard is called
 	tight            atomic.Bool
 	alarms           = make(chan struct{}, 1)
-	turnstile        = make(chan struct{}, 1)
+	turnstile        = make(chan struct{}, abreast)
 	waiting          atomic.Int64
 
 	errReserved = fmt.Errorf("the remaining descriptors are kept for the control path: %w", unix.EMFILE)
@@ -71,11 +73,21 @@ func sound() {
 	}
 }
 
+// Admit is Await for a new connection, which can wait in the kernel. It never stands in line, where a
+// flood would hold it up, but leaves the last descriptors to the connections that are open already.
+func Admit() error {
+	if most := ceiling.Load(); tight.Load() && lowestFree() >= most-most/40 {
+		sound()
+		return errReserved
+	}
+	return nil
+}
+
 // Await comes before a descriptor is opened for a client, and returns once one is free outside the
 // reserve. Callers are served in order. It fails with an error that Exhausted knows, or ctx's if that
 // is cancelled.
 func Await(ctx context.Context) error {
-	if !tight.Load() || waiting.Load() == 0 && spare() {
+	if !tight.Load() || waiting.Load() == 0 && lowestFree() < ceiling.Load() {
 		return nil
 	}
 	return waitInLine(ctx)
@@ -91,7 +103,7 @@ func waitInLine(ctx context.Context) error {
 	case turnstile <- struct{}{}:
 		defer func() { <-turnstile }()
 		for ; wait.Err() == nil; time.Sleep(pollInterval) {
-			if spare() {
+			if lowestFree() < ceiling.Load() {
 				return nil
 			}
 		}
@@ -103,11 +115,11 @@ func waitInLine(ctx context.Context) error {
 	return errReserved // also for a deadline, which must not pass for a server's silence
 }
 
-func spare() bool {
+func lowestFree() int64 {
 	lowest, err := unix.Eventfd(0, unix.EFD_CLOEXEC)
 	if err != nil {
-		return false
+		return math.MaxInt64
 	}
 	unix.Close(lowest)
-	return int64(lowest) < ceiling.Load()
+	return int64(lowest)
 }

@@ -41,6 +41,10 @@ func TestClientsStopAtTheReserveAndWaitForRoom(t *testing.T) {
 		t.Error("no alarm has sounded")
 	}
 
+	if err := Admit(); !Exhausted(err) {
+		t.Errorf("a new connection: got %v", err)
+	}
+
 	cancelled, cancel := context.WithCancel(t.Context())
 	cancel()
 	if err := Await(cancelled); !errors.Is(err, context.Canceled) {

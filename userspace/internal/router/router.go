@@ -25,7 +25,7 @@ import (
 // maxBuckets bounds the buckets of all limits together.
 const maxBuckets = 1 << 17
 
-// A Host is what a router needs of the process that it runs in. Logger, Challenge and Log may be nil.
+// A Host is what a router needs of the process that it runs in. Logger, Budget, Challenge and Log may be nil.
 type Host struct {
 	// Dial connects to an upstream, on the worker that ctx carries.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
@@ -33,6 +33,8 @@ type Host struct {
 	Worker  func(ctx context.Context) int
 	Logger  *slog.Logger
 	Sources Sources
+	// Budget lists what clients hold.
+	Budget *budget.Budget
 	// Offend asks for a ban. It must not block.
 	Offend func(Offence)
 	// Abused counts one of report.AbuseKinds against a client. It must not block.
@@ -84,7 +86,7 @@ type Router struct {
 func New(host Host) *Router {
 	return &Router{
 		host:    host,
-		budget:  new(budget.Budget),
+		budget:  cmp.Or(host.Budget, new(budget.Budget)),
 		pools:   upstream.NewPools(host.Dial, cmp.Or(host.Logger, slog.Default())),
 		bodies:  buffering.NewStore(cmp.Or(host.Logger, slog.Default())),
 		buckets: sync.OnceValue(func() *limit.Table { return limit.NewTable(maxBuckets) }),

@@ -79,7 +79,7 @@ func (c *call) check(open int) (refusal *upstream.RPCOutcome) {
 		return &tooLarge
 	case open >= maxCalls && !c.oneWay():
 		return &tooMany
-	case c.session.payer.IsValid() && !c.session.proxy.router.Budget().Admits(c.session.payer):
+	case (open > 0 || c.session.writer.Held() > 0) && !c.session.proxy.router.Budget().AdmitsMore(c.session.payer):
 		return &overShare
 	}
 	outbox := c.session.outboxFor(c.route.Proxy)

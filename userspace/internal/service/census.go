@@ -33,7 +33,7 @@ func (c census) AppendConnections(entries []budget.Entry) []budget.Entry {
 			entries = append(entries, budget.Entry{Holding: budget.Holding{Descriptors: 1}, Leaving: true})
 		case reading.Accepted:
 			holding := budget.Holding{Memory: connectionMemory + conn.Held(), Descriptors: 1}
-			entries = append(entries, budget.Entry{Holding: holding, Client: c.clientOf(conn), Shed: conn.Cut})
+			entries = append(entries, budget.Entry{Holding: holding, Client: c.clientOf(conn), Connection: true, Shed: conn.Cut})
 		}
 	}
 	return entries
@@ -41,26 +41,13 @@ func (c census) AppendConnections(entries []budget.Entry) []budget.Entry {
 
 // clientOf returns no address for a trusted proxy, unless it has named a client by a PROXY header.
 func (c census) clientOf(conn *engine.Conn) netip.Addr {
-	if peer := conn.RemoteAddrPort().Addr(); c.isClient(peer) {
+	if peer := conn.RemoteAddrPort().Addr(); c.gate.isClient(peer) {
 		return peer
 	}
-	if named := c.gate.namedClient(conn); c.isClient(named) {
+	if named := c.gate.namedClient(conn); c.gate.isClient(named) {
 		return named
 	}
 	return netip.Addr{}
-}
-
-func (s *service) isClient(address netip.Addr) bool {
-	return address.IsValid() && !s.gate.Trusted(address)
-}
-
-// withinShare resets a connection whose client is to have no more.
-func (s *service) withinShare(conn clientConn, client netip.Addr) bool {
-	if !s.isClient(client) || s.router.Budget().Admits(client) {
-		return true
-	}
-	_ = conn.Abort() // it fails only if the connection has ended anyway
-	return false
 }
 
 func (s *service) fitBudget(snapshot *ipc.Snapshot) {

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"net/netip"
@@ -12,6 +13,7 @@ import (
 	"github.com/cutwater/cutwater/internal/stream"
 	"github.com/cutwater/cutwater/userspace/engine"
 	"github.com/cutwater/cutwater/userspace/internal/bans"
+	"github.com/cutwater/cutwater/userspace/internal/budget"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/ipc"
 )
@@ -36,6 +38,7 @@ type gate struct {
 	bans    bans.Set
 	lists   atomic.Pointer[sharedLists]
 	quotas  *quotas
+	budget  *budget.Budget
 	changed chan struct{}
 	denied  atomic.Uint64
 	shards  [gateShards]gateShard
@@ -55,7 +58,7 @@ type relayedClient struct {
 }
 
 func newGate(quotas *quotas) *gate {
-	g := &gate{quotas: quotas, changed: make(chan struct{}, 1)}
+	g := &gate{quotas: quotas, budget: new(budget.Budget), changed: make(chan struct{}, 1)}
 	g.lists.Store(&sharedLists{})
 	for i := range g.shards {
 		g.shards[i].open = map[clientConn]*claim{}
@@ -93,6 +96,8 @@ func (g *gate) Trusted(address netip.Addr) bool {
 	current := g.lists.Load()
 	return current.roles.Trusts(current.lookUp(address))
 }
+
+func (g *gate) isClient(address netip.Addr) bool { return address.IsValid() && !g.Trusted(address) }
 
 // Exempt reports whether bans and limits pass the address by.
 func (g *gate) Exempt(address netip.Addr) bool {
@@ -152,12 +157,17 @@ func (g *gate) namedClient(conn clientConn) netip.Addr {
 	return shard.relayed[conn].address
 }
 
-// list records a connection, or resets it if its source is over a quota.
+// list records a connection, or resets it if its source is over its share or a quota.
 func (g *gate) list(conn clientConn, source netip.Addr) bool {
+	if g.isClient(source) && !g.budget.Connect(source) {
+		_ = conn.Abort() // it fails only if the connection has ended anyway
+		return false
+	}
 	var claimed *claim
 	if g.quotas.exist() && source.IsValid() && !g.Exempt(source) && !g.Denied(source) {
 		var admitted bool
 		if claimed, admitted = g.quotas.claim(source, conn.LocalAddrPort().Port(), time.Now()); !admitted {
+			g.budget.Disconnect(source)
 			_ = conn.Abort() // it fails only if the connection has ended anyway
 			return false
 		}
@@ -174,9 +184,13 @@ func (g *gate) leave(conn clientConn) bool {
 	shard := g.shardOf(conn)
 	shard.mu.Lock()
 	claimed, listed := shard.open[conn]
+	source := cmp.Or(shard.relayed[conn].address, conn.RemoteAddrPort().Addr())
 	delete(shard.open, conn)
 	delete(shard.relayed, conn)
 	shard.mu.Unlock()
+	if listed {
+		g.budget.Disconnect(source)
+	}
 	if claimed != nil {
 		g.quotas.release(claimed, time.Now())
 	}

@@ -115,9 +115,6 @@ func (l *listener) serveConnection(conn clientConn) {
 		return
 	}
 	defer l.service.gate.leave(conn)
-	if !l.service.withinShare(conn, conn.RemoteAddrPort().Addr()) {
-		return
-	}
 	current := l.site.Load()
 	// How a client's connection ends is no fault of ours.
 	switch opened, protocol := l.open(conn, current); {

@@ -50,7 +50,7 @@ func (l *listener) relay(conn clientConn, current *site) stream.Conn {
 		return nil
 	case !client.IsValid():
 		return conn // the proxy speaks for itself
-	case !gate.admitRelayed(conn, relayedClient{client.Addr(), current.streams != nil}), !l.service.withinShare(conn, client.Addr()):
+	case !gate.admitRelayed(conn, relayedClient{client.Addr(), current.streams != nil}):
 		return nil
 	}
 	return &relayedConn{clientConn: conn, client: client, local: local}

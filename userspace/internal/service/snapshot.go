@@ -90,12 +90,13 @@ func forgetWebRoutes(c *config.Config) {
 func (s *service) startEngine(snapshot *ipc.Snapshot) (err error) {
 	settings := snapshot.Config.Engine
 	s.engine, err = engine.New(engine.Options{
-		Workers:    snapshot.Workers,
-		Driver:     engine.Driver(settings.Driver),
-		BusyPoll:   settings.BusyPoll,
-		Logger:     s.logger,
-		BeforeOpen: descriptors.Await,
-		Opened:     descriptors.Opened,
+		Workers:      snapshot.Workers,
+		Driver:       engine.Driver(settings.Driver),
+		BusyPoll:     settings.BusyPoll,
+		Logger:       s.logger,
+		BeforeAccept: descriptors.Admit,
+		BeforeDial:   descriptors.Await,
+		Opened:       descriptors.Opened,
 	})
 	if err != nil {
 		return err
@@ -104,6 +105,7 @@ func (s *service) startEngine(snapshot *ipc.Snapshot) (err error) {
 		Dial:      s.dial,
 		Worker:    engine.WorkerIndex,
 		Logger:    s.logger,
+		Budget:    s.gate.budget,
 		Sources:   s.gate,
 		Offend:    s.offend,
 		Abused:    s.abuse.note,

@@ -89,13 +89,13 @@ func (s *session) serve() (status int) {
 // carry connects and relays, and is listed with the budget meanwhile.
 func (s *session) carry() (status int) {
 	ledger, payer := s.proxy.router.Budget(), s.proxy.router.Payer(s.client.Addr())
-	if payer.IsValid() && !ledger.Admits(payer) {
-		s.proxy.refused.Add(1)
-		return http.StatusServiceUnavailable
-	}
 	held := newHolder(s.conn, s.route.Proxy)
 	defer held.cancel(nil)
 	defer ledger.Open(s.proxy.host.Worker(held.ctx), payer, held).Close()
+	if !ledger.Admits(payer) {
+		s.proxy.refused.Add(1)
+		return http.StatusServiceUnavailable
+	}
 	server, err := s.connect(held)
 	if err != nil {
 		s.proxy.failed.Add(1)

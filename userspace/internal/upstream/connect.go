@@ -77,8 +77,6 @@ func (s *server) connectHere(r *message.Request, call *Call) (x *exchange, err e
 	if call.Tried != nil {
 		defer func(start time.Time) { call.Tried.Connect = time.Since(start) }(time.Now())
 	}
-	r.HoldDescriptors(1)
-	defer r.HoldDescriptors(-1)
 	for x == nil && err == nil {
 		x, err = s.tryToConnect(r, call)
 	}

@@ -1,0 +1,52 @@
+package budget
+
+import "time"
+
+// relieve takes a census if either resource calls for it, and has the heaviest give way. fresh says
+// that memory was measured just after a collection.
+func (k *Keeper) relieve(memory int, fresh, shortOfDescriptors bool) {
+	shortOfMemory := memory > k.memory.mark(shedding)
+	var census []Entry
+	var chosen []*Entry
+	if shortOfDescriptors || shortOfMemory {
+		census = k.budget.AppendHolders(k.process.AppendConnections(nil))
+	}
+	if shortOfDescriptors {
+		chosen = k.chooseForDescriptors(census)
+	}
+	if shortOfMemory {
+		chosen = append(chosen, k.chooseForMemory(census, memory-byMemory.sum(chosen), fresh)...)
+	}
+	k.budget.holdToShares(census, chosen, time.Now()) // first, since shedding thousands takes a while
+	for _, e := range chosen {
+		e.Shed()
+	}
+}
+
+func (k *Keeper) chooseForDescriptors(census []Entry) []*Entry {
+	// Counted after the census, one that has left meanwhile is taken off twice, and so sheds nobody.
+	wanted := wantedDescriptors()
+	for i := range census {
+		if census[i].Leaving {
+			wanted -= census[i].Descriptors
+		}
+	}
+	return k.descriptors.victims(census, wanted, 0)
+}
+
+// chooseForMemory is wary of the measurement, which lags, and of the census, which estimates. To go
+// by the two blindly would now and then shed everybody, the lightest clients included.
+func (k *Keeper) chooseForMemory(census []Entry, used int, fresh bool) []*Entry {
+	held := byMemory.sum(staying(census))
+	if !fresh && k.collector.unseen.Load() > 0 {
+		// Until the last shedding shows, only what clients have taken since counts.
+		used = min(used, k.memory.mark(crowded)+held-k.left)
+	}
+	spared := max(min(held, k.memory.mark(100))/2, k.memory.mark(clientsShare))
+	chosen := k.memory.victims(census, used, spared)
+	if len(chosen) > 0 {
+		k.left = held - byMemory.sum(chosen)
+		k.collector.unseen.Add(1)
+	}
+	return chosen
+}
