@@ -3,8 +3,6 @@ package metrics
 import (
 	"strconv"
 
-	"github.com/prometheus/client_golang/prometheus"
-
 	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
@@ -57,19 +55,12 @@ func (p page) http(h *report.HTTPStats) {
 
 func (p page) routes(routes []report.RouteStats) {
 	responses := p.counter("route_responses_total", "Final HTTP replies of the route.", "listener", "route", "class")
-	latency := describe("route_latency_seconds", "Time from a request's head to its reply's head.", "listener", "route")
+	latency := p.declare("histogram", "route_latency_seconds", "Time from a request's head to its reply's head.", []string{"listener", "route"})
 	for _, route := range routes {
 		for class := 1; class < len(route.Responses); class++ {
 			responses(float64(route.Responses[class]), route.Listener, route.Route, strconv.Itoa(class)+"xx")
 		}
-		var count uint64
-		buckets := make(map[float64]uint64, len(report.LatencyBounds))
-		for i, replies := range route.Latencies {
-			if count += replies; i < len(report.LatencyBounds) {
-				buckets[report.LatencyBounds[i].Seconds()] = count
-			}
-		}
-		p <- prometheus.MustNewConstHistogram(latency, count, route.Seconds, buckets, asText(route.Listener, route.Route)...)
+		latency(sample{value: route.Seconds, histogram: &histogram{report.LatencyBounds[:], route.Latencies[:]}}, route.Listener, route.Route)
 	}
 }
 

@@ -1,8 +1,6 @@
 package metrics
 
 import (
-	"github.com/prometheus/client_golang/prometheus"
-
 	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
@@ -14,19 +12,25 @@ type Engine struct {
 	Routes    []report.RouteStats
 }
 
-// A scrape is the figures of one moment, as a collector.
+// isLarge reports whether the page takes megabytes.
+func (e *Engine) isLarge() bool {
+	const many = 5000
+	count := len(e.Routes)
+	for _, upstream := range e.Upstreams {
+		count += len(upstream.Servers)
+	}
+	return count >= many
+}
+
+// A scrape is the figures of one moment.
 type scrape struct {
 	engine     Engine
 	process    report.Process
 	supervisor *report.Figures // nil if it did not answer
 }
 
-// Describe promises nothing, since the configuration decides which metrics there are.
-func (*scrape) Describe(chan<- *prometheus.Desc) {}
-
-// Collect sends every sample.
-func (s *scrape) Collect(samples chan<- prometheus.Metric) {
-	p := page(samples)
+func (s *scrape) page() page {
+	p := page{}
 	p.gauge("supervisor_up", "Whether the supervisor gave its figures for this scrape.")(oneIf(s.supervisor != nil))
 	p.engine(s.engine)
 	p.process("engine", s.process)
@@ -34,6 +38,7 @@ func (s *scrape) Collect(samples chan<- prometheus.Metric) {
 		p.supervisor(s.supervisor)
 		p.process("supervisor", s.supervisor.Process)
 	}
+	return p
 }
 
 func (p page) process(name string, used report.Process) {

@@ -5,6 +5,9 @@
 package metrics
 
 import (
+	"compress/gzip"
+	"context"
+	"io"
 	"log/slog"
 	"net"
 	"net/http"
@@ -13,9 +16,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
-
+	"github.com/cutwater/cutwater/userspace/internal/compress"
 	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
@@ -49,6 +50,8 @@ type Server struct {
 	open      atomic.Int32
 	running   sync.WaitGroup // accepting loops and connections
 	closing   chan struct{}
+	// turn holds a token while a scrape gathers, and while a large one is written, so that only one is in memory.
+	turn chan struct{}
 
 	mutex   sync.Mutex
 	pending *question // nil unless the supervisor owes an answer
@@ -62,7 +65,7 @@ type question struct {
 
 // NewServer returns a server with no sockets. The caller must close it.
 func NewServer(host Host) *Server {
-	s := &Server{host: host, closing: make(chan struct{})}
+	s := &Server{host: host, closing: make(chan struct{}), turn: make(chan struct{}, 1)}
 	routes := http.NewServeMux()
 	routes.HandleFunc("GET "+path, s.answer)
 	s.web = http.Server{
@@ -140,10 +143,34 @@ func (s *Server) answer(w http.ResponseWriter, r *http.Request) {
 		http.Redirect(w, r, path, http.StatusTemporaryRedirect)
 		return
 	}
-	collected.engine, collected.process = s.host.Engine(), OwnProcess()
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(&collected)
-	promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorLog: s.web.ErrorLog, ErrorHandling: promhttp.ContinueOnError}).ServeHTTP(w, r)
+	if !s.gather(r.Context(), &collected) {
+		return
+	}
+	if collected.engine.isLarge() {
+		defer func() { <-s.turn }()
+	} else {
+		<-s.turn
+	}
+	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
+	var body io.Writer = w
+	if compress.Accepts([]byte(r.Header.Get("Accept-Encoding")), compress.Gzip) {
+		w.Header().Set("Content-Encoding", compress.Gzip)
+		zipped, _ := gzip.NewWriterLevel(w, gzip.BestSpeed) // only a bad level fails
+		defer zipped.Close()
+		body = zipped
+	}
+	_ = collected.page().writeTo(body) // the scraper has gone
+}
+
+// gather takes the turn, unless ctx ends first.
+func (s *Server) gather(ctx context.Context, into *scrape) bool {
+	select {
+	case s.turn <- struct{}{}:
+	case <-ctx.Done():
+		return false
+	}
+	into.engine, into.process = s.host.Engine(), OwnProcess()
+	return true
 }
 
 func (s *Server) ask() *question {
