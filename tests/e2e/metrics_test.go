@@ -179,7 +179,7 @@ interfaces: [{name: lab0, mode: native}]
 metrics: "%s"
 firewall: {feeds: [{name: two, source: %s}]}
 balancers: [{name: dns, address: "%s", protocol: udp, servers: [%s]}]
-upstreams: {unused: {servers: ["http://%s"]}}
+upstreams: {unused: {servers: ["http://%s"], max_requests: 1}}
 listeners:
   - {name: secure, address: ":443", tls: %s, routes: [{path: /caf%%E9, respond: {}}]}
   - {name: web, address: ":80", routes: [{name: '"} 1 \n {{x}}', proxy: "http://%s"}]}

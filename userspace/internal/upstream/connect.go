@@ -102,7 +102,11 @@ func (s *server) tryToConnect(r *message.Request, call *Call) (*exchange, error)
 		}
 		return x, err
 	}
-	open := func() (*exchange, error) { return s.open(ctx, *call, use) }
+	open := func() (*exchange, error) {
+		r.HoldDescriptors(1)
+		defer r.HoldDescriptors(-1)
+		return s.open(ctx, *call, use)
+	}
 	if use.pooled && s.expectsHTTP2(r, call) {
 		return s.shared.of(call.Worker).takeOrOpen(ctx, open)
 	}
