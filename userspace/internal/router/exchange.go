@@ -72,7 +72,7 @@ type memory struct {
 	path    []byte           // as routes match it
 	scratch []byte           // free for any stage to use until it returns
 	head    message.Response // for our own reply
-	record  record           // here, so that only a logged request pays to clear it
+	record  *record          // nil until a request is logged, so that no other pays for it
 }
 
 var exchanges = sync.Pool{New: func() any { return new(exchange) }}

@@ -14,7 +14,7 @@ import (
 // statusClientLeft is logged, as nginx logs it, for a client that left before it was answered.
 const statusClientLeft = 499
 
-// A record is what an exchange gathers for the access log. It is zero while the log is off.
+// A record is what an exchange gathers for the access log.
 type record struct {
 	entry   accesslog.Entry
 	upload  countedBody
@@ -24,6 +24,9 @@ type record struct {
 // serveLogged is serve, with a line in the access log.
 func (x *exchange) serveLogged(listenerName string) {
 	r := x.request
+	if x.record == nil {
+		x.record = new(record)
+	}
 	x.record.entry = accesslog.Entry{
 		Start: time.Now(), Listener: listenerName, Destination: r.Peer.Local, TLS: tlsVersion(r.Peer),
 		Method: r.Method, Target: r.Target, Host: r.Host, Version: r.Version,
@@ -42,7 +45,7 @@ func (x *exchange) serveLogged(listenerName string) {
 	if !x.route.NoAccessLog {
 		x.router.host.Log.Write(x.worker, x.finishEntry())
 	}
-	x.record = record{}
+	*x.record = record{}
 }
 
 // finishEntry adds what is known once the request has been answered.
