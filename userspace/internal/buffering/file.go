@@ -1,7 +1,6 @@
 package buffering
 
 import (
-	"context"
 	"crypto/rand"
 	"errors"
 	"io"
@@ -67,9 +66,6 @@ func (f *folder) borrow() (int, error) {
 func (f *folder) create() (created *file, err error) {
 	enterDisk()
 	defer leaveDisk()
-	if err := descriptors.Await(context.Background()); err != nil {
-		return nil, err
-	}
 	dir, err := f.borrow()
 	if err != nil {
 		return nil, err

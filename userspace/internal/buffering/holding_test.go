@@ -2,15 +2,20 @@ package buffering
 
 import (
 	"bytes"
+	"context"
 	"io"
+	"math"
 	"net/netip"
 	"os"
 	"path/filepath"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/cutwater/cutwater/internal/buffer"
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/internal/config"
+	"github.com/cutwater/cutwater/userspace/internal/descriptors"
 	"github.com/cutwater/cutwater/userspace/internal/upstream"
 )
 
@@ -70,4 +75,47 @@ func TestWhileMemoryIsScarceBodiesGoToDiskIfTheyCan(t *testing.T) {
 	expect(t, "using it as the folder", s.UseFolder(notFolder), nil)
 	memory, _ = holdUploads(t, s, 1, 500_000, nil)
 	expect(t, "without a disk it is in memory", memory >= 490_000, true)
+}
+
+// withoutDescriptors leaves clients none, until the test ends.
+func withoutDescriptors(t *testing.T) {
+	descriptors.Guard(1, 1)
+	descriptors.Opened(1)
+	t.Cleanup(func() {
+		descriptors.Guard(math.MaxInt32, math.MaxInt32)
+		descriptors.Relax()
+	})
+}
+
+func TestAnUploadThatWaitsForADescriptorCountsAndCanGiveWay(t *testing.T) {
+	s, r := newTestStore(t), new(message.Request)
+	withoutDescriptors(t)
+	upload, outcome := &spool{claim: s.claimFor(r, netip.Addr{}), bulky: true}, make(chan error)
+	go func() { outcome <- upload.write(noise[:chunkSize]) }()
+	for descriptors.Waiting() == 0 {
+		time.Sleep(time.Millisecond)
+	}
+	expect(t, "calls to the disk that it keeps from others", len(diskCalls), 0)
+	_, files := r.Held()
+	expect(t, "its descriptors while it waits", files, 1)
+	r.Cancel(errGaveWay)
+	expect(t, "the wait's end", <-outcome, context.Canceled)
+	_, files = r.Held()
+	expect(t, "its descriptors afterwards", files, 0)
+}
+
+func TestABodyThatCanDoWithoutAFileWaitsForNoDescriptor(t *testing.T) {
+	buffer.SetScarce(true)
+	defer buffer.SetScarce(false)
+	s := newTestStore(t)
+	withoutDescriptors(t)
+	synctest.Test(t, func(t *testing.T) {
+		start := time.Now()
+		reply := &spool{claim: s.claimFor(new(message.Request), netip.Addr{})}
+		reply.spare = true
+		expect(t, "a reply is not read ahead", descriptors.Exhausted(reply.write(noise[:chunkSize])), true)
+		_, files := holdUploads(t, s, 1, 100_000, nil)
+		expect(t, "an upload's files", files, 0)
+		expect(t, "the wait", time.Since(start), 0)
+	})
 }

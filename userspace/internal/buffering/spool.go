@@ -2,6 +2,7 @@ package buffering
 
 import (
 	"github.com/cutwater/cutwater/internal/buffer"
+	"github.com/cutwater/cutwater/userspace/internal/descriptors"
 )
 
 const (
@@ -35,7 +36,8 @@ type spool struct {
 // write adds a copy of the piece. If it fails, the spool holds what it held before.
 func (s *spool) write(piece []byte) error {
 	most := maxInMemory
-	if buffer.Scarce() {
+	// An upload does not wait for a descriptor only because memory is scarce.
+	if buffer.Scarce() && (s.spare || s.file != nil || descriptors.Admit() == nil) {
 		most = scarceInMemory
 	}
 	if !s.keep(piece, most) {
@@ -87,13 +89,30 @@ func (s *spool) keep(piece []byte, most int) bool {
 	return true
 }
 
+// openFile counts the descriptor while it waits for one, so that the wait is laid to this client.
+func (s *spool) openFile() (err error) {
+	s.hold(0, 1)
+	switch {
+	case s.spare: // its reader would wait too
+		err = descriptors.Admit()
+	case descriptors.Tight(): // asking for the context allocates
+		err = descriptors.Await(s.request.Context())
+	}
+	if err == nil {
+		s.file, err = s.store.folder.create()
+	}
+	if err != nil {
+		s.hold(0, -1)
+	}
+	return err
+}
+
 // spill moves the chunks and the piece to the file, in one call.
-func (s *spool) spill(piece []byte) (err error) {
+func (s *spool) spill(piece []byte) error {
 	if s.file == nil {
-		if s.file, err = s.store.folder.create(); err != nil {
+		if err := s.openFile(); err != nil {
 			return err
 		}
-		s.hold(0, 1)
 	}
 	end := s.size + int64(len(piece))
 	if end > s.granted {

@@ -73,8 +73,8 @@ func sound() {
 	}
 }
 
-// Admit is Await for a new connection, which can wait in the kernel. It never stands in line, where a
-// flood would hold it up, but leaves the last descriptors to the connections that are open already.
+// Admit is Await for what can be put off, such as a new connection, which waits in the kernel. It never
+// stands in line, where a flood would hold it up, but leaves the last descriptors to those that do.
 func Admit() error {
 	if most := ceiling.Load(); tight.Load() && lowestFree() >= most-most/40 {
 		sound()
