@@ -25,6 +25,8 @@ const (
 type Reading struct {
 	Conn     *Conn
 	Accepted bool
+	// Closed says that its handler is done with it. It may still keep bytes for its peer.
+	Closed bool
 	// Leaving says that its descriptor is about to be closed.
 	Leaving bool
 	// SocketMemory is the bytes that the kernel keeps for it, with the pipe of a splice.
@@ -64,7 +66,7 @@ func (w *worker) survey(readings []Reading, from int) (_ []Reading, more bool) {
 		if c == nil {
 			continue
 		}
-		r := Reading{Conn: c, Accepted: c.accepted, buffered: int(c.unanswered), gathering: c.gathering}
+		r := Reading{Conn: c, Accepted: c.accepted, Closed: c.closed, buffered: int(c.unanswered), gathering: c.gathering}
 		r.Leaving = c.aborted || c.closed && !c.accepted && c.review == 0
 		for _, held := range [...]*buffer.Buffer{c.received, c.queued, c.sending} {
 			if held != nil {

@@ -17,6 +17,8 @@ type Entry struct {
 	Client netip.Addr
 	// Connection says that it is a client's connection, and no holder.
 	Connection bool
+	// Lingering says that the connection has had its Disconnect, and only waits for its peer to read.
+	Lingering bool
 	// Leaving says that it has been ended, and is about to give its holding back.
 	Leaving bool
 	Shed    func()

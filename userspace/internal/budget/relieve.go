@@ -17,7 +17,13 @@ func (k *Keeper) relieve(memory int, fresh, shortOfDescriptors bool) {
 	if shortOfMemory {
 		chosen = append(chosen, k.chooseForMemory(census, memory-byMemory.sum(chosen), fresh)...)
 	}
-	k.budget.holdToShares(census, chosen, time.Now()) // first, since shedding thousands takes a while
+	k.budget.GiveWay(census, chosen)
+}
+
+// GiveWay sheds the chosen entries of a census, which are marked as leaving, and holds their clients to
+// what they keep. One goroutine may call it.
+func (b *Budget) GiveWay(census []Entry, chosen []*Entry) {
+	b.holdToShares(census, chosen, time.Now()) // first, since shedding thousands takes a while
 	for _, e := range chosen {
 		e.Shed()
 	}

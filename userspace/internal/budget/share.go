@@ -63,7 +63,7 @@ func (all shares) size(census []Entry) {
 	for i := range census {
 		e := &census[i]
 		switch s := all[bans.Source(e.Client)]; {
-		case s == nil:
+		case s == nil, e.Lingering: // its end will give nothing back
 		case e.Leaving && e.Connection:
 			s.connections.Add(-1)
 		case e.Leaving:

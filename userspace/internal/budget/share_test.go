@@ -47,3 +47,14 @@ func TestAClientThatGaveWayIsServedWithinItsShare(t *testing.T) {
 	b.holdToShares(nil, nil, now.Add(2*meanHold))
 	want("afterwards", true, true)
 }
+
+func TestConnectionsThatOnlyLingerLeaveTheirClientAShare(t *testing.T) {
+	b, client := new(Budget), netip.MustParseAddr("198.18.0.1")
+	lingering := Entry{Client: client, Connection: true, Lingering: true}
+	census := []Entry{lingering, lingering, lingering}
+	census[0].Leaving, census[1].Leaving = true, true
+	b.holdToShares(census, []*Entry{&census[0], &census[1]}, time.Now())
+	if first, second := b.Connect(client), b.Connect(client); !first || second {
+		t.Errorf("the first connection is admitted: %v, and the second: %v", first, second)
+	}
+}

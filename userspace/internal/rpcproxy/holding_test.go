@@ -321,3 +321,23 @@ func TestATrustedProxyIsNobodysSession(t *testing.T) {
 		})
 	}
 }
+
+func TestAClientThatGaveWayHasOneCallAtATime(t *testing.T) {
+	onStage(t, func(s *stage) {
+		s.connect(someone)
+		synctest.Wait()
+		census := s.router.Budget().AppendHolders(nil)
+		census[0].Leaving = true
+		s.router.Budget().GiveWay(census, []*budget.Entry{&census[0]})
+
+		for from, want := range map[netip.Addr]int{someone: 1, someone.Next(): 3, trustedProxy: 3} {
+			c := s.connect(from)
+			for range 2 {
+				if c.call(3, slow, 0, 1); c.answers(3) != want {
+					s.t.Errorf("%v did not get %d answers to 3 calls at once", from, want)
+				}
+				synctest.Wait()
+			}
+		}
+	})
+}

@@ -33,7 +33,9 @@ func (c census) AppendConnections(entries []budget.Entry) []budget.Entry {
 			entries = append(entries, budget.Entry{Holding: budget.Holding{Descriptors: 1}, Leaving: true})
 		case reading.Accepted:
 			holding := budget.Holding{Memory: connectionMemory + conn.Held(), Descriptors: 1}
-			entries = append(entries, budget.Entry{Holding: holding, Client: c.clientOf(conn), Connection: true, Shed: conn.Cut})
+			entries = append(entries, budget.Entry{
+				Holding: holding, Client: c.clientOf(conn), Connection: true, Lingering: reading.Closed, Shed: conn.Cut,
+			})
 		}
 	}
 	return entries
