@@ -8,8 +8,12 @@ import (
 	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
-// figuresRest is the least pause between two gatherings of figures.
-const figuresRest = 100 * time.Millisecond
+// These bound the pause between two gatherings of figures. One that takes longer than longestRest has
+// mostly waited, on a stuck engine or in a stopped process, and as long a rest would outlast the next scrape.
+const (
+	shortestRest = 100 * time.Millisecond
+	longestRest  = time.Second
+)
 
 // hearing returns what takes an engine's news. It never waits for figures, since gathering them
 // needs the engine's own answers.
@@ -36,8 +40,8 @@ func (s *supervisor) hearing(engine *engineProcess) func(news ipc.Event) {
 	}
 }
 
-// pace tries for each request until it succeeds. It rests after each try for at least as long as that
-// took, so no number of requests keeps it busy for more than half of the time.
+// pace tries for each request until it succeeds. It rests after each try for as long as that took,
+// within the bounds, so no number of requests keeps it busy with ordinary tries for over half of the time.
 func pace(requests, done <-chan struct{}, try func() (succeeded bool)) {
 	for owed := false; ; {
 		if !owed {
@@ -50,7 +54,7 @@ func pace(requests, done <-chan struct{}, try func() (succeeded bool)) {
 		start := time.Now()
 		owed = !try()
 		select {
-		case <-time.After(max(figuresRest, time.Since(start))):
+		case <-time.After(min(max(shortestRest, time.Since(start)), longestRest)):
 		case <-done:
 			return
 		}

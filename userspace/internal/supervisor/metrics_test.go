@@ -38,3 +38,23 @@ func TestAScrapeThatComesTooEarlyIsAnsweredOnce(t *testing.T) {
 		}
 	})
 }
+
+func TestAStalledGatheringDoesNotCostTheNextScrapeItsFigures(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		endless, done := make(chan struct{}), make(chan struct{})
+		close(endless)
+		var resumed time.Time
+		pace(endless, done, func() bool {
+			if resumed.IsZero() {
+				time.Sleep(time.Minute) // as under SIGSTOP
+				resumed = time.Now()
+				return true
+			}
+			if rested := time.Since(resumed); rested > time.Second {
+				t.Errorf("it rested for %v", rested)
+			}
+			close(done)
+			return true
+		})
+	})
+}
