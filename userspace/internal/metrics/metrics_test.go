@@ -196,3 +196,39 @@ func TestAClosingServerSendsItsScrapesOn(t *testing.T) {
 	s.Close()
 	wantText(t, rest(waiting), " 307 ", "Location: /metrics")
 }
+
+func TestAScraperThatStopsReadingHoldsUpNoOther(t *testing.T) {
+	stats, _ := filledStats()
+	group := report.Upstream{Name: strings.Repeat("a", 500)} // the page is then more than sockets hold
+	for i := range 5000 {
+		group.Servers = append(group.Servers, report.UpstreamServer{Server: fmt.Sprint(i)})
+	}
+	s := newStand(Engine{Stats: stats, Upstreams: []report.Upstream{group}})
+	defer s.Close()
+	stalled := s.send(request)
+	defer stalled.Close()
+	<-s.asked
+	s.Deliver(nil)
+	must(stalled.Read(make([]byte, 1)))
+
+	other := s.send(request)
+	_ = other.SetDeadline(time.Now().Add(writeTimeout * 2 / 3))
+	<-s.asked
+	s.Deliver(nil)
+	if page := rest(other); strings.Count(page, "\ncutwater_upstream_server_requests_total{") != len(group.Servers) {
+		t.Errorf("got %.100s", page)
+	}
+}
+
+func TestAScraperThatHasClosedItsOwnSideGetsThePage(t *testing.T) {
+	s := newFilledStand()
+	defer s.Close()
+	for range 20 {
+		conn := s.send(request)
+		_ = conn.(*net.TCPConn).CloseWrite()
+		<-s.asked
+		time.Sleep(time.Millisecond) // for net/http to see the end
+		s.Deliver(nil)
+		wantText(t, rest(conn), "cutwater_supervisor_up 0\n")
+	}
+}

@@ -12,16 +12,6 @@ type Engine struct {
 	Routes    []report.RouteStats
 }
 
-// isLarge reports whether the page takes megabytes.
-func (e *Engine) isLarge() bool {
-	const many = 5000
-	count := len(e.Routes)
-	for _, upstream := range e.Upstreams {
-		count += len(upstream.Servers)
-	}
-	return count >= many
-}
-
 // A scrape is the figures of one moment.
 type scrape struct {
 	engine     Engine

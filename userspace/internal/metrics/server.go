@@ -5,8 +5,8 @@
 package metrics
 
 import (
+	"bytes"
 	"compress/gzip"
-	"context"
 	"io"
 	"log/slog"
 	"net"
@@ -50,8 +50,7 @@ type Server struct {
 	open      atomic.Int32
 	running   sync.WaitGroup // accepting loops and connections
 	closing   chan struct{}
-	// turn holds a token while a scrape gathers, and while a large one is written, so that only one is in memory.
-	turn chan struct{}
+	rendering sync.Mutex // so that the samples of only one scrape are in memory
 
 	mutex   sync.Mutex
 	pending *question // nil unless the supervisor owes an answer
@@ -65,7 +64,7 @@ type question struct {
 
 // NewServer returns a server with no sockets. The caller must close it.
 func NewServer(host Host) *Server {
-	s := &Server{host: host, closing: make(chan struct{}), turn: make(chan struct{}, 1)}
+	s := &Server{host: host, closing: make(chan struct{})}
 	routes := http.NewServeMux()
 	routes.HandleFunc("GET "+path, s.answer)
 	s.web = http.Server{
@@ -132,45 +131,39 @@ func (s *Server) track(conn net.Conn, state http.ConnState) {
 }
 
 func (s *Server) answer(w http.ResponseWriter, r *http.Request) {
-	var collected scrape
+	var figures *report.Figures
 	asked := s.ask()
 	select {
 	case <-asked.answered:
-		collected.supervisor = asked.figures
+		figures = asked.figures
 	case <-time.After(supervisorPatience):
 	case <-s.closing:
 		// The supervisor will not answer this engine. A new connection reaches the next one.
 		http.Redirect(w, r, path, http.StatusTemporaryRedirect)
 		return
 	}
-	if !s.gather(r.Context(), &collected) {
-		return
-	}
-	if collected.engine.isLarge() {
-		defer func() { <-s.turn }()
-	} else {
-		<-s.turn
-	}
+	zipped := s.render(figures)
 	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
-	var body io.Writer = w
+	var body io.Reader = zipped
 	if compress.Accepts([]byte(r.Header.Get("Accept-Encoding")), compress.Gzip) {
 		w.Header().Set("Content-Encoding", compress.Gzip)
-		zipped, _ := gzip.NewWriterLevel(w, gzip.BestSpeed) // only a bad level fails
-		defer zipped.Close()
-		body = zipped
+	} else {
+		body, _ = gzip.NewReader(zipped) // only a bad header fails
 	}
-	_ = collected.page().writeTo(body) // the scraper has gone
+	_, _ = io.Copy(w, body) // the scraper has gone
 }
 
-// gather takes the turn, unless ctx ends first.
-func (s *Server) gather(ctx context.Context, into *scrape) bool {
-	select {
-	case s.turn <- struct{}{}:
-	case <-ctx.Done():
-		return false
-	}
-	into.engine, into.process = s.host.Engine(), OwnProcess()
-	return true
+// render returns the page in gzip. So however large it is, a scraper that reads slowly holds little
+// memory, and holds up no other.
+func (s *Server) render(supervisor *report.Figures) *bytes.Buffer {
+	s.rendering.Lock()
+	defer s.rendering.Unlock()
+	collected := scrape{engine: s.host.Engine(), process: OwnProcess(), supervisor: supervisor}
+	zipped := new(bytes.Buffer)
+	text, _ := gzip.NewWriterLevel(zipped, gzip.BestSpeed) // only a bad level fails
+	_ = collected.page().writeTo(text)                     // a buffer takes everything
+	text.Close()
+	return zipped
 }
 
 func (s *Server) ask() *question {
