@@ -56,6 +56,8 @@ type Keeper struct {
 	inSockets   int // in the last round
 	left        int // the memory that the census had after the last shedding
 	kept        int // what was alive after the last overrun: shedding cannot free that
+	recounted   time.Time
+	refused     uint64 // by then
 
 	stop    context.CancelFunc
 	running sync.WaitGroup

@@ -2,14 +2,23 @@ package budget
 
 import "time"
 
-// relieve takes a census if either resource calls for it, and has the heaviest give way. fresh says
-// that memory was measured just after a collection.
+// recountInterval is the least time between two recounts of the shares.
+const recountInterval = 500 * time.Millisecond
+
+// relieve takes a census if either resource or a refusal calls for it, and has the heaviest give way.
+// fresh says that memory was measured just after a collection.
 func (k *Keeper) relieve(memory int, fresh, shortOfDescriptors bool) {
 	shortOfMemory := memory > k.memory.mark(shedding)
 	var census []Entry
 	var chosen []*Entry
-	if shortOfDescriptors || shortOfMemory {
+	refused := k.budget.refused.Load()
+	recount := refused != k.refused && time.Since(k.recounted) >= recountInterval
+	if shortOfDescriptors || shortOfMemory || recount {
 		census = k.budget.AppendHolders(k.process.AppendConnections(nil))
+	}
+	if recount {
+		k.budget.recount(census)
+		k.refused, k.recounted = refused, time.Now()
 	}
 	if shortOfDescriptors {
 		chosen = k.chooseForDescriptors(census)

@@ -17,8 +17,11 @@ const meanHold = 10 * time.Second
 // served: each connection or holder of its own that ends makes room for another.
 type share struct {
 	connections, holders atomic.Int32 // how many more it may have; negative until those that were shed are gone
+	most                 tally
 	until                time.Time
 }
+
+type tally struct{ connections, holders int32 }
 
 // shares is never changed once it is published.
 type shares map[netip.Prefix]*share
@@ -58,26 +61,55 @@ func (b *Budget) holdToShares(census []Entry, chosen []*Entry, now time.Time) {
 // size lets each client keep what stays of it, and at least one connection. It may have a sixteenth
 // more holders, or one, since its idle connections would otherwise be of no use.
 func (all shares) size(census []Entry) {
-	type count struct{ connections, entries int32 }
-	kept := map[*share]count{}
+	staying, leaving := all.count(census)
+	for _, s := range all {
+		kept := staying[s]
+		s.most = tally{max(kept.connections, 1), kept.holders + max((kept.connections+kept.holders)/16, 1)}
+		s.connections.Store(s.most.connections - kept.connections - leaving[s].connections)
+		s.holders.Store(s.most.holders - kept.holders - leaving[s].holders)
+	}
+}
+
+// recount gives back what has ended between a census and the share that came of it. No Disconnect or
+// Close is left to do so, and the client might be refused everything.
+func (b *Budget) recount(census []Entry) {
+	all := b.shares.Load()
+	if all == nil {
+		return
+	}
+	staying, leaving := all.count(census)
+	for _, s := range *all {
+		raise(&s.connections, s.most.connections-staying[s].connections-leaving[s].connections)
+		raise(&s.holders, s.most.holders-staying[s].holders-leaving[s].holders)
+	}
+}
+
+// raise helps only a client that has no room, since one that has may have used some since the census.
+func raise(room *atomic.Int32, least int32) {
+	if now := room.Load(); now <= 0 && now < least {
+		room.CompareAndSwap(now, min(least, 1))
+	}
+}
+
+func (all shares) count(census []Entry) (staying, leaving map[*share]tally) {
+	staying, leaving = map[*share]tally{}, map[*share]tally{}
 	for i := range census {
 		e := &census[i]
-		switch s := all[bans.Source(e.Client)]; {
-		case s == nil, e.Lingering: // its end will give nothing back
-		case e.Leaving && e.Connection:
-			s.connections.Add(-1)
-		case e.Leaving:
-			s.holders.Add(-1)
-		case e.Connection:
-			kept[s] = count{kept[s].connections + 1, kept[s].entries + 1}
-		default:
-			kept[s] = count{kept[s].connections, kept[s].entries + 1}
+		s := all[bans.Source(e.Client)]
+		if s == nil || e.Lingering { // its end will give nothing back
+			continue
 		}
-	}
-	for _, s := range all {
-		s.holders.Add(max(kept[s].entries/16, 1))
-		if kept[s].connections == 0 {
-			s.connections.Add(1)
+		counts := staying
+		if e.Leaving {
+			counts = leaving
 		}
+		count := counts[s]
+		if e.Connection {
+			count.connections++
+		} else {
+			count.holders++
+		}
+		counts[s] = count
 	}
+	return staying, leaving
 }

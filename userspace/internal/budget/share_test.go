@@ -58,3 +58,22 @@ func TestConnectionsThatOnlyLingerLeaveTheirClientAShare(t *testing.T) {
 		t.Errorf("the first connection is admitted: %v, and the second: %v", first, second)
 	}
 }
+
+func TestWhatEndsDuringACensusIsGivenBack(t *testing.T) {
+	b, client := new(Budget), netip.MustParseAddr("198.18.0.1")
+	gone := Entry{Client: client, Leaving: true}
+	census := []Entry{gone, gone, {Client: client, Connection: true}}
+	b.holdToShares(census, []*Entry{&census[0], &census[1]}, time.Now())
+	if b.Connect(client) {
+		t.Fatal("the share has room before any recount")
+	}
+	(&Keeper{budget: b, process: noConnections{}}).relieve(0, false, false)
+	defer b.Open(0, client, new(fixed)).Close()
+	if !b.Connect(client) || !b.Admits(client) {
+		t.Error("a client that holds nothing is refused")
+	}
+	b.recount(append(b.AppendHolders(nil), Entry{Client: client, Connection: true}))
+	if b.Connect(client) {
+		t.Error("a recount has enlarged the share")
+	}
+}
