@@ -39,17 +39,17 @@ func (c *cloggedConn) Flush() error {
 	return err
 }
 
-// A pieceBody yields so many pieces of smallBody bytes.
+// A pieceBody yields so many pieces of one size.
 type pieceBody struct {
 	message.Body
-	left int
+	left, size int
 }
 
 func (b *pieceBody) Next() ([]byte, error) {
 	if b.left--; b.left < 0 {
 		return nil, io.EOF
 	}
-	return make([]byte, smallBody), nil
+	return make([]byte, b.size), nil
 }
 func (*pieceBody) Ready() bool              { return false }
 func (*pieceBody) Interrupt()               {}
@@ -57,14 +57,17 @@ func (*pieceBody) Trailer() *message.Header { return nil }
 
 func TestAnUploadQueuesOnlyWhatItCanBorrow(t *testing.T) {
 	const pieces = 8
-	for taken, want := range map[int]int{0: pieces, message.Copies.Sum(): 1} {
+	for _, test := range []struct{ taken, size, want int }{
+		{0, smallBody, pieces}, {message.Copies.Sum(), smallBody, 1}, {message.Copies.Sum(), smallBody / 4, 1},
+	} {
+		taken, size := test.taken, test.size
 		synctest.Test(t, func(t *testing.T) {
 			near, far := net.Pipe()
 			conn, r, done := &cloggedConn{Conn: near}, newGet(), make(chan struct{})
-			r.Method, r.Peer, r.Length, r.Body = http.MethodPost, new(message.Peer), pieces*smallBody, &pieceBody{left: pieces}
+			r.Method, r.Peer, r.Length, r.Body = http.MethodPost, new(message.Peer), int64(pieces*size), &pieceBody{left: pieces, size: size}
 			r.Borrow(message.Copies, taken)
 			go func() { _, _ = NewClientConn(conn).RoundTrip(r, message.CallOptions{}); close(done) }()
-			if synctest.Wait(); conn.accepted/smallBody != want {
+			if synctest.Wait(); conn.accepted/size != test.want {
 				t.Errorf("%d bytes are queued while others have borrowed %d", conn.accepted, taken)
 			}
 			far.Close()

@@ -99,7 +99,7 @@ func (u *upload) pump() bool {
 			return u.sendLast(piece)
 		}
 		// Small pieces that have arrived together leave together.
-		if out.size()+len(piece) < smallBody {
+		if out.size()+len(piece) < smallBody && body.Ready() {
 			out.add(piece)
 		} else if !u.check(u.send(piece)) || !u.check(stream.OfferSpan(body, u)) {
 			return false
