@@ -17,8 +17,9 @@ const (
 	// While memory is scarce, the kernel takes this much beyond what is in flight, which costs no speed.
 	narrowUnsent = 32 << 10
 	// narrowWindow is then offered to a peer whose bytes would only wait.
-	narrowWindow = 64 << 10
-	surveyStep   = 4096
+	narrowWindow       = 64 << 10
+	narrowSharedWindow = 2 * maxSharedReceive
+	surveyStep         = 4096
 )
 
 // A Reading is what a survey learns of one connection.
@@ -32,8 +33,8 @@ type Reading struct {
 	// SocketMemory is the bytes that the kernel keeps for it, with the pipe of a splice.
 	SocketMemory int
 
-	buffered  int
-	gathering bool
+	buffered int
+	window   int // what it narrows to; zero if it must not
 }
 
 // Survey measures each connection that holds a descriptor, closing ones included, with a system call
@@ -66,7 +67,7 @@ func (w *worker) survey(readings []Reading, from int) (_ []Reading, more bool) {
 		if c == nil {
 			continue
 		}
-		r := Reading{Conn: c, Accepted: c.accepted, Closed: c.closed, buffered: int(c.unanswered), gathering: c.gathering}
+		r := Reading{Conn: c, Accepted: c.accepted, Closed: c.closed, buffered: int(c.unanswered), window: c.narrowWindow()}
 		r.Leaving = c.aborted || c.closed && !c.accepted && c.review == 0
 		for _, held := range [...]*buffer.Buffer{c.received, c.queued, c.sending} {
 			if held != nil {
@@ -93,8 +94,8 @@ func (r *Reading) readSocket() {
 	if buffer.Scarce() && output > 2*narrowUnsent {
 		narrowOutput(c.socket)
 	}
-	if buffer.Scarce() && input > 4*narrowWindow && !r.gathering {
-		narrowInput(c.socket)
+	if buffer.Scarce() && r.window > 0 && input > 4*r.window {
+		clampWindow(c.socket, r.window)
 	}
 	r.SocketMemory += input + output
 	c.held.Store(uint32(r.buffered + r.SocketMemory))
@@ -105,10 +106,20 @@ func (r *Reading) readSocket() {
 // likely keeps that.
 func (c *Conn) Held() int { return int(c.held.Load()) }
 
+func (c *Conn) narrowWindow() int {
+	switch {
+	case c.gathering:
+		return 0
+	case c.shared:
+		return narrowSharedWindow
+	}
+	return narrowWindow
+}
+
 // narrow is for a new connection. A client's window stays, since it may be far away.
 func (c *Conn) narrow() {
 	if narrowOutput(c.socket); !c.accepted {
-		narrowInput(c.socket)
+		clampWindow(c.socket, narrowWindow)
 	}
 }
 
@@ -130,11 +141,11 @@ func socketMemory(socket int32) (input, output int) {
 	return int(info[unix.SK_MEMINFO_RMEM_ALLOC]), int(max(info[unix.SK_MEMINFO_WMEM_QUEUED], info[unix.SK_MEMINFO_WMEM_ALLOC]))
 }
 
-// narrowOutput and narrowInput fail only on a Unix socket, whose buffers never grow.
+// narrowOutput and clampWindow fail only on a Unix socket, whose buffers never grow.
 func narrowOutput(socket int32) {
 	_ = unix.SetsockoptInt(int(socket), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, narrowUnsent)
 }
 
-func narrowInput(socket int32) {
-	_ = unix.SetsockoptInt(int(socket), unix.IPPROTO_TCP, unix.TCP_WINDOW_CLAMP, narrowWindow)
+func clampWindow(socket int32, size int) {
+	_ = unix.SetsockoptInt(int(socket), unix.IPPROTO_TCP, unix.TCP_WINDOW_CLAMP, size)
 }

@@ -12,8 +12,9 @@ import (
 
 // A connection's receives grow and shrink between these sizes with its traffic.
 const (
-	minReceive = 1 << 10
-	maxReceive = 64 << 10
+	minReceive       = 1 << 10
+	maxReceive       = 64 << 10
+	maxSharedReceive = 256 << 10
 )
 
 // input holds at most one receive. Until that is read, the rest stays in the kernel, whose window
@@ -27,6 +28,7 @@ type input struct {
 	unfinished  bool  // the last receive may have left some behind
 	urgent      bool  // an urgent byte may cut a receive short
 	gathering   bool  // the reader waits for the kernel to hold more
+	shared      bool  // see Share
 	inputEnded  bool
 }
 
@@ -146,8 +148,20 @@ func (c *Conn) receivedNothing(errno unix.Errno) {
 	c.worker.wake(&c.reader)
 }
 
+// Share says that the connection carries the work of many clients. A turn then receives up to 256 KiB
+// for it, and its window narrows less: all of them would wait behind what is left unread.
+func (c *Conn) Share() {
+	c.worker.mutex.Lock()
+	defer c.worker.mutex.Unlock()
+	if c.shared = true; buffer.Scarce() && !c.released {
+		clampWindow(c.socket, narrowSharedWindow)
+	}
+}
+
 func (c *Conn) adaptReceiveSize(received int32) {
 	switch {
+	case received == c.receiveSize && c.shared:
+		c.receiveSize = min(c.receiveSize*4, maxSharedReceive)
 	case received == c.receiveSize:
 		c.receiveSize = min(c.receiveSize*4, maxReceive)
 	case received < c.receiveSize/4:

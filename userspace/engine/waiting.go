@@ -1,6 +1,10 @@
 package engine
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/cutwater/cutwater/internal/buffer"
+)
 
 // fewClients is how many waiting clients a turn receives from, if it has little else to do.
 const fewClients = 12
@@ -18,6 +22,9 @@ func (l *waitingLine) join(c *Conn) {
 
 // admit schedules more of them the more other operations the turn has, so that those cannot starve them.
 func (l *waitingLine) admit(others int) {
+	if buffer.Scarce() { // Each may start a hundred requests, and those under way should end first.
+		others = 0
+	}
 	count := min(len(*l), max(fewClients, others/4))
 	for _, c := range (*l)[:count] {
 		c.waiting = false

@@ -138,7 +138,7 @@ func TestEmptyAnswersHaveTheirListsAndReasons(t *testing.T) {
 	lifted, _ := f.Unban(report.UnbanRequest{All: true})
 	text, err := json.Marshal([]any{bans, stats, lifted, ban(t, f), f.Interfaces(), f.Warnings()})
 	must(t, err)
-	const ofTheEngine = `"http":null,"connections":null,"tcp":null,"hub":null,"rpc":null,"rdma":null`
+	const ofTheEngine = `"http":null,"connections":null,"tcp":null,"hub":null,"rpc":null,"rdma":null,"budget":null`
 	if before, after, found := strings.Cut(string(text), ofTheEngine); !found || strings.Contains(before+after, "null") {
 		t.Errorf("only the engine's counters may be null: %s", text)
 	}

@@ -41,6 +41,7 @@ type Call struct {
 
 	signsIn bool // the request's credentials may authenticate its connection
 	probes  bool // the connection carries nothing of a client's
+	shared  bool // the connection will carry many clients' calls
 }
 
 // An Attempt is what the access log tells of a round trip.

@@ -50,6 +50,7 @@ func (s *server) open(ctx context.Context, call Call, use purpose) (*exchange, e
 		}
 	}
 	if multiplexed {
+		share(socket, use.pooled)
 		return s.startHTTP2(ctx, conn, call.Worker, use, born)
 	}
 	c := &connection{ClientConn: http1.NewClientConn(conn), socket: socket, server: s, age: born}
@@ -64,6 +65,12 @@ func (s *server) open(ctx context.Context, call Call, use purpose) (*exchange, e
 func skipTimeWait(socket net.Conn, skip bool) {
 	if c, ok := socket.(interface{ SkipTimeWait(skip bool) }); ok {
 		c.SkipTimeWait(skip)
+	}
+}
+
+func share(socket net.Conn, shared bool) {
+	if c, ok := socket.(interface{ Share() }); ok && shared {
+		c.Share()
 	}
 }
 
@@ -142,6 +149,7 @@ func (s *server) openStream(ctx context.Context, call *Call) (stream.Conn, error
 		return nil, err
 	}
 	skipTimeWait(conn, call.probes)
+	share(conn, call.shared)
 	if !s.secure {
 		return stream.From(conn), nil
 	}

@@ -156,7 +156,7 @@ func (l *link) closeIfUnwanted() {
 }
 
 func (l *link) run(ctx context.Context, connectTimeout time.Duration) {
-	conn, err := l.opener.server.openStream(ctx, &Call{ConnectTimeout: connectTimeout})
+	conn, err := l.opener.server.openStream(ctx, &Call{ConnectTimeout: connectTimeout, shared: true})
 	if err != nil {
 		if ctx.Err() == nil {
 			l.opener.blame(netip.Addr{}, err)
