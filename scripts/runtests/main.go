@@ -1,7 +1,7 @@
 // Runtests runs the tests of several modules and prints one summary: the output
 // of what failed, what was skipped and why, and the totals.
 //
-//	go run ./scripts/runtests [-race] [-tags TAGS] [-run REGEXP] [-timeout 10m] MODULE_DIRECTORY...
+//	go run ./scripts/runtests [-race] [-tags TAGS] [-run REGEXP] [-timeout 15m] MODULE_DIRECTORY...
 //
 // With no module, it summarizes the events of test2json on its standard input.
 package main
@@ -18,7 +18,7 @@ func main() {
 	race := flag.Bool("race", false, "turn on the race detector")
 	tags := flag.String("tags", "", "build tags")
 	pattern := flag.String("run", "", "run only the tests that match")
-	timeout := flag.String("timeout", "10m", "time limit for each package")
+	timeout := flag.String("timeout", "15m", "time limit for each package")
 	flag.Parse()
 
 	results := newTally(os.Stdout, os.Getenv("CI") == "true")

@@ -29,6 +29,8 @@ const (
 	// controlReserve is the descriptors that are kept for commands, the metrics, names and ACME.
 	// Files that are being opened as the others run out borrow some of them for a moment.
 	controlReserve = 256
+	// A small limit spares only a sixteenth, or leastReserve.
+	leastReserve = 32
 )
 
 // A Process is what a Keeper needs beyond the ledger.
@@ -93,7 +95,8 @@ func (k *Keeper) Close() {
 // guardDescriptors reads the limit anew, since an operator may raise it while the process runs.
 func (k *Keeper) guardDescriptors() {
 	limit := descriptors.Limit()
-	capacity := limit - min(controlReserve+2*int(k.listening.Load()), limit/4)
+	reserve := min(max(limit/16, leastReserve), controlReserve) + 2*int(k.listening.Load())
+	capacity := limit - min(reserve, limit/4)
 	k.descriptors.capacity.Store(int64(capacity))
 	descriptors.Guard(k.descriptors.mark(crowded), capacity)
 }
