@@ -24,38 +24,49 @@ func (c *collector) request() {
 	}
 }
 
-// run gives Go time to collect by itself, which a busy process does. It rests for longer the more is
-// alive, since a collection then costs more.
+// run gives Go time to collect by itself, which a busy process does. It waits for longer the more is
+// alive, since a collection then costs more, and the more of them have been in vain.
 func (c *collector) run(ctx context.Context) {
-	for {
+	for backoff := time.Duration(1); ; {
 		select {
 		case <-c.wanted:
 		case <-ctx.Done():
 			return
 		}
-		alive, _ := goMemory()
-		if !c.settle(ctx, time.Second+time.Duration(float64(alive)/(1<<30)*float64(10*time.Second))) {
+		before, _ := goMemory()
+		seen := c.unseen.Load()
+		patience := time.Second + time.Duration(float64(before)/(1<<30)*float64(10*time.Second))
+		byItself := c.await(ctx, patience, backoff)
+		if ctx.Err() != nil {
 			return
+		}
+		if byItself {
+			c.request() // until one is made by force, which gives memory back to the system
+		} else {
+			collect()
+		}
+		c.unseen.Add(-seen)
+		if after, _ := goMemory(); byItself || seen > 0 || after < before-before/16 {
+			backoff = 1
+		} else {
+			backoff = min(2*backoff, maxBackoff)
 		}
 	}
 }
 
-func (c *collector) settle(ctx context.Context, patience time.Duration) (lasts bool) {
-	seen, enough, end := c.unseen.Load(), collections()+collectionsToFree, time.Now().Add(patience)
-	for collections() < enough {
-		if time.Now().After(end) {
-			collect()
-			c.unseen.Add(-seen)
-			return true
-		}
-		if !sleep(ctx, patience/20, nil) {
+// await reports whether Go has collected often enough. Memory that was shed does not wait for the backoff.
+func (c *collector) await(ctx context.Context, patience, backoff time.Duration) bool {
+	for start, enough := time.Now(), collections()+collectionsToFree; collections() < enough; {
+		waited := time.Since(start)
+		if waited > patience*backoff || waited > patience && c.unseen.Load() > 0 || !sleep(ctx, patience/20, nil) {
 			return false
 		}
 	}
-	c.unseen.Add(-seen)
-	c.request() // until one is made by force, which gives memory back to the system
 	return true
 }
+
+// maxBackoff spares an idle process whose configuration fills half of its budget.
+const maxBackoff = 16
 
 // collectionsToFree allows for one that is under way, and for pools, which keep their contents through one.
 const collectionsToFree = 3
