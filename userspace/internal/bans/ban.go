@@ -5,11 +5,11 @@ package bans
 import (
 	"errors"
 	"fmt"
-	"net/netip"
 	"strings"
 	"time"
 
 	"github.com/cutwater/cutwater/loader/lists"
+	"github.com/cutwater/cutwater/userspace/internal/banset"
 	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
@@ -19,14 +19,6 @@ const (
 	MaxOrigin  = 64  // bytes
 	maxOrigins = 64
 )
-
-// Source returns what an automatic ban on the address covers: an IPv4 address,
-// or the /64 that one IPv6 subscriber can send from.
-func Source(address netip.Addr) netip.Prefix {
-	address = address.Unmap()
-	prefix, _ := address.Prefix(min(address.BitLen(), 64))
-	return prefix
-}
 
 // Normalize checks a ban, fills in its defaults and spells it the one way.
 func Normalize(ban report.Ban, now time.Time) (report.Ban, error) {
@@ -43,7 +35,7 @@ func Normalize(ban report.Ban, now time.Time) (report.Ban, error) {
 	ban.Created = ban.Created.UTC()
 	// UTC also drops the monotonic reading: expiry follows the wall clock.
 	expires := until(ban).UTC()
-	if ban.Expires = nil; expires.Before(Forever) {
+	if ban.Expires = nil; expires.Before(banset.Forever) {
 		ban.Expires = &expires
 	}
 
@@ -91,7 +83,7 @@ func InForce(ban report.Ban, now time.Time) bool {
 
 func until(ban report.Ban) time.Time {
 	if ban.Expires == nil {
-		return Forever
+		return banset.Forever
 	}
 	return *ban.Expires
 }

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"hash/maphash"
 	"net/netip"
-	"runtime/debug"
 
 	"github.com/cutwater/cutwater/userspace/internal/report"
 )
@@ -64,13 +63,4 @@ func (b *Batch) key(r record) uint64 {
 		origin string
 	}
 	return maphash.Comparable(b.seed, key{r.prefix, r.origin})
-}
-
-// Settle gives back the memory that work on so many bans has left unused, if they are many.
-// An idle process would keep it for minutes.
-func Settle(bans int) {
-	const many = 20000
-	if bans >= many {
-		debug.FreeOSMemory()
-	}
 }

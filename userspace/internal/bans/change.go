@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cutwater/cutwater/userspace/internal/banset"
 	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
@@ -171,7 +172,7 @@ func (s *Store) commit(records []record) error {
 		return err
 	}
 
-	entries := make([]Entry, len(records))
+	entries := make([]banset.Entry, len(records))
 	for i, r := range records {
 		entries[i] = s.table.effect(r.prefix).entry()
 	}

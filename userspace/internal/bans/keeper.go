@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cutwater/cutwater/userspace/internal/banset"
 	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
@@ -62,7 +63,7 @@ func (s *Store) sweep() {
 	s.mutex.Lock()
 	due := !s.nextExpiry.After(now)
 	if due {
-		s.nextExpiry = Forever
+		s.nextExpiry = banset.Forever
 	}
 	s.mutex.Unlock()
 	if !due {

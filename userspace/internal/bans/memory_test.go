@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cutwater/cutwater/userspace/internal/banset"
 	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
@@ -58,9 +59,9 @@ func TestBansAreSmall(t *testing.T) {
 		s.mutex.Unlock()
 		s.sweep()
 	})
-	var mirror Set
+	var mirror banset.Set
 	wantCost(t, "the engine's mirror", 220, 70, func() {
-		current, _ := s.Subscribe(func([]Entry) {})
+		current, _ := s.Subscribe(func([]banset.Entry) {})
 		mirror.Apply(current)
 	})
 	for i := range crowd + 100 {
@@ -97,32 +98,5 @@ func TestBatchIsRefusedAtItsFirstBanTooMany(t *testing.T) {
 	}
 	if _, err := s.Ban(batch); err != nil || s.Len() != 2 {
 		t.Errorf("got %v and %d bans", err, s.Len())
-	}
-}
-
-func TestMirrorLosesNoBanWhileItGrowsAndShrinks(t *testing.T) {
-	var mirror Set
-	mirror.Apply([]Entry{{nth(0), Forever}})
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		for _, until := range []time.Time{Forever, {}} {
-			for i := range 2000 {
-				mirror.Apply([]Entry{{nth(i + 1), until}, {nth(0), Forever}})
-			}
-		}
-	}()
-	for {
-		if !mirror.Covers(nth(0).Addr()) {
-			t.Fatal("a ban lapsed")
-		}
-		select {
-		case <-done:
-			if mirror.size != 1 || mirror.Covers(nth(7).Addr()) {
-				t.Errorf("%d bans are left", mirror.size)
-			}
-			return
-		default:
-		}
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cutwater/cutwater/userspace/internal/banset"
 	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
@@ -42,7 +43,7 @@ type record struct {
 
 func (r record) ban() report.Ban {
 	ban := report.Ban{Prefix: r.prefix, Scope: r.scope, Origin: r.origin, Reason: r.reason, Created: r.created}
-	if r.expires.Before(Forever) {
+	if r.expires.Before(banset.Forever) {
 		ban.Expires = new(r.expires)
 	}
 	return ban
@@ -109,7 +110,7 @@ func (p *packer) parseLine(line []byte) (r record, mark string, ok bool) {
 	if errs != [5]error{} {
 		return r, "", false
 	}
-	if ban, err = Normalize(ban, Forever); err != nil {
+	if ban, err = Normalize(ban, banset.Forever); err != nil {
 		return r, "", false
 	}
 	r = p.pack(ban)

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cutwater/cutwater/userspace/internal/banset"
 	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
@@ -49,7 +50,7 @@ type Store struct {
 	capacity    int
 	nextExpiry  time.Time // no ban expires before it
 	kernel      Kernel    // may be nil
-	subscribers map[*func([]Entry)]bool
+	subscribers map[*func([]banset.Entry)]bool
 	unsaved     []record // at most maxUnsaved
 	behind      bool     // the journal lacks more than unsaved, and must be rewritten
 	saveError   error
@@ -63,8 +64,8 @@ func Open(dir string, capacity int, logger *slog.Logger) (*Store, error) {
 		logger:      logger,
 		wake:        make(chan struct{}, 1),
 		capacity:    capacity,
-		nextExpiry:  Forever,
-		subscribers: map[*func([]Entry)]bool{},
+		nextExpiry:  banset.Forever,
+		subscribers: map[*func([]banset.Entry)]bool{},
 	}
 	if dir != "" {
 		if err := s.load(); err != nil {
@@ -135,11 +136,11 @@ func (s *Store) EnforceIn(kernel Kernel) error {
 // Subscribe returns the present state, and passes each later change to notify,
 // in order, until cancel returns. notify may keep its argument but not change
 // it, and must neither block nor call the Store.
-func (s *Store) Subscribe(notify func([]Entry)) (current []Entry, cancel func()) {
+func (s *Store) Subscribe(notify func([]banset.Entry)) (current []banset.Entry, cancel func()) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	s.subscribers[&notify] = true
-	current = make([]Entry, 0, len(s.table.byPrefix))
+	current = make([]banset.Entry, 0, len(s.table.byPrefix))
 	for prefix := range s.table.byPrefix {
 		current = append(current, s.table.effect(prefix).entry())
 	}

@@ -15,6 +15,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/cutwater/cutwater/userspace/internal/banset"
 	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
@@ -37,9 +38,9 @@ func TestStoreFollowsItsModel(t *testing.T) {
 			model := map[string]report.Ban{}
 			kernel := &smallKernel{capacity: len(prefixes)}
 			var s *Store
-			var mirror *Set
+			var mirror *banset.Set
 			start := func() {
-				s, mirror = open(t, dir, 100), &Set{}
+				s, mirror = open(t, dir, 100), &banset.Set{}
 				must(t, s.EnforceIn(kernel))
 				current, _ := s.Subscribe(mirror.Apply)
 				mirror.Apply(current)
@@ -136,7 +137,7 @@ func TestKernelFailureUndoesTheWholeTransaction(t *testing.T) {
 	add(t, s, first)
 	must(t, s.EnforceIn(kernel))
 	before := maps.Clone(kernel.effects)
-	s.Subscribe(func(entries []Entry) { t.Errorf("the engine was told %v", entries) })
+	s.Subscribe(func(entries []banset.Entry) { t.Errorf("the engine was told %v", entries) })
 
 	bans := []report.Ban{newBan(numbered(1), "", time.Minute)}
 	for i := range 3 * stride {
@@ -215,27 +216,4 @@ func TestOriginsOfOnePrefixAreBounded(t *testing.T) {
 		t.Fatalf("got %v and %d bans", err, s.Len())
 	}
 	add(t, s, bans[1:]...)
-}
-
-func TestMirrorExpiresByItselfAndDoesNotAllocate(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var set Set
-		address := netip.MustParseAddr("2001:db8::1")
-		set.Apply([]Entry{
-			{netip.MustParsePrefix("2001:db8::/32"), time.Now().Add(time.Minute)},
-			{netip.MustParsePrefix("2001:db8::/64"), time.Now().Add(time.Hour)},
-			{netip.MustParsePrefix("2001:db8::1/128"), time.Now().Add(time.Second)},
-		})
-		time.Sleep(2 * time.Minute)
-		if !set.Covers(address) {
-			t.Error("an expired ban hides a live one")
-		}
-		time.Sleep(time.Hour)
-		if set.Covers(address) {
-			t.Error("expired bans still cover")
-		}
-		if allocations := testing.AllocsPerRun(10, func() { set.Covers(address) }); allocations != 0 {
-			t.Errorf("%v allocations", allocations)
-		}
-	})
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cutwater/cutwater/userspace/internal/banset"
 	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
@@ -16,8 +17,8 @@ type Effect struct {
 	Host, Service time.Time
 }
 
-func (e Effect) entry() Entry {
-	return Entry{Prefix: e.Prefix, Until: later(e.Host, e.Service)}
+func (e Effect) entry() banset.Entry {
+	return banset.Entry{Prefix: e.Prefix, Until: later(e.Host, e.Service)}
 }
 
 // A table holds one ban for each prefix and origin.

@@ -6,7 +6,7 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/cutwater/cutwater/userspace/internal/bans"
+	"github.com/cutwater/cutwater/userspace/internal/banset"
 )
 
 // An Entry is one holding in a census.
@@ -94,7 +94,7 @@ func (m measure) group(entries []*Entry) (all clients) {
 		if e.Leaving || m.of(e) <= 0 {
 			continue
 		}
-		source := bans.Source(e.Client)
+		source := banset.Source(e.Client)
 		c := bySource[source]
 		if c == nil || !e.Client.IsValid() {
 			c = new(client)

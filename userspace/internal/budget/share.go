@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/cutwater/cutwater/userspace/internal/bans"
+	"github.com/cutwater/cutwater/userspace/internal/banset"
 )
 
 // meanHold is how long a client that gave way is held to its share. The time varies by half, so that a
@@ -29,7 +29,7 @@ type shares map[netip.Prefix]*share
 // shareOf returns nil for a client that may have what it likes.
 func (b *Budget) shareOf(client netip.Addr) *share {
 	if all := b.shares.Load(); all != nil {
-		return (*all)[bans.Source(client)]
+		return (*all)[banset.Source(client)]
 	}
 	return nil
 }
@@ -39,7 +39,7 @@ func (b *Budget) shareOf(client netip.Addr) *share {
 func (b *Budget) holdToShares(census []Entry, chosen []*Entry, now time.Time) {
 	next := shares{}
 	for _, e := range chosen {
-		if source := bans.Source(e.Client); e.Client.IsValid() && next[source] == nil {
+		if source := banset.Source(e.Client); e.Client.IsValid() && next[source] == nil {
 			next[source] = &share{until: now.Add(meanHold/2 + rand.N(meanHold))}
 		}
 	}
@@ -95,7 +95,7 @@ func (all shares) count(census []Entry) (staying, leaving map[*share]tally) {
 	staying, leaving = map[*share]tally{}, map[*share]tally{}
 	for i := range census {
 		e := &census[i]
-		s := all[bans.Source(e.Client)]
+		s := all[banset.Source(e.Client)]
 		if s == nil || e.Lingering { // its end will give nothing back
 			continue
 		}

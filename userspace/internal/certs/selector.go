@@ -1,4 +1,4 @@
-// Package certs decides which certificate a listener presents, and describes certificates to the operator.
+// Package certs decides which certificate a listener presents.
 package certs
 
 import (
@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/cutwater/cutwater/protocols/tls"
+	"github.com/cutwater/cutwater/userspace/internal/certfiles"
 	"github.com/cutwater/cutwater/userspace/internal/certs/acme"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 )
@@ -35,7 +36,7 @@ func NewSelector(settings *config.ListenerTLS, secrets config.Secrets, manager *
 			return nil, fmt.Errorf("%s: %w", named.Cert.Path, err)
 		}
 		pairs, s.parsed = append(pairs, *pair), append(s.parsed, pair)
-		for _, name := range names(pair.Leaf) {
+		for _, name := range certfiles.Names(pair.Leaf) {
 			covered[strings.ToLower(name)] = true
 		}
 	}

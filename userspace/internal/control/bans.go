@@ -11,7 +11,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/cutwater/cutwater/userspace/internal/bans"
+	"github.com/cutwater/cutwater/userspace/internal/banset"
 	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
@@ -90,7 +90,7 @@ func answerBan(daemon Daemon, w http.ResponseWriter, r *http.Request) {
 	_ = json.NewEncoder(w).Encode(result) // the caller notices an answer that is cut short
 	_ = duplex.Flush()
 	_, _ = io.Copy(io.Discard, r.Body)
-	bans.Settle(reader.count)
+	banset.Settle(reader.count)
 }
 
 // Bans lists the bans in force.
@@ -113,7 +113,7 @@ func answerBans(daemon Daemon, w http.ResponseWriter, _ *http.Request) {
 	count := len(list.Bans)
 	_ = writeList(w, `{"reply":{"bans":[`, report.EachBan(list.Bans...), "]}}")
 	_ = http.NewResponseController(w).Flush()
-	bans.Settle(count)
+	banset.Settle(count)
 }
 
 // A listReader reads a message that ends with a list of bans.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/cutwater/cutwater/userspace/internal/bans"
+	"github.com/cutwater/cutwater/userspace/internal/banset"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/report"
 )
@@ -24,7 +25,7 @@ func (f *Firewall) AutoBan(address netip.Addr, duration time.Duration, origin, r
 	if at := slices.IndexFunc(compiled.lists, list.isAwaited); at >= 0 {
 		return fmt.Errorf("automatic bans wait until the feed %s has a list, which may exempt the address", compiled.lists[at].Name)
 	}
-	source := bans.Source(address)
+	source := banset.Source(address)
 	reason = strings.ToValidUTF8(reason[:min(len(reason), bans.MaxReason-len(bans.ObservedMark))], "")
 	if policy.config.Firewall.Observe {
 		if slices.ContainsFunc(f.store.Covering(source), func(old report.Ban) bool { return old.Origin == origin && !bans.Observed(old) }) {

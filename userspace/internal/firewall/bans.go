@@ -10,6 +10,7 @@ import (
 
 	"github.com/cutwater/cutwater/loader/lists"
 	"github.com/cutwater/cutwater/userspace/internal/bans"
+	"github.com/cutwater/cutwater/userspace/internal/banset"
 	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
@@ -101,7 +102,7 @@ func (f *Firewall) Unban(request report.UnbanRequest) (report.UnbanResult, error
 	}
 	var prefixes []netip.Prefix
 	if prefix.IsSingleIP() {
-		prefixes = slices.Compact([]netip.Prefix{prefix, bans.Source(prefix.Addr())})
+		prefixes = slices.Compact([]netip.Prefix{prefix, banset.Source(prefix.Addr())})
 	} else if !request.All {
 		prefixes = []netip.Prefix{prefix}
 	}
@@ -129,7 +130,7 @@ func (f *Firewall) Bans() (report.Bans, error) {
 // Subscribe returns the state of every banned prefix, and passes each later
 // change to notify, in order, until cancel returns. notify may keep its argument
 // but not change it, and must neither block nor call the Firewall.
-func (f *Firewall) Subscribe(notify func([]bans.Entry)) (current []bans.Entry, cancel func()) {
+func (f *Firewall) Subscribe(notify func([]banset.Entry)) (current []banset.Entry, cancel func()) {
 	return f.store.Subscribe(notify)
 }
 

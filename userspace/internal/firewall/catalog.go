@@ -76,7 +76,7 @@ func (l list) writtenWithin(prefix netip.Prefix) (entry, bool) {
 type catalog struct {
 	lists []list // by their index in the table
 	table *lists.Table
-	roles Roles
+	roles lists.Roles
 }
 
 // newCatalog compiles a table, unless the previous catalog, which may be nil, has the same one.
@@ -98,8 +98,8 @@ func newCatalog(all []list, observeBans bool, previous *catalog) (*catalog, erro
 	return c, nil
 }
 
-func rolesOf(all []list, observeBans bool) Roles {
-	roles := Roles{ObserveBans: observeBans}
+func rolesOf(all []list, observeBans bool) lists.Roles {
+	roles := lists.Roles{ObserveBans: observeBans}
 	for i, list := range all {
 		member := lists.Set(1) << i
 		switch {

@@ -176,11 +176,11 @@ func (f *Firewall) storeLastGood(sources config.Sources) {
 
 // Lists returns the table that Apply or a feed last put in force, and what each
 // of its lists means.
-func (f *Firewall) Lists() (*lists.Table, Roles) {
+func (f *Firewall) Lists() (*lists.Table, lists.Roles) {
 	if compiled := f.policy.Load().compiled; compiled != nil {
 		return compiled.table, compiled.roles
 	}
-	return nil, Roles{}
+	return nil, lists.Roles{}
 }
 
 // Warnings says what works less well than it should.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/cutwater/cutwater/loader"
 	"github.com/cutwater/cutwater/userspace/internal/bans"
+	"github.com/cutwater/cutwater/userspace/internal/banset"
 	"github.com/cutwater/cutwater/userspace/internal/report"
 	"github.com/cutwater/cutwater/userspace/internal/statefile"
 )
@@ -129,7 +130,7 @@ func (f *Firewall) recoverBans() error {
 	now := time.Now()
 	add := func(ban loader.Ban, scope report.Scope, origin string, expires time.Time) {
 		if expires.Equal(loader.Forever) {
-			expires = bans.Forever
+			expires = banset.Forever
 		}
 		record, err := bans.Normalize(report.Ban{Prefix: ban.Prefix, Scope: scope, Origin: origin, Reason: "recovered from the kernel", Expires: &expires}, now)
 		if err == nil && expires.After(now) {

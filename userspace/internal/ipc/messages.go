@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cutwater/cutwater/userspace/internal/bans"
+	"github.com/cutwater/cutwater/loader/lists"
+	"github.com/cutwater/cutwater/userspace/internal/banset"
 	"github.com/cutwater/cutwater/userspace/internal/config"
-	"github.com/cutwater/cutwater/userspace/internal/firewall"
 	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
@@ -18,7 +18,7 @@ import (
 type Command struct {
 	ID uint64
 	// Bans are changes to the engine's mirror of the bans.
-	Bans  []bans.Entry
+	Bans  []banset.Entry
 	Lists *Lists
 	// Snapshot is applied whole or not at all.
 	Snapshot *Snapshot
@@ -121,7 +121,7 @@ type Name struct {
 // Lists is the compiled address lists, in a sealed memfd, and what each list means.
 type Lists struct {
 	Table *Descriptor
-	Roles firewall.Roles
+	Roles lists.Roles
 }
 
 // An Event is the answer to a command or, if its ID is zero, news.

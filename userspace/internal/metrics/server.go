@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/cutwater/cutwater/userspace/internal/compress"
+	"github.com/cutwater/cutwater/userspace/internal/profile"
 	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
@@ -158,7 +159,7 @@ func (s *Server) answer(w http.ResponseWriter, r *http.Request) {
 func (s *Server) render(supervisor *report.Figures) *bytes.Buffer {
 	s.rendering.Lock()
 	defer s.rendering.Unlock()
-	collected := scrape{engine: s.host.Engine(), process: OwnProcess(), supervisor: supervisor}
+	collected := scrape{engine: s.host.Engine(), process: profile.OwnProcess(), supervisor: supervisor}
 	zipped := new(bytes.Buffer)
 	text, _ := gzip.NewWriterLevel(zipped, gzip.BestSpeed) // only a bad level fails
 	_ = collected.page().writeTo(text)                     // a buffer takes everything

@@ -12,7 +12,7 @@ import (
 
 	"github.com/cutwater/cutwater/internal/stream"
 	"github.com/cutwater/cutwater/userspace/engine"
-	"github.com/cutwater/cutwater/userspace/internal/bans"
+	"github.com/cutwater/cutwater/userspace/internal/banset"
 	"github.com/cutwater/cutwater/userspace/internal/budget"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/ipc"
@@ -35,7 +35,7 @@ type clientConn interface {
 // A gate keeps banned and listed sources out: it refuses their connections, and resets those that are
 // open. It holds the others to their quotas.
 type gate struct {
-	bans    bans.Set
+	bans    banset.Set
 	lists   atomic.Pointer[sharedLists]
 	quotas  *quotas
 	budget  *budget.Budget
@@ -69,7 +69,7 @@ func newGate(quotas *quotas) *gate {
 
 func (g *gate) configure(settings config.Firewall) { g.quotas.configure(settings.Limits) }
 
-func (g *gate) applyBans(entries []bans.Entry) {
+func (g *gate) applyBans(entries []banset.Entry) {
 	g.bans.Apply(entries)
 	g.noteChange()
 }

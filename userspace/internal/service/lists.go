@@ -8,14 +8,13 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cutwater/cutwater/loader/lists"
-	"github.com/cutwater/cutwater/userspace/internal/firewall"
 	"github.com/cutwater/cutwater/userspace/internal/ipc"
 )
 
 // sharedLists is the supervisor's compiled table, mapped in place. The zero value holds nothing.
 type sharedLists struct {
 	table *lists.Table
-	roles firewall.Roles
+	roles lists.Roles
 }
 
 // mapLists leaves the unmapping to the garbage collector, so that readers need no lock.

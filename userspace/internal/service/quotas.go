@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/cutwater/cutwater/userspace/internal/bans"
+	"github.com/cutwater/cutwater/userspace/internal/banset"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/ipc"
 	"github.com/cutwater/cutwater/userspace/internal/limit"
@@ -153,7 +153,7 @@ func (q *quotas) charge(one *quota, claimed *claim, now time.Time) bool {
 // open returns how many connections the source has with this one. It counts the connection unless the
 // quota refuses it.
 func (q *quotas) open(one *quota, claimed *claim, now time.Time) int {
-	key := usageKey{one.Name, bans.Source(claimed.source)}
+	key := usageKey{one.Name, banset.Source(claimed.source)}
 	shard := q.shardOf(key)
 	shard.mu.Lock()
 	defer shard.mu.Unlock()
@@ -174,7 +174,7 @@ func (q *quotas) open(one *quota, claimed *claim, now time.Time) int {
 // release lifts a live mark too, so that a source need not wait to use the room that it has made.
 func (q *quotas) release(claimed *claim, now time.Time) {
 	for _, name := range claimed.limits {
-		key := usageKey{name, bans.Source(claimed.source)}
+		key := usageKey{name, banset.Source(claimed.source)}
 		shard := q.shardOf(key)
 		shard.mu.Lock()
 		used := shard.usage[key]

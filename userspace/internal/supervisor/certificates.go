@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/cutwater/cutwater/userspace/internal/certs"
+	"github.com/cutwater/cutwater/userspace/internal/certfiles"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/report"
 	"github.com/cutwater/cutwater/userspace/internal/watch"
@@ -149,7 +149,7 @@ func (s *supervisor) replaceSecrets(groups [][]string) []report.Warning {
 // checks of the whole configuration, and a lost folder can make thousands of them.
 func screenPairs(groups [][]string, c *config.Config, onDisk config.Secrets) (passed [][]string, warnings []report.Warning) {
 	byCertificate := map[string][]config.Certificate{}
-	for _, pair := range certs.Pairs(c) {
+	for _, pair := range certfiles.Pairs(c) {
 		byCertificate[pair.Cert.Path] = append(byCertificate[pair.Cert.Path], pair)
 	}
 	for _, group := range groups {
@@ -188,7 +188,7 @@ func (s *supervisor) rereadSecrets(paths []string) (err error) {
 // change together, so they share a group, with any other pair that uses either.
 func changedGroups(c *config.Config, inForce, onDisk config.Secrets) (groups [][]string) {
 	partners := map[string][]string{}
-	for _, pair := range certs.Pairs(c) {
+	for _, pair := range certfiles.Pairs(c) {
 		partners[pair.Cert.Path] = append(partners[pair.Cert.Path], pair.Key.Path)
 		partners[pair.Key.Path] = append(partners[pair.Key.Path], pair.Cert.Path)
 	}

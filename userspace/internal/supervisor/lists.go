@@ -9,19 +9,18 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cutwater/cutwater/loader/lists"
-	"github.com/cutwater/cutwater/userspace/internal/firewall"
 	"github.com/cutwater/cutwater/userspace/internal/ipc"
 )
 
 // A listsEdition tells one set of lists from another, without keeping either alive.
 type listsEdition struct {
 	table uint64
-	roles firewall.Roles
+	roles lists.Roles
 }
 
 var editionSeed = maphash.MakeSeed()
 
-func editionOf(table *lists.Table, roles firewall.Roles) listsEdition {
+func editionOf(table *lists.Table, roles lists.Roles) listsEdition {
 	return listsEdition{maphash.Bytes(editionSeed, table.Bytes()), roles}
 }
 

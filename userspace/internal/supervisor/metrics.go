@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/cutwater/cutwater/userspace/internal/ipc"
-	"github.com/cutwater/cutwater/userspace/internal/metrics"
+	"github.com/cutwater/cutwater/userspace/internal/profile"
 	"github.com/cutwater/cutwater/userspace/internal/report"
 )
 
@@ -63,7 +63,7 @@ func pace(requests, done <-chan struct{}, try func() (succeeded bool)) {
 
 // figures gathers the supervisor's part of a scrape. The work does not grow with the bans or the lists.
 func (s *supervisor) figures() *report.Figures {
-	figures := &report.Figures{ReloadFailed: s.reloadFailed.Load(), Process: metrics.OwnProcess()}
+	figures := &report.Figures{ReloadFailed: s.reloadFailed.Load(), Process: profile.OwnProcess()}
 	figures.Status, _ = s.Status() // what fails there is one of its warnings
 	figures.Bans, figures.Feeds = s.Census()
 	if stats, err := s.Firewall.Stats(); err == nil {

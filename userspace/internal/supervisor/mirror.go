@@ -4,7 +4,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/cutwater/cutwater/userspace/internal/bans"
+	"github.com/cutwater/cutwater/userspace/internal/banset"
 	"github.com/cutwater/cutwater/userspace/internal/firewall"
 	"github.com/cutwater/cutwater/userspace/internal/ipc"
 	"github.com/cutwater/cutwater/userspace/internal/report"
@@ -20,7 +20,7 @@ type banMirror struct {
 	sending sync.Mutex // keeps batches in order
 
 	mu      sync.Mutex
-	pending []bans.Entry // bounded by changeTimeout, after which a silent engine is replaced
+	pending []banset.Entry // bounded by changeTimeout, after which a silent engine is replaced
 }
 
 func newBanMirror(engine *engineProcess) *banMirror {
@@ -37,7 +37,7 @@ func (m *banMirror) start(wall *firewall.Firewall) error {
 	}
 	go func() {
 		defer unsubscribe()
-		bans.Settle(count)
+		banset.Settle(count)
 		for {
 			select {
 			case <-m.changed:
@@ -50,7 +50,7 @@ func (m *banMirror) start(wall *firewall.Firewall) error {
 	return nil
 }
 
-func (m *banMirror) note(entries []bans.Entry) {
+func (m *banMirror) note(entries []banset.Entry) {
 	m.mu.Lock()
 	if m.pending == nil {
 		m.pending = slices.Clip(entries) // shared, so the next append must copy
@@ -77,7 +77,7 @@ func (m *banMirror) flush() {
 	}
 }
 
-func (m *banMirror) send(entries []bans.Entry) error {
+func (m *banMirror) send(entries []banset.Entry) error {
 	for part := range slices.Chunk(entries, bansPerCommand) {
 		if _, err := m.engine.call(ipc.Command{Bans: part}, changeTimeout); err != nil {
 			return err
@@ -96,7 +96,7 @@ func (s *supervisor) Ban(request report.BanRequest) (report.BanResult, error) {
 func (s *supervisor) Unban(request report.UnbanRequest) (report.UnbanResult, error) {
 	result, err := s.Firewall.Unban(request)
 	s.flushBans()
-	bans.Settle(result.Lifted)
+	banset.Settle(result.Lifted)
 	return result, err
 }
 

@@ -5,7 +5,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/cutwater/cutwater/userspace/internal/certs"
+	"github.com/cutwater/cutwater/userspace/internal/certfiles"
 	"github.com/cutwater/cutwater/userspace/internal/descriptors"
 	"github.com/cutwater/cutwater/userspace/internal/ipc"
 	"github.com/cutwater/cutwater/userspace/internal/report"
@@ -19,13 +19,13 @@ func (s *supervisor) Status() (report.Status, error) {
 		Version:      s.options.Version,
 		PID:          os.Getpid(),
 		Interfaces:   s.Interfaces(),
-		Certificates: certs.Describe(current.config, current.secrets),
+		Certificates: certfiles.Describe(current.config, current.secrets),
 		Warnings:     append([]report.Warning{}, s.Warnings()...),
 	}
 	balancers, problems := s.Balancers().Status(status.Interfaces)
 	status.Balancers, status.Warnings = balancers, append(status.Warnings, problems...)
 	status.Warnings = append(status.Warnings, *s.secrets.warnings.Load()...)
-	status.Warnings = append(status.Warnings, certs.ExpiryWarnings(status.Certificates, time.Now())...)
+	status.Warnings = append(status.Warnings, certfiles.ExpiryWarnings(status.Certificates, time.Now())...)
 	status.Warnings = append(status.Warnings, descriptors.Warnings("supervisor", "changes fail and bans are not saved")...)
 	warn := func(code, message string) {
 		status.Warnings = append(status.Warnings, report.Warning{Code: code, Message: message})
@@ -55,7 +55,7 @@ func (s *supervisor) Status() (report.Status, error) {
 	s.workerSteering.Load().describe(&status, answer.LoadsProblem)
 	status.Warnings = append(status.Warnings, answer.Warnings...)
 	status.Certificates = append(status.Certificates, answer.Certificates...)
-	status.Warnings = append(status.Warnings, certs.ExpiryWarnings(answer.Certificates, time.Now())...)
+	status.Warnings = append(status.Warnings, certfiles.ExpiryWarnings(answer.Certificates, time.Now())...)
 	status.Ready = steers && answer.Unopened == 0 && filters && len(current.waiting) == 0
 	return status, nil
 }

@@ -1,8 +1,10 @@
-package bans
+// Package banset holds what both processes know of bans: which prefixes are banned, and until when.
+package banset
 
 import (
 	"hash/maphash"
 	"net/netip"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -10,6 +12,23 @@ import (
 
 // Forever stands for the expiry of a ban that has none.
 var Forever = time.Date(9999, time.December, 31, 0, 0, 0, 0, time.UTC)
+
+// Source returns what an automatic ban on the address covers: an IPv4 address,
+// or the /64 that one IPv6 subscriber can send from.
+func Source(address netip.Addr) netip.Prefix {
+	address = address.Unmap()
+	prefix, _ := address.Prefix(min(address.BitLen(), 64))
+	return prefix
+}
+
+// Settle gives back the memory that work on so many bans has left unused, if they are many.
+// An idle process would keep it for minutes.
+func Settle(bans int) {
+	const many = 20000
+	if bans >= many {
+		debug.FreeOSMemory()
+	}
+}
 
 // Entry is the effect on our own listeners of all the bans on one prefix.
 type Entry struct {

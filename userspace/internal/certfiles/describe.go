@@ -1,4 +1,5 @@
-package certs
+// Package certfiles describes the certificates that a configuration names to the operator.
+package certfiles
 
 import (
 	"crypto/x509"
@@ -43,7 +44,7 @@ func Describe(c *config.Config, secrets config.Secrets) []report.Certificate {
 		seen[path] = true
 		if leaf := firstCertificate(secrets[path]); leaf != nil {
 			described = append(described, report.Certificate{
-				Names: names(leaf), Source: report.FromFile, Location: path, Starts: &leaf.NotBefore, Expires: &leaf.NotAfter,
+				Names: Names(leaf), Source: report.FromFile, Location: path, Starts: &leaf.NotBefore, Expires: &leaf.NotAfter,
 			})
 		}
 	}
@@ -59,8 +60,8 @@ func firstCertificate(content []byte) *x509.Certificate {
 	return nil
 }
 
-// names returns the hosts that a certificate is valid for.
-func names(leaf *x509.Certificate) []string {
+// Names returns the hosts that a certificate is valid for.
+func Names(leaf *x509.Certificate) []string {
 	all := append([]string{}, leaf.DNSNames...)
 	for _, address := range leaf.IPAddresses {
 		all = append(all, address.String())

@@ -1,4 +1,4 @@
-package metrics
+package profile
 
 import (
 	"runtime"
