@@ -3,9 +3,9 @@ package userspace
 import (
 	"context"
 
-	"github.com/cutwater/cutwater/userspace/internal/control"
-	"github.com/cutwater/cutwater/userspace/internal/firewall"
-	"github.com/cutwater/cutwater/userspace/internal/report"
+	"github.com/cutwater/cutwater/userspace/internal/shared/control"
+	"github.com/cutwater/cutwater/userspace/internal/shared/report"
+	"github.com/cutwater/cutwater/userspace/internal/supervisor/firewall"
 )
 
 type (

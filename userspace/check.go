@@ -4,10 +4,10 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/cutwater/cutwater/userspace/internal/balancer"
 	"github.com/cutwater/cutwater/userspace/internal/config"
-	"github.com/cutwater/cutwater/userspace/internal/feeds"
-	"github.com/cutwater/cutwater/userspace/internal/shadow"
+	"github.com/cutwater/cutwater/userspace/internal/supervisor/balancer"
+	"github.com/cutwater/cutwater/userspace/internal/supervisor/feeds"
+	"github.com/cutwater/cutwater/userspace/internal/supervisor/shadow"
 )
 
 // CheckResult is the verdict on a configuration file.

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/cutwater/cutwater/userspace/internal/control"
-	"github.com/cutwater/cutwater/userspace/internal/report"
+	"github.com/cutwater/cutwater/userspace/internal/shared/control"
+	"github.com/cutwater/cutwater/userspace/internal/shared/report"
 )
 
 type (

@@ -3,9 +3,9 @@ package userspace
 import (
 	"context"
 
-	"github.com/cutwater/cutwater/userspace/internal/control"
-	"github.com/cutwater/cutwater/userspace/internal/profile"
-	"github.com/cutwater/cutwater/userspace/internal/report"
+	"github.com/cutwater/cutwater/userspace/internal/shared/control"
+	"github.com/cutwater/cutwater/userspace/internal/shared/profile"
+	"github.com/cutwater/cutwater/userspace/internal/shared/report"
 )
 
 // ProfileRequest names a process of the daemon, "engine" or "supervisor", and a profile to take of it.

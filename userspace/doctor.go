@@ -1,8 +1,8 @@
 package userspace
 
 import (
-	"github.com/cutwater/cutwater/userspace/internal/doctor"
-	"github.com/cutwater/cutwater/userspace/internal/report"
+	"github.com/cutwater/cutwater/userspace/internal/shared/report"
+	"github.com/cutwater/cutwater/userspace/internal/tools/doctor"
 )
 
 // Diagnosis is what Doctor found.

@@ -8,11 +8,11 @@ import (
 	"os"
 	"time"
 
-	"github.com/cutwater/cutwater/userspace/internal/bans"
 	"github.com/cutwater/cutwater/userspace/internal/config"
-	"github.com/cutwater/cutwater/userspace/internal/control"
-	"github.com/cutwater/cutwater/userspace/internal/firewall"
-	"github.com/cutwater/cutwater/userspace/internal/report"
+	"github.com/cutwater/cutwater/userspace/internal/shared/control"
+	"github.com/cutwater/cutwater/userspace/internal/shared/report"
+	"github.com/cutwater/cutwater/userspace/internal/supervisor/bans"
+	"github.com/cutwater/cutwater/userspace/internal/supervisor/firewall"
 )
 
 type (

@@ -3,7 +3,7 @@ package userspace
 import (
 	"log/slog"
 
-	"github.com/cutwater/cutwater/userspace/internal/logging"
+	"github.com/cutwater/cutwater/userspace/internal/shared/logging"
 )
 
 // StartLog returns the logger to give to Run: it writes to standard error, and never waits for it.

@@ -3,8 +3,8 @@ package userspace
 import (
 	"context"
 
-	"github.com/cutwater/cutwater/userspace/internal/control"
-	"github.com/cutwater/cutwater/userspace/internal/report"
+	"github.com/cutwater/cutwater/userspace/internal/shared/control"
+	"github.com/cutwater/cutwater/userspace/internal/shared/report"
 )
 
 // Overview is one reading of all that `top` shows.

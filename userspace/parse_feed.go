@@ -4,7 +4,7 @@ import (
 	"io"
 	"net/netip"
 
-	"github.com/cutwater/cutwater/userspace/internal/feeds/format"
+	"github.com/cutwater/cutwater/userspace/internal/shared/feeds/format"
 )
 
 // FeedOptions choose a part of a list, as a feed's keys of the same names do.

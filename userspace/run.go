@@ -6,9 +6,9 @@ import (
 	"log/slog"
 
 	"github.com/cutwater/cutwater/userspace/internal/config"
-	"github.com/cutwater/cutwater/userspace/internal/demo"
-	"github.com/cutwater/cutwater/userspace/internal/service"
+	"github.com/cutwater/cutwater/userspace/internal/proxy"
 	"github.com/cutwater/cutwater/userspace/internal/supervisor"
+	"github.com/cutwater/cutwater/userspace/internal/tools/demo"
 )
 
 // Run runs the daemon on a configuration file until ctx ends, and then drains it.

@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/cutwater/cutwater/userspace/internal/control"
-	"github.com/cutwater/cutwater/userspace/internal/report"
+	"github.com/cutwater/cutwater/userspace/internal/shared/control"
+	"github.com/cutwater/cutwater/userspace/internal/shared/report"
 )
 
 // UpgradeResult is the versions before and after an upgrade.

@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cutwater/cutwater/userspace/internal/match"
+	"github.com/cutwater/cutwater/userspace/internal/shared/match"
 )
 
 // fataler is what testing and rapid have in common.

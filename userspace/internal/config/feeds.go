@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/cutwater/cutwater/loader/lists"
-	"github.com/cutwater/cutwater/userspace/internal/feeds/format"
+	"github.com/cutwater/cutwater/userspace/internal/shared/feeds/format"
 )
 
 // The names of the lists that the configuration holds itself. No feed has one.

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cutwater/cutwater/userspace/internal/match"
+	"github.com/cutwater/cutwater/userspace/internal/shared/match"
 )
 
 // maxPathLength is the request line's: no longer path could ever match.

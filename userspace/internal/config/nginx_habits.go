@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cutwater/cutwater/userspace/internal/match"
+	"github.com/cutwater/cutwater/userspace/internal/shared/match"
 )
 
 // nginxVariables holds nginx's names, each with what to write instead, or "" if nothing does the same.

@@ -5,7 +5,7 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/cutwater/cutwater/userspace/internal/match"
+	"github.com/cutwater/cutwater/userspace/internal/shared/match"
 )
 
 // closeOpenGuards turns each "from" that has no effect into "allow". It goes backwards, so that of several

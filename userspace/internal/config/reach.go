@@ -3,7 +3,7 @@ package config
 import (
 	"slices"
 
-	"github.com/cutwater/cutwater/userspace/internal/match"
+	"github.com/cutwater/cutwater/userspace/internal/shared/match"
 )
 
 // maxComparisons bounds the pairs of routes that one configuration's audit compares: a few seconds' work.

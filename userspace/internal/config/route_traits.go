@@ -5,7 +5,7 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/cutwater/cutwater/userspace/internal/match"
+	"github.com/cutwater/cutwater/userspace/internal/shared/match"
 )
 
 // Conditions returns all that a request must meet to take the route, its groups aside. The proxies

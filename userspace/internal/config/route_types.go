@@ -4,7 +4,7 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/cutwater/cutwater/userspace/internal/match"
+	"github.com/cutwater/cutwater/userspace/internal/shared/match"
 )
 
 // Route is a set of matchers and either one action or a group of routes:

@@ -12,7 +12,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cutwater/cutwater/userspace/internal/htpasswd"
+	"github.com/cutwater/cutwater/userspace/internal/shared/htpasswd"
 )
 
 // ReadSecrets reads and checks every file of c.Files,

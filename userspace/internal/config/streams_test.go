@@ -12,7 +12,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/cutwater/cutwater/userspace/internal/match"
+	"github.com/cutwater/cutwater/userspace/internal/shared/match"
 )
 
 func streamsExample(t testing.TB) string { return readExample(t, "streams.yaml") }

@@ -8,9 +8,9 @@ import (
 
 	"github.com/cutwater/cutwater/loader"
 	"github.com/cutwater/cutwater/userspace/internal/config"
-	"github.com/cutwater/cutwater/userspace/internal/firewall"
-	"github.com/cutwater/cutwater/userspace/internal/ipc"
-	"github.com/cutwater/cutwater/userspace/internal/shadow"
+	"github.com/cutwater/cutwater/userspace/internal/shared/ipc"
+	"github.com/cutwater/cutwater/userspace/internal/supervisor/firewall"
+	"github.com/cutwater/cutwater/userspace/internal/supervisor/shadow"
 )
 
 // alsoSteering has the kernel give the listeners what their `also` claims.

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/cutwater/cutwater/userspace/internal/config"
-	"github.com/cutwater/cutwater/userspace/internal/report"
+	"github.com/cutwater/cutwater/userspace/internal/shared/report"
 )
 
 // Balancing is the balancers' part of Upstreams, which needs no engine.

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cutwater/cutwater/userspace/internal/ipc"
+	"github.com/cutwater/cutwater/userspace/internal/shared/ipc"
 )
 
 func TestReportsNeitherPileUpNorEndTheEngine(t *testing.T) {

@@ -10,10 +10,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/cutwater/cutwater/userspace/internal/certfiles"
 	"github.com/cutwater/cutwater/userspace/internal/config"
-	"github.com/cutwater/cutwater/userspace/internal/report"
-	"github.com/cutwater/cutwater/userspace/internal/watch"
+	"github.com/cutwater/cutwater/userspace/internal/shared/certfiles"
+	"github.com/cutwater/cutwater/userspace/internal/shared/report"
+	"github.com/cutwater/cutwater/userspace/internal/supervisor/watch"
 )
 
 const (

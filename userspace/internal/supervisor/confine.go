@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/cutwater/cutwater/userspace/internal/logging"
+	"github.com/cutwater/cutwater/userspace/internal/shared/logging"
 )
 
 // engineCommand describes an engine process that runs as the named user, if we are root.

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/cutwater/cutwater/userspace/internal/config"
-	"github.com/cutwater/cutwater/userspace/internal/firewall"
-	"github.com/cutwater/cutwater/userspace/internal/report"
+	"github.com/cutwater/cutwater/userspace/internal/shared/report"
+	"github.com/cutwater/cutwater/userspace/internal/supervisor/firewall"
 )
 
 const rollbackRetry = 2 * time.Second

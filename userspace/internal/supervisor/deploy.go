@@ -10,7 +10,7 @@ import (
 	"slices"
 
 	"github.com/cutwater/cutwater/userspace/internal/config"
-	"github.com/cutwater/cutwater/userspace/internal/ipc"
+	"github.com/cutwater/cutwater/userspace/internal/shared/ipc"
 )
 
 // A deployment is a configuration with all that was read and opened for it. A new engine can be

@@ -9,7 +9,7 @@ import (
 
 	"github.com/cutwater/cutwater/loader"
 	"github.com/cutwater/cutwater/userspace/internal/config"
-	"github.com/cutwater/cutwater/userspace/internal/firewall"
+	"github.com/cutwater/cutwater/userspace/internal/supervisor/firewall"
 )
 
 const (

@@ -16,8 +16,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/cutwater/cutwater/userspace/internal/logging"
-	"github.com/cutwater/cutwater/userspace/internal/report"
+	"github.com/cutwater/cutwater/userspace/internal/shared/logging"
+	"github.com/cutwater/cutwater/userspace/internal/shared/report"
 )
 
 // These variables hold the number of the descriptor from which a new binary reads the handover: to

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cutwater/cutwater/userspace/internal/report"
+	"github.com/cutwater/cutwater/userspace/internal/shared/report"
 )
 
 // handoverV1 is what daemons in the field write. Never edit it: add another text beside it.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/cutwater/cutwater/loader"
 	"github.com/cutwater/cutwater/userspace/internal/config"
-	"github.com/cutwater/cutwater/userspace/internal/report"
+	"github.com/cutwater/cutwater/userspace/internal/shared/report"
 )
 
 // awaitedInterfaces are the configured NICs that could not be attached so far. One that was attached

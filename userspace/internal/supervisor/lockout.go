@@ -6,8 +6,8 @@ import (
 	"fmt"
 
 	"github.com/cutwater/cutwater/userspace/internal/config"
-	"github.com/cutwater/cutwater/userspace/internal/report"
-	"github.com/cutwater/cutwater/userspace/internal/shadow"
+	"github.com/cutwater/cutwater/userspace/internal/shared/report"
+	"github.com/cutwater/cutwater/userspace/internal/supervisor/shadow"
 )
 
 // refuseLockOut is for a reload that nobody has vouched for: a hook, a timer or a typing error

@@ -3,9 +3,9 @@ package supervisor
 import (
 	"time"
 
-	"github.com/cutwater/cutwater/userspace/internal/ipc"
-	"github.com/cutwater/cutwater/userspace/internal/profile"
-	"github.com/cutwater/cutwater/userspace/internal/report"
+	"github.com/cutwater/cutwater/userspace/internal/shared/ipc"
+	"github.com/cutwater/cutwater/userspace/internal/shared/profile"
+	"github.com/cutwater/cutwater/userspace/internal/shared/report"
 )
 
 // These bound the pause between two gatherings of figures. One that takes longer than longestRest has

@@ -4,10 +4,10 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/cutwater/cutwater/userspace/internal/banset"
-	"github.com/cutwater/cutwater/userspace/internal/firewall"
-	"github.com/cutwater/cutwater/userspace/internal/ipc"
-	"github.com/cutwater/cutwater/userspace/internal/report"
+	"github.com/cutwater/cutwater/userspace/internal/shared/banset"
+	"github.com/cutwater/cutwater/userspace/internal/shared/ipc"
+	"github.com/cutwater/cutwater/userspace/internal/shared/report"
+	"github.com/cutwater/cutwater/userspace/internal/supervisor/firewall"
 )
 
 // bansPerCommand keeps the messages small, and lets other commands in between them.

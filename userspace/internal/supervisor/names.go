@@ -1,6 +1,6 @@
 package supervisor
 
-import "github.com/cutwater/cutwater/userspace/internal/ipc"
+import "github.com/cutwater/cutwater/userspace/internal/shared/ipc"
 
 // namesFor returns what the engine before this one has resolved, so that a change of engine while DNS
 // is down loses no server.

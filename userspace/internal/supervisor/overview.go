@@ -6,8 +6,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/cutwater/cutwater/userspace/internal/ipc"
-	"github.com/cutwater/cutwater/userspace/internal/report"
+	"github.com/cutwater/cutwater/userspace/internal/shared/ipc"
+	"github.com/cutwater/cutwater/userspace/internal/shared/report"
 )
 
 // Overview reads all that `top` shows. Without an answer from the engine it has the kernel's part,

@@ -4,7 +4,7 @@ import (
 	"net/netip"
 	"testing"
 
-	"github.com/cutwater/cutwater/userspace/internal/report"
+	"github.com/cutwater/cutwater/userspace/internal/shared/report"
 )
 
 func TestNeitherKernelNorEngineCrowdsTheOtherOutOfTheOverview(t *testing.T) {

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/cutwater/cutwater/userspace/internal/report"
+	"github.com/cutwater/cutwater/userspace/internal/shared/report"
 )
 
 const maxProbation = 24 * time.Hour

@@ -5,11 +5,11 @@ import (
 	"os"
 	"time"
 
-	"github.com/cutwater/cutwater/userspace/internal/certfiles"
-	"github.com/cutwater/cutwater/userspace/internal/descriptors"
-	"github.com/cutwater/cutwater/userspace/internal/ipc"
-	"github.com/cutwater/cutwater/userspace/internal/report"
-	"github.com/cutwater/cutwater/userspace/internal/shadow"
+	"github.com/cutwater/cutwater/userspace/internal/shared/certfiles"
+	"github.com/cutwater/cutwater/userspace/internal/shared/descriptors"
+	"github.com/cutwater/cutwater/userspace/internal/shared/ipc"
+	"github.com/cutwater/cutwater/userspace/internal/shared/report"
+	"github.com/cutwater/cutwater/userspace/internal/supervisor/shadow"
 )
 
 // Status says what runs, and what works less well than it should.

@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/cutwater/cutwater/userspace/internal/config"
-	"github.com/cutwater/cutwater/userspace/internal/control"
-	"github.com/cutwater/cutwater/userspace/internal/ipc"
-	"github.com/cutwater/cutwater/userspace/internal/report"
+	"github.com/cutwater/cutwater/userspace/internal/shared/control"
+	"github.com/cutwater/cutwater/userspace/internal/shared/ipc"
+	"github.com/cutwater/cutwater/userspace/internal/shared/report"
 )
 
 // takeOver is the start of a supervisor that an upgrade has put in another's place. Once its engine

@@ -6,7 +6,7 @@ import (
 	"os"
 	"sync"
 
-	"github.com/cutwater/cutwater/userspace/internal/ipc"
+	"github.com/cutwater/cutwater/userspace/internal/shared/ipc"
 )
 
 const maxTally = 4 << 20

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/cutwater/cutwater/userspace/internal/config"
-	"github.com/cutwater/cutwater/userspace/internal/ipc"
-	"github.com/cutwater/cutwater/userspace/internal/report"
+	"github.com/cutwater/cutwater/userspace/internal/shared/ipc"
+	"github.com/cutwater/cutwater/userspace/internal/shared/report"
 )
 
 // maxNamesShown bounds the list in an error about an unknown name.

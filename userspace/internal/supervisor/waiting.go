@@ -10,7 +10,7 @@ import (
 
 	"github.com/cutwater/cutwater/internal/localnet"
 	"github.com/cutwater/cutwater/userspace/internal/config"
-	"github.com/cutwater/cutwater/userspace/internal/report"
+	"github.com/cutwater/cutwater/userspace/internal/shared/report"
 )
 
 const (

@@ -1,0 +1,45 @@
+package service
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/cutwater/cutwater/userspace/internal/proxy/metrics"
+	"github.com/cutwater/cutwater/userspace/internal/shared/ipc"
+)
+
+func (s *service) newMetricsServer() *metrics.Server {
+	return metrics.NewServer(metrics.Host{
+		// Not as news, which is dropped during the very floods that metrics should show.
+		Ask:    func() { go s.link.Send(ipc.Event{Scraped: true}) }, //nolint:errcheck // with no supervisor there is nobody to ask
+		Engine: s.figures,
+		Logger: s.logger,
+	})
+}
+
+func (s *service) figures() metrics.Engine {
+	figures := metrics.Engine{Upstreams: s.reportUpstreams().Upstreams, Routes: s.router.Routes()}
+	s.count().AddTo(&figures.Stats)
+	return figures
+}
+
+// adoptMetricsSockets returns none if the snapshot has no metrics.
+func adoptMetricsSockets(snapshot *ipc.Snapshot) (metrics.Listeners, error) {
+	address := snapshot.Config.Metrics.Address
+	var sockets []*os.File
+	for _, descriptor := range snapshot.Sockets[address] {
+		socket, err := descriptor.File()
+		if err == nil {
+			err = ipc.Listen(socket)
+		}
+		if err != nil {
+			return nil, err
+		}
+		sockets = append(sockets, socket)
+	}
+	adopted, err := metrics.Adopt(sockets)
+	if err != nil {
+		return nil, fmt.Errorf("cannot accept on %s: %w", address, err)
+	}
+	return adopted, nil
+}

@@ -1,0 +1,66 @@
+// Package rpcproxy routes each call on an rpc listener by its method, and knows nothing of bodies.
+//
+// session.go holds the path of a frame, and call.go that of a call. Only a client's own reader ever
+// waits for that client; whatever else would have to wait is refused with an Error frame.
+package rpcproxy
+
+import (
+	"net/http"
+	"sync/atomic"
+
+	"github.com/cutwater/cutwater/userspace/internal/config"
+	"github.com/cutwater/cutwater/userspace/internal/proxy/web"
+	"github.com/cutwater/cutwater/userspace/internal/shared/report"
+)
+
+// A Proxy holds what outlives a configuration.
+type Proxy struct {
+	router *router.Router
+	host   router.Host
+
+	connections, calls, refused, unrouted, limited, failed atomic.Uint64
+	open                                                   atomic.Int64
+}
+
+// New returns a proxy that shares the router's host and its limits' buckets.
+func New(r *router.Router) *Proxy { return &Proxy{router: r, host: r.Host()} }
+
+// Stats returns the counters.
+func (p *Proxy) Stats() report.RPCStats {
+	return report.RPCStats{
+		Connections: p.connections.Load(),
+		Open:        uint64(p.open.Load()),
+		Calls:       p.calls.Load(),
+		Refused:     p.refused.Load(),
+		Unrouted:    p.unrouted.Load(),
+		Limited:     p.limited.Load(),
+		Failed:      p.failed.Load(),
+	}
+}
+
+func (p *Proxy) count(status int) {
+	switch status {
+	case http.StatusNotFound:
+		p.unrouted.Add(1)
+	case http.StatusTooManyRequests:
+		p.limited.Add(1)
+	case http.StatusForbidden, http.StatusRequestEntityTooLarge, http.StatusMisdirectedRequest, http.StatusInsufficientStorage:
+		p.refused.Add(1)
+	case http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+		p.failed.Add(1)
+	}
+}
+
+// A Listener is the routes of one rpc listener, ready to serve. It never changes.
+type Listener struct {
+	proxy    *Proxy
+	name     string
+	timeouts config.ListenerTimeouts
+	root     *router.StreamRoute
+}
+
+// Compile changes nothing that serves. The listener keeps references into settings.
+func (p *Proxy) Compile(settings *config.Listener, table *router.Table) *Listener {
+	root := p.router.CompileStream(settings.Routes, table)
+	return &Listener{proxy: p, name: settings.Name, timeouts: settings.Timeouts, root: root}
+}

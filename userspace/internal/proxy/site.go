@@ -1,0 +1,59 @@
+package service
+
+import (
+	"crypto/tls"
+	"fmt"
+	"net"
+
+	"github.com/cutwater/cutwater/protocols/message"
+	"github.com/cutwater/cutwater/userspace/internal/config"
+	"github.com/cutwater/cutwater/userspace/internal/proxy/acme"
+	"github.com/cutwater/cutwater/userspace/internal/proxy/rpc"
+	"github.com/cutwater/cutwater/userspace/internal/proxy/web"
+	"github.com/cutwater/cutwater/userspace/internal/shared/ipc"
+)
+
+// A site is what one configured listener does with its connections. It never changes.
+type site struct {
+	handler message.Handler
+	// streams, if set, takes each opened connection in place of HTTP. It returns when it has closed it.
+	streams    func(l *listener, conn net.Conn)
+	rpc        *rpcproxy.Listener // nil for another protocol
+	tls        *tls.Config        // nil: plain
+	subjects   []acme.Subject
+	timeouts   config.ListenerTimeouts
+	logRefusal func(peer *message.Peer, status int)
+	// proxyProtocol says that each connection starts with a PROXY header.
+	proxyProtocol bool
+}
+
+func (s *service) buildSites(snapshot *ipc.Snapshot, table *router.Table, manager *acme.Manager) (map[config.Address]*site, error) {
+	sites := map[config.Address]*site{}
+	for i, settings := range snapshot.Config.Listeners {
+		built := &site{handler: table.Handler(i), timeouts: settings.Timeouts, proxyProtocol: settings.ProxyProtocol}
+		built.logRefusal = func(peer *message.Peer, status int) { table.LogRefusal(i, peer, status) }
+		if settings.Protocol == config.ProtocolTCP {
+			relays := s.tcp.Compile(&snapshot.Config.Listeners[i], table)
+			built.streams = func(_ *listener, conn net.Conn) { relays.Serve(conn) }
+		}
+		if settings.Protocol == config.ProtocolRPC {
+			built.rpc, built.streams = s.rpc.Compile(&snapshot.Config.Listeners[i], table), (*listener).serveRPC
+		}
+		if settings.Protocol != config.ProtocolHTTP {
+			built.handler = misdirected{}
+		}
+		if settings.TLS != nil {
+			var err error
+			if built.tls, built.subjects, err = buildTLS(settings.TLS, snapshot, manager); err != nil {
+				return nil, fmt.Errorf("%s: %w", settings.Position, err)
+			}
+			if built.streams != nil {
+				built.tls.NextProtos = nil
+			}
+		}
+		for _, address := range settings.Addresses {
+			sites[address] = built
+		}
+	}
+	return sites, nil
+}

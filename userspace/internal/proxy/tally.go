@@ -1,0 +1,33 @@
+package service
+
+import (
+	"encoding/json"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cutwater/cutwater/userspace/internal/shared/ipc"
+)
+
+// keepTally holds on to the pipe for the final report, which would close with its command.
+func (s *service) keepTally(passed *ipc.Descriptor) error {
+	pipe, err := passed.File()
+	if err != nil {
+		return err
+	}
+	fd, err := unix.FcntlInt(pipe.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return os.NewSyscallError("fcntl", err)
+	}
+	s.tally.Close()
+	s.tally = os.NewFile(uintptr(fd), passed.Name)
+	return nil
+}
+
+// sendTally gives the supervisor the final counters, if it asked for them.
+func (s *service) sendTally() {
+	if s.tally != nil && s.engine != nil {
+		_ = json.NewEncoder(s.tally).Encode(s.report()) // the supervisor may have gone
+	}
+	s.tally.Close()
+}

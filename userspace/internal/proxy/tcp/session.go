@@ -1,0 +1,166 @@
+package tcpproxy
+
+import (
+	"errors"
+	"net"
+	"net/http"
+	"net/netip"
+	"os"
+	"time"
+
+	"github.com/cutwater/cutwater/internal/stream"
+	"github.com/cutwater/cutwater/protocols/tls"
+	"github.com/cutwater/cutwater/userspace/internal/proxy/relay"
+	"github.com/cutwater/cutwater/userspace/internal/proxy/upstream"
+	"github.com/cutwater/cutwater/userspace/internal/proxy/web"
+	"github.com/cutwater/cutwater/userspace/internal/shared/match"
+	"github.com/cutwater/cutwater/userspace/internal/shared/report"
+)
+
+// A session is one client's connection, from its route's choice to its line in the log.
+type session struct {
+	*Listener
+	conn          stream.Conn
+	client, local netip.AddrPort
+	start         time.Time
+	tlsVersion    uint16 // zero unless the listener ends TLS
+
+	named      bool // the client has had its chance to name a server
+	serverName string
+	early      []byte // read to find the name, and owed to the server
+	helloError error
+
+	route          *router.StreamRoute
+	attempt        upstream.Attempt
+	sent, received int64
+}
+
+// Serve relays conn until both directions have ended, and closes it. A connection that reaches no
+// server is reset, so that its client cannot take that for the server's own clean close.
+func (l *Listener) Serve(conn net.Conn) {
+	l.proxy.connections.Add(1)
+	l.proxy.open.Add(1)
+	defer l.proxy.open.Add(-1)
+
+	s := &session{Listener: l, conn: stream.From(conn), start: time.Now()}
+	s.client, s.local = stream.Addresses(conn)
+	if secure, ok := conn.(*tls.Conn); ok {
+		s.noteHandshake(secure)
+	}
+	status := s.serve()
+	if status == http.StatusOK {
+		s.conn.Close()
+	} else {
+		_ = s.conn.Abort() // it fails only if the connection has ended anyway
+	}
+	if l.proxy.host.Log.Enabled() && !s.route.NoAccessLog {
+		s.log(status)
+	}
+}
+
+// noteHandshake is kept out of line so that its large frame is not under the relay's waits.
+//
+//go:noinline
+func (s *session) noteHandshake(secure *tls.Conn) {
+	state := secure.ConnectionState()
+	s.named, s.serverName, s.tlsVersion = true, normalName(state.ServerName), state.Version
+}
+
+// serve returns the HTTP status that says in the log how far the connection got.
+func (s *session) serve() (status int) {
+	client := s.client.Addr().WithZone("")
+	s.route = s.root.Find(&match.Request{Client: client, ServerName: s.awaitName})
+	switch {
+	case s.helloError != nil:
+		return s.refuseHello()
+	case !s.route.Allows(client):
+		s.proxy.refused.Add(1)
+		return http.StatusForbidden
+	case s.route.Limits.Charge(client) > 0:
+		s.proxy.limited.Add(1)
+		return http.StatusTooManyRequests
+	case s.route.Upstream == nil:
+		s.proxy.unrouted.Add(1)
+		return http.StatusNotFound
+	}
+	return s.carry()
+}
+
+// carry connects and relays, and is listed with the budget meanwhile.
+func (s *session) carry() (status int) {
+	ledger, payer := s.proxy.router.Budget(), s.proxy.router.Payer(s.client.Addr())
+	held := newHolder(s.conn, s.route.Proxy)
+	defer held.cancel(nil)
+	defer ledger.Open(s.proxy.host.Worker(held.ctx), payer, held).Close()
+	if !ledger.Admits(payer) {
+		s.proxy.refused.Add(1)
+		return http.StatusServiceUnavailable
+	}
+	server, err := s.connect(held)
+	if err != nil {
+		s.proxy.failed.Add(1)
+		return statusOf(err)
+	}
+	defer server.Close()
+	sent, received := relay.Run(s.conn, server.Conn, relay.Options{Stall: s.route.Timeouts.StreamStall})
+	s.sent, s.received = sent, s.received+received
+	s.proxy.sent.Add(s.sent)
+	s.proxy.received.Add(s.received)
+	return http.StatusOK
+}
+
+// awaitName reads the ClientHello, the first time. A client that says nothing within the time has no
+// name: it may be waiting for its server to speak.
+func (s *session) awaitName() string {
+	if s.named {
+		return s.serverName
+	}
+	s.named = true
+	if s.helloTimeout > 0 {
+		_ = s.conn.SetReadDeadline(time.Now().Add(s.helloTimeout)) // the reads report a dead connection
+		defer s.conn.SetReadDeadline(time.Time{})                  //nolint:errcheck // likewise
+	}
+	if !errors.Is(s.conn.WaitReadable(), os.ErrDeadlineExceeded) {
+		s.serverName, s.early, s.helloError = readHello(s.conn)
+	}
+	return s.serverName
+}
+
+func (s *session) refuseHello() (status int) {
+	switch {
+	case errors.Is(s.helloError, os.ErrDeadlineExceeded):
+		s.proxy.host.Mishap(s.client.Addr(), report.AbuseSlowHeaders)
+		status = http.StatusRequestTimeout
+	case errors.Is(s.helloError, errHelloTooLarge):
+		s.proxy.host.Abused(s.client.Addr(), report.AbuseFailedHandshakes)
+		status = http.StatusBadRequest
+	default:
+		return statusClientLeft
+	}
+	s.proxy.refused.Add(1)
+	return status
+}
+
+// connect opens a tunnel, and gives it the bytes that were read ahead.
+func (s *session) connect(held *holder) (*upstream.Tunnel, error) {
+	ctx, timeouts := s.conn.Context(), &s.route.Timeouts
+	server, err := s.route.Upstream.Connect(held, upstream.Call{
+		Worker: s.proxy.host.Worker(ctx), ConnectTimeout: timeouts.Connect, Client: s.client, Local: s.local, Tried: &s.attempt,
+	})
+	if err != nil {
+		return nil, err
+	}
+	if held.connected(server.Conn); len(s.early) == 0 {
+		return server, nil
+	}
+	if timeouts.StreamStall > 0 {
+		_ = server.SetWriteDeadline(time.Now().Add(timeouts.StreamStall)) // the write reports a dead connection
+		defer server.SetWriteDeadline(time.Time{})                        //nolint:errcheck // likewise
+	}
+	if _, err := server.Write(s.early); err != nil {
+		_ = server.Abort()
+		return nil, err
+	}
+	s.received, s.early = int64(len(s.early)), nil
+	return server, nil
+}

@@ -1,0 +1,76 @@
+package upstream
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/cutwater/cutwater/userspace/internal/shared/report"
+)
+
+// Report describes the active set.
+func (p *Pools) Report() report.Upstreams {
+	groups := p.active.Load().groups
+	all := report.Upstreams{Upstreams: []report.Upstream{}}
+	for _, name := range slices.Sorted(maps.Keys(groups)) {
+		described := report.Upstream{Name: name, Balance: groups[name].balance, Queue: groups[name].queue.describe()}
+		for _, m := range groups[name].members {
+			described.Servers = append(described.Servers, m.describe())
+		}
+		all.Upstreams = append(all.Upstreams, described)
+	}
+	return all
+}
+
+func (m *member) describe() report.UpstreamServer {
+	active, total := m.requests()
+	described := report.UpstreamServer{
+		Server:   m.name.Server,
+		Weight:   m.weight,
+		Healthy:  true,
+		Drained:  m.drained.Load(),
+		Active:   active,
+		Requests: uint64(total),
+		Failures: m.failures.Load(),
+	}
+	described.Transport, described.Fallback = m.server.transport()
+	if cause := m.health.whyDown(); cause != nil {
+		described.Healthy, described.Error = false, cause.Error()
+	}
+	return described
+}
+
+// Warnings names each upstream that has no server in use, and each server that is reached by its fallback.
+func (p *Pools) Warnings() (warnings []report.Warning) {
+	for _, upstream := range p.Report().Upstreams {
+		if cause := whyUnserved(upstream); cause != "" {
+			warnings = append(warnings, report.Warning{Code: "upstream_down", Message: upstream.Name + ": " + cause})
+		}
+		for _, server := range upstream.Servers {
+			if server.Fallback != "" {
+				message := fmt.Sprintf("%s: %s is reached over TCP: %s", upstream.Name, server.Server, server.Fallback)
+				warnings = append(warnings, report.Warning{Code: "rdma_fallback", Message: message})
+			}
+		}
+	}
+	return warnings
+}
+
+// whyUnserved is empty while any server is healthy and not drained.
+func whyUnserved(upstream report.Upstream) (cause string) {
+	for _, server := range upstream.Servers {
+		switch {
+		case server.Drained:
+			cause = cmp.Or(cause, "every server is drained")
+		case server.Healthy:
+			return ""
+		default:
+			cause = fmt.Sprintf("every server is down or drained; %s: %s", server.Server, server.Error)
+		}
+	}
+	return cause
+}
+
+// Failures returns how often a server could not be reached or broke off an exchange.
+func (p *Pools) Failures() uint64 { return p.failures.Load() }

@@ -1,0 +1,99 @@
+package router
+
+import (
+	"bytes"
+	"context"
+	"net"
+	"net/http"
+	"net/netip"
+	"strconv"
+	"time"
+
+	"github.com/cutwater/cutwater/internal/stream"
+	"github.com/cutwater/cutwater/protocols/message"
+	"github.com/cutwater/cutwater/userspace/internal/proxy/relay"
+)
+
+// connect is the action that opens a tunnel to the target that the client names.
+type connect struct{ policy tunnelPolicy }
+
+func (x *exchange) wantsTunnel() bool { return x.request.Method == http.MethodConnect }
+
+func (a connect) serve(x *exchange) {
+	if server := a.open(x); server != nil {
+		defer server.Close()
+		if client := x.confirmTunnel(); client != nil {
+			x.relayTunnel(client, server)
+		}
+	}
+}
+
+func (x *exchange) relayTunnel(client, server stream.Conn) {
+	x.request.SetCarrier(&server)
+	defer x.request.SetCarrier(nil)
+	x.tunnel.Store(&server)
+	x.noteRelayed(relay.Run(client, server, relay.Options{Stall: x.route.Timeouts.StreamStall}))
+}
+
+// open returns nil if it has answered the request.
+func (a connect) open(x *exchange) stream.Conn {
+	if x.request.Version == message.HTTP2 {
+		x.fail(http.StatusMethodNotAllowed, "CONNECT needs HTTP/1.1")
+		return nil
+	}
+	ctx := x.request.Context()
+	if limit := x.route.Timeouts.Connect; limit > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, limit)
+		defer cancel()
+	}
+	targets, err := a.policy.resolve(ctx, string(x.host), targetPort(x.target))
+	var server net.Conn
+	if err == nil {
+		server, err = x.dialFirst(ctx, targets)
+	}
+	if err != nil {
+		x.failRoundTrip(err)
+		return nil
+	}
+	if attempt := x.noteUpstream(""); attempt != nil {
+		attempt.Server = server.RemoteAddr().String()
+	}
+	return stream.From(server)
+}
+
+// targetPort reads the end of a target that the protocol has checked.
+func targetPort(target []byte) uint16 {
+	port, _ := strconv.ParseUint(string(target[bytes.LastIndexByte(target, ':')+1:]), 10, 16)
+	return uint16(port)
+}
+
+// dialFirst dials the very addresses that were judged, so a name cannot change its answer in between.
+// Each gets its share of the time that is left.
+func (x *exchange) dialFirst(ctx context.Context, targets []netip.AddrPort) (conn net.Conn, err error) {
+	for i, target := range targets {
+		attempt, cancel := ctx, func() {}
+		if deadline, ok := ctx.Deadline(); ok {
+			attempt, cancel = context.WithTimeout(ctx, time.Until(deadline)/time.Duration(len(targets)-i))
+		}
+		conn, err = x.router.host.Dial(attempt, "tcp", target.String())
+		cancel()
+		if err == nil || ctx.Err() != nil {
+			break
+		}
+	}
+	return conn, err
+}
+
+// confirmTunnel sends the 200, and returns the client's connection or nil.
+func (x *exchange) confirmTunnel() stream.Conn {
+	defer x.head.Reset()
+	x.head.Status = http.StatusOK
+	x.finishHead(&x.head)
+	client, err := x.writer.Takeover(&x.head)
+	if err != nil {
+		x.writer.Abort()
+		return nil
+	}
+	return stream.From(client)
+}

@@ -1,0 +1,132 @@
+package router
+
+import (
+	"net/http"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cutwater/cutwater/internal/stream"
+	"github.com/cutwater/cutwater/protocols/message"
+	"github.com/cutwater/cutwater/userspace/internal/proxy/budget"
+	"github.com/cutwater/cutwater/userspace/internal/shared/match"
+)
+
+// A listener serves the routes of one config.Listener.
+type listener struct {
+	relayed bool // a PROXY header names each peer
+	router  *Router
+	name    string
+	claims  *claims
+	root    *route // a group that matches everything and sets nothing
+}
+
+// An exchange is one request on its way through the router. Serve owns it. Exchanges are pooled with
+// their memory, so that a request allocates nothing and an idle connection holds none.
+type exchange struct {
+	progress
+	memory
+}
+
+// progress is the part of an exchange that starts from zero each time.
+type progress struct {
+	router   *Router
+	writer   message.ResponseWriter
+	request  *message.Request
+	worker   int
+	counters *counters
+	arrived  time.Duration // since the router started; zero unless metrics are on
+
+	target      []byte     // as received
+	client      netip.Addr // not valid on a Unix socket
+	trustedPeer bool
+	named       bool // by the trusted peer's client_header
+	secure      bool // the client used TLS, to us or to a trusted proxy
+	relayed     bool // as the listener
+	route       *route
+	claims      *claims
+	subject     match.Request // what the route matched
+	requestID   [16]byte      // zero until something asks for it
+	user        []byte        // who authentication says the client is; it must last until Serve returns
+	grant       *grant        // nil unless forward_auth has run
+	upload      boundedBody
+	screened    screenedBody
+	stored      storedContent
+	coding      string // for a reply that suits compression; "": none
+	encoded     encodedContent
+	meter       meteredWriter
+	logged      bool
+
+	// The budget's goroutine reads these.
+	tunnel     atomic.Pointer[stream.Conn] // to the target of a CONNECT
+	ticket     budget.Ticket
+	connection message.ResponseWriter // writer, before any stage wraps it
+	received   message.Body           // likewise
+	awaited    atomic.Pointer[proxy]  // nil unless an upstream's head is due
+}
+
+// memory is what an exchange keeps between requests. The limits on a request's head bound it.
+type memory struct {
+	host    []byte           // as routes match it
+	path    []byte           // as routes match it
+	scratch []byte           // free for any stage to use until it returns
+	head    message.Response // for our own reply
+	record  *record          // nil until a request is logged, so that no other pays for it
+}
+
+var exchanges = sync.Pool{New: func() any { return new(exchange) }}
+
+// Serve answers one request.
+func (l *listener) Serve(w message.ResponseWriter, r *message.Request) {
+	x := exchanges.Get().(*exchange)
+	x.router, x.route, x.writer, x.request, x.target = l.router, l.root, w, r, r.Target
+	x.connection = w
+	x.worker = l.router.worker(r.Peer)
+	x.relayed, x.claims = l.relayed, l.claims
+	x.counters = &l.router.counters[x.worker%counterShards]
+	x.counters.requests.Add(1)
+	if l.root.tally != nil {
+		x.noteArrival()
+	}
+
+	if l.router.host.Log.Enabled() {
+		x.serveLogged(l.name)
+	} else {
+		x.serve()
+	}
+
+	x.progress = progress{}
+	exchanges.Put(x)
+}
+
+// serve is the path of a request. A stage that returns false has answered it.
+func (x *exchange) serve() {
+	x.identifyClient()
+	admitted := x.openTicket()
+	defer x.ticket.Close()
+	if !admitted || !x.readTarget() || x.answerChallenge() || !x.chooseRoute() {
+		return
+	}
+	x.request.SetStallTimeout(x.route.Timeouts.Stall)
+	x.chooseCoding()
+	if x.admitClient() && x.chargeLimits() && x.admitLength() && x.authenticate() {
+		x.route.action.serve(x)
+	}
+}
+
+// readTarget fills in the host and the path that routes match.
+func (x *exchange) readTarget() bool {
+	x.host = appendHostName(x.host[:0], x.request.Host)
+	if x.wantsTunnel() {
+		x.path = x.path[:0]
+		return true
+	}
+	path, _ := splitTarget(x.target)
+	var err error
+	if x.path, err = appendNormalPath(x.path[:0], path); err != nil {
+		x.fail(http.StatusBadRequest, err.Error())
+		return false
+	}
+	return true
+}

@@ -1,0 +1,113 @@
+package router
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"io/fs"
+	"net/http"
+	"net/url"
+
+	"github.com/cutwater/cutwater/userspace/internal/config"
+	"github.com/cutwater/cutwater/userspace/internal/proxy/web/files"
+	"github.com/cutwater/cutwater/userspace/internal/shared/descriptors"
+)
+
+// static is the action that serves files, and may leave the rest to an upstream.
+type static struct {
+	folder    *files.Folder
+	otherwise *proxy
+}
+
+func (c *compiler) files(source *config.Route) (action, error) {
+	hidden := files.Hidden{Patterns: source.Files.Hide, ServePHP: source.Files.ServePHP}
+	a := static{folder: files.NewFolder(source.Files.Root, source.Files.Index, hidden)}
+	if name := source.Files.Otherwise; name != "" {
+		a.otherwise = c.proxy(name, source)
+	}
+	return a, nil
+}
+
+var errNotReading = errors.New("the method is neither GET nor HEAD")
+
+func (a static) serve(x *exchange) {
+	file, err := a.open(x)
+	switch {
+	case err == nil:
+		defer file.Close()
+		x.sendFile(file)
+	case errors.Is(err, files.ErrNeedsSlash):
+		x.redirectToFolder()
+	case a.otherwise != nil && (errors.Is(err, files.ErrMissing) || errors.Is(err, errNotReading)):
+		a.otherwise.forward(x)
+	default:
+		x.failFile(err)
+	}
+}
+
+func (a static) open(x *exchange) (*files.File, error) {
+	r := x.request
+	if r.Method != http.MethodGet && r.Method != http.MethodHead {
+		return nil, errNotReading
+	}
+	return a.folder.Open(r, x.filePath())
+}
+
+// filePath returns the decoded path after strip_prefix and add_prefix, and leaves the request as it
+// was. It ends in a slash only if the client's does, since relative links depend on that.
+func (x *exchange) filePath() string {
+	x.editPrefix()
+	edited, _ := splitTarget(x.request.Target)
+	x.request.Target = x.target
+	path, err := appendNormalPath(x.scratch[:0], edited)
+	if x.scratch = path; err != nil {
+		return "/." // hidden, and so missing
+	}
+	if !bytes.HasSuffix(x.path, []byte("/")) {
+		path = bytes.TrimSuffix(path, []byte("/"))
+	}
+	return string(path)
+}
+
+func (x *exchange) sendFile(file *files.File) {
+	head := &x.head
+	defer head.Reset()
+	if body, answered := file.AnswerWhole(x.request, head); answered {
+		x.sendBytes(head, body)
+		return
+	}
+	file.Answer(x.request, head, func(body io.Reader) {
+		if head.Status >= http.StatusBadRequest {
+			x.fail(head.Status, "")
+		} else {
+			x.send(head, body)
+		}
+	})
+}
+
+// redirectToFolder starts from the path that routes match, whose separators are merged: a client's
+// "//elsewhere.example" cannot make the location name a host.
+func (x *exchange) redirectToFolder() {
+	folder := url.URL{Path: string(x.path) + "/"}
+	_, query := splitTarget(x.target)
+	x.head.Header.AddBytes("Location", appendVisible([]byte(folder.EscapedPath()), query))
+	x.reply(http.StatusMovedPermanently, nil)
+}
+
+func (x *exchange) failFile(err error) {
+	switch {
+	case errors.Is(err, errNotReading):
+		x.head.Header.Add("Allow", "GET, HEAD")
+		x.fail(http.StatusMethodNotAllowed, "")
+	case errors.Is(err, files.ErrMissing):
+		x.fail(http.StatusNotFound, "")
+	case errors.Is(err, fs.ErrPermission):
+		x.fail(http.StatusForbidden, "the server may not read the file or its folder")
+	case descriptors.Exhausted(err):
+		x.giveWay()
+	case x.request.Err() != nil:
+		x.writer.Abort()
+	default:
+		x.fail(http.StatusInternalServerError, "the file could not be opened")
+	}
+}

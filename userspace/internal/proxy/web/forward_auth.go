@@ -1,0 +1,142 @@
+package router
+
+import (
+	"bytes"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/cutwater/cutwater/protocols/message"
+	"github.com/cutwater/cutwater/userspace/internal/config"
+	"github.com/cutwater/cutwater/userspace/internal/proxy/upstream"
+)
+
+// forwardAuth is the guard that puts a question to another server.
+type forwardAuth struct {
+	*config.ForwardAuth
+	upstream *upstream.Group
+	copied   []string // CopyHeaders, folded
+}
+
+func (c *compiler) forwardAuth(source *config.ForwardAuth) guard {
+	g := &forwardAuth{ForwardAuth: source, upstream: c.upstreams[source.Upstream]}
+	for _, name := range source.CopyHeaders {
+		g.copied = append(g.copied, fold([]byte(name)))
+	}
+	return g
+}
+
+func (g *forwardAuth) admit(x *exchange) bool {
+	if x.grant == nil {
+		x.grant = new(grant)
+	}
+	x.grant.reserved = append(x.grant.reserved, g.copied...)
+
+	question := g.question(x)
+	defer question.Reset()
+	x.request.OnCancel(func() { question.Cancel(message.ErrClientGone) })
+	defer x.request.OnCancel(nil)
+	answer, err := g.upstream.RoundTrip(question, upstream.Call{
+		CallOptions:    message.CallOptions{ResponseTimeout: x.route.Timeouts.Response},
+		Worker:         x.worker,
+		ConnectTimeout: x.route.Timeouts.Connect,
+		Client:         x.clientEndpoint(),
+		Local:          x.request.Peer.Local,
+		Subrequest:     true,
+	})
+	if err != nil {
+		x.failRoundTrip(err)
+		return false
+	}
+	defer answer.Close()
+	switch head := answer.Head(); head.Status / 100 {
+	case 2:
+		g.accept(x, &head.Header)
+		discardArrived(answer)
+		return true
+	case 3, 4:
+		x.send(head, answer)
+	default:
+		x.fail(http.StatusBadGateway, "")
+	}
+	return false
+}
+
+// question returns a request of its own, so that the client's body and Expect wait untouched.
+func (g *forwardAuth) question(x *exchange) *message.Request {
+	r := x.request
+	question := &message.Request{Method: http.MethodGet, Target: []byte(g.Target), Host: []byte(g.Host), Peer: r.Peer}
+	question.SetStallTimeout(x.route.Timeouts.Stall)
+	header := &question.Header
+	header.Fields = slices.DeleteFunc(slices.Clone(r.Header.Fields), x.withholds)
+
+	scheme, host, uri := string(x.scheme()), x.routedAuthority(), string(appendVisible(nil, x.target))
+	if uri == "*" || x.wantsTunnel() {
+		uri = "/"
+	}
+	header.Add("X-Forwarded-Method", r.Method)
+	header.Add(forwardedProto, scheme)
+	header.Add(forwardedHost, host)
+	header.Add("X-Forwarded-Uri", uri)
+	header.Add("X-Original-Method", r.Method)
+	header.Add("X-Original-URL", scheme+"://"+host+uri)
+	if x.client.IsValid() {
+		header.Add(forwardedFor, x.client.String())
+		header.Add(realIP, x.client.String())
+	}
+	return question
+}
+
+// withholds reports whether a field of the client's stays out of the question.
+func (x *exchange) withholds(field message.Field) bool {
+	switch name := fold(field.Name); name {
+	case "authorization", "cookie":
+		return false // they are what is judged, even if the answer is to replace them
+	case "range", "if-range", "if-match", "if-none-match", "if-modified-since", "if-unmodified-since":
+		return true // they are about another resource
+	default:
+		return x.claims.includes(field) || strings.HasPrefix(name, "x-original-") || slices.Contains(x.grant.reserved, name)
+	}
+}
+
+// routedAuthority is the host as routes matched it, with the port that the client named. Not even a
+// trusted proxy's X-Forwarded-Host replaces it: many pass on their client's, which could then be
+// judged by one site's policy and served by another site.
+func (x *exchange) routedAuthority() string {
+	authority := x.appendPart(nil, config.Part{Placeholder: config.Host})
+	received := x.request.Host
+	if rest := bytes.TrimRight(received, "0123456789"); len(rest) < len(received) && bytes.HasSuffix(rest, []byte(":")) {
+		authority = append(authority, received[len(rest)-1:]...)
+	}
+	return string(authority)
+}
+
+// accept keeps what it needs of an answer that allows the request.
+func (g *forwardAuth) accept(x *exchange, answer *message.Header) {
+	identity := &x.grant.identity
+	removeFolded(identity, g.copied)
+	for _, field := range answer.Fields {
+		if slices.ContainsFunc(g.CopyHeaders, field.Is) {
+			identity.AddBytes(string(field.Name), field.Value)
+		}
+		if field.Is("Set-Cookie") {
+			x.grant.cookies.AddBytes("Set-Cookie", field.Value)
+		}
+		if field.Is("Remote-User") || field.Is("X-Auth-Request-User") {
+			x.user = bytes.Clone(field.Value)
+		}
+	}
+}
+
+// discardArrived lets the connection be used again, if that takes no waiting.
+func discardArrived(body message.Body) {
+	const maxPieces = 4
+	for range maxPieces {
+		if !body.Ready() {
+			return
+		}
+		if _, err := body.Next(); err != nil {
+			return
+		}
+	}
+}

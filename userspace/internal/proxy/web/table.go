@@ -1,0 +1,142 @@
+package router
+
+import (
+	"reflect"
+	"sync"
+
+	"github.com/cutwater/cutwater/protocols/message"
+	"github.com/cutwater/cutwater/userspace/internal/config"
+	"github.com/cutwater/cutwater/userspace/internal/proxy/upstream"
+	"github.com/cutwater/cutwater/userspace/internal/proxy/web/auth"
+	"github.com/cutwater/cutwater/userspace/internal/shared/match"
+)
+
+// A Table is the routes of one configuration, ready to serve. It never changes.
+type Table struct {
+	listeners []*listener
+	upstreams map[string]*upstream.Group
+	servers   *upstream.Set
+}
+
+// Handler returns the handler for an index into the configuration's listeners.
+func (t *Table) Handler(listenerIndex int) message.Handler { return t.listeners[listenerIndex] }
+
+// A route is a config.Route with its names resolved. It keeps only what requests need, so that a large
+// configuration's routes can be freed.
+type route struct {
+	*conduct
+	Name       string
+	conditions match.All
+	limits     Limits
+	errorPages []errorPage
+	guards     []guard
+	children   *match.List[*route]
+	action     action
+	tally      tally // nil unless metrics are on
+
+	caseHidesGuard bool      // ignoring case can lead to a guarded child
+	refuses        bool      // with a fixed error, or as a group, which answers 404 itself
+	joined         *sync.Map // the table's, of guardedAlsoBy
+}
+
+// A conduct is what neighbouring routes mostly have in common, and then share.
+type conduct struct {
+	config.Settings
+	StripPrefix bool
+	AddPrefix   string
+}
+
+// noChildren is shared by all routes but groups.
+var noChildren = new(match.List[*route])
+
+// An action answers a request that has passed every stage.
+type action interface {
+	serve(x *exchange)
+}
+
+// Compile builds a table, and changes nothing that serves. The table keeps references into cfg.
+func (r *Router) Compile(cfg *config.Config, secrets config.Secrets) (*Table, error) {
+	upstreams, servers, err := r.pools.Build(cfg.Upstreams, secrets)
+	if err != nil {
+		return nil, err
+	}
+	c := compiler{router: r, upstreams: upstreams, secrets: secrets, joined: new(sync.Map)}
+	table := &Table{upstreams: upstreams, servers: servers}
+	claims := newClaims(cfg.Forwarding)
+	for _, l := range cfg.Listeners {
+		root, err := c.route(&config.Route{Routes: l.Routes})
+		if err != nil {
+			return nil, err
+		}
+		table.listeners = append(table.listeners, &listener{router: r, relayed: l.ProxyProtocol, name: l.Name, claims: claims, root: root})
+	}
+	return table, nil
+}
+
+type compiler struct {
+	router    *Router
+	upstreams map[string]*upstream.Group
+	secrets   config.Secrets
+	passwords map[string]*auth.Users // by path
+	joined    *sync.Map
+	recent    [8]*conduct // the latest first
+}
+
+func (c *compiler) conduct(source *config.Route) *conduct {
+	for _, known := range c.recent {
+		if known != nil && known.StripPrefix == source.StripPrefix && known.AddPrefix == source.AddPrefix &&
+			reflect.DeepEqual(&known.Settings, &source.Settings) {
+			return known
+		}
+	}
+	copy(c.recent[1:], c.recent[:])
+	c.recent[0] = &conduct{source.Settings, source.StripPrefix, source.AddPrefix}
+	return c.recent[0]
+}
+
+func (c *compiler) route(source *config.Route) (compiled *route, err error) {
+	compiled = &route{
+		conduct: c.conduct(source), Name: source.Name, conditions: source.Conditions(), limits: c.router.limits(source.Limits),
+		children: noChildren, refuses: source.Refuses() || len(source.Routes) > 0, joined: c.joined,
+	}
+	compiled.errorPages = c.errorPages(source.Errors)
+	if compiled.guards, err = c.guards(source.Auth); err != nil {
+		return nil, err
+	}
+	if compiled.action, err = c.action(source); err != nil {
+		return nil, err
+	}
+	if len(source.Routes) > 0 {
+		compiled.children = match.NewList[*route](len(source.Routes))
+	}
+	for i := range source.Routes {
+		child, err := c.route(&source.Routes[i])
+		if err != nil {
+			return nil, err
+		}
+		compiled.children.Add(child, child.conditions)
+		if source.Routes[i].Match.HeedsCase() && child.isGuarded() {
+			compiled.caseHidesGuard = true
+		}
+	}
+	return compiled, nil
+}
+
+func (c *compiler) action(source *config.Route) (action, error) {
+	switch {
+	case source.Proxy != "":
+		return c.proxy(source.Proxy, source), nil
+	case source.Respond != nil:
+		return respond{source.Respond.Status, []byte(source.Respond.Body)}, nil
+	case source.Redirect != nil:
+		return redirect{source.Redirect}, nil
+	case source.Files != nil:
+		return c.files(source)
+	case source.Connect != nil:
+		return connect{newTunnelPolicy(source.Connect)}, nil
+	case source.Hub != nil:
+		return c.hub(source.Hub), nil
+	default:
+		return notFound{}, nil
+	}
+}

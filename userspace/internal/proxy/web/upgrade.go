@@ -1,0 +1,60 @@
+package router
+
+import (
+	"bytes"
+	"net/http"
+
+	"github.com/cutwater/cutwater/internal/stream"
+	"github.com/cutwater/cutwater/protocols/message"
+	"github.com/cutwater/cutwater/userspace/internal/proxy/relay"
+)
+
+// screenUpgrade forgets an offer to switch to a protocol that carries HTTP requests: those would
+// reach the upstream without meeting a route. The request is then answered as a plain one. So is a
+// WebSocket handshake with a body, which the upstream might read as frames that nobody has checked.
+func (x *exchange) screenUpgrade() {
+	if len(x.request.Upgrade) == 0 {
+		return
+	}
+	for offer := range bytes.SplitSeq(x.request.Upgrade, []byte(",")) {
+		name, _, _ := bytes.Cut(bytes.TrimSpace(offer), []byte("/"))
+		switch string(bytes.ToLower(name)) {
+		case "h2c", "h2", "http", "tls":
+			x.request.Upgrade = nil
+		case "websocket":
+			if x.request.Length != 0 {
+				x.request.Upgrade = nil
+			}
+		}
+	}
+}
+
+// switchProtocols passes a 101 on, and relays bytes until both directions have ended.
+func (x *exchange) switchProtocols(reply message.Reply) {
+	server, err := reply.Takeover()
+	if err != nil || len(x.request.Upgrade) == 0 {
+		x.fail(http.StatusBadGateway, "")
+		return
+	}
+	x.finishHead(reply.Head())
+	client, err := x.writer.Takeover(reply.Head())
+	if err != nil {
+		x.writer.Abort()
+		return
+	}
+	toClient, toServer := stream.From(client), stream.From(server)
+	isWebSocket := hasPrefix(reply.Head().Upgrade, "websocket")
+	if isWebSocket {
+		guard := x.guardWebSocket(reply.Head(), toClient, toServer)
+		defer guard.Stop()
+		toClient, toServer = guard.Conns()
+	}
+	x.dropHeads(reply.Head())
+	x.noteRelayed(relay.Run(toClient, toServer, relay.Options{Stall: x.route.Timeouts.StreamStall, Sparse: isWebSocket}))
+}
+
+// dropHeads frees what a connection that may last for days no longer needs.
+func (x *exchange) dropHeads(reply *message.Response) {
+	x.request.Header = message.Header{}
+	*reply = message.Response{Status: reply.Status}
+}
