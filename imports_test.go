@@ -55,6 +55,28 @@ func TestImportsPointDownwards(t *testing.T) {
 	}
 }
 
+// The engine process parses clients' bytes, and the supervisor has the privileges. Neither may lean on
+// the other's code, not even through a package that both use.
+func TestEachProcessKeepsToItsOwnPackages(t *testing.T) {
+	const appliance = "userspace/internal/"
+	for folder, forbidden := range map[string][]string{
+		"proxy":         {appliance + "supervisor", "loader"},
+		"supervisor":    {appliance + "proxy"},
+		"shared":        {appliance + "supervisor", appliance + "proxy", "loader"},
+		"config":        {appliance + "supervisor", appliance + "proxy", "loader"},
+		"proxy/routing": {appliance + "proxy/web"},
+		"proxy/tcp":     {appliance + "proxy/web"},
+		"proxy/rpc":     {appliance + "proxy/web"},
+	} {
+		for dependency := range strings.FieldsSeq(goList(t, "-deps", "./"+appliance+folder+"/...")) {
+			within := func(root string) bool { return strings.HasPrefix(dependency+"/", module+root+"/") }
+			if slices.ContainsFunc(forbidden, within) && !within("loader/lists") {
+				t.Errorf("%s depends on %s", folder, dependency)
+			}
+		}
+	}
+}
+
 func TestBinaryLinksNoTestCode(t *testing.T) {
 	if slices.Contains(strings.Fields(goList(t, "-deps", "./cmd/cutwater")), "testing") {
 		t.Error("cmd/cutwater depends on package testing")

@@ -44,7 +44,7 @@ func (a Appliance) supervise(ctx context.Context, options supervisor.Options) er
 }
 
 // RunEngine is the whole life of the process that Run starts to serve connections.
-func RunEngine() error { return service.Main() }
+func RunEngine() error { return proxy.Main() }
 
 // Demo plays and narrates a client's way from 429 to an XDP drop, on a private
 // network. It runs this program as the cutwater command.

@@ -1,4 +1,4 @@
-package service
+package proxy
 
 import (
 	"net/netip"
@@ -15,7 +15,7 @@ const connectionMemory = 16 << 10
 type census struct{ *service }
 
 func (c census) Pause() (resume func()) { return c.engine.Pause() }
-func (c census) CloseIdle()             { c.router.Pools().CloseIdle() }
+func (c census) CloseIdle()             { c.routing.Pools.CloseIdle() }
 
 func (c census) SocketMemory() (bytes int) {
 	for reading := range c.engine.Survey() {

@@ -1,4 +1,4 @@
-package service
+package proxy
 
 import (
 	"context"
@@ -37,6 +37,7 @@ func (s *service) drain(stopping context.Context) {
 	}
 	s.keeper.Close()
 	s.router.Close()
+	s.routing.Close()
 	s.fabric.Close()
 }
 

@@ -1,4 +1,4 @@
-package service
+package proxy
 
 import (
 	"os"
@@ -27,7 +27,7 @@ type listener struct {
 	rdma    *fabric.Listener
 	adopted []os.FileInfo // which sockets it has
 	web     atomic.Pointer[webServers]
-	rpc     rpcproxy.Server
+	rpc     rpc.Server
 	site    atomic.Pointer[site]
 }
 

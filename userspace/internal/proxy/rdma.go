@@ -1,4 +1,4 @@
-package service
+package proxy
 
 import (
 	"context"
@@ -71,5 +71,5 @@ func (s *service) describeRDMA(r *ipc.Report) {
 	}
 	slices.SortFunc(unopened, func(a, b report.Warning) int { return strings.Compare(a.Message, b.Message) })
 	r.Unopened = len(unopened)
-	r.Warnings = slices.Concat(r.Warnings, unopened, s.router.Pools().Warnings())
+	r.Warnings = slices.Concat(r.Warnings, unopened, s.routing.Pools.Warnings())
 }

@@ -1,6 +1,6 @@
-// Package service is the engine process. It serves the clients' traffic with no privileges, on
+// Package proxy is the engine process. It serves the clients' traffic with no privileges, on
 // sockets and settings that the supervisor hands it.
-package service
+package proxy
 
 import (
 	"context"
@@ -22,6 +22,7 @@ import (
 	"github.com/cutwater/cutwater/userspace/internal/proxy/budget"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/fabric"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/metrics"
+	"github.com/cutwater/cutwater/userspace/internal/proxy/routing"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/rpc"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/tcp"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/upstream"
@@ -46,10 +47,11 @@ type service struct {
 
 	// The first snapshot makes these. Only the goroutine that runs commands changes them.
 	engine     *engine.Engine
-	router     *router.Router
+	routing    *routing.Shared
+	router     *web.Router
 	keeper     *budget.Keeper
-	tcp        *tcpproxy.Proxy
-	rpc        *rpcproxy.Proxy
+	tcp        *tcp.Proxy
+	rpc        *rpc.Proxy
 	issuance   issuing
 	settings   config.Engine
 	logging    config.AccessLog
@@ -211,7 +213,7 @@ func (s *service) execute(command ipc.Command, answer *ipc.Event) error {
 		answer.Names = s.reportNames()
 	}
 	if command.OverLimit {
-		answer.OverLimit = append(s.router.OverLimit(), s.gate.quotas.overLimit()...)
+		answer.OverLimit = append(s.routing.OverLimit(), s.gate.quotas.overLimit()...)
 	}
 	if command.Upstreams {
 		answer.Upstreams = s.reportUpstreams()
@@ -230,6 +232,6 @@ func (s *service) logTo(settings config.AccessLog, passed *ipc.Descriptor) error
 	return err
 }
 
-func (s *service) offend(offence router.Offence) {
+func (s *service) offend(offence routing.Offence) {
 	s.news.tell(ipc.Event{Offence: &ipc.Offence{Client: offence.Client, Limit: offence.Limit}})
 }

@@ -1,4 +1,4 @@
-package service
+package proxy
 
 import (
 	"crypto/tls"
@@ -8,6 +8,7 @@ import (
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/acme"
+	"github.com/cutwater/cutwater/userspace/internal/proxy/routing"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/rpc"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/web"
 	"github.com/cutwater/cutwater/userspace/internal/shared/ipc"
@@ -18,8 +19,8 @@ type site struct {
 	handler message.Handler
 	// streams, if set, takes each opened connection in place of HTTP. It returns when it has closed it.
 	streams    func(l *listener, conn net.Conn)
-	rpc        *rpcproxy.Listener // nil for another protocol
-	tls        *tls.Config        // nil: plain
+	rpc        *rpc.Listener // nil for another protocol
+	tls        *tls.Config   // nil: plain
 	subjects   []acme.Subject
 	timeouts   config.ListenerTimeouts
 	logRefusal func(peer *message.Peer, status int)
@@ -27,17 +28,17 @@ type site struct {
 	proxyProtocol bool
 }
 
-func (s *service) buildSites(snapshot *ipc.Snapshot, table *router.Table, manager *acme.Manager) (map[config.Address]*site, error) {
+func (s *service) buildSites(snapshot *ipc.Snapshot, table *web.Table, upstreams routing.Upstreams, manager *acme.Manager) (map[config.Address]*site, error) {
 	sites := map[config.Address]*site{}
 	for i, settings := range snapshot.Config.Listeners {
 		built := &site{handler: table.Handler(i), timeouts: settings.Timeouts, proxyProtocol: settings.ProxyProtocol}
 		built.logRefusal = func(peer *message.Peer, status int) { table.LogRefusal(i, peer, status) }
 		if settings.Protocol == config.ProtocolTCP {
-			relays := s.tcp.Compile(&snapshot.Config.Listeners[i], table)
+			relays := s.tcp.Compile(&snapshot.Config.Listeners[i], upstreams)
 			built.streams = func(_ *listener, conn net.Conn) { relays.Serve(conn) }
 		}
 		if settings.Protocol == config.ProtocolRPC {
-			built.rpc, built.streams = s.rpc.Compile(&snapshot.Config.Listeners[i], table), (*listener).serveRPC
+			built.rpc, built.streams = s.rpc.Compile(&snapshot.Config.Listeners[i], upstreams), (*listener).serveRPC
 		}
 		if settings.Protocol != config.ProtocolHTTP {
 			built.handler = misdirected{}

@@ -1,4 +1,4 @@
-package service
+package proxy
 
 import (
 	"fmt"
@@ -6,6 +6,7 @@ import (
 
 	"github.com/cutwater/cutwater/userspace/engine"
 	"github.com/cutwater/cutwater/userspace/internal/config"
+	"github.com/cutwater/cutwater/userspace/internal/proxy/routing"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/rpc"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/tcp"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/web"
@@ -22,7 +23,11 @@ func (s *service) apply(snapshot *ipc.Snapshot, names []ipc.Name) error {
 		}
 	}
 	s.rememberNames(names)
-	table, err := s.router.Compile(snapshot.Config, snapshot.Secrets)
+	upstreams, err := s.routing.Build(snapshot.Config, snapshot.Secrets)
+	if err != nil {
+		return err
+	}
+	table, err := s.router.Compile(snapshot.Config, snapshot.Secrets, upstreams)
 	if err != nil {
 		return err
 	}
@@ -30,7 +35,7 @@ func (s *service) apply(snapshot *ipc.Snapshot, names []ipc.Name) error {
 	if err != nil {
 		return err
 	}
-	sites, err := s.buildSites(snapshot, table, manager)
+	sites, err := s.buildSites(snapshot, table, upstreams, manager)
 	if err != nil || snapshot.Rehearsal {
 		return err
 	}
@@ -68,7 +73,7 @@ func (s *service) apply(snapshot *ipc.Snapshot, names []ipc.Name) error {
 		l.serve(sites[address])
 	}
 	closeListenersExcept(s.listeners, listeners)
-	s.router.Activate(table)
+	s.routing.Activate(upstreams)
 	s.metrics.Serve(scraped)
 	s.listeners, s.settings, s.configured = listeners, snapshot.Config.Engine, true
 	return nil
@@ -101,7 +106,7 @@ func (s *service) startEngine(snapshot *ipc.Snapshot) (err error) {
 	if err != nil {
 		return err
 	}
-	s.router = router.New(router.Host{
+	s.routing = routing.New(routing.Host{
 		Dial:      s.dial,
 		Worker:    engine.WorkerIndex,
 		Logger:    s.logger,
@@ -113,9 +118,9 @@ func (s *service) startEngine(snapshot *ipc.Snapshot) (err error) {
 		Challenge: s.issuance.answer,
 		Log:       s.log,
 	})
-	s.tcp, s.rpc = tcpproxy.New(s.router), rpcproxy.New(s.router)
-	s.keeper = s.router.Budget().Keep(census{s}, s.logger)
-	s.router.Pools().Drain(s.drained)
+	s.router, s.tcp, s.rpc = web.New(s.routing), tcp.New(s.routing), rpc.New(s.routing)
+	s.keeper = s.routing.Budget.Keep(census{s}, s.logger)
+	s.routing.Pools.Drain(s.drained)
 	return nil
 }
 

@@ -1,4 +1,4 @@
-package service
+package proxy
 
 import (
 	"github.com/cutwater/cutwater/userspace/internal/proxy/upstream"
@@ -14,8 +14,8 @@ func (s *service) applyDrains(drains *ipc.Drains) {
 		s.drained = append(s.drained, upstream.Name(drain))
 	}
 	if s.router != nil {
-		s.router.Pools().Drain(s.drained)
+		s.routing.Pools.Drain(s.drained)
 	}
 }
 
-func (s *service) reportUpstreams() *report.Upstreams { return new(s.router.Pools().Report()) }
+func (s *service) reportUpstreams() *report.Upstreams { return new(s.routing.Pools.Report()) }

@@ -1,4 +1,4 @@
-package rpcproxy
+package rpc
 
 import (
 	"net/http"
@@ -7,8 +7,8 @@ import (
 
 	"github.com/cutwater/cutwater/internal/rpcwire"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/accesslog"
+	"github.com/cutwater/cutwater/userspace/internal/proxy/routing"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/upstream"
-	"github.com/cutwater/cutwater/userspace/internal/proxy/web"
 )
 
 // maxCalls is how many calls one connection may have open.
@@ -30,7 +30,7 @@ var (
 type call struct {
 	session  *session
 	listener *Listener
-	route    *router.StreamRoute
+	route    *routing.StreamRoute
 	header   rpcwire.Header
 	rpc      upstream.RPC
 }
@@ -79,7 +79,7 @@ func (c *call) check(open int) (refusal *upstream.RPCOutcome) {
 		return &tooLarge
 	case open >= maxCalls && !c.oneWay():
 		return &tooMany
-	case (open > 0 || c.session.writer.Held() > 0) && !c.session.proxy.router.Budget().AdmitsMore(c.session.payer):
+	case (open > 0 || c.session.writer.Held() > 0) && !c.session.proxy.shared.Budget.AdmitsMore(c.session.payer):
 		return &overShare
 	}
 	outbox := c.session.outboxFor(c.route.Proxy)
@@ -111,7 +111,7 @@ func (c *call) finish(outcome upstream.RPCOutcome, server string) {
 		outcome = unread
 	}
 	s.proxy.count(outcome.Status)
-	if s.proxy.host.Log.Enabled() && !c.route.NoAccessLog {
+	if s.proxy.shared.Log.Enabled() && !c.route.NoAccessLog {
 		c.log(outcome, server)
 	}
 	if !c.oneWay() {
@@ -142,5 +142,5 @@ func (c *call) log(outcome upstream.RPCOutcome, server string) {
 	if server != "" {
 		entry.Upstream, entry.Server = c.route.Proxy, server
 	}
-	s.proxy.host.Log.Write(s.worker, &entry)
+	s.proxy.shared.Log.Write(s.worker, &entry)
 }

@@ -1,4 +1,4 @@
-package rpcproxy
+package rpc
 
 import "time"
 

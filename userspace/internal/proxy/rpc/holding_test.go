@@ -1,4 +1,4 @@
-package rpcproxy
+package rpc
 
 import (
 	"bufio"
@@ -20,7 +20,7 @@ import (
 	"github.com/cutwater/cutwater/internal/stream"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/budget"
-	"github.com/cutwater/cutwater/userspace/internal/proxy/web"
+	"github.com/cutwater/cutwater/userspace/internal/proxy/routing"
 )
 
 const (
@@ -57,9 +57,9 @@ func must[T any](value T, err error) T {
 
 // A stage is a proxy between pipes, which hold no bytes of their own.
 type stage struct {
-	router.Sources
+	routing.Sources
 	t      *testing.T
-	router *router.Router
+	shared *routing.Shared
 	server Server
 }
 
@@ -74,11 +74,11 @@ func onStage(t *testing.T, test func(s *stage)) {
 	settings := must(config.Load(path, config.Options{}))
 	synctest.Test(t, func(t *testing.T) {
 		s := &stage{t: t}
-		s.router = router.New(router.Host{Dial: s.dial, Worker: func(context.Context) int { return 0 }, Logger: slog.New(slog.DiscardHandler), Sources: s})
-		defer s.router.Close()
-		table := must(s.router.Compile(settings, must(settings.ReadSecrets())))
-		s.router.Activate(table)
-		s.server.Switch(New(s.router).Compile(&settings.Listeners[0], table))
+		s.shared = routing.New(routing.Host{Dial: s.dial, Worker: func(context.Context) int { return 0 }, Logger: slog.New(slog.DiscardHandler), Sources: s})
+		defer s.shared.Close()
+		upstreams := must(s.shared.Build(settings, must(settings.ReadSecrets())))
+		s.shared.Activate(upstreams)
+		s.server.Switch(New(s.shared).Compile(&settings.Listeners[0], upstreams))
 		t.Cleanup(synctest.Wait)
 		test(s)
 	})
@@ -192,7 +192,7 @@ func heapInUse() int {
 func (s *stage) wantHeld(before, most int) budget.Entry {
 	s.t.Helper()
 	synctest.Wait()
-	grown, entry := heapInUse()-before, s.router.Budget().AppendHolders(nil)[0]
+	grown, entry := heapInUse()-before, s.shared.Budget.AppendHolders(nil)[0]
 	if grown > most || max(grown-entry.Memory, entry.Memory-grown) > 2*mib {
 		s.t.Errorf("the heap grew by %d KiB, of %d at most, and the session holds %d", grown>>10, most>>10, entry.Memory>>10)
 	}
@@ -203,7 +203,7 @@ func (s *stage) wantShed(entry budget.Entry, c *client, before, left int) {
 	s.t.Helper()
 	entry.Shed()
 	synctest.Wait()
-	if grown := heapInUse() - before; grown > left || len(s.router.Budget().AppendHolders(nil)) > 0 {
+	if grown := heapInUse() - before; grown > left || len(s.shared.Budget.AppendHolders(nil)) > 0 {
 		s.t.Errorf("the session is still listed, or %d KiB is too much to leave behind", grown>>10)
 	}
 	if _, err := c.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
@@ -315,7 +315,7 @@ func TestATrustedProxyIsNobodysSession(t *testing.T) {
 		onStage(t, func(s *stage) {
 			s.connect(from)
 			synctest.Wait()
-			if got := s.router.Budget().AppendHolders(nil)[0].Client; got != want {
+			if got := s.shared.Budget.AppendHolders(nil)[0].Client; got != want {
 				s.t.Errorf("a session from %v is charged to %v", from, got)
 			}
 		})
@@ -326,9 +326,9 @@ func TestAClientThatGaveWayHasOneCallAtATime(t *testing.T) {
 	onStage(t, func(s *stage) {
 		s.connect(someone)
 		synctest.Wait()
-		census := s.router.Budget().AppendHolders(nil)
+		census := s.shared.Budget.AppendHolders(nil)
 		census[0].Leaving = true
-		s.router.Budget().GiveWay(census, []*budget.Entry{&census[0]})
+		s.shared.Budget.GiveWay(census, []*budget.Entry{&census[0]})
 
 		for from, want := range map[netip.Addr]int{someone: 1, someone.Next(): 3, trustedProxy: 3} {
 			c := s.connect(from)

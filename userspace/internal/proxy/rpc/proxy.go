@@ -1,29 +1,28 @@
-// Package rpcproxy routes each call on an rpc listener by its method, and knows nothing of bodies.
+// Package rpc routes each call on an rpc listener by its method, and knows nothing of bodies.
 //
 // session.go holds the path of a frame, and call.go that of a call. Only a client's own reader ever
 // waits for that client; whatever else would have to wait is refused with an Error frame.
-package rpcproxy
+package rpc
 
 import (
 	"net/http"
 	"sync/atomic"
 
 	"github.com/cutwater/cutwater/userspace/internal/config"
-	"github.com/cutwater/cutwater/userspace/internal/proxy/web"
+	"github.com/cutwater/cutwater/userspace/internal/proxy/routing"
 	"github.com/cutwater/cutwater/userspace/internal/shared/report"
 )
 
 // A Proxy holds what outlives a configuration.
 type Proxy struct {
-	router *router.Router
-	host   router.Host
+	shared *routing.Shared
 
 	connections, calls, refused, unrouted, limited, failed atomic.Uint64
 	open                                                   atomic.Int64
 }
 
-// New returns a proxy that shares the router's host and its limits' buckets.
-func New(r *router.Router) *Proxy { return &Proxy{router: r, host: r.Host()} }
+// New returns a proxy that shares its upstreams and limits with the other protocols.
+func New(shared *routing.Shared) *Proxy { return &Proxy{shared: shared} }
 
 // Stats returns the counters.
 func (p *Proxy) Stats() report.RPCStats {
@@ -56,11 +55,11 @@ type Listener struct {
 	proxy    *Proxy
 	name     string
 	timeouts config.ListenerTimeouts
-	root     *router.StreamRoute
+	root     *routing.StreamRoute
 }
 
 // Compile changes nothing that serves. The listener keeps references into settings.
-func (p *Proxy) Compile(settings *config.Listener, table *router.Table) *Listener {
-	root := p.router.CompileStream(settings.Routes, table)
+func (p *Proxy) Compile(settings *config.Listener, upstreams routing.Upstreams) *Listener {
+	root := p.shared.CompileStream(settings.Routes, upstreams)
 	return &Listener{proxy: p, name: settings.Name, timeouts: settings.Timeouts, root: root}
 }

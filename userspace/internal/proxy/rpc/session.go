@@ -1,4 +1,4 @@
-package rpcproxy
+package rpc
 
 import (
 	"context"
@@ -63,8 +63,8 @@ func newSession(conn net.Conn, listener *Listener) *session {
 	s.listener.Store(listener)
 	client, local := stream.Addresses(conn)
 	s.local = local
-	s.client, s.worker = netip.AddrPortFrom(client.Addr().WithZone(""), client.Port()), s.proxy.host.Worker(s.conn.Context())
-	s.payer = s.proxy.router.Payer(s.client.Addr())
+	s.client, s.worker = netip.AddrPortFrom(client.Addr().WithZone(""), client.Port()), s.proxy.shared.Worker(s.conn.Context())
+	s.payer = s.proxy.shared.Payer(s.client.Addr())
 	s.reader, s.writer = rpcwire.NewReader(s.conn, rpcwire.MaxPayload), rpcwire.NewWriter(s.conn, writeStall)
 	if secure, ok := conn.(*tls.Conn); ok {
 		s.tlsVersion = secure.ConnectionState().Version
@@ -79,7 +79,7 @@ func (s *session) serve() {
 	s.pinger = time.AfterFunc(s.pingInterval(), s.ping)
 	s.mu.Unlock()
 
-	defer s.proxy.router.Budget().Open(s.worker, s.payer, s).Close()
+	defer s.proxy.shared.Budget.Open(s.worker, s.payer, s).Close()
 	var err error
 	defer func() { s.end(err) }() // also after a panic
 	for err == nil {
@@ -181,7 +181,7 @@ func (s *session) closeWhenIdle() {
 // end cancels the open calls, as a server does when its input ends, even by a half-close.
 func (s *session) end(cause error) {
 	if kind := abuseOf(cause); kind != "" {
-		s.proxy.host.Abused(s.client.Addr(), kind)
+		s.proxy.shared.Abused(s.client.Addr(), kind)
 	}
 	if errors.Is(cause, io.EOF) || errors.Is(cause, net.ErrClosed) {
 		s.writer.Close()

@@ -1,4 +1,4 @@
-package tcpproxy
+package tcp
 
 import (
 	"context"

@@ -1,4 +1,4 @@
-package tcpproxy
+package tcp
 
 import (
 	"context"
@@ -13,7 +13,7 @@ import (
 	"github.com/cutwater/cutwater/internal/stream"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/budget"
-	"github.com/cutwater/cutwater/userspace/internal/proxy/web"
+	"github.com/cutwater/cutwater/userspace/internal/proxy/routing"
 )
 
 func must[T any](value T, err error) T {
@@ -45,7 +45,7 @@ func TestASessionIsListedAndSheddingEndsItAtOnce(t *testing.T) {
 		true:  {Memory: sessionMemory + 1<<20, Descriptors: 1},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			r := router.New(router.Host{
+			r := routing.New(routing.Host{
 				Worker: func(context.Context) int { return 0 }, Logger: slog.New(slog.DiscardHandler),
 				Dial: func(ctx context.Context, _, _ string) (net.Conn, error) {
 					if !connects {
@@ -57,20 +57,20 @@ func TestASessionIsListedAndSheddingEndsItAtOnce(t *testing.T) {
 				},
 			})
 			defer r.Close()
-			table := must(r.Compile(settings, must(settings.ReadSecrets())))
-			r.Activate(table)
+			upstreams := must(r.Build(settings, must(settings.ReadSecrets())))
+			r.Activate(upstreams)
 			proxy := New(r)
 			near, client := net.Pipe()
-			go proxy.Compile(&settings.Listeners[0], table).Serve(near)
+			go proxy.Compile(&settings.Listeners[0], upstreams).Serve(near)
 			go func() { _, _ = client.Write([]byte("for a server that never reads")) }()
 			synctest.Wait()
 
-			entry := r.Budget().AppendHolders(nil)[0]
+			entry := r.Budget.AppendHolders(nil)[0]
 			if entry.Holding != want {
 				t.Errorf("the session holds %+v, want %+v", entry.Holding, want)
 			}
 			entry.Shed()
-			if synctest.Wait(); proxy.Stats().Open > 0 || len(r.Budget().AppendHolders(nil)) > 0 {
+			if synctest.Wait(); proxy.Stats().Open > 0 || len(r.Budget.AppendHolders(nil)) > 0 {
 				t.Errorf("the session outlasts its shedding; connected: %t", connects)
 			}
 		})
@@ -85,7 +85,7 @@ type visit struct {
 
 func (v visit) RemoteAddr() net.Addr { return net.TCPAddrFromAddrPort(netip.AddrPortFrom(v.from, 1)) }
 
-type strangers struct{ router.Sources }
+type strangers struct{ routing.Sources }
 
 func (strangers) Trusted(netip.Addr) bool { return false }
 func (strangers) Exempt(netip.Addr) bool  { return true }
@@ -93,7 +93,7 @@ func (strangers) Exempt(netip.Addr) bool  { return true }
 func TestAClientThatGaveWayIsHeldToItsShareOfSessions(t *testing.T) {
 	settings, heavy := loadOneRoute(t), netip.MustParseAddr("198.18.1.1")
 	synctest.Test(t, func(t *testing.T) {
-		r := router.New(router.Host{
+		r := routing.New(routing.Host{
 			Worker: func(context.Context) int { return 0 }, Logger: slog.New(slog.DiscardHandler), Sources: strangers{},
 			Dial: func(context.Context, string, string) (net.Conn, error) {
 				near, far := net.Pipe()
@@ -102,24 +102,24 @@ func TestAClientThatGaveWayIsHeldToItsShareOfSessions(t *testing.T) {
 			},
 		})
 		defer r.Close()
-		table := must(r.Compile(settings, must(settings.ReadSecrets())))
-		r.Activate(table)
+		upstreams := must(r.Build(settings, must(settings.ReadSecrets())))
+		r.Activate(upstreams)
 		proxy := New(r)
-		listener := proxy.Compile(&settings.Listeners[0], table)
+		listener := proxy.Compile(&settings.Listeners[0], upstreams)
 		connect := func(from netip.Addr, open, refused uint64) {
 			t.Helper()
 			near, client := net.Pipe()
 			t.Cleanup(func() { client.Close() })
 			go listener.Serve(visit{stream.From(near), from})
-			if synctest.Wait(); uint64(len(r.Budget().AppendHolders(nil))) != open || proxy.refused.Load() != refused {
+			if synctest.Wait(); uint64(len(r.Budget.AppendHolders(nil))) != open || proxy.refused.Load() != refused {
 				t.Errorf("want %d sessions and %d refused: %+v", open, refused, proxy.Stats())
 			}
 		}
 
 		connect(heavy, 1, 0)
-		census := r.Budget().AppendHolders(nil)
+		census := r.Budget.AppendHolders(nil)
 		census[0].Leaving = true
-		r.Budget().GiveWay(census, []*budget.Entry{&census[0]})
+		r.Budget.GiveWay(census, []*budget.Entry{&census[0]})
 		synctest.Wait()
 		connect(heavy, 1, 0)
 		connect(heavy, 1, 1)

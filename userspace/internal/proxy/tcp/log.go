@@ -1,4 +1,4 @@
-package tcpproxy
+package tcp
 
 import (
 	"errors"
@@ -37,5 +37,5 @@ func (s *session) log(status int) {
 	if s.attempt.Server != "" {
 		entry.Upstream, entry.Server = s.route.Proxy, s.attempt.Server
 	}
-	s.proxy.host.Log.Write(s.proxy.host.Worker(s.conn.Context()), &entry)
+	s.proxy.shared.Log.Write(s.proxy.shared.Worker(s.conn.Context()), &entry)
 }

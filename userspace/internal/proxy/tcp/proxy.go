@@ -1,40 +1,39 @@
-// Package tcpproxy relays the connections of tcp listeners to the upstreams that their routes name.
+// Package tcp relays the connections of tcp listeners to the upstreams that their routes name.
 //
 // session.go holds the path of a connection.
-package tcpproxy
+package tcp
 
 import (
 	"sync/atomic"
 	"time"
 
 	"github.com/cutwater/cutwater/userspace/internal/config"
-	"github.com/cutwater/cutwater/userspace/internal/proxy/web"
+	"github.com/cutwater/cutwater/userspace/internal/proxy/routing"
 	"github.com/cutwater/cutwater/userspace/internal/shared/report"
 )
 
 // A Proxy holds what outlives a configuration.
 type Proxy struct {
-	router *router.Router
-	host   router.Host
+	shared *routing.Shared
 
 	connections, refused, unrouted, limited, failed atomic.Uint64
 	open, sent, received                            atomic.Int64
 }
 
-// New returns a proxy that shares the router's host and its limits' buckets.
-func New(r *router.Router) *Proxy { return &Proxy{router: r, host: r.Host()} }
+// New returns a proxy that shares its upstreams and limits with the other protocols.
+func New(shared *routing.Shared) *Proxy { return &Proxy{shared: shared} }
 
 // A Listener is the routes of one tcp listener, ready to serve. It never changes.
 type Listener struct {
 	proxy        *Proxy
 	name         string
 	helloTimeout time.Duration
-	root         *router.StreamRoute
+	root         *routing.StreamRoute
 }
 
 // Compile changes nothing that serves. The listener keeps references into settings.
-func (p *Proxy) Compile(settings *config.Listener, table *router.Table) *Listener {
-	root := p.router.CompileStream(settings.Routes, table)
+func (p *Proxy) Compile(settings *config.Listener, upstreams routing.Upstreams) *Listener {
+	root := p.shared.CompileStream(settings.Routes, upstreams)
 	return &Listener{proxy: p, name: settings.Name, helloTimeout: settings.Timeouts.Header, root: root}
 }
 

@@ -1,4 +1,4 @@
-package tcpproxy
+package tcp
 
 import (
 	"errors"
@@ -11,8 +11,8 @@ import (
 	"github.com/cutwater/cutwater/internal/stream"
 	"github.com/cutwater/cutwater/protocols/tls"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/relay"
+	"github.com/cutwater/cutwater/userspace/internal/proxy/routing"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/upstream"
-	"github.com/cutwater/cutwater/userspace/internal/proxy/web"
 	"github.com/cutwater/cutwater/userspace/internal/shared/match"
 	"github.com/cutwater/cutwater/userspace/internal/shared/report"
 )
@@ -30,7 +30,7 @@ type session struct {
 	early      []byte // read to find the name, and owed to the server
 	helloError error
 
-	route          *router.StreamRoute
+	route          *routing.StreamRoute
 	attempt        upstream.Attempt
 	sent, received int64
 }
@@ -53,7 +53,7 @@ func (l *Listener) Serve(conn net.Conn) {
 	} else {
 		_ = s.conn.Abort() // it fails only if the connection has ended anyway
 	}
-	if l.proxy.host.Log.Enabled() && !s.route.NoAccessLog {
+	if l.proxy.shared.Log.Enabled() && !s.route.NoAccessLog {
 		s.log(status)
 	}
 }
@@ -88,10 +88,10 @@ func (s *session) serve() (status int) {
 
 // carry connects and relays, and is listed with the budget meanwhile.
 func (s *session) carry() (status int) {
-	ledger, payer := s.proxy.router.Budget(), s.proxy.router.Payer(s.client.Addr())
+	ledger, payer := s.proxy.shared.Budget, s.proxy.shared.Payer(s.client.Addr())
 	held := newHolder(s.conn, s.route.Proxy)
 	defer held.cancel(nil)
-	defer ledger.Open(s.proxy.host.Worker(held.ctx), payer, held).Close()
+	defer ledger.Open(s.proxy.shared.Worker(held.ctx), payer, held).Close()
 	if !ledger.Admits(payer) {
 		s.proxy.refused.Add(1)
 		return http.StatusServiceUnavailable
@@ -129,10 +129,10 @@ func (s *session) awaitName() string {
 func (s *session) refuseHello() (status int) {
 	switch {
 	case errors.Is(s.helloError, os.ErrDeadlineExceeded):
-		s.proxy.host.Mishap(s.client.Addr(), report.AbuseSlowHeaders)
+		s.proxy.shared.Mishap(s.client.Addr(), report.AbuseSlowHeaders)
 		status = http.StatusRequestTimeout
 	case errors.Is(s.helloError, errHelloTooLarge):
-		s.proxy.host.Abused(s.client.Addr(), report.AbuseFailedHandshakes)
+		s.proxy.shared.Abused(s.client.Addr(), report.AbuseFailedHandshakes)
 		status = http.StatusBadRequest
 	default:
 		return statusClientLeft
@@ -145,7 +145,7 @@ func (s *session) refuseHello() (status int) {
 func (s *session) connect(held *holder) (*upstream.Tunnel, error) {
 	ctx, timeouts := s.conn.Context(), &s.route.Timeouts
 	server, err := s.route.Upstream.Connect(held, upstream.Call{
-		Worker: s.proxy.host.Worker(ctx), ConnectTimeout: timeouts.Connect, Client: s.client, Local: s.local, Tried: &s.attempt,
+		Worker: s.proxy.shared.Worker(ctx), ConnectTimeout: timeouts.Connect, Client: s.client, Local: s.local, Tried: &s.attempt,
 	})
 	if err != nil {
 		return nil, err

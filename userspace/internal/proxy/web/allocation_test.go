@@ -1,6 +1,6 @@
 //go:build !race
 
-package router
+package web
 
 import (
 	"bytes"

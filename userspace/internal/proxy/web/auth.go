@@ -1,4 +1,4 @@
-package router
+package web
 
 import "github.com/cutwater/cutwater/userspace/internal/config"
 

@@ -1,8 +1,7 @@
-package router
+package web
 
 import (
 	"cmp"
-	"log/slog"
 
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/web/buffering"
@@ -21,7 +20,7 @@ func (x *exchange) admitLength() bool {
 
 // refuseLargeBody tells the operator the way out, since the client cannot take it.
 func (x *exchange) refuseLargeBody() {
-	cmp.Or(x.router.host.Logger, slog.Default()).Warn(
+	x.router.shared.Logger.Warn(
 		"a request's body is too large; raise the route's max_body, or stream without a bound with buffer: none and max_body: none",
 		"route", x.route.Name, "client", x.client, "limit", cmp.Or(x.route.MaxBody, buffering.DefaultMaxBody))
 	x.fail(errBodyTooLarge.Status, errBodyTooLarge.Reason)

@@ -1,4 +1,4 @@
-package router
+package web
 
 import (
 	"bytes"
@@ -178,7 +178,7 @@ func (l logLines) Write(line []byte) (int, error) {
 func TestA413NamesTheWayOutInTheLog(t *testing.T) {
 	e := startEdge(t, "[{path: /all, buffer: all, proxy: %q}, {max_body: 2B, proxy: %[1]q}]", deadOrigin(t))
 	lines := make(logLines, 1)
-	e.router.host.Logger = slog.New(slog.NewTextHandler(lines, nil))
+	e.router.shared.Logger = slog.New(slog.NewTextHandler(lines, nil))
 	e.listen("tcp", "127.0.0.1:0")
 	for request, limit := range map[string]string{
 		chunkedPost + "3\r\nabc\r\n":                                         "limit=2",

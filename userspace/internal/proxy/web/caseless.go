@@ -1,4 +1,4 @@
-package router
+package web
 
 import (
 	"reflect"
@@ -36,7 +36,7 @@ func (r *route) join(other *route) *route {
 	joined.Allow = slices.Concat(r.Allow, other.Allow)
 	for i, limit := range other.Limits {
 		if !slices.Contains(r.Limits, limit) {
-			joined.limits.list = append(slices.Clip(joined.limits.list), other.limits.list[i])
+			joined.limits = joined.limits.With(other.limits, i)
 		}
 	}
 	for i, auth := range other.Auth {

@@ -1,4 +1,4 @@
-package router
+package web
 
 import (
 	"bytes"
@@ -10,7 +10,7 @@ const challengePrefix = "/.well-known/acme-challenge/"
 
 // answerChallenge lets the host answer an issuer, whom no route, limit or guard may turn away.
 func (x *exchange) answerChallenge() (answered bool) {
-	challenge := x.router.host.Challenge
+	challenge := x.router.shared.Challenge
 	if challenge == nil || !bytes.HasPrefix(x.target, []byte(challengePrefix)) {
 		return false
 	}

@@ -1,4 +1,4 @@
-package router
+package web
 
 import (
 	"bytes"
@@ -10,11 +10,12 @@ import (
 	"unsafe"
 
 	"github.com/cutwater/cutwater/protocols/message"
+	"github.com/cutwater/cutwater/userspace/internal/proxy/routing"
 )
 
 // identifyClient derives the one address and the one scheme that routes, limits, bans and upstreams see.
 func (x *exchange) identifyClient() {
-	sources := x.router.host.Sources
+	sources := x.router.shared.Sources
 	x.client, x.secure = x.peerAddress(), x.request.Peer.TLS != nil
 	x.trustedPeer = x.client.IsValid() && sources.Trusted(x.client)
 	if !x.trustedPeer {
@@ -34,9 +35,9 @@ func (x *exchange) exempt() bool {
 		return false
 	}
 	if x.named {
-		return x.router.host.Sources.Allowed(x.client)
+		return x.router.shared.Sources.Allowed(x.client)
 	}
-	return x.router.host.Sources.Exempt(x.client)
+	return x.router.shared.Sources.Exempt(x.client)
 }
 
 func (x *exchange) peerAddress() netip.Addr { return x.request.Peer.Remote.Addr().WithZone("") }
@@ -52,7 +53,7 @@ func (x *exchange) clientEndpoint() netip.AddrPort {
 // admitClient applies the route's allow, and keeps out a client that the packet filter cannot see,
 // because a proxy stands before it.
 func (x *exchange) admitClient() bool {
-	if (x.relayed || x.named) && x.router.host.Sources.Denied(x.client) {
+	if (x.relayed || x.named) && x.router.shared.Sources.Denied(x.client) {
 		x.counters.denied.Add(1)
 	} else if x.route.Allows(x.client) {
 		return true
@@ -92,7 +93,7 @@ func forwardedSecure(fields []message.Field, ours bool) bool {
 // forwardedClient returns the rightmost hop of the named field that is not trusted: whatever stands
 // to its left, the client may have written. If the list ends or turns unreadable first, the answer
 // is the last hop that was read, or no address.
-func forwardedClient(fields []message.Field, name string, sources Sources) (client netip.Addr) {
+func forwardedClient(fields []message.Field, name string, sources routing.Sources) (client netip.Addr) {
 	for text := range lastFirst(fields, name) {
 		if strings.EqualFold(name, forwarded) {
 			text = forParameter(text)

@@ -1,4 +1,4 @@
-package router
+package web
 
 import (
 	"bytes"
@@ -76,7 +76,7 @@ func (x *exchange) dialFirst(ctx context.Context, targets []netip.AddrPort) (con
 		if deadline, ok := ctx.Deadline(); ok {
 			attempt, cancel = context.WithTimeout(ctx, time.Until(deadline)/time.Duration(len(targets)-i))
 		}
-		conn, err = x.router.host.Dial(attempt, "tcp", target.String())
+		conn, err = x.router.shared.Dial(attempt, "tcp", target.String())
 		cancel()
 		if err == nil || ctx.Err() != nil {
 			break

@@ -1,4 +1,4 @@
-package router
+package web
 
 import (
 	"context"
@@ -9,6 +9,8 @@ import (
 	"net/netip"
 	"strings"
 	"testing"
+
+	"github.com/cutwater/cutwater/userspace/internal/proxy/routing"
 )
 
 // echoTarget returns its input once that has ended.
@@ -101,7 +103,7 @@ func TestTunnelIsConfirmedOnlyOnceConnected(t *testing.T) {
 		504: func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() },
 	} {
 		e := startEdge(t, "[{respond: {status: 204}}]")
-		e.router.host.Dial = func(ctx context.Context, _, _ string) (net.Conn, error) { return nil, dial(ctx) }
+		e.router.shared.Dial = func(ctx context.Context, _, _ string) (net.Conn, error) { return nil, dial(ctx) }
 		e.load("[{connect: {allow: [%q]}, timeouts: {connect: 50ms}}]", target)
 		expect(t, "status", e.connectStatus(target), want)
 	}
@@ -109,12 +111,12 @@ func TestTunnelIsConfirmedOnlyOnceConnected(t *testing.T) {
 
 func TestTunnelTriesEachAddress(t *testing.T) {
 	var tried []string
-	x := &exchange{progress: progress{router: &Router{host: Host{Dial: func(_ context.Context, _, address string) (net.Conn, error) {
+	x := &exchange{progress: progress{router: &Router{shared: &routing.Shared{Host: routing.Host{Dial: func(_ context.Context, _, address string) (net.Conn, error) {
 		if tried = append(tried, address); len(tried) == 1 {
 			return nil, errors.New("refused")
 		}
 		return new(net.TCPConn), nil
-	}}}}}
+	}}}}}}
 	address := netip.MustParseAddrPort
 	must(x.dialFirst(t.Context(), []netip.AddrPort{address("198.18.0.7:1"), address("198.18.0.8:1"), address("198.18.0.9:1")}))
 	expect(t, "tried", strings.Join(tried, " "), "198.18.0.7:1 198.18.0.8:1")

@@ -1,4 +1,4 @@
-package router
+package web
 
 import (
 	"net/http"
@@ -90,7 +90,7 @@ func (l *listener) Serve(w message.ResponseWriter, r *message.Request) {
 		x.noteArrival()
 	}
 
-	if l.router.host.Log.Enabled() {
+	if l.router.shared.Log.Enabled() {
 		x.serveLogged(l.name)
 	} else {
 		x.serve()

@@ -1,4 +1,4 @@
-package router
+package web
 
 import (
 	"net/http"
@@ -24,8 +24,8 @@ func (x *exchange) openTicket() (admitted bool) {
 		client = netip.Addr{}
 	}
 	x.received = x.request.Body
-	x.ticket = x.router.budget.Open(x.worker, client, holder{x})
-	if admitted = x.router.budget.Admits(client); !admitted {
+	x.ticket = x.router.shared.Budget.Open(x.worker, client, holder{x})
+	if admitted = x.router.shared.Budget.Admits(client); !admitted {
 		x.giveWay()
 	}
 	return admitted

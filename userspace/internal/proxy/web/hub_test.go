@@ -1,4 +1,4 @@
-package router
+package web
 
 import (
 	"bufio"
@@ -16,6 +16,7 @@ import (
 
 	"github.com/cutwater/cutwater/protocols/http1"
 	"github.com/cutwater/cutwater/userspace/engine"
+	"github.com/cutwater/cutwater/userspace/internal/proxy/routing"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/web/hub"
 )
 
@@ -25,9 +26,10 @@ func pipedHub(t *testing.T) (e *edge, dial func() *wire) {
 	var served sync.WaitGroup
 	t.Cleanup(served.Wait) // the bubble's clock stops with the test, and a closing connection may need it
 	e = &edge{t: t}
-	e.router = New(Host{Sources: e, Worker: engine.WorkerIndex})
+	e.router = New(routing.New(routing.Host{Sources: e, Worker: engine.WorkerIndex}))
 	e.router.hub = hub.New(1)
 	t.Cleanup(e.router.Close)
+	t.Cleanup(e.router.shared.Close)
 	t.Cleanup(e.router.hub.Close)
 	e.load("[{hub: %q}]", writeFile(t, "token", []byte("secret")))
 	return e, func() *wire {

@@ -1,4 +1,4 @@
-package router
+package web
 
 import (
 	"cmp"
@@ -43,7 +43,7 @@ func (x *exchange) serveLogged(listenerName string) {
 
 	r.Body = received
 	if !x.route.NoAccessLog {
-		x.router.host.Log.Write(x.worker, x.finishEntry())
+		x.router.shared.Log.Write(x.worker, x.finishEntry())
 	}
 	*x.record = record{}
 }
@@ -84,7 +84,7 @@ func (x *exchange) noteRelayed(sent, received int64) {
 // LogRefusal logs a request that the protocol refused before any handler saw it.
 func (t *Table) LogRefusal(listenerIndex int, peer *message.Peer, status int) {
 	l := t.listeners[listenerIndex]
-	if log := l.router.host.Log; log.Enabled() {
+	if log := l.router.shared.Log; log.Enabled() {
 		log.Write(l.router.worker(peer), &accesslog.Entry{
 			Start: time.Now(), Listener: l.name, Destination: peer.Local, TLS: tlsVersion(peer),
 			Client: peer.Remote.Addr().WithZone(""), Status: status,

@@ -1,4 +1,4 @@
-package router
+package web
 
 import (
 	"bufio"
@@ -24,6 +24,7 @@ import (
 	"github.com/cutwater/cutwater/userspace/engine"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/accesslog"
+	"github.com/cutwater/cutwater/userspace/internal/proxy/routing"
 )
 
 const patience = 30 * time.Second
@@ -79,7 +80,7 @@ type edge struct {
 	router   *Router
 	table    atomic.Pointer[Table]
 	address  net.Addr
-	offences chan Offence
+	offences chan routing.Offence
 	log      *accesslog.Log // off until a test configures it
 }
 
@@ -89,16 +90,18 @@ func startEdge(t *testing.T, routes string, args ...any) *edge {
 }
 
 func startEdgeOn(t *testing.T, workers int, routes string, args ...any) *edge {
-	e := &edge{t: t, engine: must(engine.New(engine.Options{Workers: workers})), offences: make(chan Offence, 100)}
+	e := &edge{t: t, engine: must(engine.New(engine.Options{Workers: workers})), offences: make(chan routing.Offence, 100)}
 	e.log = accesslog.New(slog.New(slog.DiscardHandler))
 	t.Cleanup(e.log.Close)
-	e.router = New(Host{
+	e.router = New(routing.New(routing.Host{
 		Dial: e.engine.DialContext, Worker: engine.WorkerIndex, Logger: slog.New(slog.DiscardHandler),
-		Sources: e, Log: e.log, Offend: func(offence Offence) { e.offences <- offence },
+		Sources: e, Log: e.log, Offend: func(offence routing.Offence) { e.offences <- offence },
 		Abused: func(netip.Addr, string) {},
-	})
+	}))
+
 	t.Cleanup(func() {
 		e.router.Close()
+		e.router.shared.Close()
 		ctx, cancel := context.WithTimeout(context.Background(), patience)
 		defer cancel()
 		expect(t, "shutdown", e.engine.Shutdown(ctx), nil)
@@ -116,12 +119,14 @@ func (e *edge) load(routes string, args ...any) {
 	if err != nil {
 		e.t.Fatal(err)
 	}
-	table := must(e.router.Compile(cfg, must(cfg.ReadSecrets())))
+	secrets := must(cfg.ReadSecrets())
+	upstreams := must(e.router.shared.Build(cfg, secrets))
+	table := must(e.router.Compile(cfg, secrets, upstreams))
 	if e.engine != nil { // pipedHub has none
 		e.router.Measure(table, cfg, e.engine.Stats().Workers)
 	}
 	e.table.Store(table)
-	e.router.Activate(table)
+	e.router.shared.Activate(upstreams)
 }
 
 func writeFile(t *testing.T, name string, content []byte) string {

@@ -1,4 +1,4 @@
-package router
+package web
 
 import (
 	"bytes"
@@ -7,8 +7,8 @@ import (
 	"github.com/cutwater/cutwater/userspace/internal/shared/match"
 )
 
-// A routing is where a path leads.
-type routing struct {
+// A destination is where a path leads.
+type destination struct {
 	written  *route
 	caseless *route // with case ignored; written, if that could add no guard
 }
@@ -34,7 +34,7 @@ func (x *exchange) chooseRoute() bool {
 // soleRouting objects to a path whose route depends on whether ";" starts parameters. To a servlet
 // container "/admin;x/y" is "/admin/y", and to other servers it is not.
 // Parameters may be cut before or after decoding, which decides whether "%2F" ends them.
-func (x *exchange) soleRouting() (found routing, ambiguity string) {
+func (x *exchange) soleRouting() (found destination, ambiguity string) {
 	defer x.subject.Finish()
 	found = x.routingOf(x.path)
 	if bytes.IndexByte(x.path, ';') >= 0 {
@@ -67,7 +67,7 @@ func (x *exchange) stepsAhead() int {
 
 // lastDotMatters reports whether a path such as "/a.sql/." may lead elsewhere for a server that reads
 // it as "/a.sql". Others read "/a.sql/", as routes do.
-func (x *exchange) lastDotMatters(found routing) bool {
+func (x *exchange) lastDotMatters(found destination) bool {
 	last := len(x.path) - 1
 	if last < 1 || x.path[last] != '/' {
 		return false
@@ -77,17 +77,17 @@ func (x *exchange) lastDotMatters(found routing) bool {
 }
 
 // routingOf starts from x.route, which is still the listener's root.
-func (x *exchange) routingOf(path []byte) routing {
+func (x *exchange) routingOf(path []byte) destination {
 	x.subject.Path = path
 	written, caseHidesGuard := x.route.find(&x.subject)
 	if !caseHidesGuard || len(path) == 0 {
-		return routing{written, written}
+		return destination{written, written}
 	}
 	x.scratch = match.AppendFolded(x.scratch[:0], path)
 	x.subject.Folded = x.scratch
 	caseless, _ := x.route.find(&x.subject)
 	x.subject.Folded = nil
-	return routing{written, caseless}
+	return destination{written, caseless}
 }
 
 // find descends to the deepest route that matches. A group never falls through: if none of its

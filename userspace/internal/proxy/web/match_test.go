@@ -1,4 +1,4 @@
-package router
+package web
 
 import (
 	"fmt"
@@ -9,6 +9,7 @@ import (
 
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/internal/config"
+	"github.com/cutwater/cutwater/userspace/internal/proxy/routing"
 )
 
 func TestRegularExpressionsMatchTheDecodedPath(t *testing.T) {
@@ -46,16 +47,17 @@ var somePeer = &message.Peer{Remote: netip.MustParseAddrPort("198.18.0.1:4000")}
 func numberedHost(i int) string { return fmt.Sprintf("site%05d.example.com", i) }
 
 // numberedHosts serves that many hosts, each of which answers with its name.
-func numberedHosts(t testing.TB, host Host, count int) message.Handler {
+func numberedHosts(t testing.TB, host routing.Host, count int) message.Handler {
 	routes := make([]config.Route, count)
 	for i := range routes {
 		routes[i].Match.Hosts = []string{numberedHost(i)}
 		routes[i].Respond = &config.Respond{Status: http.StatusOK, Body: numberedHost(i)}
 	}
 	host.Sources = new(testSources)
-	router := New(host)
+	router := New(routing.New(host))
 	t.Cleanup(router.Close)
-	return must(router.Compile(&config.Config{Listeners: []config.Listener{{Routes: routes}}}, nil)).Handler(0)
+	t.Cleanup(router.shared.Close)
+	return must(router.Compile(&config.Config{Listeners: []config.Listener{{Routes: routes}}}, nil, routing.Upstreams{})).Handler(0)
 }
 
 func streamTo(host, target string) *message.Request {
@@ -66,7 +68,7 @@ func streamTo(host, target string) *message.Request {
 
 func TestConcurrentStreamsOfAConnectionRouteByTheirOwnHosts(t *testing.T) {
 	const streams = 50
-	handler := numberedHosts(t, Host{}, streams)
+	handler := numberedHosts(t, routing.Host{}, streams)
 	var group sync.WaitGroup
 	for i := range streams {
 		group.Go(func() {
@@ -81,7 +83,7 @@ func TestConcurrentStreamsOfAConnectionRouteByTheirOwnHosts(t *testing.T) {
 }
 
 func TestAChallengeIsOfferedAheadOfTheRoutes(t *testing.T) {
-	handler := numberedHosts(t, Host{Challenge: func(w message.ResponseWriter, r *message.Request) bool {
+	handler := numberedHosts(t, routing.Host{Challenge: func(w message.ResponseWriter, r *message.Request) bool {
 		return string(r.Target) != challengePrefix+"unknown" && w.WriteHead(&message.Response{Status: http.StatusAccepted}) == nil
 	}}, 1)
 	for target, status := range map[string]int{challengePrefix + "known": 202, challengePrefix + "unknown": 200, "/": 200} {
@@ -95,7 +97,7 @@ func TestAChallengeIsOfferedAheadOfTheRoutes(t *testing.T) {
 func BenchmarkHosts(b *testing.B) {
 	for _, count := range []int{10, 10_000} {
 		b.Run(fmt.Sprint(count), func(b *testing.B) {
-			handler, w, r := numberedHosts(b, Host{}, count), new(recorder), streamTo(numberedHost(count-1), "/")
+			handler, w, r := numberedHosts(b, routing.Host{}, count), new(recorder), streamTo(numberedHost(count-1), "/")
 			b.ReportAllocs()
 			for b.Loop() {
 				handler.Serve(w, r)

@@ -1,4 +1,4 @@
-package router
+package web
 
 import (
 	"net/netip"
@@ -18,7 +18,7 @@ func (e *edge) awaitHolders(what string, wanted func([]budget.Entry) bool) []bud
 		for range e.engine.Survey() {
 			continue // it brings each connection's Held up to date
 		}
-		if entries := e.router.Budget().AppendHolders(nil); wanted(entries) {
+		if entries := e.router.shared.Budget.AppendHolders(nil); wanted(entries) {
 			return entries
 		}
 	}

@@ -1,4 +1,4 @@
-package router
+package web
 
 const plainText = "text/plain; charset=utf-8"
 

@@ -1,4 +1,4 @@
-package router
+package web
 
 // foldByte ignores case, and takes all punctuation for "-". Servers in CGI's tradition make one variable
 // of "X-User" and "X_User", and PHP of "X.User" too.

@@ -1,4 +1,4 @@
-package router
+package web
 
 import "sync/atomic"
 
@@ -24,7 +24,7 @@ type counters struct {
 
 // Stats returns the counters.
 func (r *Router) Stats() Stats {
-	stats := Stats{UpstreamErrors: r.pools.Failures()}
+	stats := Stats{UpstreamErrors: r.shared.Pools.Failures()}
 	for i := range r.counters {
 		shard := &r.counters[i]
 		stats.Requests += shard.requests.Load()

@@ -1,4 +1,4 @@
-package router
+package web
 
 import (
 	"reflect"
@@ -6,6 +6,7 @@ import (
 
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/internal/config"
+	"github.com/cutwater/cutwater/userspace/internal/proxy/routing"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/upstream"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/web/auth"
 	"github.com/cutwater/cutwater/userspace/internal/shared/match"
@@ -14,8 +15,6 @@ import (
 // A Table is the routes of one configuration, ready to serve. It never changes.
 type Table struct {
 	listeners []*listener
-	upstreams map[string]*upstream.Group
-	servers   *upstream.Set
 }
 
 // Handler returns the handler for an index into the configuration's listeners.
@@ -27,7 +26,7 @@ type route struct {
 	*conduct
 	Name       string
 	conditions match.All
-	limits     Limits
+	limits     routing.Limits
 	errorPages []errorPage
 	guards     []guard
 	children   *match.List[*route]
@@ -55,13 +54,9 @@ type action interface {
 }
 
 // Compile builds a table, and changes nothing that serves. The table keeps references into cfg.
-func (r *Router) Compile(cfg *config.Config, secrets config.Secrets) (*Table, error) {
-	upstreams, servers, err := r.pools.Build(cfg.Upstreams, secrets)
-	if err != nil {
-		return nil, err
-	}
-	c := compiler{router: r, upstreams: upstreams, secrets: secrets, joined: new(sync.Map)}
-	table := &Table{upstreams: upstreams, servers: servers}
+func (r *Router) Compile(cfg *config.Config, secrets config.Secrets, upstreams routing.Upstreams) (*Table, error) {
+	c := compiler{router: r, upstreams: upstreams.Groups, secrets: secrets, joined: new(sync.Map)}
+	table := new(Table)
 	claims := newClaims(cfg.Forwarding)
 	for _, l := range cfg.Listeners {
 		root, err := c.route(&config.Route{Routes: l.Routes})
@@ -96,7 +91,7 @@ func (c *compiler) conduct(source *config.Route) *conduct {
 
 func (c *compiler) route(source *config.Route) (compiled *route, err error) {
 	compiled = &route{
-		conduct: c.conduct(source), Name: source.Name, conditions: source.Conditions(), limits: c.router.limits(source.Limits),
+		conduct: c.conduct(source), Name: source.Name, conditions: source.Conditions(), limits: c.router.shared.Limits(source.Limits),
 		children: noChildren, refuses: source.Refuses() || len(source.Routes) > 0, joined: c.joined,
 	}
 	compiled.errorPages = c.errorPages(source.Errors)

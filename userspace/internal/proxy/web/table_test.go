@@ -1,8 +1,10 @@
-package router
+package web
 
 import (
 	"runtime"
 	"testing"
+
+	"github.com/cutwater/cutwater/userspace/internal/proxy/routing"
 )
 
 func TestATableKeepsLittleForEachHost(t *testing.T) {
@@ -15,7 +17,7 @@ func TestATableKeepsLittleForEachHost(t *testing.T) {
 		return int64(stats.HeapAlloc)
 	}
 	before := heap()
-	handler := numberedHosts(t, Host{}, hosts)
+	handler := numberedHosts(t, routing.Host{}, hosts)
 	if each := (heap() - before) / hosts; each > maxBytes {
 		t.Errorf("it keeps %d bytes", each)
 	}

@@ -1,4 +1,4 @@
-package router
+package web
 
 import (
 	"strings"
@@ -6,6 +6,7 @@ import (
 
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/internal/config"
+	"github.com/cutwater/cutwater/userspace/internal/proxy/routing"
 )
 
 type abortRecorder struct {
@@ -19,9 +20,10 @@ func (r *abortRecorder) Abort() { r.aborted = true }
 func TestOnlyCostlyRequestsTakeTurns(t *testing.T) {
 	routes := []config.Route{{Respond: &config.Respond{Status: 403}}, {Respond: &config.Respond{Status: 200}}}
 	routes[0].Match.PathRegexps = []string{`[a-z]{1,100}\.php$`}
-	router := New(Host{Sources: new(testSources)})
+	router := New(routing.New(routing.Host{Sources: new(testSources)}))
 	t.Cleanup(router.Close)
-	handler := must(router.Compile(&config.Config{Listeners: []config.Listener{{Routes: routes}, {Routes: routes[1:]}}}, nil)).Handler
+	t.Cleanup(router.shared.Close)
+	handler := must(router.Compile(&config.Config{Listeners: []config.Listener{{Routes: routes}, {Routes: routes[1:]}}}, nil, routing.Upstreams{})).Handler
 	for name, test := range map[string]struct {
 		listener, pathSize int
 		longField          string

@@ -1,4 +1,4 @@
-package router
+package web
 
 import (
 	"github.com/gobwas/ws"
@@ -32,8 +32,8 @@ func (x *exchange) guardWebSocket(head *message.Response, client, server stream.
 // noteBreach leaves out a message that is too large, which an honest client may send.
 func (x *exchange) noteBreach(breach *wsframe.Breach) {
 	if breach.Code == ws.StatusPolicyViolation {
-		x.router.host.Abused(x.client, report.AbuseWebSocketMessages)
+		x.router.shared.Abused(x.client, report.AbuseWebSocketMessages)
 	} else if breach.Code != ws.StatusMessageTooBig {
-		x.router.host.Abused(x.client, report.AbuseWebSocketProtocol)
+		x.router.shared.Abused(x.client, report.AbuseWebSocketProtocol)
 	}
 }

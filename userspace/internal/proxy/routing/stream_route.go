@@ -1,8 +1,6 @@
-package router
+package routing
 
 import (
-	"net/netip"
-
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/upstream"
 	"github.com/cutwater/cutwater/userspace/internal/shared/match"
@@ -17,26 +15,17 @@ type StreamRoute struct {
 }
 
 // CompileStream returns a group that holds the routes, and keeps references into them.
-func (r *Router) CompileStream(routes []config.Route, table *Table) *StreamRoute {
-	return r.streamRoute(&config.Route{Routes: routes}, table)
+func (s *Shared) CompileStream(routes []config.Route, upstreams Upstreams) *StreamRoute {
+	return s.streamRoute(&config.Route{Routes: routes}, upstreams)
 }
 
-func (r *Router) streamRoute(source *config.Route, table *Table) *StreamRoute {
-	compiled := &StreamRoute{Route: source, Limits: r.limits(source.Limits), Upstream: table.upstreams[source.Proxy]}
+func (s *Shared) streamRoute(source *config.Route, upstreams Upstreams) *StreamRoute {
+	compiled := &StreamRoute{Route: source, Limits: s.Limits(source.Limits), Upstream: upstreams.Groups[source.Proxy]}
 	for i := range source.Routes {
 		child := &source.Routes[i]
-		compiled.children.Add(r.streamRoute(child, table), child.Match.Compile())
+		compiled.children.Add(s.streamRoute(child, upstreams), child.Match.Compile())
 	}
 	return compiled
-}
-
-// Payer returns whom the budget charges for the connection of a client, which a PROXY header may have
-// named. A trusted proxy speaks for many, so it is nobody.
-func (r *Router) Payer(client netip.Addr) netip.Addr {
-	if client = client.WithZone(""); client.IsValid() && !r.host.Sources.Trusted(client) {
-		return client
-	}
-	return netip.Addr{}
 }
 
 // Find descends to the deepest route that matches. A group never falls through: if none of its

@@ -1,4 +1,4 @@
-package router
+package routing
 
 import (
 	"net/netip"
@@ -14,13 +14,13 @@ func named(name string, matchers match.Set, children ...config.Route) config.Rou
 
 func TestFirstMatchWinsAndTheNameIsAwaitedOnlyIfItMatters(t *testing.T) {
 	from := func(prefix string) []netip.Prefix { return []netip.Prefix{netip.MustParsePrefix(prefix)} }
-	root := new(Router).CompileStream([]config.Route{
+	root := new(Shared).CompileStream([]config.Route{
 		named("lab", match.Set{From: from("198.18.1.0/24"), SNI: []string{"lab.test"}}),
 		named("office", match.Set{From: from("198.18.2.0/24")}),
 		named("group", match.Set{SNI: []string{"app.test", "*.app.test"}},
 			named("db", match.Set{SNI: []string{"db.app.test"}})),
 		named("rest", match.Set{}),
-	}, &Table{})
+	}, Upstreams{})
 	for _, c := range []struct {
 		client, name, route string
 		awaited             bool
