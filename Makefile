@@ -18,7 +18,7 @@ CHECK_PACKAGES := $(TEST_PACKAGES) clang-19 llvm-19 libbpf-dev
 VM_PACKAGES    := qemu-system-x86 busybox-static cpio xz-utils zstd ibverbs-providers ibverbs-utils librdmacm1 rdmacm-utils
 BENCH_PACKAGES := nginx libnginx-mod-stream haproxy h2o nghttp2-client nftables xdp-tools ethtool bpftool iproute2
 
-.PHONY: build install uninstall package demo test check test-all test-vm soak fuzz bench generate clean test-packages
+.PHONY: build install uninstall package demo test test-short check test-all test-vm soak fuzz bench generate clean test-packages
 .NOTPARALLEL:
 
 build:
@@ -39,6 +39,9 @@ demo: build
 
 test:
 	@go run ./scripts/runtests $(MODULES)
+
+test-short:
+	CI= go test -short -p 4 ./...
 
 check:
 	scripts/install-packages $(CHECK_PACKAGES)

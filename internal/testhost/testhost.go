@@ -22,9 +22,18 @@ func Skip(t testing.TB, reason string) {
 	t.Skipf("skipped: %s", reason)
 }
 
+// skipIfShort keeps the kernel and outside programs out of `make test-short`.
+func skipIfShort(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		Skip(t, "too slow for -short")
+	}
+}
+
 // RequireRoot skips the test unless it runs as root.
 func RequireRoot(t testing.TB) {
 	t.Helper()
+	skipIfShort(t)
 	if os.Geteuid() != 0 {
 		Skip(t, "needs root")
 	}
@@ -33,6 +42,7 @@ func RequireRoot(t testing.TB) {
 // RequireProgram returns a program's path, or skips the test if it is not installed.
 func RequireProgram(t testing.TB, name string) string {
 	t.Helper()
+	skipIfShort(t)
 	for _, candidate := range []string{name, filepath.Join("/usr/sbin", name)} {
 		if path, err := exec.LookPath(candidate); err == nil {
 			return path
