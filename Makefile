@@ -1,4 +1,4 @@
-# docs/testing.md describes every target.
+# docs/internals/testing.md describes every target.
 
 # The toolchain stamps the version, where git can tell it.
 FROM_GIT = $(shell git rev-parse HEAD >/dev/null 2>&1 && echo true || echo false)

@@ -5,7 +5,7 @@
 #   cutwater reload --confirm-within 60s    # undone in a minute, in case it locks you out
 #   cutwater confirm
 #
-# configuration.md, in share/doc/cutwater/docs, lists every key.
+# configuration.md, in share/doc/cutwater/docs/reference, lists every key.
 
 # The interfaces on which XDP drops what is banned or blocked. It goes on while the daemon is
 # stopped, until `cutwater detach --all`.

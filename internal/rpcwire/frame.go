@@ -1,5 +1,5 @@
 // Package rpcwire reads and writes the frames of the RPC protocol, and knows nothing of their bodies.
-// docs/rpc-wire.md describes the format.
+// docs/reference/rpc-wire.md describes the format.
 package rpcwire
 
 import (

@@ -1,5 +1,5 @@
 // Bench measures Cutwater and its peers side by side, and prints a Markdown
-// table. The method is in docs/performance.md.
+// table. The method is in docs/reference/performance.md.
 package main
 
 import (

@@ -202,7 +202,7 @@ var shellBlock = regexp.MustCompile("(?s)```sh\n(.*?)```")
 // backendSetUp is the manual's own commands for this mode and family, so that they cannot go stale.
 func (f *farm) backendSetUp() string {
 	f.t.Helper()
-	manual, err := os.ReadFile("../../docs/balancers.md")
+	manual, err := os.ReadFile("../../docs/guide/balancers.md")
 	rig.Must(f.t, err)
 	heading, example := map[string]string{"dsr": "### Direct return\n", "ipip": "### IPIP\n"}[f.forward], "2001:db8::53"
 	if f.service.Addr().Is4() {

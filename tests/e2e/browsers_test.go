@@ -80,7 +80,7 @@ func TestALimitBansAFloodButNotAReloadedPage(t *testing.T) {
 func siteLimits(t *testing.T) []string {
 	t.Helper()
 	limits := map[string]bool{}
-	for _, pattern := range []string{"README.md", "docs/*.md", "examples/*.yaml", "packaging/*.yaml"} {
+	for _, pattern := range []string{"README.md", "docs/*/*.md", "examples/*.yaml", "packaging/*.yaml"} {
 		paths, err := filepath.Glob("../../" + pattern)
 		rig.Must(t, err)
 		for _, path := range paths {

@@ -71,7 +71,7 @@ func (s scrape) labelsOf(name string) (labels []string, found bool) {
 }
 
 func wantManual(t *testing.T, page scrape) {
-	manual, err := os.ReadFile("../../docs/metrics.md")
+	manual, err := os.ReadFile("../../docs/reference/metrics.md")
 	rig.Must(t, err)
 	listed := map[string]string{}
 	for _, row := range matches("(?m)^\\| (`cutwater_.*)", string(manual)) {

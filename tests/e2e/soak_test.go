@@ -14,7 +14,7 @@ import (
 
 var soakTime = flag.Duration("soak", 2*time.Second, "how long the soak test's traffic runs")
 
-// soakTolerances say how far each process may end above its start. docs/testing.md gives the reasons.
+// soakTolerances say how far each process may end above its start. docs/internals/testing.md gives the reasons.
 var soakTolerances = map[string]int{
 	"open_fds":              0,
 	"goroutines":            0,

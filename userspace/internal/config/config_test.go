@@ -312,7 +312,7 @@ func TestQuick(t *testing.T) {
 
 func TestTheReferenceExamplesAreValid(t *testing.T) {
 	var page []byte
-	for _, name := range []string{"configuration.md", "balancers.md", "deploying.md", "firewall.md", "lock-out.md", "migrating.md"} {
+	for _, name := range []string{"reference/configuration.md", "guide/balancers.md", "guide/deploying.md", "guide/firewall.md", "guide/lock-out.md", "guide/migrating.md"} {
 		text, err := os.ReadFile("../../../docs/" + name)
 		expect(t, "error", err, nil)
 		page = append(page, text...)

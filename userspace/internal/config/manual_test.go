@@ -9,7 +9,7 @@ import (
 	"testing"
 )
 
-// everyKey has a place, such as <engine.workers>, for each key that docs/limits.md lists.
+// everyKey has a place, such as <engine.workers>, for each key that docs/reference/limits.md lists.
 const everyKey = `
 interfaces: [{<interfaces.mode> name: eth0}]
 engine: {<engine.workers> <engine.driver> <engine.busy_poll> <engine.stop_timeout> <engine.drain_timeout>}
@@ -60,7 +60,7 @@ func withKey(t *testing.T, key, value string) (*Config, error) {
 }
 
 func TestTheTableOfLimitsHasTheRealDefaultsAndMaxima(t *testing.T) {
-	page, err := os.ReadFile("../../../docs/limits.md")
+	page, err := os.ReadFile("../../../docs/reference/limits.md")
 	expect(t, "error", err, nil)
 	rows := regexp.MustCompile("\\| `([a-z_.]+)` \\| (?:`(.+?)`|[^|]+) \\| (?:([0-9,]+) \\|)?").FindAllStringSubmatch(string(page), -1)
 	expect(t, "rows, at least", len(rows) >= strings.Count(everyKey, "<"), true)

@@ -10,7 +10,7 @@ import (
 
 // Codes are written where they arise, as `Code: "name"`, `warn("name", ...)` or `someWarning = "name"`.
 func TestTheManualExplainsEveryWarningAndNoOther(t *testing.T) {
-	page, err := os.ReadFile("../../../../docs/troubleshooting.md")
+	page, err := os.ReadFile("../../../../docs/guide/troubleshooting.md")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -30,7 +30,7 @@ func TestTheManualExplainsEveryWarningAndNoOther(t *testing.T) {
 		for _, match := range code.FindAllSubmatch(text, -1) {
 			name := string(match[1])
 			if raised[name] = true; !explained[name] {
-				t.Errorf("%s raises the warning %s, which docs/troubleshooting.md lacks", path, name)
+				t.Errorf("%s raises the warning %s, which docs/guide/troubleshooting.md lacks", path, name)
 			}
 		}
 		return err
@@ -40,7 +40,7 @@ func TestTheManualExplainsEveryWarningAndNoOther(t *testing.T) {
 	}
 	for name := range explained {
 		if !raised[name] {
-			t.Errorf("docs/troubleshooting.md explains %s, which nothing raises", name)
+			t.Errorf("docs/guide/troubleshooting.md explains %s, which nothing raises", name)
 		}
 	}
 }

@@ -19,7 +19,7 @@ import (
 )
 
 // The journal is a header line and then one line for each record. A line can
-// be checked on its own, so damage never spreads. docs/bans.md has the format.
+// be checked on its own, so damage never spreads. docs/guide/bans.md has the format.
 const (
 	headerPrefix  = "cutwater-bans "
 	formatVersion = 1

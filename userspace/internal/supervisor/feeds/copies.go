@@ -24,7 +24,7 @@ const (
 )
 
 // A copyStore is the directory of last good copies. A copy is a line of JSON, then
-// the document as it came. docs/feeds.md describes it.
+// the document as it came. docs/guide/feeds.md describes it.
 type copyStore struct {
 	dir string // "": keep none
 
