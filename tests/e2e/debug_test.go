@@ -15,7 +15,7 @@ const oneListener = `listeners: [{address: "%s", routes: [{respond: {status: 200
 func TestStacksComeFromTheChosenProcess(t *testing.T) {
 	t.Parallel()
 	appliance := rig.Loopback(t).Cutwater(oneListener, rig.FreeAddress())
-	wantText(t, appliance.Do("debug", "stacks").Stdout, "[running]:\n", "internal/service.Main(", "\n\t")
+	wantText(t, appliance.Do("debug", "stacks").Stdout, "[running]:\n", "internal/proxy.Main(", "\n\t")
 	wantText(t, appliance.Do("debug", "stacks", "--process", "supervisor").Stdout, "internal/supervisor.Run(")
 }
 
@@ -24,7 +24,7 @@ func TestGoToolPprofReadsEveryKindOfProfile(t *testing.T) {
 	host := rig.Loopback(t)
 	appliance := host.Cutwater(oneListener, rig.FreeAddress())
 	file := filepath.Join(t.TempDir(), "profile")
-	for process, main := range map[string]string{"engine": "service.Main", "supervisor": "supervisor.Run"} {
+	for process, main := range map[string]string{"engine": "proxy.Main", "supervisor": "supervisor.Run"} {
 		for command, want := range map[string]string{
 			"cpu --for 50ms": "cpu/nanoseconds", "block --for 50ms": "delay/nanoseconds", "mutex --for 50ms": "contentions/count",
 			"heap": "inuse_space/bytes", "allocs": "alloc_space/bytes[dflt]", "goroutine": main,
