@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cutwater/cutwater/userspace/internal/shared/banset"
 	"github.com/cutwater/cutwater/userspace/internal/shared/report"
 )
 
@@ -36,11 +37,9 @@ func (r *Refusals) Note(client netip.Addr, limit, reason string, observed bool, 
 	if held := slot.heldUntil.Load(); int64(now) < held || !slot.heldUntil.CompareAndSwap(held, int64(now+refusalHold)) {
 		return
 	}
-	client = client.Unmap()
-	source, _ := client.Prefix(min(client.BitLen(), 64))
 	slot.mu.Lock()
 	defer slot.mu.Unlock()
-	slot.at, slot.refusal = now, report.OverLimit{Source: source, Limit: limit, Reason: reason, Observed: observed}
+	slot.at, slot.refusal = now, report.OverLimit{Source: banset.Source(client), Limit: limit, Reason: reason, Observed: observed}
 }
 
 // Recent returns the refusals of the last report.OverLimitWindow.

@@ -4,6 +4,8 @@ import (
 	"container/heap"
 	"container/list"
 	"net/netip"
+
+	"github.com/cutwater/cutwater/userspace/internal/shared/banset"
 )
 
 // A line orders waiters so that clients take turns, each with its oldest. The zero value is empty.
@@ -31,8 +33,7 @@ type place struct {
 func (p *place) inLine() bool { return p.backlog != nil }
 
 func (l *line) join(w *waiter) {
-	client := w.client.Unmap()
-	source, _ := client.Prefix(min(client.BitLen(), 64)) // the length is in range
+	source := banset.Source(w.client)
 	b := l.backlogs[source]
 	if b == nil {
 		if l.backlogs == nil {

@@ -14,7 +14,7 @@ import (
 var Forever = time.Date(9999, time.December, 31, 0, 0, 0, 0, time.UTC)
 
 // Source returns what an automatic ban on the address covers: an IPv4 address,
-// or the /64 that one IPv6 subscriber can send from.
+// or the /64 that one IPv6 subscriber can send from. All peers with no address share the zero prefix.
 func Source(address netip.Addr) netip.Prefix {
 	address = address.Unmap()
 	prefix, _ := address.Prefix(min(address.BitLen(), 64))

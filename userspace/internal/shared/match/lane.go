@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/cutwater/cutwater/userspace/internal/shared/banset"
 )
 
 // Go runs each goroutine that is ready before it looks at the network again, so a client that has a
@@ -98,8 +100,7 @@ func (r *Request) Abandoned() bool { return r.effort.abandoned }
 
 // gateOf takes an IPv6 /64 for one client.
 func (l *lane) gateOf(client netip.Addr) *sync.Mutex {
-	source, _ := client.Prefix(min(client.BitLen(), 64)) // all clients with no address are one
-	return &l.gates[maphash.Comparable(gateSeed, source)%uint64(len(l.gates))]
+	return &l.gates[maphash.Comparable(gateSeed, banset.Source(client))%uint64(len(l.gates))]
 }
 
 func (l *lane) takeTurn() {

@@ -6,6 +6,8 @@ import (
 	"net/netip"
 	"runtime"
 	"time"
+
+	"github.com/cutwater/cutwater/userspace/internal/shared/banset"
 )
 
 const (
@@ -50,6 +52,5 @@ func (q *queue) run(ctx context.Context, client netip.Addr, work func()) error {
 
 // lane takes an IPv6 /64 for one client.
 func (q *queue) lane(client netip.Addr) chan struct{} {
-	network, _ := client.Prefix(min(client.BitLen(), 64))
-	return q.lanes[maphash.Comparable(q.seed, network)%lanes]
+	return q.lanes[maphash.Comparable(q.seed, banset.Source(client))%lanes]
 }

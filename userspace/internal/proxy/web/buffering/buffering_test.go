@@ -17,6 +17,7 @@ import (
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/upstream"
+	"github.com/cutwater/cutwater/userspace/internal/shared/banset"
 )
 
 const mib = 1 << 20
@@ -214,7 +215,7 @@ func TestAVeryLargeUploadLeavesOtherRoutesTheirRoom(t *testing.T) {
 	const gib = 1 << 30
 	s := newTestStore(t)
 	upload := func(client string, maxBody int64) *claim {
-		return &claim{store: s, client: sourceOf(netip.MustParseAddr(client)), scale: scaleFor(maxBody), source: newFlow(nil, nil)}
+		return &claim{store: s, client: banset.Source(netip.MustParseAddr(client)), scale: scaleFor(maxBody), source: newFlow(nil, nil)}
 	}
 	video, own, other := upload("198.18.0.1", 20*gib), upload("198.18.0.1", gib), upload("198.18.0.2", gib)
 	expect(t, "the large upload", video.takeDisk(19*gib, 100*gib), nil)

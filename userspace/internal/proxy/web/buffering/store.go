@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/cutwater/cutwater/protocols/message"
+	"github.com/cutwater/cutwater/userspace/internal/shared/banset"
 )
 
 const (
@@ -79,12 +80,6 @@ func (s *Store) UseFolder(dir *os.File) error { return s.folder.use(dir) }
 // Close lets go of the folder.
 func (s *Store) Close() { s.folder.replace(nil) }
 
-// sourceOf returns an IPv4 address or an IPv6 /64. Peers on Unix sockets share the zero prefix.
-func sourceOf(client netip.Addr) netip.Prefix {
-	source, _ := client.Prefix(min(client.BitLen(), 64)) // the length is in range
-	return source
-}
-
 // scaleFor returns how many bytes on disk count as one, on a route that allows large bodies. So its
 // bounds grow, and yet one of its bodies cannot fill those of the other routes.
 func scaleFor(maxBody int64) int64 { return min((maxBody-1)/DefaultMaxBody+1, diskStep) }
@@ -112,7 +107,7 @@ type claim struct {
 }
 
 func (s *Store) claimFor(r *message.Request, client netip.Addr) claim {
-	c := claim{store: s, client: sourceOf(client), scale: 1, request: r}
+	c := claim{store: s, client: banset.Source(client), scale: 1, request: r}
 	if r.Version == message.HTTP2 {
 		c.connection = r.Peer
 	}
