@@ -31,6 +31,8 @@ type connection struct {
 	// idleSince is when the last reply's head came. The server counts from its last write, which can be
 	// long before a slow client has it all. A pin is too dear to lose, and counts from the reply's end.
 	idleSince time.Duration
+	// lastHadBody says that the server may not have read all of the last request, though it has answered.
+	lastHadBody bool
 }
 
 func (c *connection) begin() *exchange {

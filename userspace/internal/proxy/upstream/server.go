@@ -67,8 +67,9 @@ func (s *server) roundTrip(r *message.Request, call *Call, x *exchange) (*exchan
 func (x *exchange) noteHead() {
 	if c, isHTTP1 := x.carrier.(*connection); isHTTP1 {
 		c.idleSince = c.server.pools.now()
-		if x.upload.Body != nil && !x.upload.ended.Load() { // the server may read on after its reply
-			skipTimeWait(c.socket, false)
+		if hasBody := x.upload.Body != nil; hasBody != c.lastHadBody {
+			c.lastHadBody = hasBody
+			skipTimeWait(c.socket, !hasBody) // the server may read on after its reply
 		}
 	}
 }
