@@ -31,18 +31,25 @@ type measure struct {
 	order func(a, b *Entry) int
 	// least is what any client may hold, however short the resource is.
 	least int
+	// lightFraction of the capacity is what a light client holds at most.
+	lightFraction int
+	// varies says that entries differ in size, so that one request can outweigh another client's many.
+	varies bool
 }
 
 var (
 	byMemory = measure{
-		of:    func(e *Entry) int { return e.Memory },
-		order: func(a, b *Entry) int { return cmp.Compare(b.Memory, a.Memory) },
+		of:            func(e *Entry) int { return e.Memory },
+		order:         func(a, b *Entry) int { return cmp.Compare(b.Memory, a.Memory) },
+		lightFraction: 384,
+		varies:        true,
 	}
 	// All descriptors are alike, so those go first that have the least under way, as idle connections do.
 	byDescriptors = measure{
-		of:    func(e *Entry) int { return e.Descriptors },
-		order: func(a, b *Entry) int { return cmp.Compare(a.Memory, b.Memory) },
-		least: 2, // one connection, proxied
+		of:            func(e *Entry) int { return e.Descriptors },
+		order:         func(a, b *Entry) int { return cmp.Compare(a.Memory, b.Memory) },
+		least:         2, // one connection, proxied
+		lightFraction: 320,
 	}
 )
 
@@ -63,8 +70,12 @@ func (m measure) choose(entries []*Entry, excess, upstreamShare int) (chosen []*
 			waiting[e.Awaits] = append(waiting[e.Awaits], e)
 		}
 	}
+	leastWaiting := 0
+	if m.varies {
+		leastWaiting = m.least
+	}
 	for _, unanswered := range waiting {
-		taken := m.take(unanswered, min(excess, m.sum(unanswered)-upstreamShare), 0)
+		taken := m.take(unanswered, min(excess, m.sum(unanswered)-upstreamShare), leastWaiting)
 		chosen, excess = append(chosen, taken...), excess-m.sum(taken)
 	}
 	return append(chosen, m.take(entries, excess, m.least)...)

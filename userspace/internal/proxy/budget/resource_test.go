@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/netip"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 )
@@ -123,4 +124,15 @@ func TestNoClientLosesWhileAnotherHoldsMore(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestLightClientsAreSparedUntilTheShortageLasts(t *testing.T) {
+	r, start := &resource{measure: byDescriptors}, time.Now()
+	r.capacity.Store(3200)
+	all := staying(new(crowd).addMany(300, 10, connection).census)
+	for second, want := range []int{0, 0, 0, 100} {
+		if got := len(r.chooseHeavyFirst(all, 100, start.Add(time.Duration(second)*time.Second))); got != want {
+			t.Errorf("after %d s, %d were chosen", second, got)
+		}
+	}
 }
