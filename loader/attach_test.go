@@ -15,6 +15,7 @@ import (
 	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/netlab"
 	"github.com/cutwater/cutwater/internal/testhost"
 )
@@ -22,7 +23,7 @@ import (
 func device(t *testing.T, host *netlab.Host, name string) netlink.Link {
 	t.Helper()
 	link, err := host.Netlink.LinkByName(name)
-	must(t, err)
+	must.Succeed(t, err)
 	return link
 }
 
@@ -43,7 +44,7 @@ func expectError(t *testing.T, err error, want string) {
 
 func TestEachModeFilters(t *testing.T) {
 	s := newSite(t)
-	must(t, s.SetBans(hostBans(ipv4.client)))
+	must.Succeed(t, s.SetBans(hostBans(ipv4.client)))
 	w := newFlow(t, s.network, ipv4)
 	for i, step := range []struct {
 		asked, got Mode
@@ -56,7 +57,7 @@ func TestEachModeFilters(t *testing.T) {
 		w.expectFiltered(t)
 		s.awaitBanDrops(t, uint64(i+1))
 	}
-	must(t, s.Detach(testhost.NIC))
+	must.Succeed(t, s.Detach(testhost.NIC))
 	expectHook(t, s.host, testhost.NIC, nl.XDP_ATTACHED_NONE)
 	w.expectArrival(t, w.client, 8)
 }
@@ -64,7 +65,7 @@ func TestEachModeFilters(t *testing.T) {
 func TestAutoFallsBackWithTheKernelsReasonAndNativeFails(t *testing.T) {
 	const reason, name = "does not support XDP in native mode", "br0.7"
 	s := newSite(t)
-	must(t, s.host.Netlink.LinkAdd(&netlink.Bridge{LinkAttrs: netlink.LinkAttrs{Name: name}}))
+	must.Succeed(t, s.host.Netlink.LinkAdd(&netlink.Bridge{LinkAttrs: netlink.LinkAttrs{Name: name}}))
 	_, err := s.attachTo(name, Native)
 	expectError(t, err, reason)
 	expectHook(t, s.host, name, nl.XDP_ATTACHED_NONE)
@@ -77,7 +78,7 @@ func TestAutoFallsBackWithTheKernelsReasonAndNativeFails(t *testing.T) {
 	expectError(t, err, reason)
 	expectHook(t, s.host, name, nl.XDP_ATTACHED_SKB)
 
-	must(t, s.Close())
+	must.Succeed(t, s.Close())
 	s.open(t)
 	if got := s.Attachments(); !slices.Contains(got, attachment) {
 		t.Errorf("adopted %+v, want %+v among them", got, attachment)
@@ -101,7 +102,7 @@ func TestAnotherProgramIsNeverDisplaced(t *testing.T) {
 		other, err := ebpf.NewProgram(&ebpf.ProgramSpec{Type: ebpf.XDP, Instructions: asm.Instructions{asm.Mov.Imm(asm.R0, xdpPass), asm.Return()}})
 		keep(t, other, err)
 		nic := device(t, host, testhost.NIC)
-		must(t, host.Do(func() error { return netlink.LinkSetXdpFdWithFlags(nic, other.FD(), flags) }))
+		must.Succeed(t, host.Do(func() error { return netlink.LinkSetXdpFdWithFlags(nic, other.FD(), flags) }))
 		before := *device(t, host, testhost.NIC).Attrs().Xdp
 
 		r := openRig(t, host, "")
@@ -117,11 +118,11 @@ func TestAnotherProgramIsNeverDisplaced(t *testing.T) {
 
 func TestAnInterfaceThatReturnsIsAttachedAgain(t *testing.T) {
 	s := newSite(t)
-	must(t, s.SetBans(hostBans(ipv4.client)))
+	must.Succeed(t, s.SetBans(hostBans(ipv4.client)))
 	s.network.Unplug(t)
-	must(t, s.Close())
+	must.Succeed(t, s.Close())
 	s.open(t)
-	must(t, s.apply(Policy{}))
+	must.Succeed(t, s.apply(Policy{}))
 
 	reports := make(chan change, 16)
 	ctx, stop := context.WithCancel(t.Context())
@@ -158,10 +159,10 @@ func TestAnInterfaceThatReturnsIsAttachedAgain(t *testing.T) {
 func TestARenamedInterfaceKeepsItsLink(t *testing.T) {
 	s := newSite(t)
 	nic := device(t, s.host, testhost.NIC)
-	must(t, s.host.Netlink.LinkSetDown(nic))
-	must(t, s.host.Netlink.LinkSetName(nic, "wan0"))
+	must.Succeed(t, s.host.Netlink.LinkSetDown(nic))
+	must.Succeed(t, s.host.Netlink.LinkSetName(nic, "wan0"))
 	want := []Attachment{s.mustAttach(t, "wan0", Auto)}
-	must(t, s.Close())
+	must.Succeed(t, s.Close())
 	s.open(t)
 	if got := s.Attachments(); !slices.Equal(got, want) || got[0].Name != "wan0" {
 		t.Errorf("got %+v, want only wan0", got)

@@ -14,6 +14,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/cutwater/cutwater/internal/capacity"
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/testhost"
 )
 
@@ -27,11 +28,11 @@ func expectServers(t *testing.T, when string, got, want []int) {
 func TestFlowsKeepTheirServersWhileOthersComeAndGo(t *testing.T) {
 	inBothBalancedFamilies(t, func(t *testing.T, r rig, f balanced) {
 		for protocol, next := range map[uint8]func(uint16) payload{unix.IPPROTO_TCP: continuing, unix.IPPROTO_UDP: querying} {
-			must(t, r.apply(balancing(f.balancer(protocol, 1, 1, 1))))
+			must.Succeed(t, r.apply(balancing(f.balancer(protocol, 1, 1, 1))))
 			want := r.serversOf(t, f, next)
 			b, other := f.balancer(protocol, 1, 1, 1, 9), f.web(1)
 			b.Name, other.Address = "renamed", netip.AddrPortFrom(f.front, 81)
-			must(t, r.apply(balancing(other, b)))
+			must.Succeed(t, r.apply(balancing(other, b)))
 			expectServers(t, "with a new server", r.serversOf(t, f, next), want)
 			r.admit(t, b, 0, OwnFlows)
 			expectServers(t, "with one draining", r.serversOf(t, f, next), want)
@@ -46,7 +47,7 @@ func TestFlowsKeepTheirServersWhileOthersComeAndGo(t *testing.T) {
 					}
 				}
 				want = got
-				must(t, r.apply(balancing(Balancer{"less", b.Address, protocol, false, slices.Delete(slices.Clone(b.Servers), 2, 3)})))
+				must.Succeed(t, r.apply(balancing(Balancer{"less", b.Address, protocol, false, slices.Delete(slices.Clone(b.Servers), 2, 3)})))
 			}
 		}
 	})
@@ -55,7 +56,7 @@ func TestFlowsKeepTheirServersWhileOthersComeAndGo(t *testing.T) {
 func TestNewFlowsAvoidADrainingServer(t *testing.T) {
 	f, r := balanced4, newRig(t)
 	web, dns := f.web(1, 1), f.balancer(unix.IPPROTO_UDP, 1, 1)
-	must(t, r.apply(balancing(web, dns)))
+	must.Succeed(t, r.apply(balancing(web, dns)))
 	connections, datagrams := r.serversOf(t, f, opening), r.serversOf(t, f, querying)
 	r.admit(t, web, 0, OwnFlows)
 	r.admit(t, dns, 0, OwnFlows)
@@ -73,10 +74,10 @@ func TestNewFlowsAvoidADrainingServer(t *testing.T) {
 func TestTwoNodesChooseAlikeAndSaySo(t *testing.T) {
 	inBothBalancedFamilies(t, func(t *testing.T, r rig, f balanced) {
 		b, other := f.web(1, 2, 3), newRig(t)
-		must(t, r.apply(balancing(b)))
+		must.Succeed(t, r.apply(balancing(b)))
 		reversed := f.web(1, 2, 3)
 		slices.Reverse(reversed.Servers)
-		must(t, other.apply(balancing(f.balancer(unix.IPPROTO_UDP, 1), reversed)))
+		must.Succeed(t, other.apply(balancing(f.balancer(unix.IPPROTO_UDP, 1), reversed)))
 		want := r.serversOf(t, f, opening)
 		r.admit(t, b, 2, OwnFlows)
 		for i, server := range want {
@@ -98,7 +99,7 @@ func TestTwoNodesChooseAlikeAndSaySo(t *testing.T) {
 func TestAFloodOfNewFlowsEvictsNoOpenOne(t *testing.T) {
 	f, r := balanced4, newRig(t)
 	b := f.web(1, 1)
-	must(t, r.apply(balancing(b)))
+	must.Succeed(t, r.apply(balancing(b)))
 	server := r.serverOf(t, f.sends(opening(1000)))
 	r.serverOf(t, f.sends(continuing(1000)))
 	r.admit(t, b, server, OwnFlows)
@@ -125,7 +126,7 @@ func TestServersCountTheirTrafficThroughReloadsAndRestarts(t *testing.T) {
 	f, host, dir := balanced6, testhost.NewHost(t), testhost.PinDir(t)
 	r, b := openRig(t, host, dir), f.web(1, 1)
 	b.IPIP = true
-	must(t, r.apply(balancing(b)))
+	must.Succeed(t, r.apply(balancing(b)))
 	want := []ServerStats{{Server: b.Servers[0]}, {Server: b.Servers[1]}}
 	servers := r.serversOf(t, f, opening)
 	for _, server := range servers {
@@ -133,8 +134,8 @@ func TestServersCountTheirTrafficThroughReloadsAndRestarts(t *testing.T) {
 		want[server].Bytes += 60
 		want[server].Flows++
 	}
-	must(t, r.apply(balancing(b)))
-	must(t, r.Close())
+	must.Succeed(t, r.apply(balancing(b)))
+	must.Succeed(t, r.Close())
 	r = openRig(t, host, dir)
 	r.admit(t, b, 0, OwnFlows)
 	want[0].Admits = OwnFlows
@@ -148,9 +149,9 @@ func TestServersCountTheirTrafficThroughReloadsAndRestarts(t *testing.T) {
 	}
 
 	// Places go round, and a used one starts from zero.
-	must(t, r.apply(balancing(f.web())))
+	must.Succeed(t, r.apply(balancing(f.web())))
 	r.current.manifest.LastPlace = serverPlaces - 1
-	must(t, r.apply(balancing(b)))
+	must.Succeed(t, r.apply(balancing(b)))
 	if got := r.firstServers(t); got[0].Packets+got[1].Packets != 0 || r.current.manifest.LastPlace != 2 {
 		t.Errorf("servers that joined anew have %+v", got)
 	}
@@ -187,7 +188,7 @@ func TestMaglevFollowsWeightsAndMovesLittle(t *testing.T) {
 // Nodes of different versions must agree too.
 func TestMaglevsChoicesNeverChange(t *testing.T) {
 	r := newRig(t)
-	must(t, r.apply(balancing(balanced4.web(1, 2, 3))))
+	must.Succeed(t, r.apply(balancing(balanced4.web(1, 2, 3))))
 	expectServers(t, "in this version", r.serversOf(t, balanced4, opening)[:20], []int{2, 2, 2, 1, 2, 1, 2, 1, 1, 2, 0, 1, 2, 1, 2, 2, 2, 1, 0, 2})
 }
 
@@ -195,12 +196,12 @@ func TestWithoutBalancersTheirCodeAndTablesAreGone(t *testing.T) {
 	r := newRig(t)
 	used := func() (count int) {
 		info, err := r.current.program.Info()
-		must(t, err)
+		must.Succeed(t, err)
 		instructions, err := info.Instructions()
-		must(t, err)
+		must.Succeed(t, err)
 		for _, name := range []string{xdpMapBalancers, xdpMapFlows, xdpMapMaglev, xdpMapServers, xdpMapServerTraffic} {
 			table, err := r.current.maps[name].Info()
-			must(t, err)
+			must.Succeed(t, err)
 			id, _ := table.ID()
 			if slices.ContainsFunc(instructions, func(i asm.Instruction) bool { return i.IsLoadFromMap() && uint32(i.Constant) == uint32(id) }) {
 				count++
@@ -211,9 +212,9 @@ func TestWithoutBalancersTheirCodeAndTablesAreGone(t *testing.T) {
 		}
 		return count
 	}
-	must(t, r.apply(balancing(balanced4.web(1))))
+	must.Succeed(t, r.apply(balancing(balanced4.web(1))))
 	with := used()
-	must(t, r.apply(Policy{}))
+	must.Succeed(t, r.apply(Policy{}))
 	if without := used(); with != 10 || without != 0 {
 		t.Errorf("of five tables and their uses, %d are there with a balancer and %d without", with, without)
 	}
@@ -239,7 +240,7 @@ func TestBadBalancersAreRefusedWithTheCause(t *testing.T) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
-	must(t, r.apply(balancing(good)))
+	must.Succeed(t, r.apply(balancing(good)))
 	if r.SetServers("other", nil) == nil || r.SetServers(good.Name, map[netip.Addr]ServerState{balanced4.client: {}}) == nil ||
 		r.SetServers(good.Name, map[netip.Addr]ServerState{balanced4.server: {Admits: AllFlows}}) == nil {
 		t.Error("an unknown balancer or server, or one with no hop, was accepted")

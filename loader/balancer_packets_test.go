@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 	"pgregory.net/rapid"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/testhost"
 )
 
@@ -22,7 +23,7 @@ func TestDirectReturnChangesOnlyTheLinkHeaderAndTheHopLimit(t *testing.T) {
 		for _, vlan := range []uint16{0, 7} {
 			b := f.web(1)
 			b.Servers[0].Hop.VLAN = vlan
-			must(t, r.apply(balancing(b)))
+			must.Succeed(t, r.apply(balancing(b)))
 			for tags := range 5 {
 				p := f.ofSize(1400)
 				if p.options = tags; f.front.Is6() && tags > 0 {
@@ -43,7 +44,7 @@ func TestDirectReturnChangesOnlyTheLinkHeaderAndTheHopLimit(t *testing.T) {
 // As between two nodes that each have the other for a server.
 func TestAPacketThatKeepsComingBackIsDropped(t *testing.T) {
 	inBothBalancedFamilies(t, func(t *testing.T, r rig, f balanced) {
-		must(t, r.apply(balancing(f.web(1))))
+		must.Succeed(t, r.apply(balancing(f.web(1))))
 		p := f.ofSize(100)
 		p.hopLimit = 255
 		frame := p.frame()
@@ -60,17 +61,17 @@ func TestAPacketThatKeepsComingBackIsDropped(t *testing.T) {
 // The kernel overwrites a server's entry in place, so a packet can meet half of one.
 func TestAHalfWrittenServerNeverShrinksAClientsMTU(t *testing.T) {
 	r, b := newRig(t), balanced4.web(1)
-	must(t, r.apply(balancing(b)))
+	must.Succeed(t, r.apply(balancing(b)))
 	half := b.Servers[0].forKernel(0, false)
 	half.Mtu = 0
-	must(t, r.current.maps[xdpMapServers].Put(uint32(r.current.manifest.Balancers[0].Servers[0].Place), half))
+	must.Succeed(t, r.current.maps[xdpMapServers].Put(uint32(r.current.manifest.Balancers[0].Servers[0].Place), half))
 	r.expect(t, "no MTU yet", balanced4.ofSize(1000).frame(), "no_server")
 }
 
 func TestAServerBehindAnotherInterfaceIsRedirectedTo(t *testing.T) {
 	r, b := newRig(t), balanced4.web(1)
 	b.Servers[0].Hop.Interface = loopback + 1
-	must(t, r.apply(balancing(b)))
+	must.Succeed(t, r.apply(balancing(b)))
 	verdict, _ := r.run(t, balanced4.ofSize(100).frame())
 	if stats := r.stats(t); verdict != xdpRedirect || stats.Forwarded != 1 || stats.Received() != 1 {
 		t.Errorf("verdict %d, %d forwarded of %d", verdict, stats.Forwarded, stats.Received())
@@ -83,7 +84,7 @@ func TestIPIPWrapsEitherFamilyInEither(t *testing.T) {
 			f.server = outer.server
 			b := f.web(1)
 			b.IPIP, b.Servers[0].Hop.VLAN = true, uint16(i/2*9)
-			must(t, r.apply(balancing(b)))
+			must.Succeed(t, r.apply(balancing(b)))
 			inner, kind := f.ofSize(1500-outer.headerSize()).frame(), layers.IPProtocolIPv4
 			const class = 0xba
 			if f.front.Is4() {
@@ -119,7 +120,7 @@ func TestAPacketTooBigToWrapIsAnsweredWithTheSizeThatFits(t *testing.T) {
 	inBothBalancedFamilies(t, func(t *testing.T, r rig, f balanced) {
 		b, size := f.web(1), f.headerSize()
 		b.IPIP = true
-		must(t, r.apply(balancing(b)))
+		must.Succeed(t, r.apply(balancing(b)))
 		r.transmit(t, f.ofSize(1500-size), xdpReasonFORWARD_BALANCER)
 		for tags := range 3 {
 			p := f.ofSize(1501 - size)
@@ -151,7 +152,7 @@ func TestAPacketTooBigToWrapIsAnsweredWithTheSizeThatFits(t *testing.T) {
 func TestICMPErrorsReachTheFlowsServer(t *testing.T) {
 	inBothBalancedFamilies(t, func(t *testing.T, r rig, f balanced) {
 		b := f.web(1, 1, 1)
-		must(t, r.apply(balancing(b)))
+		must.Succeed(t, r.apply(balancing(b)))
 		about := func(p payload, length int) packet {
 			return f.errorAbout(packet{from: f.front, to: f.client, payload: p}, f.headerSize()+length)
 		}
@@ -188,7 +189,7 @@ func (f balanced) fragments(p payload) (first, later []byte) {
 func TestWhatABalancerDoesNotForwardHasItsReason(t *testing.T) {
 	inBothBalancedFamilies(t, func(t *testing.T, r rig, f balanced) {
 		b := f.balancer(unix.IPPROTO_UDP, 1)
-		must(t, r.apply(balancing(b)))
+		must.Succeed(t, r.apply(balancing(b)))
 		first, later := f.fragments(udp(1000, 80))
 		r.expect(t, "a first fragment", first, "fragment")
 		r.expect(t, "a later fragment", later, "fragment")
@@ -208,7 +209,7 @@ func TestWhatABalancerDoesNotForwardHasItsReason(t *testing.T) {
 
 func TestAnIPv6PacketCannotPoseAsIPv4ToABalancer(t *testing.T) {
 	r := newRig(t)
-	must(t, r.apply(balancing(balanced4.web(1))))
+	must.Succeed(t, r.apply(balancing(balanced4.web(1))))
 	frame := balanced6.sends(syn(80)).frame()
 	mapped := balanced4.front.As16()
 	copy(frame[14+24:], mapped[:])
@@ -218,7 +219,7 @@ func TestAnIPv6PacketCannotPoseAsIPv4ToABalancer(t *testing.T) {
 func TestTheHostKeepsItsFragmentsOnAnAddressThatItShares(t *testing.T) {
 	r := openRig(t, testhost.NewNetwork(t).Server, "")
 	for _, f := range []balanced{{balanced4.client, testhost.Server4, balanced4.server}, {balanced6.client, testhost.Server6, balanced6.server}} {
-		must(t, r.apply(balancing(f.balancer(unix.IPPROTO_UDP, 1))))
+		must.Succeed(t, r.apply(balancing(f.balancer(unix.IPPROTO_UDP, 1))))
 		first, later := f.fragments(udp(1000, 53))
 		r.expect(t, "the host's first fragment", first, "default")
 		r.expect(t, "a later fragment", later, "default")
@@ -230,21 +231,21 @@ func TestTheHostKeepsItsFragmentsOnAnAddressThatItShares(t *testing.T) {
 func TestTheFirewallComesBeforeTheBalancers(t *testing.T) {
 	inBothBalancedFamilies(t, func(t *testing.T, r rig, f balanced) {
 		policy := balancing(f.web(1), f.balancer(unix.IPPROTO_UDP, 1))
-		must(t, r.apply(policy))
-		must(t, r.SetBans([]Ban{{Prefix: netip.PrefixFrom(f.client, f.client.BitLen()), Service: Forever}}))
+		must.Succeed(t, r.apply(policy))
+		must.Succeed(t, r.SetBans([]Ban{{Prefix: netip.PrefixFrom(f.client, f.client.BitLen()), Service: Forever}}))
 		r.expect(t, "TCP under a service ban", f.sends(syn(80)).frame(), "ban")
 		r.expect(t, "UDP under a service ban", f.sends(udp(1000, 80)).frame(), "ban")
 		r.expect(t, "another port under a service ban", f.sends(syn(22)).frame(), "default")
 
 		listed := trusting(t, f.client)
 		policy.Lists, policy.ListRoles = listed.Lists, listed.ListRoles
-		must(t, r.apply(policy))
+		must.Succeed(t, r.apply(policy))
 		r.transmit(t, f.sends(syn(80)), xdpReasonFORWARD_BALANCER)
 		policy.Rules = []Rule{{Name: "all", Drop: true}}
-		must(t, r.apply(policy))
+		must.Succeed(t, r.apply(policy))
 		r.expect(t, "trusted, under a rule", f.sends(syn(80)).frame(), "rule")
 		policy.ListRoles[0].Role = Allow
-		must(t, r.apply(policy))
+		must.Succeed(t, r.apply(policy))
 		r.transmit(t, f.sends(syn(80)), xdpReasonFORWARD_BALANCER)
 	})
 }
@@ -258,13 +259,13 @@ func TestCookiesLeaveABalancersSYNsAlone(t *testing.T) {
 	}
 	policy.Balancers = []Balancer{f.web(1)}
 	policy.Balancers[0].Address = netip.AddrPortFrom(f.front, cookiePort)
-	must(t, r.apply(policy))
+	must.Succeed(t, r.apply(policy))
 	r.transmit(t, p, xdpReasonFORWARD_BALANCER)
 }
 
 func TestADamagedErrorIsForwardedWholeOrLeftAlone(t *testing.T) {
 	inBothBalancedFamilies(t, func(t *testing.T, r rig, f balanced) {
-		must(t, r.apply(balancing(f.web(1))))
+		must.Succeed(t, r.apply(balancing(f.web(1))))
 		rapid.Check(t, func(rt *rapid.T) {
 			quoted := packet{from: f.front, to: f.client, payload: ack(80, 1000).behind(layers.IPProtocolAH)}
 			p := f.errorAbout(quoted, rapid.IntRange(0, 100).Draw(rt, "length"))
@@ -286,8 +287,8 @@ func TestAPacketForABalancerIsNeverAReply(t *testing.T) {
 	b := balanced4.balancer(unix.IPPROTO_UDP, 1)
 	b.Address = netip.MustParseAddrPort(socket.LocalAddr().String())
 	frame := packet{from: testhost.Client4, to: b.Address.Addr(), payload: udp(53, b.Address.Port())}.frame()
-	must(t, r.SetBans(hostBans(testhost.Client4)))
+	must.Succeed(t, r.SetBans(hostBans(testhost.Client4)))
 	r.expect(t, "without the balancer", frame, "reply")
-	must(t, r.apply(balancing(b)))
+	must.Succeed(t, r.apply(balancing(b)))
 	r.expect(t, "with the balancer", frame, "ban")
 }

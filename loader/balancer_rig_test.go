@@ -9,6 +9,8 @@ import (
 	"github.com/cilium/ebpf"
 	"github.com/gopacket/gopacket/layers"
 	"golang.org/x/sys/unix"
+
+	"github.com/cutwater/cutwater/internal/must"
 )
 
 const (
@@ -82,7 +84,7 @@ func balancing(balancers ...Balancer) Policy { return Policy{Balancers: balancer
 func (r rig) run(t *testing.T, frame []byte) (verdict uint32, out []byte) {
 	t.Helper()
 	run := ebpf.RunOptions{Data: frame, DataOut: make([]byte, len(frame)+256)}
-	must(t, r.host.Do(func() (err error) {
+	must.Succeed(t, r.host.Do(func() (err error) {
 		verdict, err = r.current.program.Run(&run)
 		return err
 	}))
@@ -105,7 +107,7 @@ func (r rig) sent(t *testing.T) map[xdpReason]uint64 {
 	counts := map[xdpReason]uint64{}
 	for _, reason := range []xdpReason{xdpReasonFORWARD_BALANCER, xdpReasonANSWER_TOO_BIG, xdpReasonANSWER_COOKIE} {
 		count, err := sumOverCPUs(r.current.maps[xdpMapReasons], uint32(reason))
-		must(t, err)
+		must.Succeed(t, err)
 		counts[reason] = count
 	}
 	return counts
@@ -137,13 +139,13 @@ func querying(port uint16) payload   { return udp(port, 80) }
 func (r rig) admit(t *testing.T, b Balancer, index int, admits Admission) {
 	t.Helper()
 	server := b.Servers[index]
-	must(t, r.SetServers(b.Name, map[netip.Addr]ServerState{server.Address: {admits, server.Hop}}))
+	must.Succeed(t, r.SetServers(b.Name, map[netip.Addr]ServerState{server.Address: {admits, server.Hop}}))
 }
 
 func (r rig) firstServers(t *testing.T) []ServerStats {
 	t.Helper()
 	balancers, err := r.Balancers()
-	must(t, err)
+	must.Succeed(t, err)
 	return balancers[0].Servers
 }
 
@@ -151,14 +153,14 @@ func (r rig) firstServers(t *testing.T) []ServerStats {
 func (r rig) ageFlows(t *testing.T, ticks uint64) {
 	const mask = flowCell(1<<xdpBalancerShapeFLOW_TIME_BITS-1) << flowTimeShift
 	memory, err := mapMemory(r.current.maps[xdpMapFlows])
-	must(t, err)
+	must.Succeed(t, err)
 	cells := flowCells(memory)
 	for i, cell := range cells {
 		if cell != 0 {
 			cells[i] = cell&^mask | (cell-flowCell(ticks<<flowTimeShift))&mask
 		}
 	}
-	must(t, unix.Munmap(memory))
+	must.Succeed(t, unix.Munmap(memory))
 }
 
 // onesSum is 0xffff over bytes that hold their own Internet checksum.

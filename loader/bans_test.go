@@ -10,6 +10,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/testhost"
 	"github.com/cutwater/cutwater/loader/internal/liststest"
 	"github.com/cutwater/cutwater/loader/lists"
@@ -19,7 +20,7 @@ import (
 func (r rig) setExpired(t tester, prefixes ...netip.Prefix) {
 	for _, prefix := range prefixes {
 		key := banKey(lists.Canonical(prefix))
-		must(t, r.current.bans.put(banEntry{key, xdpBan{HostUntil: 1, ServiceUntil: 1, Length: key.Length}}))
+		must.Succeed(t, r.current.bans.put(banEntry{key, xdpBan{HostUntil: 1, ServiceUntil: 1, Length: key.Length}}))
 	}
 }
 
@@ -34,7 +35,7 @@ func manyAddresses(count int) []netip.Addr {
 func TestBansMatchANaiveSearch(t *testing.T) {
 	r := newPipeline(t)
 	rapid.Check(t, func(t *rapid.T) {
-		must(t, r.ReplaceBans(nil))
+		must.Succeed(t, r.ReplaceBans(nil))
 		prefixes := rapid.SliceOfN(liststest.Prefix(), 1, 12).Draw(t, "prefixes")
 		states := map[netip.Prefix]string{}
 		for _, prefix := range prefixes {
@@ -42,18 +43,18 @@ func TestBansMatchANaiveSearch(t *testing.T) {
 			states[lists.Canonical(prefix)] = state
 			switch state {
 			case "host":
-				must(t, r.SetBans([]Ban{{Prefix: prefix, Host: time.Now().Add(time.Hour)}}))
+				must.Succeed(t, r.SetBans([]Ban{{Prefix: prefix, Host: time.Now().Add(time.Hour)}}))
 			case "service":
-				must(t, r.SetBans([]Ban{{Prefix: prefix, Service: Forever}}))
+				must.Succeed(t, r.SetBans([]Ban{{Prefix: prefix, Service: Forever}}))
 			case "lifted":
-				must(t, r.SetBans([]Ban{{Prefix: prefix}}))
+				must.Succeed(t, r.SetBans([]Ban{{Prefix: prefix}}))
 			default:
 				r.setExpired(t, prefix)
 			}
 		}
 		if rapid.Bool().Draw(t, "retain") {
 			delete(states, lists.Canonical(prefixes[0]))
-			must(t, r.RetainBans(func(prefix netip.Prefix) bool { return states[prefix] != "" }))
+			must.Succeed(t, r.RetainBans(func(prefix netip.Prefix) bool { return states[prefix] != "" }))
 		}
 		for _, address := range liststest.Edges(prefixes) {
 			port, want := rapid.SampledFrom([]uint16{22, 443}).Draw(t, "port"), "default"
@@ -76,11 +77,11 @@ func TestNoDepthOfOtherBansHidesAWiderOne(t *testing.T) {
 			if prefix := netip.PrefixFrom(source, bits); bits%2 == 0 {
 				r.setExpired(t, prefix)
 			} else {
-				must(t, r.SetBans([]Ban{{Prefix: prefix, Service: Forever}}))
+				must.Succeed(t, r.SetBans([]Ban{{Prefix: prefix, Service: Forever}}))
 			}
 		}
 		r.expect(t, "under expired and service bans", synFrom(source, 22), "default")
-		must(t, r.SetBans([]Ban{{Prefix: netip.PrefixFrom(source, 0), Host: Forever}}))
+		must.Succeed(t, r.SetBans([]Ban{{Prefix: netip.PrefixFrom(source, 0), Host: Forever}}))
 		r.expect(t, "under a host ban on everything", synFrom(source, 22), "ban")
 	}
 }
@@ -88,8 +89,8 @@ func TestNoDepthOfOtherBansHidesAWiderOne(t *testing.T) {
 func TestABanExpiresByItself(t *testing.T) {
 	r := newPipeline(t)
 	expiry := time.Now().Add(200 * time.Millisecond)
-	must(t, r.SetBans([]Ban{{Prefix: netip.PrefixFrom(innocent4, 32), Host: expiry, Service: Forever}}))
-	eventually(t, "the host ban expires", func() bool { return r.judge(t, synFrom(innocent4, 22)) == "default" })
+	must.Succeed(t, r.SetBans([]Ban{{Prefix: netip.PrefixFrom(innocent4, 32), Host: expiry, Service: Forever}}))
+	must.Eventually(t, "the host ban expires", func() bool { return r.judge(t, synFrom(innocent4, 22)) == "default" })
 	if early := time.Until(expiry); early > 100*time.Millisecond {
 		t.Errorf("it expired %v early", early)
 	}
@@ -98,7 +99,7 @@ func TestABanExpiresByItself(t *testing.T) {
 
 func TestAServiceBanCoversOnlyOurListeners(t *testing.T) {
 	r := newPipeline(t)
-	must(t, r.apply(Policy{Services: []netip.AddrPort{
+	must.Succeed(t, r.apply(Policy{Services: []netip.AddrPort{
 		netip.MustParseAddrPort("0.0.0.0:80"), netip.AddrPortFrom(netip.Addr{}, 81),
 		netip.AddrPortFrom(testhost.Server4, 82), netip.AddrPortFrom(testhost.Server6, 83), netip.MustParseAddrPort("[::]:84"),
 	}}))
@@ -123,7 +124,7 @@ func TestTrustedSourcesSkipBans(t *testing.T) {
 	policy := trusting(t, banned4, banned6)
 	for role, want := range map[Role]string{Exempt: "trusted", Allow: "allow", BlockFeed: "ban"} {
 		policy.ListRoles[0].Role = role
-		must(t, r.apply(policy))
+		must.Succeed(t, r.apply(policy))
 		r.expect(t, "IPv4", synFrom(banned4, 22), want)
 		r.expect(t, "IPv6", synFrom(banned6, 22), want)
 		r.expect(t, "a bad packet", packet{from: banned4, payload: syn(22).cut(4)}.frame(), "truncated")
@@ -132,15 +133,15 @@ func TestTrustedSourcesSkipBans(t *testing.T) {
 
 func TestAFullTableIsReportedAndEvictsNothing(t *testing.T) {
 	r, addresses := newRig(t), manyAddresses(4)
-	must(t, r.apply(Policy{MaxBans: 3}))
+	must.Succeed(t, r.apply(Policy{MaxBans: 3}))
 	if err := r.SetBans(hostBans(addresses...)); !errors.Is(err, ErrBansFull) {
 		t.Fatalf("got %v, want ErrBansFull", err)
 	}
 	for i, want := range []string{"ban", "ban", "ban", "default"} {
 		r.expect(t, fmt.Sprint("ban ", i), synFrom(addresses[i], 22), want)
 	}
-	must(t, r.SetBans(hostBans(addresses[0])))
-	must(t, r.SetBans(append(hostBans(addresses[3]), Ban{Prefix: netip.PrefixFrom(addresses[0], 32)})))
+	must.Succeed(t, r.SetBans(hostBans(addresses[0])))
+	must.Succeed(t, r.SetBans(append(hostBans(addresses[3]), Ban{Prefix: netip.PrefixFrom(addresses[0], 32)})))
 	r.expect(t, "in the freed place", synFrom(addresses[3], 22), "ban")
 }
 
@@ -159,7 +160,7 @@ func TestThousandsOfBansSurviveResizingAndReplacing(t *testing.T) {
 	for i := range count / 2 {
 		bans[i].Prefix = netip.PrefixFrom(addresses[i], 24+i%8)
 	}
-	must(t, r.SetBans(bans))
+	must.Succeed(t, r.SetBans(bans))
 	expectEntries := func(ranges, exact int) {
 		t.Helper()
 		got := []int{r.mapStats(t, "ban_ranges").Entries, r.mapStats(t, "bans").Entries}
@@ -168,7 +169,7 @@ func TestThousandsOfBansSurviveResizingAndReplacing(t *testing.T) {
 		}
 	}
 	for _, maxBans := range []int{300_000, 10} {
-		must(t, r.apply(Policy{MaxBans: maxBans}))
+		must.Succeed(t, r.apply(Policy{MaxBans: maxBans}))
 		expectEntries(count/2, count/2)
 		if got, want := r.mapStats(t, "bans").Capacity, max(maxBans, count); got != want {
 			t.Errorf("capacity %d, want %d", got, want)
@@ -177,7 +178,7 @@ func TestThousandsOfBansSurviveResizingAndReplacing(t *testing.T) {
 			r.expect(t, addresses[i].String(), synFrom(addresses[i], 22), "ban")
 		}
 	}
-	must(t, r.ReplaceBans(bans[:1]))
+	must.Succeed(t, r.ReplaceBans(bans[:1]))
 	expectEntries(1, 0)
 	r.expect(t, "kept", synFrom(addresses[0], 22), "ban")
 	r.expect(t, "removed range", synFrom(addresses[1], 22), "default")

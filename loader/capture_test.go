@@ -9,6 +9,7 @@ import (
 
 	"github.com/cilium/ebpf"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/testhost"
 )
 
@@ -27,19 +28,19 @@ func taken(t *testing.T, c *Capture) (samples []Sample) {
 		if errors.Is(err, context.Canceled) {
 			return samples
 		}
-		must(t, err)
+		must.Succeed(t, err)
 		samples = append(samples, sample)
 	}
 }
 
 func (r rig) repeat(t *testing.T, frame []byte, times uint32) {
 	_, err := r.current.program.Run(&ebpf.RunOptions{Data: frame, Repeat: times})
-	must(t, err)
+	must.Succeed(t, err)
 }
 
 func bannedRig(t *testing.T, dir string) (r rig, banned []byte) {
 	r = openRig(t, testhost.NewHost(t), dir)
-	must(t, r.SetBans(hostBans(testhost.Client4)))
+	must.Succeed(t, r.SetBans(hostBans(testhost.Client4)))
 	return r, synFrom(testhost.Client4, 80)
 }
 
@@ -52,7 +53,7 @@ func TestCaptureSamplesTheDropsForItsReasonAcrossAReload(t *testing.T) {
 	r.expect(t, "another reason", banned[:20], "truncated")
 	r.expect(t, "a pass", synFrom(testhost.Bystander4, 80), "default")
 	r.expect(t, "short", banned, "ban")
-	must(t, r.apply(Policy{MaxBans: 7}))
+	must.Succeed(t, r.apply(Policy{MaxBans: 7}))
 	r.expect(t, "long", long, "ban")
 
 	samples := taken(t, c)
@@ -79,7 +80,7 @@ func TestSamplingStopsUntilTheReaderAsksAgain(t *testing.T) {
 	if got := len(taken(t, c)); got != 0 {
 		t.Fatalf("%d samples for a reader that has stopped", got)
 	}
-	eventually(t, "reading renews the sampling", func() bool {
+	must.Eventually(t, "reading renews the sampling", func() bool {
 		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
 		defer cancel()
 		r.repeat(t, banned, 1)
@@ -94,12 +95,12 @@ func TestCapturesTakeTurnsAndInheritNothing(t *testing.T) {
 			r, banned := bannedRig(t, dir)
 			r.mustAttach(t, "lo", Generic)
 			first, err := r.Capture("")
-			must(t, err)
+			must.Succeed(t, err)
 			if _, err := r.Capture(""); !errors.Is(err, errCapturing) {
 				t.Errorf("a second capture: %v", err)
 			}
 			r.repeat(t, banned, 3)
-			must(t, first.Close())
+			must.Succeed(t, first.Close())
 			if got := len(taken(t, r.capture(t, ""))); got != 0 {
 				t.Errorf("%d samples from before the start", got)
 			}
@@ -109,12 +110,12 @@ func TestCapturesTakeTurnsAndInheritNothing(t *testing.T) {
 
 func TestCaptureFromPinsOutlivesARestartAndEndsWithThem(t *testing.T) {
 	s := newSite(t)
-	must(t, s.SetBans(hostBans(ipv4.client)))
-	must(t, s.Close())
+	must.Succeed(t, s.SetBans(hostBans(ipv4.client)))
+	must.Succeed(t, s.Close())
 	c, err := CapturePinned(s.dir, "")
 	keep(t, c, err)
 	s.open(t)
-	must(t, s.apply(Policy{}))
+	must.Succeed(t, s.apply(Policy{}))
 	newFlow(t, s.network, ipv4).expectFiltered(t)
 
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
@@ -122,7 +123,7 @@ func TestCaptureFromPinsOutlivesARestartAndEndsWithThem(t *testing.T) {
 	if sample, err := c.Next(ctx); err != nil || !bytes.HasSuffix(sample.Data, []byte("banned")) {
 		t.Fatalf("got %+v, %v", sample, err)
 	}
-	must(t, s.host.Do(s.DetachAll))
+	must.Succeed(t, s.host.Do(s.DetachAll))
 	if _, err := c.Next(ctx); !errors.Is(err, ErrNotFiltering) {
 		t.Errorf("after the pins have gone: %v", err)
 	}
@@ -130,7 +131,7 @@ func TestCaptureFromPinsOutlivesARestartAndEndsWithThem(t *testing.T) {
 
 func TestObservedMatchesAreSampledAndMarked(t *testing.T) {
 	r, banned := bannedRig(t, "")
-	must(t, r.apply(Policy{ObserveBans: true, Rules: []Rule{{Name: "rest", Drop: true}}}))
+	must.Succeed(t, r.apply(Policy{ObserveBans: true, Rules: []Rule{{Name: "rest", Drop: true}}}))
 	c := r.capture(t, "")
 	r.repeat(t, banned, 1)
 	got := taken(t, c)

@@ -10,6 +10,7 @@ import (
 	"github.com/cilium/ebpf/link"
 	"golang.org/x/sys/unix"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/testhost"
 )
 
@@ -30,15 +31,15 @@ func newFlooder(t *testing.T, r rig) *flooder {
 	f := &flooder{rig: r}
 	var all, one unix.CPUSet
 	runtime.LockOSThread()
-	must(t, unix.SchedGetaffinity(0, &all))
+	must.Succeed(t, unix.SchedGetaffinity(0, &all))
 	for cpu := 0; one.Count() == 0; cpu++ {
 		if all.IsSet(cpu) {
 			one.Set(cpu)
 		}
 	}
-	must(t, unix.SchedSetaffinity(0, &one))
+	must.Succeed(t, unix.SchedSetaffinity(0, &one))
 	t.Cleanup(func() {
-		must(t, unix.SchedSetaffinity(0, &all))
+		must.Succeed(t, unix.SchedSetaffinity(0, &all))
 		runtime.UnlockOSThread()
 	})
 	return f
@@ -54,7 +55,7 @@ func (f *flooder) press(t *testing.T) bool {
 	syn := synFrom(ipv4.bystander, cookiePort)
 	syn[14+20+13] |= 1 // FIN, or the first answer would change the frame for the other runs
 	var verdict uint32 // not the counters, to which an attached interface's own traffic adds
-	must(t, f.host.Do(func() (err error) {
+	must.Succeed(t, f.host.Do(func() (err error) {
 		if _, err = f.current.program.Run(&ebpf.RunOptions{Data: syn, Repeat: 6000}); err == nil {
 			verdict, err = f.current.program.Run(&ebpf.RunOptions{Data: f.fresh()})
 		}
@@ -66,7 +67,7 @@ func (f *flooder) press(t *testing.T) bool {
 // send stops early rather than outlast the pressure.
 func (f *flooder) send(t *testing.T, first, most uint32) (sent, answered uint32) {
 	f.press(t)
-	must(t, f.host.Do(func() error {
+	must.Succeed(t, f.host.Do(func() error {
 		for start := time.Now(); sent < most && time.Since(start) < time.Second; sent++ {
 			verdict, err := f.current.program.Run(&ebpf.RunOptions{Data: numberedSYN(first + sent)})
 			if err != nil {
@@ -87,9 +88,9 @@ func TestAutoAnswersOnlyUnderPressure(t *testing.T) {
 		t.Error("a lone SYN was answered")
 	}
 	if able {
-		eventually(t, "a flood is answered", func() bool { return f.press(t) })
-		eventually(t, "the answers stop", func() bool { return f.answer(t, f.fresh()) == nil })
-		must(t, f.apply(cookiePolicy(CookiesNever)))
+		must.Eventually(t, "a flood is answered", func() bool { return f.press(t) })
+		must.Eventually(t, "the answers stop", func() bool { return f.answer(t, f.fresh()) == nil })
+		must.Succeed(t, f.apply(cookiePolicy(CookiesNever)))
 	}
 	if f.press(t) {
 		t.Error("a flood was answered with cookies off")
@@ -101,22 +102,22 @@ func TestAutoAnswersOnlyWhileTheWardenLives(t *testing.T) {
 	if !f.applyCookies(t, cookiePolicy(CookiesAuto)) {
 		return
 	}
-	eventually(t, "a flood is answered", func() bool { return f.press(t) })
+	must.Eventually(t, "a flood is answered", func() bool { return f.press(t) })
 	permit := f.current.maps[xdpMapCookiePermit]
 	var last uint64
-	must(t, permit.Lookup(uint32(0), &last))
+	must.Succeed(t, permit.Lookup(uint32(0), &last))
 	f.cookies.warden.stop()
 	if f.press(t) {
 		t.Error("a flood was answered after the warden had stopped")
 	}
-	must(t, permit.Put(uint32(0), last)) // as a killed one leaves it
-	eventually(t, "the permit lapses", func() bool { return !f.press(t) })
+	must.Succeed(t, permit.Put(uint32(0), last)) // as a killed one leaves it
+	must.Eventually(t, "the permit lapses", func() bool { return !f.press(t) })
 }
 
 // acceptors counts the programs on the interface's tcx ingress.
 func (r rig) acceptors(t *testing.T) (count int) {
 	index := device(t, r.host, testhost.NIC).Attrs().Index
-	must(t, r.host.Do(func() error {
+	must.Succeed(t, r.host.Do(func() error {
 		found, err := link.QueryPrograms(link.QueryOptions{Target: index, Attach: ebpf.AttachTCXIngress})
 		if err == nil {
 			count = len(found.Programs)
@@ -131,10 +132,10 @@ func TestAnInterfaceCanBeAttachedDuringAFlood(t *testing.T) {
 	if !f.applyCookies(t, cookiePolicy(CookiesAuto)) {
 		return
 	}
-	eventually(t, "a flood is answered", func() bool { return f.press(t) })
+	must.Eventually(t, "a flood is answered", func() bool { return f.press(t) })
 	f.mustAttach(t, testhost.NIC, Generic)
-	must(t, f.CookieProblem())
-	eventually(t, "the flood is answered again", func() bool { return f.press(t) })
+	must.Succeed(t, f.CookieProblem())
+	must.Eventually(t, "the flood is answered again", func() bool { return f.press(t) })
 	if count := f.acceptors(t); count != 1 {
 		t.Errorf("%d programs accept cookies", count)
 	}
@@ -145,9 +146,9 @@ func TestDetachAllDuringAFloodLeavesNoAcceptor(t *testing.T) {
 	if !f.applyCookies(t, cookiePolicy(CookiesAuto)) {
 		return
 	}
-	eventually(t, "the unfiltered interface accepts cookies", func() bool { return f.press(t) && f.acceptors(t) == 1 })
-	must(t, f.host.Do(f.DetachAll))
-	eventually(t, "no program is left", func() bool { return f.acceptors(t) == 0 })
+	must.Eventually(t, "the unfiltered interface accepts cookies", func() bool { return f.press(t) && f.acceptors(t) == 1 })
+	must.Succeed(t, f.host.Do(f.DetachAll))
+	must.Eventually(t, "no program is left", func() bool { return f.acceptors(t) == 0 })
 }
 
 func TestARepeatedSYNGoesToTheKernelDespiteAFlood(t *testing.T) {
@@ -156,7 +157,7 @@ func TestARepeatedSYNGoesToTheKernelDespiteAFlood(t *testing.T) {
 		return
 	}
 	// Cookies change each minute, hence the tries.
-	eventually(t, "a whole flood is answered once, and then not again", func() bool {
+	must.Eventually(t, "a whole flood is answered once, and then not again", func() bool {
 		if !f.press(t) {
 			return false
 		}

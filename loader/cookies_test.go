@@ -15,6 +15,7 @@ import (
 	"github.com/gopacket/gopacket/layers"
 	"golang.org/x/sys/unix"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/netlab"
 	"github.com/cutwater/cutwater/internal/testhost"
 )
@@ -38,19 +39,19 @@ func cookiePolicy(mode CookieMode) Policy {
 // kernelTakesCookies goes by the version, so that a failing probe cannot pass for an old kernel.
 func kernelTakesCookies(t *testing.T) bool {
 	var system unix.Utsname
-	must(t, unix.Uname(&system))
+	must.Succeed(t, unix.Uname(&system))
 	version := make([]int, 2)
 	_, err := fmt.Sscanf(string(system.Release[:]), "%d.%d", &version[0], &version[1])
-	must(t, err)
+	must.Succeed(t, err)
 	return slices.Compare(version, []int{6, 9}) >= 0
 }
 
 // applyCookies returns whether SYNs can be answered, having checked that an old kernel is reported.
 func (r rig) applyCookies(t *testing.T, policy Policy) bool {
 	t.Helper()
-	must(t, r.apply(policy))
+	must.Succeed(t, r.apply(policy))
 	if kernelTakesCookies(t) {
-		must(t, r.CookieProblem())
+		must.Succeed(t, r.CookieProblem())
 		return true
 	}
 	if err := r.CookieProblem(); !errors.Is(err, errNoCookies) {
@@ -61,7 +62,7 @@ func (r rig) applyCookies(t *testing.T, policy Policy) bool {
 
 func setSysctl(t *testing.T, host *netlab.Host, name, value string) {
 	t.Helper()
-	must(t, host.Do(func() error { return os.WriteFile("/proc/sys/"+strings.ReplaceAll(name, ".", "/"), []byte(value), 0) }))
+	must.Succeed(t, host.Do(func() error { return os.WriteFile("/proc/sys/"+strings.ReplaceAll(name, ".", "/"), []byte(value), 0) }))
 }
 
 func synWith(options ...layers.TCPOption) payload {
@@ -80,7 +81,7 @@ func (r rig) answer(t *testing.T, frame []byte) []byte {
 	before := r.stats(t)
 	run := ebpf.RunOptions{Data: frame, DataOut: make([]byte, len(frame)+256)}
 	var verdict uint32
-	must(t, r.host.Do(func() (err error) {
+	must.Succeed(t, r.host.Do(func() (err error) {
 		verdict, err = r.current.program.Run(&run)
 		return err
 	}))
@@ -182,9 +183,9 @@ func TestTheSYNACKMirrorsTheSYN(t *testing.T) {
 			}
 			answer := gopacket.NewPacket(frame, layers.LayerTypeEthernet, gopacket.Default)
 			tcp, ip := answer.TransportLayer().(*layers.TCP), answer.NetworkLayer()
-			must(t, tcp.SetNetworkLayerForChecksum(ip))
+			must.Succeed(t, tcp.SetNetworkLayerForChecksum(ip))
 			err, mismatches := answer.VerifyChecksums()
-			must(t, err)
+			must.Succeed(t, err)
 			tagsEnd := 14 + 4*row.tags
 			granted := slices.DeleteFunc(tcp.Options, func(o layers.TCPOption) bool { return o.OptionType == layers.TCPOptionKindNop })
 			if len(mismatches) > 0 || !bytes.Equal(frame[:tagsEnd], slices.Concat(syn[6:12], syn[:6], syn[12:tagsEnd])) ||
@@ -201,13 +202,13 @@ func TestASysctlThatWouldBreakCookiesTurnsThemOff(t *testing.T) {
 	r := newCookieRig(t)
 	able := r.applyCookies(t, cookiePolicy(CookiesAlways))
 	setSysctl(t, r.host, "net.ipv4.tcp_syncookies", "0")
-	must(t, r.apply(cookiePolicy(CookiesAlways)))
+	must.Succeed(t, r.apply(cookiePolicy(CookiesAlways)))
 	if err := r.CookieProblem(); able && !strings.Contains(fmt.Sprint(err), "net.ipv4.tcp_syncookies") {
 		t.Errorf("the problem is %v", err)
 	}
 	if r.answer(t, synFrom(ipv4.client, cookiePort)) != nil {
 		t.Error("a SYN was answered")
 	}
-	must(t, r.apply(cookiePolicy(CookiesNever)))
-	must(t, r.CookieProblem())
+	must.Succeed(t, r.apply(cookiePolicy(CookiesNever)))
+	must.Succeed(t, r.CookieProblem())
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/gopacket/gopacket/layers"
 	"golang.org/x/sys/unix"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/netlab"
 	"github.com/cutwater/cutwater/internal/testhost"
 )
@@ -42,10 +43,10 @@ type agreement struct {
 
 func agreementOf(t *testing.T, conn net.Conn) agreement {
 	raw, err := conn.(*net.TCPConn).SyscallConn()
-	must(t, err)
+	must.Succeed(t, err)
 	var info *unix.TCPInfo
-	must(t, raw.Control(func(socket uintptr) { info, err = unix.GetsockoptTCPInfo(int(socket), unix.IPPROTO_TCP, unix.TCP_INFO) }))
-	must(t, err)
+	must.Succeed(t, raw.Control(func(socket uintptr) { info, err = unix.GetsockoptTCPInfo(int(socket), unix.IPPROTO_TCP, unix.TCP_INFO) }))
+	must.Succeed(t, err)
 	scales := (*[8]uint8)(unsafe.Pointer(info))[6] // bit fields, which Go's struct leaves out
 	return agreement{info.Snd_mss, scales & 0xf, scales >> 4, info.Options&1 != 0, info.Options&2 != 0}
 }
@@ -56,7 +57,7 @@ func (s *site) exchange(t *testing.T, listener net.Listener, to netip.Addr) (cli
 	t.Helper()
 	before := s.stats(t).Answered
 	dialled := dial(t, s.network.Client, net.TCPAddrFromAddrPort(netip.AddrPortFrom(to, cookiePort)))
-	must(t, listener.(*net.TCPListener).SetDeadline(time.Now().Add(patience)))
+	must.Succeed(t, listener.(*net.TCPListener).SetDeadline(time.Now().Add(patience)))
 	accepted, err := listener.Accept()
 	keep(t, accepted, err)
 	message := bytes.Repeat([]byte("cookie"), 50_000)
@@ -64,7 +65,7 @@ func (s *site) exchange(t *testing.T, listener net.Listener, to netip.Addr) (cli
 		written := make(chan error, 1)
 		go func() { _, err := from.Write(message); written <- err }()
 		receive(t, to, message)
-		must(t, <-written)
+		must.Succeed(t, <-written)
 	}
 	return agreementOf(t, dialled), agreementOf(t, accepted), s.stats(t).Answered > before
 }
@@ -133,7 +134,7 @@ func TestCookiesWorkBesideAFirewallThatDropsInvalidPackets(t *testing.T) {
 	s.expectCookies(t, listener, ipv6.server, able)
 
 	setSysctl(t, s.host, "net.netfilter.nf_conntrack_tcp_loose", "0")
-	must(t, s.apply(cookiePolicy(CookiesAlways)))
+	must.Succeed(t, s.apply(cookiePolicy(CookiesAlways)))
 	s.expectCookies(t, listener, ipv4.server, false)
 }
 
@@ -142,7 +143,7 @@ func TestTheKernelsOwnCookiesAreLeftToIt(t *testing.T) {
 	setSysctl(t, s.host, "net.ipv4.tcp_syncookies", "2")
 	listener := listenForCookies(t, s.host, cookiePort)
 	s.expectCookies(t, listener, ipv4.server, s.applyCookies(t, cookiePolicy(CookiesAlways)))
-	must(t, s.apply(cookiePolicy(CookiesAuto)))
+	must.Succeed(t, s.apply(cookiePolicy(CookiesAuto)))
 	if client, server, answered := s.exchange(t, listener, ipv4.server); answered || client.sendScale != server.receiveScale || client.mss != server.mss {
 		t.Errorf("answered %t; the client has %+v, the server %+v", answered, client, server)
 	}
@@ -159,7 +160,7 @@ func TestWithNoListenerAClientIsRefused(t *testing.T) {
 
 func (s *site) acceptors(t *testing.T) (programs []link.AttachedProgram) {
 	index := device(t, s.host, testhost.NIC).Attrs().Index
-	must(t, s.host.Do(func() error {
+	must.Succeed(t, s.host.Do(func() error {
 		found, err := link.QueryPrograms(link.QueryOptions{Target: index, Attach: ebpf.AttachTCXIngress})
 		if err == nil {
 			programs = found.Programs
@@ -173,7 +174,7 @@ func TestTheTCXLinkLivesAndEndsWithTheXDPLink(t *testing.T) {
 	s := newSite(t)
 	listener := listenForCookies(t, s.host, cookiePort)
 	able := s.applyCookies(t, cookiePolicy(CookiesAlways))
-	must(t, s.Close())
+	must.Succeed(t, s.Close())
 	s.open(t)
 	s.expectCookies(t, listener, ipv4.server, able)
 	if !able {
@@ -187,7 +188,7 @@ func TestTheTCXLinkLivesAndEndsWithTheXDPLink(t *testing.T) {
 	s.expectCookies(t, listener, ipv6.server, true)
 	s.mustAttach(t, testhost.NIC, Generic)
 	s.expectCookies(t, listener, ipv6.server, true)
-	must(t, s.host.Do(s.DetachAll))
+	must.Succeed(t, s.host.Do(s.DetachAll))
 	if left := s.acceptors(t); len(left) > 0 || Pinned(s.dir) {
 		t.Errorf("tcx still runs %v, or pins are left", left)
 	}
@@ -210,12 +211,12 @@ func TestCookiesFollowInterfacesAndAddresses(t *testing.T) {
 		return s.current.maps[xdpMapOwnAddresses].Lookup(ownKey(address), new(bool)) == nil
 	}
 	s.network.Unplug(t)
-	eventually(t, "the address is forgotten", func() bool { return !known(ipv4.server) })
+	must.Eventually(t, "the address is forgotten", func() bool { return !known(ipv4.server) })
 	s.network.Connect(t, 1500)
-	eventually(t, "the interface is back", func() bool { return !s.Attachments()[0].Gone })
+	must.Eventually(t, "the interface is back", func() bool { return !s.Attachments()[0].Gone })
 	added := netip.MustParseAddr("198.18.0.77")
-	must(t, s.host.AddAddresses(testhost.NIC, netip.PrefixFrom(added, 16)))
-	eventually(t, "the new address is known", func() bool { return known(added) == able })
+	must.Succeed(t, s.host.AddAddresses(testhost.NIC, netip.PrefixFrom(added, 16)))
+	must.Eventually(t, "the new address is known", func() bool { return known(added) == able })
 	s.expectCookies(t, listener, added, able)
 }
 
@@ -227,16 +228,16 @@ func TestAnACKWithAWrongCookieIsReset(t *testing.T) {
 	keep(t, raw, err)
 
 	wrong := &layers.TCP{SrcPort: 5000, DstPort: cookiePort, Seq: 42, Ack: 12345, ACK: true, Window: 1000}
-	must(t, wrong.SetNetworkLayerForChecksum(&layers.IPv4{SrcIP: ipv4.client.AsSlice(), DstIP: ipv4.server.AsSlice()}))
+	must.Succeed(t, wrong.SetNetworkLayerForChecksum(&layers.IPv4{SrcIP: ipv4.client.AsSlice(), DstIP: ipv4.server.AsSlice()}))
 	segment := gopacket.NewSerializeBuffer()
-	must(t, wrong.SerializeTo(segment, gopacket.SerializeOptions{FixLengths: true, ComputeChecksums: true}))
+	must.Succeed(t, wrong.SerializeTo(segment, gopacket.SerializeOptions{FixLengths: true, ComputeChecksums: true}))
 	_, err = raw.WriteTo(segment.Bytes(), &net.IPAddr{IP: ipv4.server.AsSlice()})
-	must(t, err)
+	must.Succeed(t, err)
 
-	must(t, raw.SetReadDeadline(time.Now().Add(patience)))
+	must.Succeed(t, raw.SetReadDeadline(time.Now().Add(patience)))
 	for reply, buffer := new(layers.TCP), make([]byte, 1<<16); !reply.RST || reply.DstPort != wrong.SrcPort; {
 		size, _, err := raw.ReadFrom(buffer)
-		must(t, err)
-		must(t, reply.DecodeFromBytes(buffer[:size], gopacket.NilDecodeFeedback))
+		must.Succeed(t, err)
+		must.Succeed(t, reply.DecodeFromBytes(buffer[:size], gopacket.NilDecodeFeedback))
 	}
 }

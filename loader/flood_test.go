@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cutwater/cutwater/internal/capacity"
+	"github.com/cutwater/cutwater/internal/must"
 )
 
 // flood runs a SYN from each of count sources, numbered from first within
@@ -23,7 +24,7 @@ func (r rig) flood(t tester, first, count int) (dropped int) {
 	for n := first; n < first+count; n++ {
 		binary.BigEndian.PutUint32(frame[sourceOffset:], 240<<24+uint32(n))
 		passed, err := run(r.current.program.Program, frame)
-		must(t, err)
+		must.Succeed(t, err)
 		if !passed {
 			dropped++
 		}
@@ -33,7 +34,7 @@ func (r rig) flood(t tester, first, count int) (dropped int) {
 
 func TestSlowForgedSourcesNeitherFreeAHeavyOneNorLockOthersOut(t *testing.T) {
 	r := newPipeline(t)
-	must(t, r.apply(Policy{Limits: []Limit{{Name: "web", NewConnections: hourly(3)}}}))
+	must.Succeed(t, r.apply(Policy{Limits: []Limit{{Name: "web", NewConnections: hourly(3)}}}))
 	for _, want := range []string{"default", "default", "default", "connection_rate"} {
 		r.expect(t, "before the flood", synFrom(abuser4, 443), want)
 	}
@@ -52,16 +53,16 @@ func BenchmarkInnocentSources(b *testing.B) {
 		b.Run(fmt.Sprint(forged), func(b *testing.B) {
 			const rounds, innocents = 1000, 1000
 			r := newRig(b)
-			must(b, r.apply(Policy{Limits: []Limit{{NewConnections: hourly(1)}}}))
+			must.Succeed(b, r.apply(Policy{Limits: []Limit{{NewConnections: hourly(1)}}}))
 			r.flood(b, 0, forged)
 			sketch, err := mapMemory(r.current.maps[xdpMapSketch])
-			must(b, err)
+			must.Succeed(b, err)
 			flooded, limited := slices.Clone(sketch), 0
 			for round := range rounds {
 				limited += r.flood(b, forged+round*innocents, innocents)
 				copy(sketch, flooded) // or the innocents would become a flood themselves
 			}
-			must(b, unix.Munmap(sketch))
+			must.Succeed(b, unix.Munmap(sketch))
 			b.ReportMetric(float64(limited), "limited/million")
 		})
 	}
@@ -78,12 +79,12 @@ func BenchmarkProgram(b *testing.B) {
 		b.Run(test.name, func(b *testing.B) {
 			r, policy := newRig(b), largePolicy(b, 1_000_000, test.rules)
 			policy.Limits = []Limit{{Ports: only(443), Packets: plenty, NewConnections: plenty}}
-			must(b, r.apply(policy))
+			must.Succeed(b, r.apply(policy))
 			var total time.Duration
 			for i := range 256 {
 				frame := packet{from: client(i), payload: ack(5000, 443)}.frame()
 				_, each, err := r.current.program.Benchmark(frame, 1000, nil)
-				must(b, err)
+				must.Succeed(b, err)
 				total += each
 			}
 			b.ReportMetric(float64(total)/256, "ns/packet")

@@ -17,6 +17,7 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/netlab"
 	"github.com/cutwater/cutwater/internal/testhost"
 )
@@ -27,7 +28,7 @@ func openTun(t *testing.T, host *netlab.Host, name string) *os.File {
 		testhost.Skip(t, "needs tun: "+err.Error())
 	}
 	tun := &netlink.Tuntap{LinkAttrs: netlink.LinkAttrs{Name: name}, Mode: netlink.TUNTAP_MODE_TUN, Flags: netlink.TUNTAP_NO_PI, NonPersist: true, Queues: 1}
-	must(t, host.Do(func() error { return netlink.LinkAdd(tun) }))
+	must.Succeed(t, host.Do(func() error { return netlink.LinkAdd(tun) }))
 	t.Cleanup(func() { tun.Fds[0].Close() })
 	return tun.Fds[0]
 }
@@ -39,9 +40,9 @@ func address(t *testing.T, network testhost.Network) {
 		network.Client: {ipv4.client, ipv4.bystander, ipv6.bystander, ipv6.client},
 	} {
 		for _, address := range addresses {
-			must(t, host.AddAddresses(testhost.NIC, netip.PrefixFrom(address, map[bool]int{true: 16, false: 48}[address.Is4()])))
+			must.Succeed(t, host.AddAddresses(testhost.NIC, netip.PrefixFrom(address, map[bool]int{true: 16, false: 48}[address.Is4()])))
 		}
-		must(t, host.Netlink.LinkSetUp(device(t, host, testhost.NIC)))
+		must.Succeed(t, host.Netlink.LinkSetUp(device(t, host, testhost.NIC)))
 	}
 }
 
@@ -89,33 +90,33 @@ func (s *site) expectFirewall(t *testing.T, families ...family) {
 func TestAnInterfaceWithNoEthernetHeaderIsFiltered(t *testing.T) {
 	s := newUnjoinedSite(t)
 	part, bans := joinByTun(t, s.network), hostBans(ipv4.client, ipv6.client)
-	must(t, s.SetBans(bans))
+	must.Succeed(t, s.SetBans(bans))
 	for _, mode := range []Mode{Generic, Auto} {
 		s.mustAttach(t, testhost.NIC, mode)
 		s.expectFirewall(t, ipv4, ipv6)
 	}
-	must(t, s.apply(Policy{}))
+	must.Succeed(t, s.apply(Policy{}))
 	s.expectFirewall(t, ipv4, ipv6)
 
-	must(t, s.Close())
+	must.Succeed(t, s.Close())
 	s.open(t)
 	s.expectFirewall(t, ipv4, ipv6)
 
 	// An earlier version knew neither framings nor egress.
-	must(t, s.host.Do(s.nics[testhost.NIC].unhookEgress))
-	must(t, s.Close())
-	must(t, os.RemoveAll(filepath.Join(s.dir, linksDir, testhost.NIC, "egress")))
+	must.Succeed(t, s.host.Do(s.nics[testhost.NIC].unhookEgress))
+	must.Succeed(t, s.Close())
+	must.Succeed(t, os.RemoveAll(filepath.Join(s.dir, linksDir, testhost.NIC, "egress")))
 	layout := filepath.Join(s.dir, currentDir, "layout")
-	must(t, os.Remove(layout))
-	must(t, os.Symlink("7", layout))
+	must.Succeed(t, os.Remove(layout))
+	must.Succeed(t, os.Symlink("7", layout))
 	s.open(t)
-	must(t, s.ReplaceBans(bans))
-	must(t, s.apply(Policy{}))
+	must.Succeed(t, s.ReplaceBans(bans))
+	must.Succeed(t, s.apply(Policy{}))
 	s.expectFirewall(t, ipv4, ipv6)
 
 	part()
 	joinByTun(t, s.network)
-	must(t, s.host.Do(func() error { s.reattach(); return nil }))
+	must.Succeed(t, s.host.Do(func() error { s.reattach(); return nil }))
 	s.expectFirewall(t, ipv4, ipv6)
 	if entries := s.mapStats(t, xdpMapFramings).Entries; entries != 1 {
 		t.Errorf("%d interfaces are noted", entries)
@@ -128,7 +129,7 @@ func TestEthernetMayTakeTheIndexOfATunnel(t *testing.T) {
 	s.mustAttach(t, testhost.NIC, Auto)
 	index := device(t, s.host, testhost.NIC).Attrs().Index
 	part()
-	must(t, s.host.Netlink.LinkAdd(&netlink.Bridge{LinkAttrs: netlink.LinkAttrs{Name: "br0", Index: index}}))
+	must.Succeed(t, s.host.Netlink.LinkAdd(&netlink.Bridge{LinkAttrs: netlink.LinkAttrs{Name: "br0", Index: index}}))
 	s.mustAttach(t, "br0", Auto)
 	if entries := s.mapStats(t, xdpMapFramings).Entries; entries != 0 {
 		t.Errorf("%d interfaces are noted", entries)
@@ -138,8 +139,8 @@ func TestEthernetMayTakeTheIndexOfATunnel(t *testing.T) {
 func TestALinkTypeThatTheProgramCannotReadIsRefused(t *testing.T) {
 	r := newRig(t)
 	tun, err := openTun(t, r.host, "ib0").SyscallConn()
-	must(t, err)
-	must(t, tun.Control(func(fd uintptr) { must(t, unix.IoctlSetInt(int(fd), unix.TUNSETLINK, unix.ARPHRD_INFINIBAND)) }))
+	must.Succeed(t, err)
+	must.Succeed(t, tun.Control(func(fd uintptr) { must.Succeed(t, unix.IoctlSetInt(int(fd), unix.TUNSETLINK, unix.ARPHRD_INFINIBAND)) }))
 	_, err = r.attachTo("ib0", Auto)
 	expectError(t, err, "cannot read the link type infiniband")
 }
@@ -148,7 +149,7 @@ func TestTheKernelAnswersSYNsOnATunnel(t *testing.T) {
 	s := newUnjoinedSite(t)
 	joinByTun(t, s.network)
 	listener, err := s.host.Listen("tcp", netip.AddrPortFrom(ipv4.server, 80).String())
-	must(t, s.apply(Policy{Services: []netip.AddrPort{netip.AddrPortFrom(ipv4.server, 80)}, SYNCookies: CookiesAlways}))
+	must.Succeed(t, s.apply(Policy{Services: []netip.AddrPort{netip.AddrPortFrom(ipv4.server, 80)}, SYNCookies: CookiesAlways}))
 	s.mustAttach(t, testhost.NIC, Auto)
 	dial(t, s.network.Client, keep(t, listener, err).Addr())
 	if answered := s.stats(t).Answered; answered != 0 {
@@ -159,7 +160,7 @@ func TestTheKernelAnswersSYNsOnATunnel(t *testing.T) {
 // The kernel's test frames arrive on loopback, so that is declared to have no header.
 func TestWithNoHeaderEachPacketGetsEthernetsVerdict(t *testing.T) {
 	framed, unframed := newPipeline(t), newPipeline(t)
-	must(t, unframed.host.Do(func() error { return unframed.current.program.framings.set(loopback, xdpFramingFRAMING_NONE) }))
+	must.Succeed(t, unframed.host.Do(func() error { return unframed.current.program.framings.set(loopback, xdpFramingFRAMING_NONE) }))
 	compared := 0
 	for _, frame := range bannedFrames() {
 		if bytes.Equal(frame[12:14], blankEthernetHeader(frame[14:])[12:]) {
@@ -178,12 +179,12 @@ func TestSamplesFromATunnelReadAsEthernet(t *testing.T) {
 	s := newUnjoinedSite(t)
 	joinByTun(t, s.network)
 	s.mustAttach(t, testhost.NIC, Auto)
-	must(t, s.SetBans(hostBans(ipv4.client, ipv6.client)))
+	must.Succeed(t, s.SetBans(hostBans(ipv4.client, ipv6.client)))
 	c := s.capture(t, "ban")
 	for _, f := range []family{ipv4, ipv6} {
 		newFlow(t, s.network, f).expectFiltered(t)
 		sample, err := c.Next(t.Context())
-		must(t, err)
+		must.Succeed(t, err)
 		read := gopacket.NewPacket(sample.Data, layers.LayerTypeEthernet, gopacket.Default)
 		if body := read.ApplicationLayer(); body == nil || string(body.Payload()) != "banned" || sample.Length != len(sample.Data) {
 			t.Errorf("%d bytes read as %v", sample.Length, read)
@@ -196,11 +197,11 @@ func (s *site) expectBalancing(t *testing.T, f family, answersTooBig bool) {
 	t.Helper()
 	backend, front := testhost.NewHost(t), netip.AddrPortFrom(f.server, 80)
 	nic := "to" + f.name
-	must(t, netlab.Connect(netlab.End{Host: s.host, NIC: nic},
+	must.Succeed(t, netlab.Connect(netlab.End{Host: s.host, NIC: nic},
 		netlab.End{Host: backend, NIC: nic, Addresses: []netip.Prefix{netip.PrefixFrom(f.server, 16)}}))
 	out := device(t, s.host, nic).Attrs()
 	hop := Hop{Interface: out.Index, MTU: 1280, From: [6]byte(out.HardwareAddr), To: [6]byte(device(t, backend, nic).Attrs().HardwareAddr)}
-	must(t, s.apply(balancing(Balancer{Name: "udp", Address: front, Protocol: unix.IPPROTO_UDP, Servers: []Server{{f.server.Next(), 1, ServerState{AllFlows, hop}}}})))
+	must.Succeed(t, s.apply(balancing(Balancer{Name: "udp", Address: front, Protocol: unix.IPPROTO_UDP, Servers: []Server{{f.server.Next(), 1, ServerState{AllFlows, hop}}}})))
 
 	server, err := backend.ListenPacket("udp", front.String())
 	client, err2 := s.network.Client.DialWith(t.Context(), net.Dialer{LocalAddr: &net.UDPAddr{IP: f.bystander.AsSlice()}}, "udp", front.String())
@@ -209,8 +210,8 @@ func (s *site) expectBalancing(t *testing.T, f family, answersTooBig bool) {
 		return
 	}
 	_, err = client.Write(make([]byte, 1300))
-	must(t, err)
-	must(t, client.SetReadDeadline(time.Now().Add(patience)))
+	must.Succeed(t, err)
+	must.Succeed(t, client.SetReadDeadline(time.Now().Add(patience)))
 	_, err = client.Read(make([]byte, 1))
 	expectError(t, err, unix.EMSGSIZE.Error())
 }

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/netlab"
 	"github.com/cutwater/cutwater/internal/testhost"
 )
@@ -56,7 +57,7 @@ func joinByTunnel(t *testing.T, network testhost.Network, script string) {
 	for i, host := range hosts {
 		ends[i] = netlab.End{Host: host, NIC: "wire", Addresses: []netip.Prefix{netip.MustParsePrefix(outer4[i] + "/24"), netip.MustParsePrefix(outer6[i] + "/64")}}
 	}
-	must(t, netlab.Connect(ends[0], ends[1]))
+	must.Succeed(t, netlab.Connect(ends[0], ends[1]))
 	for i, host := range hosts {
 		var theirs []string
 		for _, address := range inside[1-i] {
@@ -78,7 +79,7 @@ func TestEachKindOfTunnelIsFiltered(t *testing.T) {
 			s := newUnjoinedSite(t)
 			joinByTunnel(t, s.network, script)
 			s.mustAttach(t, testhost.NIC, Auto)
-			must(t, s.SetBans(hostBans(ipv4.client, ipv6.client)))
+			must.Succeed(t, s.SetBans(hostBans(ipv4.client, ipv6.client)))
 			s.expectFirewall(t, ipv4)
 			if name != "ipip" {
 				s.expectFirewall(t, ipv6)

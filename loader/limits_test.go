@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/testhost"
 )
 
@@ -24,7 +25,7 @@ func (r rig) expectLimited(t *testing.T, source netip.Addr, limit, want string) 
 func TestALimitAdmitsItsRateFromManyCPUs(t *testing.T) {
 	const rate, burst = 10_000, 50_000
 	r := newRig(t)
-	must(t, r.apply(Policy{Limits: []Limit{{Packets: Rate{rate, time.Second, burst}}}}))
+	must.Succeed(t, r.apply(Policy{Limits: []Limit{{Packets: Rate{rate, time.Second, burst}}}}))
 	frame := synFrom(innocent4, 80)
 	exhaust := func() (admitted int64) {
 		var total atomic.Int64
@@ -61,16 +62,16 @@ func TestDebtsMarksAndHitsSurviveARestartAndANewPolicy(t *testing.T) {
 	host, dir := testhost.NewHost(t), testhost.PinDir(t)
 	r := openRig(t, host, dir)
 	web := Limit{Name: "web", Ports: only(443), NewConnections: hourly(1)}
-	must(t, r.apply(Policy{Limits: []Limit{web}}))
+	must.Succeed(t, r.apply(Policy{Limits: []Limit{web}}))
 	r.expectLimited(t, innocent4, "web", "")
 	r.expect(t, "the first", synFrom(innocent4, 443), "default")
 	r.expect(t, "the second", synFrom(innocent4, 443), "connection_rate")
-	must(t, r.Mark(innocent6, "web", Forever))
-	must(t, r.Close())
+	must.Succeed(t, r.Mark(innocent6, "web", Forever))
+	must.Succeed(t, r.Close())
 
 	r = openRig(t, host, dir)
 	r.expectLimited(t, innocent4, "web", "connection_rate")
-	must(t, r.apply(Policy{Limits: []Limit{{Name: "dns", Ports: only(53), Packets: hourly(1)}, web}}))
+	must.Succeed(t, r.apply(Policy{Limits: []Limit{{Name: "dns", Ports: only(53), Packets: hourly(1)}, web}}))
 	r.expect(t, "in debt", synFrom(innocent4, 443), "connection_rate")
 	r.expect(t, "marked", synFrom(innocent6, 443), "connections")
 	if got, want := r.stats(t).Hits, []Hit{{"limit", "dns", 0}, {"limit", "web", 3}}; !slices.Equal(got, want) {
@@ -78,10 +79,10 @@ func TestDebtsMarksAndHitsSurviveARestartAndANewPolicy(t *testing.T) {
 	}
 
 	web.NewConnections = hourly(2)
-	must(t, r.apply(Policy{Limits: []Limit{web}}))
+	must.Succeed(t, r.apply(Policy{Limits: []Limit{web}}))
 	r.expectLimited(t, innocent4, "web", "")
-	must(t, r.apply(Policy{}))
-	must(t, r.apply(Policy{Rules: []Rule{denyTheRest}}))
+	must.Succeed(t, r.apply(Policy{}))
+	must.Succeed(t, r.apply(Policy{Rules: []Rule{denyTheRest}}))
 	if got := r.stats(t).Hits; got[0].Packets != 0 {
 		t.Errorf("a new rule starts with %v", got)
 	}
@@ -89,10 +90,10 @@ func TestDebtsMarksAndHitsSurviveARestartAndANewPolicy(t *testing.T) {
 
 func TestAMarkDropsNewConnectionsUntilItEnds(t *testing.T) {
 	r := newRig(t)
-	must(t, r.apply(Policy{Limits: []Limit{{Name: "web", Ports: only(443)}, {Name: "ssh", Ports: only(22)}}}))
+	must.Succeed(t, r.apply(Policy{Limits: []Limit{{Name: "web", Ports: only(443)}, {Name: "ssh", Ports: only(22)}}}))
 	expectError(t, r.Mark(innocent4, "mail", Forever), "no such limit")
 	for marked, source := range map[netip.Addr]netip.Addr{netip.AddrFrom16(innocent4.As16()): innocent4, abuser6: abuser6.Next()} {
-		must(t, r.Mark(marked, "web", Forever))
+		must.Succeed(t, r.Mark(marked, "web", Forever))
 		r.expectLimited(t, source, "web", "connections")
 		r.expect(t, "a new connection", synFrom(source, 443), "connections")
 		r.expect(t, "an open one", packet{from: source, payload: ack(5000, 443)}.frame(), "default")
@@ -100,10 +101,10 @@ func TestAMarkDropsNewConnectionsUntilItEnds(t *testing.T) {
 		if entries := r.mapStats(t, xdpMapMarks).Entries; entries != 1 {
 			t.Errorf("%d marks, want 1", entries)
 		}
-		must(t, r.Mark(marked, "web", time.Time{}))
+		must.Succeed(t, r.Mark(marked, "web", time.Time{}))
 		r.expect(t, "lifted", synFrom(source, 443), "default")
 	}
-	must(t, r.Mark(innocent4, "web", time.Now().Add(50*time.Millisecond)))
-	eventually(t, "the mark expires", func() bool { return r.judge(t, synFrom(innocent4, 443)) == "default" })
+	must.Succeed(t, r.Mark(innocent4, "web", time.Now().Add(50*time.Millisecond)))
+	must.Eventually(t, "the mark expires", func() bool { return r.judge(t, synFrom(innocent4, 443)) == "default" })
 	r.expectLimited(t, innocent4, "web", "")
 }

@@ -6,6 +6,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/loader/internal/liststest"
 	"github.com/cutwater/cutwater/loader/lists"
 )
@@ -35,9 +36,9 @@ func TestTheProgramReadsListsAsANaiveSearchDoes(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		all := liststest.Lists().Draw(t, "lists")
 		table, err := lists.Compile(all...)
-		must(t, err)
+		must.Succeed(t, err)
 		trusted := lists.Set(rapid.IntRange(1, 15).Draw(t, "trusted"))
-		must(t, r.apply(Policy{Lists: table, ListRoles: exempting(trusted)}))
+		must.Succeed(t, r.apply(Policy{Lists: table, ListRoles: exempting(trusted)}))
 		if edges := liststest.Edges(all...); len(edges) > 0 {
 			r.expectLists(t, all, trusted, rapid.SliceOfN(rapid.SampledFrom(edges), 30, 30).Draw(t, "addresses"))
 		}
@@ -53,9 +54,9 @@ func TestTheProgramFindsTheLastListInDeepTrees(t *testing.T) {
 		addresses = append(addresses, liststest.Edges(crowd[:20])...)
 	}
 	table, err := lists.Compile(all...)
-	must(t, err)
+	must.Succeed(t, err)
 	const last = 1 << (lists.MaxLists - 1)
 	r := newRig(t)
-	must(t, r.apply(Policy{Lists: table, ListRoles: exempting(last)}))
+	must.Succeed(t, r.apply(Policy{Lists: table, ListRoles: exempting(last)}))
 	r.expectLists(t, all, last, addresses)
 }

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 	"pgregory.net/rapid"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/netlab"
 	"github.com/cutwater/cutwater/internal/testhost"
 )
@@ -29,9 +30,9 @@ func newLookupRig(t *testing.T) *lookupRig {
 	for _, text := range []string{"198.19.0.0/24", "2001:db8:9::/64"} {
 		_, prefix, _ := net.ParseCIDR(text)
 		route := netlink.Route{Dst: prefix, LinkIndex: 1, Table: unix.RT_TABLE_LOCAL, Type: unix.RTN_LOCAL, Scope: netlink.SCOPE_HOST}
-		must(t, r.host.Do(func() error { return netlink.RouteAdd(&route) }))
+		must.Succeed(t, r.host.Do(func() error { return netlink.RouteAdd(&route) }))
 	}
-	t.Cleanup(func() { must(t, r.Close()) })
+	t.Cleanup(func() { must.Succeed(t, r.Close()) })
 	return r
 }
 
@@ -39,7 +40,7 @@ func (r *lookupRig) listen(t *testing.T) *net.TCPListener {
 	var settings net.ListenConfig
 	settings.SetMultipathTCP(false)
 	var listener net.Listener
-	must(t, r.host.Do(func() (err error) {
+	must.Succeed(t, r.host.Do(func() (err error) {
 		listener, err = settings.Listen(context.Background(), "tcp", ":0")
 		return err
 	}))
@@ -61,12 +62,12 @@ func (r *lookupRig) expect(t tester, address string, want syscall.Conn) {
 		}
 		return
 	}
-	must(t, err)
+	must.Succeed(t, err)
 	defer sent.Close()
 	listener := want.(*net.TCPListener)
-	must(t, listener.SetDeadline(time.Now().Add(patience)))
+	must.Succeed(t, listener.SetDeadline(time.Now().Add(patience)))
 	received, err := listener.Accept()
-	must(t, err)
+	must.Succeed(t, err)
 	defer received.Close()
 	if got := received.LocalAddr().String(); got != address {
 		t.Fatalf("a connection to %s arrived at %s", address, got)
@@ -88,8 +89,8 @@ func TestLookupGivesAConnectionToTheLongestPrefixWithItsPort(t *testing.T) {
 	})
 	rapid.Check(t, func(t *rapid.T) {
 		drawn := rapid.SliceOfN(claims, 0, 6).Draw(t, "claims")
-		must(t, r.stage(drawn...))
-		must(t, r.Commit())
+		must.Succeed(t, r.stage(drawn...))
+		must.Succeed(t, r.Commit())
 		for _, host := range []string{"198.19.0.7", "198.19.0.8", "198.19.0.200", "2001:db8:9::7", "2001:db8:9::8"} {
 			to := netip.AddrPortFrom(netip.MustParseAddr(host), rapid.Uint16Range(253, 259).Draw(t, "port"))
 			var best Claim
@@ -107,21 +108,21 @@ func TestLookupChangesOnlyOnCommit(t *testing.T) {
 	const address = "198.19.0.7:65535"
 	r := newLookupRig(t)
 	first, second, place := r.listen(t), r.listen(t), destination("198.19.0.0/24", 65000, 65535)
-	must(t, r.stage(Claim{place, first}))
+	must.Succeed(t, r.stage(Claim{place, first}))
 	r.expect(t, address, nil)
-	must(t, r.Commit())
+	must.Succeed(t, r.Commit())
 	r.expect(t, address, first)
 
-	must(t, r.stage(Claim{place, second}))
+	must.Succeed(t, r.stage(Claim{place, second}))
 	r.expect(t, address, first)
 	r.Discard()
-	must(t, second.Close())
+	must.Succeed(t, second.Close())
 	if err := r.stage(Claim{place, second}); !errors.Is(err, net.ErrClosed) {
 		t.Errorf("staging a closed socket gave %v", err)
 	}
 	r.expect(t, address, first)
 
-	must(t, r.Close())
+	must.Succeed(t, r.Close())
 	r.expect(t, address, nil)
 }
 
@@ -131,9 +132,9 @@ func TestAnEarlierLookupKeepsItsConnectionsAndIsNoticed(t *testing.T) {
 	defer later.Close()
 	winner := earlier.listen(t)
 	for ahead, r := range []*lookupRig{earlier, later} {
-		must(t, r.stage(Claim{destination("198.19.0.0/24", 80, 80), []syscall.Conn{winner, later.listen(t)}[ahead]}))
-		must(t, r.Commit())
-		must(t, r.host.Do(func() error {
+		must.Succeed(t, r.stage(Claim{destination("198.19.0.0/24", 80, 80), []syscall.Conn{winner, later.listen(t)}[ahead]}))
+		must.Succeed(t, r.Commit())
+		must.Succeed(t, r.host.Do(func() error {
 			rivals, err := r.Rivals()
 			if rivals != ahead {
 				t.Errorf("got %d rivals, want %d", rivals, ahead)
@@ -146,7 +147,7 @@ func TestAnEarlierLookupKeepsItsConnectionsAndIsNoticed(t *testing.T) {
 
 func TestAServiceBanCoversSteeredDestinations(t *testing.T) {
 	r := newPipeline(t)
-	must(t, r.apply(Policy{Steered: []Destination{destination("198.19.0.0/24", 8000, 8999), destination("::/0", 81, 81)}}))
+	must.Succeed(t, r.apply(Policy{Steered: []Destination{destination("198.19.0.0/24", 8000, 8999), destination("::/0", 81, 81)}}))
 	for to, want := range map[string]string{
 		"198.19.0.7:8000": "ban", "198.19.0.255:8999": "ban", "[2001:db8::7]:81": "ban",
 		"198.19.0.7:7999": "default", "198.19.0.7:9000": "default", "198.19.1.7:8000": "default",
@@ -176,7 +177,7 @@ func TestDestinationsThatDoNotFitAreRefused(t *testing.T) {
 // The kernel takes long to refuse a sockmap's types, and the library then tries again without.
 func TestLookupsSockmapHasNoTypes(t *testing.T) {
 	spec, err := loadLookup()
-	must(t, err)
+	must.Succeed(t, err)
 	if listeners := spec.Maps[lookupMapListeners]; listeners.Key != nil || listeners.Value != nil {
 		t.Errorf("the map has the types %v and %v", listeners.Key, listeners.Value)
 	}

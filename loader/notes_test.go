@@ -10,6 +10,8 @@ import (
 	"github.com/gopacket/gopacket/layers"
 	"golang.org/x/sys/unix"
 	"pgregory.net/rapid"
+
+	"github.com/cutwater/cutwater/internal/must"
 )
 
 // talk shows both programs frames between the host and a peer, with no network.
@@ -29,14 +31,14 @@ func (k talk) outbound(p payload) []byte {
 }
 func (k talk) inbound(p payload) []byte { return packet{from: k.client, payload: p}.frame() }
 
-func (k talk) ban(t *testing.T) { must(t, k.SetBans(hostBans(k.client))) }
+func (k talk) ban(t *testing.T) { must.Succeed(t, k.SetBans(hostBans(k.client))) }
 
 // leave runs the egress program, which must change nothing and let the next one run.
 func (r rig) leave(t tester, frame []byte) {
 	t.Helper()
 	options := ebpf.RunOptions{Data: frame, DataOut: make([]byte, len(frame)+256)}
 	verdict, err := r.current.program.egress.Run(&options)
-	must(t, err)
+	must.Succeed(t, err)
 	if int32(verdict) != -1 || !slices.Equal(options.DataOut, frame) {
 		t.Fatalf("egress gave %d, and turned %x into %x", verdict, frame, options.DataOut)
 	}
@@ -46,13 +48,13 @@ func (r rig) leave(t tester, frame []byte) {
 func (r rig) wait(t *testing.T, ticks uint64) {
 	const timeMask = 1<<28 - 1
 	memory, err := mapMemory(r.current.maps[xdpMapNotes])
-	must(t, err)
+	must.Succeed(t, err)
 	for cell := range slices.Chunk(memory, 8) {
 		if bits := binary.NativeEndian.Uint64(cell); bits != 0 {
 			binary.NativeEndian.PutUint64(cell, bits&^timeMask|(bits-ticks)&timeMask)
 		}
 	}
-	must(t, unix.Munmap(memory))
+	must.Succeed(t, unix.Munmap(memory))
 }
 
 func tcp(from, to uint16, flags layers.TCP) payload {
@@ -177,7 +179,7 @@ func TestAFloodNeitherErasesOurFlowsNorOpensAny(t *testing.T) {
 	forged := k.inbound(udp(5000, 53))
 	cells := func() (cells []uint64) {
 		memory, err := mapMemory(k.current.maps[xdpMapNotes])
-		must(t, err)
+		must.Succeed(t, err)
 		defer unix.Munmap(memory) //nolint:errcheck // It was just mapped.
 		for cell := range slices.Chunk(memory[2<<20:3<<20], 8) {
 			cells = append(cells, binary.NativeEndian.Uint64(cell))
@@ -190,7 +192,7 @@ func TestAFloodNeitherErasesOurFlowsNorOpensAny(t *testing.T) {
 			source++
 			binary.BigEndian.PutUint32(forged[sourceOffset:], source)
 			_, err := run(k.current.program.Program, forged)
-			must(t, err)
+			must.Succeed(t, err)
 		}
 	}
 	k.ban(t)
@@ -218,7 +220,7 @@ func TestOnlyAReplysOwnFragmentsPass(t *testing.T) {
 
 func TestALimitThatRunsOutWithinAReplySparesItsFragments(t *testing.T) {
 	inBothTalks(t, func(t *testing.T, k talk) {
-		must(t, k.apply(Policy{Limits: []Limit{{Name: "udp", Protocols: []uint8{unix.IPPROTO_UDP}, Packets: hourly(1)}}}))
+		must.Succeed(t, k.apply(Policy{Limits: []Limit{{Name: "udp", Protocols: []uint8{unix.IPPROTO_UDP}, Packets: hourly(1)}}}))
 		k.leave(t, k.outbound(udp(40000, 53)))
 		k.expect(t, "the first fragment", k.fragment(1, 40000, true), "default")
 		k.expect(t, "the last", k.fragment(1, 40000, false), "reply")
@@ -243,7 +245,7 @@ func TestAPathThatReordersFragmentsCostsOneTry(t *testing.T) {
 
 func TestHeadersBeforeTheQuestionChangeNothing(t *testing.T) {
 	k := talk{newRig(t), ipv6}
-	must(t, k.SetBans(hostBans(ipv4.client, ipv6.client)))
+	must.Succeed(t, k.SetBans(hostBans(ipv4.client, ipv6.client)))
 	port := uint16(0)
 	rapid.Check(t, func(t *rapid.T) {
 		port++

@@ -11,6 +11,7 @@ import (
 	"github.com/gopacket/gopacket/layers"
 	"pgregory.net/rapid"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/loader/internal/liststest"
 	"github.com/cutwater/cutwater/loader/lists"
 )
@@ -231,9 +232,9 @@ func TestTheProgramJudgesAndCountsAsANaiveModelDoes(t *testing.T) {
 		}
 		var err error
 		m.Lists, err = lists.Compile(m.prefixes...)
-		must(t, err)
-		must(t, r.apply(m.Policy))
-		must(t, r.SetBans(hostBans(m.banned...)))
+		must.Succeed(t, err)
+		must.Succeed(t, r.apply(m.Policy))
+		must.Succeed(t, r.SetBans(hostBans(m.banned...)))
 		before := r.stats(t)
 		for range 40 {
 			p := drawProbe(t)

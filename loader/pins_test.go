@@ -13,19 +13,20 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cutwater/cutwater/internal/capacity"
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/testhost"
 )
 
 func newBanningSite(t *testing.T) (*site, flow) {
 	s := newSite(t)
-	must(t, s.SetBans(hostBans(ipv4.client)))
+	must.Succeed(t, s.SetBans(hostBans(ipv4.client)))
 	return s, newFlow(t, s.network, ipv4)
 }
 
 func TestFilteringOutlivesTheLoaderAndIsAdopted(t *testing.T) {
 	s, w := newBanningSite(t)
 	w.expectFiltered(t)
-	must(t, s.Close())
+	must.Succeed(t, s.Close())
 	runtime.GC()
 	w.expectFiltered(t)
 	if !Pinned(s.dir) {
@@ -33,7 +34,7 @@ func TestFilteringOutlivesTheLoaderAndIsAdopted(t *testing.T) {
 	}
 	s.open(t)
 	s.awaitBanDrops(t, 2)
-	must(t, s.ReplaceBans(nil))
+	must.Succeed(t, s.ReplaceBans(nil))
 	w.expectArrival(t, w.client, 8)
 }
 
@@ -56,12 +57,12 @@ func TestNoPacketSlipsThroughRestartsAndSwitches(t *testing.T) {
 	defer stop()
 	for round := range 6 {
 		before := s.stats(t).Drops["ban"]
-		must(t, s.Close())
+		must.Succeed(t, s.Close())
 		s.open(t)
-		must(t, s.ReplaceBans(hostBans(ipv4.client)))
-		must(t, s.apply(Policy{MaxBans: 100 + round/2}))
+		must.Succeed(t, s.ReplaceBans(hostBans(ipv4.client)))
+		must.Succeed(t, s.apply(Policy{MaxBans: 100 + round/2}))
 		s.mustAttach(t, testhost.NIC, Auto)
-		eventually(t, "the counter goes on", func() bool { return s.stats(t).Drops["ban"] > before })
+		must.Eventually(t, "the counter goes on", func() bool { return s.stats(t).Drops["ban"] > before })
 	}
 	stop()
 	w.expectArrival(t, w.bystander, 6)
@@ -69,8 +70,8 @@ func TestNoPacketSlipsThroughRestartsAndSwitches(t *testing.T) {
 
 func TestApplySwitchesTheAttachedProgram(t *testing.T) {
 	s, w := newBanningSite(t)
-	must(t, s.apply(trusting(t, ipv4.client)))
-	must(t, s.Close())
+	must.Succeed(t, s.apply(trusting(t, ipv4.client)))
+	must.Succeed(t, s.Close())
 	s.open(t)
 	w.expectArrival(t, w.client, 8)
 }
@@ -85,12 +86,12 @@ func TestAFailedSwitchLeavesTheOldStateWorking(t *testing.T) {
 	// A link that cannot be updated fails the switch after the other has made it.
 	s.mustAttach(t, "lo", Generic)
 	broken := s.nics["lo"].link
-	must(t, broken.Close())
+	must.Succeed(t, broken.Close())
 	policy.MaxBans = 7
 	expectError(t, s.apply(policy), `on "lo"`)
 	w.expectFiltered(t)
 
-	must(t, s.Close())
+	must.Succeed(t, s.Close())
 	s.open(t)
 	w.expectFiltered(t)
 	s.awaitBanDrops(t, 3)
@@ -102,17 +103,17 @@ func TestAFailedSwitchLeavesTheOldStateWorking(t *testing.T) {
 func TestASwitchCutShortIsUndoneAtTheNextStart(t *testing.T) {
 	s, w := newBanningSite(t)
 	next, err := buildGeneration(trusting(t, ipv4.client), s.current, nil)
-	must(t, err)
-	must(t, next.pin(s.pins.path(nextDir)))
-	must(t, s.runEverywhere(next))
+	must.Succeed(t, err)
+	must.Succeed(t, next.pin(s.pins.path(nextDir)))
+	must.Succeed(t, s.runEverywhere(next))
 	next.close()
-	must(t, os.Mkdir(s.pins.nicDir("half"), 0o700))
-	must(t, s.Close())
+	must.Succeed(t, os.Mkdir(s.pins.nicDir("half"), 0o700))
+	must.Succeed(t, s.Close())
 	w.expectArrival(t, w.client, 8)
 
 	s.open(t)
 	w.expectFiltered(t)
-	must(t, s.apply(Policy{}))
+	must.Succeed(t, s.apply(Policy{}))
 	if got := s.Attachments(); len(got) != 1 {
 		t.Errorf("adopted %+v", got)
 	}
@@ -120,20 +121,20 @@ func TestASwitchCutShortIsUndoneAtTheNextStart(t *testing.T) {
 
 func TestMapsOfAnotherLayoutAreRebuiltWithoutAGap(t *testing.T) {
 	s, w := newBanningSite(t)
-	must(t, s.Close())
+	must.Succeed(t, s.Close())
 	layout := filepath.Join(s.dir, currentDir, "layout")
-	must(t, os.Remove(layout))
-	must(t, os.Symlink("0", layout))
+	must.Succeed(t, os.Remove(layout))
+	must.Succeed(t, os.Symlink("0", layout))
 
 	s.open(t)
 	if err := s.SetBans(nil); !errors.Is(err, ErrOutdated) {
 		t.Errorf("got %v, want ErrOutdated", err)
 	}
-	must(t, s.ReplaceBans(hostBans(ipv4.client)))
+	must.Succeed(t, s.ReplaceBans(hostBans(ipv4.client)))
 	w.expectFiltered(t)
-	must(t, s.apply(Policy{}))
+	must.Succeed(t, s.apply(Policy{}))
 	w.expectFiltered(t)
-	must(t, s.Close())
+	must.Succeed(t, s.Close())
 	s.open(t)
 	s.awaitBanDrops(t, 1)
 }
@@ -143,7 +144,7 @@ func TestOneWriterAtATime(t *testing.T) {
 	if _, err := Open(s.dir); !errors.Is(err, ErrLocked) {
 		t.Errorf("got %v, want ErrLocked", err)
 	}
-	must(t, s.Close())
+	must.Succeed(t, s.Close())
 	if err := s.SetBans(nil); !errors.Is(err, os.ErrClosed) {
 		t.Errorf("got %v from a closed datapath", err)
 	}
@@ -152,17 +153,17 @@ func TestOneWriterAtATime(t *testing.T) {
 
 func TestDetachAllRemovesEveryLinkAndPin(t *testing.T) {
 	s, w := newBanningSite(t)
-	must(t, s.DetachAll())
+	must.Succeed(t, s.DetachAll())
 	w.expectArrival(t, w.client, 8)
 
 	s.mustAttach(t, testhost.NIC, Auto)
-	must(t, s.Close())
+	must.Succeed(t, s.Close())
 	s.open(t)
 	w.expectFiltered(t)
 	s.awaitBanDrops(t, 1)
 
-	must(t, s.DetachAll())
-	must(t, s.Close())
+	must.Succeed(t, s.DetachAll())
+	must.Succeed(t, s.Close())
 	expectHook(t, s.host, testhost.NIC, nl.XDP_ATTACHED_NONE)
 	if _, err := os.Stat(s.dir); !errors.Is(err, os.ErrNotExist) || Pinned(s.dir) {
 		t.Errorf("the pin directory is still there: %v", err)
@@ -173,7 +174,7 @@ func TestWithoutPinsFilteringEndsWithClose(t *testing.T) {
 	r := openRig(t, testhost.NewNetwork(t).Server, "")
 	r.mustAttach(t, testhost.NIC, Auto)
 	expectHook(t, r.host, testhost.NIC, nl.XDP_ATTACHED_DRV)
-	must(t, r.Close())
+	must.Succeed(t, r.Close())
 	expectHook(t, r.host, testhost.NIC, nl.XDP_ATTACHED_NONE)
 }
 
@@ -193,14 +194,14 @@ func holding(t *testing.T, work func() error, capabilities ...int) error {
 	defer runtime.UnlockOSThread()
 	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
 	var all [2]unix.CapUserData
-	must(t, unix.Capget(&header, &all[0]))
+	must.Succeed(t, unix.Capget(&header, &all[0]))
 	few := all
 	few[0].Effective, few[1].Effective = 0, 0
 	for _, capability := range capabilities {
 		few[capability/32].Effective |= 1 << (capability % 32)
 	}
-	must(t, unix.Capset(&header, &few[0]))
-	defer func() { must(t, unix.Capset(&header, &all[0])) }()
+	must.Succeed(t, unix.Capset(&header, &few[0]))
+	defer func() { must.Succeed(t, unix.Capset(&header, &all[0])) }()
 	return work()
 }
 
@@ -220,7 +221,7 @@ func TestThreeCapabilitiesSufficeAndMissingOnesAreNamed(t *testing.T) {
 	}
 	expectError(t, start(unix.CAP_NET_ADMIN), "needs CAP_BPF, CAP_PERFMON: run as root")
 	for range 2 {
-		must(t, start(unix.CAP_NET_ADMIN, unix.CAP_BPF, unix.CAP_PERFMON))
+		must.Succeed(t, start(unix.CAP_NET_ADMIN, unix.CAP_BPF, unix.CAP_PERFMON))
 	}
 }
 

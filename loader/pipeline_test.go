@@ -15,6 +15,7 @@ import (
 	"github.com/gopacket/gopacket/layers"
 	"pgregory.net/rapid"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/testhost"
 )
 
@@ -34,8 +35,8 @@ var (
 // newPipeline serves port 443, with a host ban and a service ban in each family.
 func newPipeline(t testing.TB) rig {
 	r := newRig(t)
-	must(t, r.apply(Policy{Services: []netip.AddrPort{netip.AddrPortFrom(netip.Addr{}, 443)}}))
-	must(t, r.SetBans(append(hostBans(banned4, banned6),
+	must.Succeed(t, r.apply(Policy{Services: []netip.AddrPort{netip.AddrPortFrom(netip.Addr{}, 443)}}))
+	must.Succeed(t, r.SetBans(append(hostBans(banned4, banned6),
 		Ban{Prefix: netip.PrefixFrom(abuser4, 32), Service: Forever}, Ban{Prefix: netip.PrefixFrom(abuser6, 64), Service: Forever})))
 	return r
 }
@@ -226,9 +227,9 @@ func FuzzFrame(f *testing.F) {
 
 func TestReasonsHaveTheSameNamesInCAndGo(t *testing.T) {
 	spec, err := loadXdp()
-	must(t, err)
+	must.Succeed(t, err)
 	var reasons *btf.Enum
-	must(t, spec.Types.TypeByName("reason", &reasons))
+	must.Succeed(t, spec.Types.TypeByName("reason", &reasons))
 	inC := map[string]map[xdpReason]string{"pass": {}, "forward": {}, "answer": {}, "drop": {}}
 	for _, reason := range reasons.Values[1:] {
 		verdict, name, _ := strings.Cut(strings.ToLower(reason.Name), "_")
@@ -241,7 +242,7 @@ func TestReasonsHaveTheSameNamesInCAndGo(t *testing.T) {
 
 func TestMapsChangeOnlyWithTheLayoutVersion(t *testing.T) {
 	spec, err := loadXdp()
-	must(t, err)
+	must.Succeed(t, err)
 	digest := sha256.New()
 	for _, name := range slices.Sorted(maps.Keys(spec.Maps)) {
 		if m := spec.Maps[name]; !strings.HasPrefix(name, ".") {

@@ -5,11 +5,13 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/cutwater/cutwater/internal/must"
 )
 
 func TestRefusalsNameOnlyTheSourcesOverEachLimit(t *testing.T) {
 	r := newRig(t)
-	must(t, r.apply(Policy{Limits: []Limit{
+	must.Succeed(t, r.apply(Policy{Limits: []Limit{
 		{Name: "four", Ports: []PortRange{{80, 80}}, Packets: hourly(1)},
 		{Name: "six", Ports: []PortRange{{81, 81}}, NewConnections: hourly(1), Observe: true},
 	}}))
@@ -19,7 +21,7 @@ func TestRefusalsNameOnlyTheSourcesOverEachLimit(t *testing.T) {
 		synFrom(innocent4, 80),
 	} {
 		_, err := run(r.current.program.Program, frame)
-		must(t, err)
+		must.Succeed(t, err)
 	}
 	want := []Refusal{
 		{netip.MustParsePrefix("198.18.7.1/32"), "four", "packet_rate", false},

@@ -13,6 +13,7 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/netlab"
 	"github.com/cutwater/cutwater/internal/testhost"
 	"github.com/cutwater/cutwater/loader/lists"
@@ -32,11 +33,11 @@ func (s *site) addContainer(t *testing.T, f family) (*netlab.Host, netip.Addr) {
 		gateway, forwarding = netip.MustParsePrefix("2001:db8:1::1/64"), "/proc/sys/net/ipv6/conf/all/forwarding"
 	}
 	container, address := testhost.NewHost(t), gateway.Addr().Next()
-	must(t, netlab.Connect(
+	must.Succeed(t, netlab.Connect(
 		netlab.End{Host: s.host, NIC: "inside", Addresses: []netip.Prefix{gateway}},
 		netlab.End{Host: container, NIC: "outside", Addresses: []netip.Prefix{netip.PrefixFrom(address, gateway.Bits())}}))
-	must(t, container.Netlink.RouteAdd(&netlink.Route{Gw: gateway.Addr().AsSlice()}))
-	must(t, s.host.Do(func() error { return os.WriteFile(forwarding, []byte("1"), 0) }))
+	must.Succeed(t, container.Netlink.RouteAdd(&netlink.Route{Gw: gateway.Addr().AsSlice()}))
+	must.Succeed(t, s.host.Do(func() error { return os.WriteFile(forwarding, []byte("1"), 0) }))
 	s.nft(t, "add table inet lab; add chain inet lab out { type nat hook postrouting priority 100; }; add rule inet lab out oifname "+testhost.NIC+" masquerade")
 	// A forwarded packet solicits its neighbour only from a link-local address, which is not ready yet.
 	send(t, listenUDP(t, s.host, f.server), net.UDPAddrFromAddrPort(netip.AddrPortFrom(f.client, 9)), nil)
@@ -46,14 +47,14 @@ func (s *site) addContainer(t *testing.T, f family) (*netlab.Host, netip.Addr) {
 
 // hostilities are the ways in which the program drops all that the client sends.
 var hostilities = map[string]func(*testing.T, *site, family){
-	"ban": func(t *testing.T, s *site, f family) { must(t, s.SetBans(hostBans(f.client))) },
+	"ban": func(t *testing.T, s *site, f family) { must.Succeed(t, s.SetBans(hostBans(f.client))) },
 	"default deny": func(t *testing.T, s *site, _ family) {
-		must(t, s.apply(Policy{Rules: []Rule{{Name: "rest", Drop: true}}}))
+		must.Succeed(t, s.apply(Policy{Rules: []Rule{{Name: "rest", Drop: true}}}))
 	},
 	"block list": func(t *testing.T, s *site, f family) {
 		table, err := lists.Compile([]netip.Prefix{hostBans(f.client)[0].Prefix})
-		must(t, err)
-		must(t, s.apply(Policy{Lists: table, ListRoles: []List{{Name: "block", Role: Block}}}))
+		must.Succeed(t, err)
+		must.Succeed(t, s.apply(Policy{Lists: table, ListRoles: []List{{Name: "block", Role: Block}}}))
 	},
 }
 
@@ -73,16 +74,16 @@ func (s *site) ask(t *testing.T, from *net.UDPConn, f family) {
 	t.Helper()
 	peer := listenUDP(t, s.network.Client, f.client)
 	send(t, from, peer.LocalAddr(), []byte("question"))
-	must(t, peer.SetReadDeadline(time.Now().Add(patience)))
+	must.Succeed(t, peer.SetReadDeadline(time.Now().Add(patience)))
 	_, asker, err := peer.ReadFrom(make([]byte, 16))
-	must(t, err)
+	must.Succeed(t, err)
 	send(t, peer, asker, []byte("answer"))
 }
 
 func say(t *testing.T, from, to net.Conn) {
 	t.Helper()
 	_, err := from.Write([]byte("words"))
-	must(t, err)
+	must.Succeed(t, err)
 	receive(t, to, []byte("words"))
 }
 
@@ -91,7 +92,7 @@ func (s *site) expectDrop(t *testing.T, act func()) {
 	t.Helper()
 	before := s.stats(t).Dropped
 	act()
-	eventually(t, "a packet is dropped", func() bool { return s.stats(t).Dropped > before })
+	must.Eventually(t, "a packet is dropped", func() bool { return s.stats(t).Dropped > before })
 }
 
 func TestRepliesToUnconnectedUDPAndFixedPortsPass(t *testing.T) {
@@ -137,9 +138,9 @@ func TestAFlowThatThePeerOpenedIsNoReply(t *testing.T) {
 		theirs := dial(t, s.network.Client, keep(t, listener, err).Addr())
 		accepted, err := listener.Accept()
 		keep(t, accepted, err)
-		must(t, listener.Close())
+		must.Succeed(t, listener.Close())
 
-		must(t, s.SetBans(hostBans(f.client)))
+		must.Succeed(t, s.SetBans(hostBans(f.client)))
 		send(t, w.server, w.client.LocalAddr(), []byte("more"))
 		w.expectFiltered(t)
 		s.expectDrop(t, func() { _, _ = theirs.Write([]byte("banned")) })
@@ -151,14 +152,14 @@ func TestAFlowThatThePeerOpenedIsNoReply(t *testing.T) {
 
 func TestConnectionsOlderThanTheFilterKeepTheirDirection(t *testing.T) {
 	inBothFamilies(t, func(t *testing.T, s *site, f family) {
-		must(t, s.host.Do(s.DetachAll))
+		must.Succeed(t, s.host.Do(s.DetachAll))
 		outbound, theirServer := connect(t, s.host, s.network.Client, f.client)
 		_, inbound := connect(t, s.network.Client, s.host, f.server)
 		container, _ := s.addContainer(t, f)
 		contained, itsServer := connect(t, container, s.network.Client, f.client)
 		w := newFlow(t, s.network, f)
 		w.expectArrival(t, w.client, 8)
-		must(t, s.SetBans(hostBans(f.client)))
+		must.Succeed(t, s.SetBans(hostBans(f.client)))
 		s.mustAttach(t, testhost.NIC, Native)
 
 		send(t, w.server, w.client.LocalAddr(), []byte("answer"))
@@ -172,10 +173,10 @@ func TestConnectionsOlderThanTheFilterKeepTheirDirection(t *testing.T) {
 func TestAnOldContainerConnectionLastsWhileItIsUsed(t *testing.T) {
 	inBothFamilies(t, func(t *testing.T, s *site, f family) {
 		const day = 80_000
-		must(t, s.host.Do(s.DetachAll))
+		must.Succeed(t, s.host.Do(s.DetachAll))
 		container, _ := s.addContainer(t, f)
 		ours, theirs := connect(t, container, s.network.Client, f.client)
-		must(t, s.SetBans(hostBans(f.client)))
+		must.Succeed(t, s.SetBans(hostBans(f.client)))
 		s.mustAttach(t, testhost.NIC, Native)
 		for range 2 {
 			say(t, ours, theirs)
@@ -187,13 +188,13 @@ func TestAnOldContainerConnectionLastsWhileItIsUsed(t *testing.T) {
 
 func TestTrackingOverrulesAServerThatSpokeDuringTheAttach(t *testing.T) {
 	inBothFamilies(t, func(t *testing.T, s *site, f family) {
-		must(t, s.host.Do(s.DetachAll))
+		must.Succeed(t, s.host.Do(s.DetachAll))
 		s.addContainer(t, f) // which turns tracking on
 		w := newFlow(t, s.network, f)
 		w.expectArrival(t, w.client, 8)
 		ours, theirs := w.server.LocalAddr().(*net.UDPAddr), w.client.LocalAddr().(*net.UDPAddr)
 		s.leave(t, packet{from: f.server, to: f.client, payload: udp(uint16(ours.Port), uint16(theirs.Port))}.frame())
-		must(t, s.SetBans(hostBans(f.client)))
+		must.Succeed(t, s.SetBans(hostBans(f.client)))
 		s.mustAttach(t, testhost.NIC, Native)
 		w.expectFiltered(t)
 	})
@@ -209,7 +210,7 @@ func TestAConnectedClientKeepsItsFlowThoughThePeerBreaksASilence(t *testing.T) {
 			s.wait(t, 130)
 			send(t, peer, ours.LocalAddr(), []byte("news"))
 			receive(t, ours, []byte("news"))
-			must(t, s.SetBans(hostBans(f.client)))
+			must.Succeed(t, s.SetBans(hostBans(f.client)))
 		}
 	})
 }
@@ -218,10 +219,10 @@ func TestAServerThatConnectsToItsCallerOpensNothing(t *testing.T) {
 	inBothFamilies(t, func(t *testing.T, s *site, f family) {
 		w := newFlow(t, s.network, f)
 		w.expectArrival(t, w.client, 8)
-		must(t, w.server.Close())
+		must.Succeed(t, w.server.Close())
 		conn, err := s.host.DialWith(t.Context(), net.Dialer{LocalAddr: w.server.LocalAddr()}, "udp", w.client.LocalAddr().String())
 		keep(t, conn, err)
-		must(t, s.SetBans(hostBans(f.client)))
+		must.Succeed(t, s.SetBans(hostBans(f.client)))
 		for range 2 {
 			s.expectDrop(t, func() { send(t, w.client, conn.LocalAddr(), nil) })
 			s.wait(t, 130)
@@ -231,7 +232,7 @@ func TestAServerThatConnectsToItsCallerOpensNothing(t *testing.T) {
 
 func TestRepliesPassALimit(t *testing.T) {
 	inBothFamilies(t, func(t *testing.T, s *site, f family) {
-		must(t, s.apply(Policy{Limits: []Limit{{Name: "udp", Protocols: []uint8{unix.IPPROTO_UDP}, Packets: Rate{Count: 1, Period: time.Minute, Burst: 1}}}}))
+		must.Succeed(t, s.apply(Policy{Limits: []Limit{{Name: "udp", Protocols: []uint8{unix.IPPROTO_UDP}, Packets: Rate{Count: 1, Period: time.Minute, Burst: 1}}}}))
 		ours, stranger := listenUDP(t, s.host, f.server), listenUDP(t, s.network.Client, f.client)
 		s.expectDrop(t, func() {
 			for range 3 {
@@ -249,21 +250,21 @@ func TestFragmentedRepliesArriveWhole(t *testing.T) {
 		peer, large := listenUDP(t, s.network.Client, f.client), bytes.Repeat([]byte("large"), 1000)
 		for _, ours := range []*net.UDPConn{listenUDP(t, s.host, f.server), listenUDP(t, container, address)} {
 			send(t, ours, peer.LocalAddr(), large)
-			must(t, peer.SetReadDeadline(time.Now().Add(patience)))
+			must.Succeed(t, peer.SetReadDeadline(time.Now().Add(patience)))
 			_, asker, err := peer.ReadFrom(nil)
-			must(t, err)
+			must.Succeed(t, err)
 			before := s.stats(t).Dropped
 			send(t, listenUDP(t, s.network.Client, f.client), asker, make([]byte, 4000))
 			send(t, peer, asker, large)
 			receive(t, ours, large)
-			eventually(t, "the stranger's three fragments are dropped", func() bool { return s.stats(t).Dropped >= before+3 })
+			must.Eventually(t, "the stranger's three fragments are dropped", func() bool { return s.stats(t).Dropped >= before+3 })
 		}
 	})
 }
 
 func TestFlowsAreNotedAcrossReloadsAndWithNoLoader(t *testing.T) {
 	inBothFamilies(t, func(t *testing.T, s *site, f family) {
-		must(t, s.SetBans(hostBans(f.client)))
+		must.Succeed(t, s.SetBans(hostBans(f.client)))
 		ours, peer := listenUDP(t, s.host, f.server), listenUDP(t, s.network.Client, f.client)
 		send(t, ours, peer.LocalAddr(), nil)
 		asksAnew := func() {
@@ -272,20 +273,20 @@ func TestFlowsAreNotedAcrossReloadsAndWithNoLoader(t *testing.T) {
 			receive(t, asker, []byte("answer"))
 		}
 		for range 2 {
-			must(t, s.apply(Policy{}))
+			must.Succeed(t, s.apply(Policy{}))
 			asksAnew()
-			must(t, s.Close())
+			must.Succeed(t, s.Close())
 			asksAnew()
 			s.open(t)
 		}
 		send(t, peer, ours.LocalAddr(), []byte("late"))
 		receive(t, ours, []byte("late"))
-		must(t, s.ReplyProblem())
+		must.Succeed(t, s.ReplyProblem())
 
 		if count := s.egressPrograms(t); count != 1 {
 			t.Errorf("%d egress programs run", count)
 		}
-		must(t, s.host.Do(s.DetachAll))
+		must.Succeed(t, s.host.Do(s.DetachAll))
 		if count := s.egressPrograms(t); count != 0 {
 			t.Errorf("%d egress programs are left", count)
 		}
@@ -295,8 +296,8 @@ func TestFlowsAreNotedAcrossReloadsAndWithNoLoader(t *testing.T) {
 func (s *site) egressPrograms(t *testing.T) (count int) {
 	nic := device(t, s.host, testhost.NIC)
 	filters, err := s.host.Netlink.FilterList(nic, netlink.HANDLE_MIN_EGRESS)
-	must(t, err)
-	must(t, s.host.Do(func() error {
+	must.Succeed(t, err)
+	must.Succeed(t, s.host.Do(func() error {
 		// It fails on a kernel with no tcx.
 		if found, err := link.QueryPrograms(link.QueryOptions{Target: nic.Attrs().Index, Attach: ebpf.AttachTCXEgress}); err == nil {
 			count = len(found.Programs)
@@ -312,7 +313,7 @@ func TestAForgerWhoSpeaksFirstDoesNotOwnAClientPort(t *testing.T) {
 		port := net.UDPAddrFromAddrPort(netip.AddrPortFrom(f.server, w.server.LocalAddr().(*net.UDPAddr).AddrPort().Port()^1))
 		send(t, w.client, port, nil)
 		w.expectArrival(t, w.client, 8)
-		must(t, s.SetBans(hostBans(f.client)))
+		must.Succeed(t, s.SetBans(hostBans(f.client)))
 
 		conn, err := s.host.ListenPacket("udp", port.String())
 		ours := keep(t, conn, err).(*net.UDPConn)
@@ -336,7 +337,7 @@ func TestAServerInAContainerOpensNothing(t *testing.T) {
 		send(t, server, peer.LocalAddr(), []byte("answer"))
 		receive(t, peer, []byte("answer"))
 
-		must(t, s.SetBans(hostBans(f.client)))
+		must.Succeed(t, s.SetBans(hostBans(f.client)))
 		send(t, peer, published, []byte("banned"))
 		s.awaitBanDrops(t, 1)
 	})
@@ -348,9 +349,9 @@ func TestTheEgressFilterIsNeverPutOnAnIngressQdisc(t *testing.T) {
 	index := device(t, r.host, testhost.NIC).Attrs().Index
 	ingress := &netlink.Ingress{QdiscAttrs: netlink.QdiscAttrs{LinkIndex: index, Parent: netlink.HANDLE_INGRESS}}
 	attach := func() error { return runEgressFilter(r.current.program, index) }
-	must(t, r.host.Netlink.QdiscAdd(ingress))
+	must.Succeed(t, r.host.Netlink.QdiscAdd(ingress))
 	expectError(t, r.host.Do(attach), "use clsact in its place")
-	must(t, r.host.Netlink.QdiscDel(ingress))
-	must(t, r.host.Do(attach))
-	must(t, r.host.Do(attach))
+	must.Succeed(t, r.host.Netlink.QdiscDel(ingress))
+	must.Succeed(t, r.host.Do(attach))
+	must.Succeed(t, r.host.Do(attach))
 }

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cutwater/cutwater/internal/loads"
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/netlab"
 	"github.com/cutwater/cutwater/internal/testhost"
 )
@@ -35,7 +36,7 @@ func newWorkerGroup(t *testing.T, address string, sockets int) *workerGroup {
 	}}
 	sharing.SetMultipathTCP(false)
 	for range sockets {
-		must(t, g.host.Do(func() error {
+		must.Succeed(t, g.host.Do(func() error {
 			listener, err := sharing.Listen(context.Background(), "tcp", address)
 			if err != nil {
 				return err
@@ -49,10 +50,10 @@ func newWorkerGroup(t *testing.T, address string, sockets int) *workerGroup {
 	}
 	var err error
 	g.loads, err = NewWorkerLoads()
-	must(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(func() { g.loads.Close() })
 	g.table, err = loads.Map(g.loads.File())
-	must(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(g.table.Close)
 	return g
 }
@@ -61,7 +62,7 @@ func newWorkerGroup(t *testing.T, address string, sockets int) *workerGroup {
 func (g *workerGroup) connect(count int) []int {
 	g.t.Helper()
 	for range count {
-		must(g.t, g.host.Do(func() error {
+		must.Succeed(g.t, g.host.Do(func() error {
 			conn, err := net.DialTimeout("tcp", g.address, 30*time.Second)
 			if err == nil {
 				g.t.Cleanup(func() { conn.Close() })
@@ -70,7 +71,7 @@ func (g *workerGroup) connect(count int) []int {
 		}))
 	}
 	got := make([]int, len(g.sockets))
-	eventually(g.t, "every connection is accepted", func() bool {
+	must.Eventually(g.t, "every connection is accepted", func() bool {
 		for i, socket := range g.sockets {
 			for useSocket(socket, acceptAndClose) == nil {
 				got[i]++
@@ -105,7 +106,7 @@ func TestWorkerWithLessLoadGetsTheConnection(t *testing.T) {
 	for _, address := range []string{"127.0.0.1:80", "[::1]:80"} {
 		for busy, want := range [][]int{{0, 30}, {30, 0}} {
 			g := newWorkerGroup(t, address, 2)
-			must(t, g.loads.Steer(len(g.sockets), g.sockets))
+			must.Succeed(t, g.loads.Steer(len(g.sockets), g.sockets))
 			g.table.Publish(busy, 1000)
 			g.expect(want...)
 		}
@@ -115,7 +116,7 @@ func TestWorkerWithLessLoadGetsTheConnection(t *testing.T) {
 func TestWorkerWithTheMostLoadGetsNothingAndAllOthersSome(t *testing.T) {
 	g := newWorkerGroup(t, "127.0.0.1:80", 4)
 	g.table.Publish(2, 1000)
-	must(t, g.loads.Steer(len(g.sockets), g.sockets))
+	must.Succeed(t, g.loads.Steer(len(g.sockets), g.sockets))
 	if got := g.connect(100); got[2] != 0 || min(got[0], got[1], got[3]) == 0 {
 		t.Errorf("the sockets got %v connections", got)
 	}
@@ -124,7 +125,7 @@ func TestWorkerWithTheMostLoadGetsNothingAndAllOthersSome(t *testing.T) {
 func TestWorkerLoadsSteerEveryAddress(t *testing.T) {
 	first, second := newWorkerGroup(t, "127.0.0.1:80", 3), newWorkerGroup(t, "[::1]:81", 2)
 	first.table.Publish(0, 1000)
-	must(t, first.loads.Steer(2, first.sockets, second.sockets))
+	must.Succeed(t, first.loads.Steer(2, first.sockets, second.sockets))
 	first.expect(0, 20, 0)
 	second.expect(0, 20)
 }
@@ -132,7 +133,7 @@ func TestWorkerLoadsSteerEveryAddress(t *testing.T) {
 func TestWorkersShareABurstThatNoneHasAccepted(t *testing.T) {
 	g := newWorkerGroup(t, "127.0.0.1:80", 2)
 	g.table.Publish(0, 1)
-	must(t, g.loads.Steer(len(g.sockets), g.sockets))
+	must.Succeed(t, g.loads.Steer(len(g.sockets), g.sockets))
 	// By the published loads alone, the second would get all. Each period may add one to its lead.
 	start := time.Now()
 	got := g.connect(100)
@@ -144,24 +145,24 @@ func TestWorkersShareABurstThatNoneHasAccepted(t *testing.T) {
 func TestWorkerHandshakesThatNeverArriveAreForgotten(t *testing.T) {
 	g := newWorkerGroup(t, "127.0.0.1:80", 2)
 	g.table.Publish(0, 20)
-	must(t, g.loads.Steer(len(g.sockets), g.sockets))
+	must.Succeed(t, g.loads.Steer(len(g.sockets), g.sockets))
 	g.connect(40)
 	// While those count, the workers seem equal and take turns.
-	eventually(t, "the idle worker is preferred again", func() bool { return g.connect(6)[1] == 6 })
+	must.Eventually(t, "the idle worker is preferred again", func() bool { return g.connect(6)[1] == 6 })
 }
 
 func TestWorkerSteeringIsReplacedAndRemoved(t *testing.T) {
 	g := newWorkerGroup(t, "127.0.0.1:80", 3)
 	g.table.Publish(0, 1000)
 	g.table.Publish(1, 2000)
-	must(t, g.loads.Steer(len(g.sockets), g.sockets))
-	must(t, g.loads.Steer(2, g.sockets))
-	must(t, g.loads.Close())
+	must.Succeed(t, g.loads.Steer(len(g.sockets), g.sockets))
+	must.Succeed(t, g.loads.Steer(2, g.sockets))
+	must.Succeed(t, g.loads.Close())
 	runtime.GC()
 	g.expect(30, 0, 0)
 
 	for range 2 {
-		must(t, SteerByHash(g.sockets[0]))
+		must.Succeed(t, SteerByHash(g.sockets[0]))
 	}
 	if got := g.connect(100); slices.Min(got) == 0 {
 		t.Errorf("by hash the sockets got %v connections", got)
@@ -171,8 +172,8 @@ func TestWorkerSteeringIsReplacedAndRemoved(t *testing.T) {
 func TestWorkerSteeringNeverLosesAConnection(t *testing.T) {
 	g := newWorkerGroup(t, "127.0.0.1:80", 3)
 	g.table.Publish(0, 1000)
-	must(t, g.loads.Steer(2, g.sockets))
-	must(t, g.sockets[1].Close())
+	must.Succeed(t, g.loads.Steer(2, g.sockets))
+	must.Succeed(t, g.sockets[1].Close())
 	g.connect(20) // The chosen socket is gone.
 
 	for _, nonsense := range []int{-1, 1 << 31, 0} {
@@ -184,14 +185,14 @@ func TestWorkerSteeringNeverLosesAConnection(t *testing.T) {
 func TestWorkerSocketsCanBeInAnotherSockmap(t *testing.T) {
 	g := newWorkerGroup(t, "127.0.0.1:80", 2)
 	other, err := ebpf.NewMap(&ebpf.MapSpec{Type: ebpf.SockMap, KeySize: 4, ValueSize: 8, MaxEntries: 2})
-	must(t, err)
+	must.Succeed(t, err)
 	defer other.Close()
 	add := func(i int) {
-		must(t, useSocket(g.sockets[i], func(fd int) error { return other.Put(uint32(i), uint64(fd)) }))
+		must.Succeed(t, useSocket(g.sockets[i], func(fd int) error { return other.Put(uint32(i), uint64(fd)) }))
 	}
 	g.table.Publish(1, 1000)
 	add(0)
-	must(t, g.loads.Steer(len(g.sockets), g.sockets))
+	must.Succeed(t, g.loads.Steer(len(g.sockets), g.sockets))
 	add(1)
 	g.expect(20, 0)
 }
@@ -208,7 +209,7 @@ func TestWorkerSteeringRefusesWhatItCannotSteer(t *testing.T) {
 	if g.loads.Steer(2, g.sockets) == nil {
 		t.Error("too few sockets: no error")
 	}
-	must(t, g.loads.Steer(1024, slices.Repeat(g.sockets, 1024)))
+	must.Succeed(t, g.loads.Steer(1024, slices.Repeat(g.sockets, 1024)))
 	g.table.Publish(1023, 1)
 	g.expect(5)
 }

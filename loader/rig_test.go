@@ -12,6 +12,7 @@ import (
 	"github.com/gopacket/gopacket/layers"
 	"go.uber.org/goleak"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/netlab"
 	"github.com/cutwater/cutwater/internal/testhost"
 	"github.com/cutwater/cutwater/loader/lists"
@@ -31,22 +32,6 @@ type tester interface {
 	Fatalf(string, ...any)
 }
 
-func must(t tester, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatalf("%v", err)
-	}
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for start := time.Now(); !holds(); time.Sleep(time.Millisecond) {
-		if time.Since(start) > patience {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
-
 // rig is a Datapath that works inside a private host.
 type rig struct {
 	*Datapath
@@ -58,11 +43,11 @@ func newRig(t testing.TB) rig { return openRig(t, testhost.NewHost(t), "") }
 func openRig(t testing.TB, host *netlab.Host, dir string) rig {
 	t.Helper()
 	r := rig{host: host}
-	must(t, host.Do(func() (err error) {
+	must.Succeed(t, host.Do(func() (err error) {
 		r.Datapath, err = Open(dir)
 		return err
 	}))
-	t.Cleanup(func() { must(t, r.Close()) })
+	t.Cleanup(func() { must.Succeed(t, r.Close()) })
 	return r
 }
 
@@ -79,13 +64,13 @@ func (r rig) attachTo(name string, mode Mode) (attachment Attachment, err error)
 func (r rig) mustAttach(t tester, name string, mode Mode) Attachment {
 	t.Helper()
 	attachment, err := r.attachTo(name, mode)
-	must(t, err)
+	must.Succeed(t, err)
 	return attachment
 }
 
 func (r rig) stats(t tester) (stats Stats) {
 	t.Helper()
-	must(t, r.host.Do(func() (err error) {
+	must.Succeed(t, r.host.Do(func() (err error) {
 		stats, err = r.Stats()
 		return err
 	}))
@@ -104,9 +89,9 @@ func (r rig) mapStats(t tester, name string) MapStats {
 
 func (r rig) reasons(t tester) map[string]uint64 {
 	passes, _, err := r.current.countReasons(xdpMapReasons, passNames)
-	must(t, err)
+	must.Succeed(t, err)
 	drops, _, err := r.current.countReasons(xdpMapReasons, dropNames)
-	must(t, err)
+	must.Succeed(t, err)
 	maps.Copy(passes, drops)
 	return passes
 }
@@ -117,7 +102,7 @@ func (r rig) judge(t tester, frame []byte) string {
 	t.Helper()
 	before := r.reasons(t)
 	var verdict uint32
-	must(t, r.host.Do(func() (err error) {
+	must.Succeed(t, r.host.Do(func() (err error) {
 		verdict, err = r.current.program.Run(&ebpf.RunOptions{Data: frame})
 		return err
 	}))
@@ -158,7 +143,7 @@ func trusting(t tester, addresses ...netip.Addr) Policy {
 		prefixes = append(prefixes, ban.Prefix)
 	}
 	table, err := lists.Compile(prefixes)
-	must(t, err)
+	must.Succeed(t, err)
 	return Policy{Lists: table, ListRoles: []List{{Name: "proxies", Role: Exempt}}}
 }
 

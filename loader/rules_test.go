@@ -15,6 +15,7 @@ import (
 	"github.com/vishvananda/netlink"
 
 	"github.com/cutwater/cutwater/internal/capacity"
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/testhost"
 	"github.com/cutwater/cutwater/loader/internal/liststest"
 	"github.com/cutwater/cutwater/loader/lists"
@@ -33,7 +34,7 @@ func run(program *ebpf.Program, frame []byte) (passed bool, err error) {
 // largePolicy blocks prefixes in 240.0.0.0/4. Rule i drops port 1000+i for 63 sources, ruleSource(i, 0) first.
 func largePolicy(t tester, prefixes, rules int) Policy {
 	table, err := lists.Compile(liststest.Scatter(1, prefixes, netip.MustParsePrefix("240.0.0.0/4"), 4))
-	must(t, err)
+	must.Succeed(t, err)
 	policy := Policy{Lists: table, ListRoles: []List{{Name: "feed", Role: BlockFeed}}}
 	for i := range rules {
 		rule := Rule{Name: fmt.Sprint(i), Ports: only(uint16(1000 + i)), Drop: true}
@@ -53,11 +54,11 @@ func ruleSource(rule, entry int) netip.Addr {
 func TestTheLargestPolicyWorksInAProgramOfTheSameSize(t *testing.T) {
 	r := newRig(t)
 	size := func(policy Policy) int {
-		must(t, r.apply(policy))
+		must.Succeed(t, r.apply(policy))
 		info, err := r.current.program.Info()
-		must(t, err)
+		must.Succeed(t, err)
 		size, err := info.TranslatedSize()
-		must(t, err)
+		must.Succeed(t, err)
 		return size
 	}
 	if small, large := size(largePolicy(t, 1, 1)), size(largePolicy(t, 50_000, capacity.Rules)); small != large {
@@ -101,7 +102,7 @@ func TestAnEmptyPolicyTakesUnder16MiB(t *testing.T) {
 
 func TestICMPAnswersAndHiddenProtocolsUnderDefaultDeny(t *testing.T) {
 	r := newPipeline(t)
-	must(t, r.apply(Policy{Rules: []Rule{{Protocols: []uint8{17}, Ports: only(53)}, denyTheRest}}))
+	must.Succeed(t, r.apply(Policy{Rules: []Rule{{Protocols: []uint8{17}, Ports: only(53)}, denyTheRest}}))
 	for kind, want := range map[byte]string{0: "icmp", 3: "icmp", 11: "icmp", 12: "icmp", 5: "rule", 8: "rule", 129: "rule"} {
 		message := payload{layers.IPProtocolICMPv4, []byte{0: kind, 7: 0}}
 		r.expect(t, fmt.Sprint("ICMP ", kind), packet{from: innocent4, payload: message}.frame(), want)
@@ -125,12 +126,12 @@ func TestAnAllowedFragmentedDatagramArrivesUnderDefaultDeny(t *testing.T) {
 	inBothFamilies(t, func(t *testing.T, s *site, f family) {
 		w := newFlow(t, s.network, f)
 		table, err := lists.Compile([]netip.Prefix{netip.PrefixFrom(f.client, f.client.BitLen())})
-		must(t, err)
+		must.Succeed(t, err)
 		port := netip.MustParseAddrPort(w.server.LocalAddr().String()).Port()
-		must(t, s.apply(Policy{Lists: table, ListRoles: []List{{Role: Block}}, Rules: []Rule{{Ports: only(port)}, denyTheRest}}))
+		must.Succeed(t, s.apply(Policy{Lists: table, ListRoles: []List{{Role: Block}}, Rules: []Rule{{Ports: only(port)}, denyTheRest}}))
 		send(t, w.client, w.server.LocalAddr(), make([]byte, 4000))
 		w.expectArrival(t, w.bystander, 4000)
-		eventually(t, "all three blocked fragments drop", func() bool { return s.stats(t).Drops["list"] == 3 })
+		must.Eventually(t, "all three blocked fragments drop", func() bool { return s.stats(t).Drops["list"] == 3 })
 	})
 }
 
@@ -140,11 +141,11 @@ func TestRepliesPassUnderRulesAndLimitsAndCountAgainstNeither(t *testing.T) {
 			{Rules: []Rule{{Name: "observed", Drop: true, Observe: true}, denyTheRest}},
 			{Limits: []Limit{{Protocols: []uint8{6}, Packets: Rate{Count: 1, Period: time.Hour}}}},
 		} {
-			must(t, s.apply(policy))
+			must.Succeed(t, s.apply(policy))
 			before := s.stats(t).Passes["reply"]
 			ours, theirs := connect(t, s.network.Server, s.network.Client, f.client)
 			_, err := theirs.Write([]byte("reply"))
-			must(t, err)
+			must.Succeed(t, err)
 			receive(t, ours, []byte("reply"))
 			stats := s.stats(t)
 			if stats.Passes["reply"] == before || slices.ContainsFunc(stats.Hits, func(hit Hit) bool { return hit.Packets > 0 }) {
@@ -157,7 +158,7 @@ func TestRepliesPassUnderRulesAndLimitsAndCountAgainstNeither(t *testing.T) {
 func TestARuleFollowsItsInterfaceToANewIndex(t *testing.T) {
 	s := newSite(t)
 	client := []netip.Prefix{netip.PrefixFrom(ipv4.client, 32)}
-	must(t, s.apply(Policy{Rules: []Rule{
+	must.Succeed(t, s.apply(Policy{Rules: []Rule{
 		{Name: "elsewhere", Interfaces: []string{"lo", "absent"}, Drop: true},
 		{Name: "here", Interfaces: []string{testhost.NIC}, From: client, Drop: true},
 	}}))
@@ -174,7 +175,7 @@ func TestARuleFollowsItsInterfaceToANewIndex(t *testing.T) {
 	})
 	s.network.Unplug(t)
 	s.network.Connect(t, 1500)
-	eventually(t, "it is attached again", func() bool { return !s.Attachments()[0].Gone })
+	must.Eventually(t, "it is attached again", func() bool { return !s.Attachments()[0].Gone })
 	newFlow(t, s.network, ipv4).expectFiltered(t)
 }
 
@@ -196,12 +197,12 @@ func TestNoPacketIsMisjudgedWhileListsAreSwapped(t *testing.T) {
 	blocked, others := []netip.Prefix{netip.PrefixFrom(ipv4.client, 32)}, liststest.Scatter(1, 5000, netip.MustParsePrefix("240.0.0.0/4"), 2)
 	// The list changes its place, so a table read with the other's roles lets the client in.
 	first, err := lists.Compile(blocked, others)
-	must(t, err)
+	must.Succeed(t, err)
 	second, err := lists.Compile(others, blocked)
-	must(t, err)
+	must.Succeed(t, err)
 	block, allow := List{Name: "block", Role: Block}, List{Name: "allow", Role: Allow}
 	policies := []Policy{{Lists: first, ListRoles: []List{block, allow}}, {Lists: second, ListRoles: []List{allow, block}}}
-	must(t, s.apply(policies[0]))
+	must.Succeed(t, s.apply(policies[0]))
 
 	var done atomic.Bool
 	var swapping sync.WaitGroup
@@ -218,5 +219,5 @@ func TestNoPacketIsMisjudgedWhileListsAreSwapped(t *testing.T) {
 	for ; sent == 0 || !done.Load(); sent++ {
 		w.expectFiltered(t)
 	}
-	eventually(t, "every drop is a hit", func() bool { return slices.Contains(s.stats(t).Hits, Hit{"list", "block", sent}) })
+	must.Eventually(t, "every drop is a hit", func() bool { return slices.Contains(s.stats(t).Hits, Hit{"list", "block", sent}) })
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/netlab"
 	"github.com/cutwater/cutwater/internal/testhost"
 )
@@ -46,7 +47,7 @@ func inBothFamilies(t *testing.T, test func(*testing.T, *site, family)) {
 
 func keep[T io.Closer](t *testing.T, socket T, err error) T {
 	t.Helper()
-	must(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(func() { socket.Close() })
 	return socket
 }
@@ -71,12 +72,12 @@ func connect(t *testing.T, from, to *netlab.Host, address netip.Addr) (dialled, 
 func send(t *testing.T, from *net.UDPConn, to net.Addr, message []byte) {
 	t.Helper()
 	_, err := from.WriteTo(message, to)
-	must(t, err)
+	must.Succeed(t, err)
 }
 
 func receive(t *testing.T, conn net.Conn, want []byte) {
 	t.Helper()
-	must(t, conn.SetReadDeadline(time.Now().Add(patience)))
+	must.Succeed(t, conn.SetReadDeadline(time.Now().Add(patience)))
 	got := make([]byte, len(want))
 	_, err := io.ReadFull(conn, got)
 	if err != nil || !bytes.Equal(got, want) {
@@ -109,7 +110,7 @@ func (w flow) expectFiltered(t *testing.T) {
 
 func (r rig) awaitBanDrops(t *testing.T, count uint64) {
 	t.Helper()
-	eventually(t, "the drops are counted", func() bool { return r.stats(t).Drops["ban"] >= count })
+	must.Eventually(t, "the drops are counted", func() bool { return r.stats(t).Drops["ban"] >= count })
 	if got := r.stats(t).Drops["ban"]; got != count {
 		t.Errorf("%d drops, want %d", got, count)
 	}
@@ -117,23 +118,23 @@ func (r rig) awaitBanDrops(t *testing.T, count uint64) {
 
 func TestABanDropsRealTrafficAndSparesOthers(t *testing.T) {
 	inBothFamilies(t, func(t *testing.T, s *site, f family) {
-		must(t, s.SetBans(hostBans(f.client, testhost.Client4)))
+		must.Succeed(t, s.SetBans(hostBans(f.client, testhost.Client4)))
 		w := newFlow(t, s.network, f)
 		w.expectFiltered(t)
 		s.awaitBanDrops(t, 1)
-		eventually(t, "the interface's count equals the verdicts'", func() bool {
+		must.Eventually(t, "the interface's count equals the verdicts'", func() bool {
 			stats := s.stats(t)
 			nic := stats.Interfaces[0]
 			return nic.Name == testhost.NIC && nic.Packets == stats.Received() && nic.Bytes >= 42*nic.Packets
 		})
-		must(t, s.ReplaceBans(nil))
+		must.Succeed(t, s.ReplaceBans(nil))
 		w.expectArrival(t, w.client, 8)
 	})
 }
 
 func TestFragmentsArriveWholeOrNotAtAll(t *testing.T) {
 	inBothFamilies(t, func(t *testing.T, s *site, f family) {
-		must(t, s.SetBans(hostBans(f.client)))
+		must.Succeed(t, s.SetBans(hostBans(f.client)))
 		w := newFlow(t, s.network, f)
 		send(t, w.client, w.server.LocalAddr(), make([]byte, 4000))
 		w.expectArrival(t, w.bystander, 4000)
@@ -146,7 +147,7 @@ func TestJumboFramesAreFilteredNatively(t *testing.T) {
 		s.network.Unplug(t)
 		s.network.Connect(t, 9000)
 		s.mustAttach(t, testhost.NIC, Native)
-		must(t, s.SetBans(hostBans(f.client)))
+		must.Succeed(t, s.SetBans(hostBans(f.client)))
 		w := newFlow(t, s.network, f)
 		send(t, w.client, w.server.LocalAddr(), make([]byte, 8900))
 		w.expectArrival(t, w.bystander, 8900)
@@ -159,12 +160,12 @@ func TestJumboFramesAreFilteredNatively(t *testing.T) {
 
 func TestRepliesToTheHostsOwnSocketsPassUnderABan(t *testing.T) {
 	inBothFamilies(t, func(t *testing.T, s *site, f family) {
-		must(t, s.SetBans(hostBans(f.client)))
+		must.Succeed(t, s.SetBans(hostBans(f.client)))
 		message := []byte("reply")
 
 		ours, theirs := connect(t, s.network.Server, s.network.Client, f.client)
 		_, err := theirs.Write(message)
-		must(t, err)
+		must.Succeed(t, err)
 		receive(t, ours, message)
 
 		peer := listenUDP(t, s.network.Client, f.client)
@@ -183,10 +184,10 @@ func TestRepliesToTheHostsOwnSocketsPassUnderABan(t *testing.T) {
 func TestAServerOnAHighPortIsNotTakenForAClient(t *testing.T) {
 	inBothFamilies(t, func(t *testing.T, s *site, f family) {
 		theirs, _ := connect(t, s.network.Client, s.network.Server, f.server)
-		must(t, s.SetBans(hostBans(f.client)))
+		must.Succeed(t, s.SetBans(hostBans(f.client)))
 		_, err := theirs.Write([]byte("banned"))
-		must(t, err)
-		eventually(t, "the connection's data is dropped", func() bool { return s.stats(t).Drops["ban"] > 0 })
+		must.Succeed(t, err)
+		must.Eventually(t, "the connection's data is dropped", func() bool { return s.stats(t).Drops["ban"] > 0 })
 		newFlow(t, s.network, f).expectFiltered(t)
 		if replies := s.stats(t).Passes["reply"]; replies != 0 {
 			t.Errorf("%d packets for servers passed as replies", replies)

@@ -14,6 +14,7 @@ import (
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netns"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/netlab"
 	"github.com/cutwater/cutwater/internal/testhost"
 )
@@ -33,37 +34,37 @@ func virtioNetwork(t *testing.T) testhost.Network {
 // lendCard moves an idle card into the host until the test ends.
 func lendCard(t *testing.T, name string, host *netlab.Host, addresses ...netip.Addr) {
 	card, err := netlink.LinkByName(name)
-	must(t, err)
+	must.Succeed(t, err)
 	if card.Attrs().Flags&net.FlagUp != 0 {
 		t.Fatalf("%s is in use", name)
 	}
 	home, err := netns.Get()
-	must(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(func() { home.Close() })
 	var away netns.NsHandle
-	must(t, host.Do(func() (err error) {
+	must.Succeed(t, host.Do(func() (err error) {
 		away, err = netns.Get()
 		return err
 	}))
 	defer away.Close()
 
-	must(t, netlink.LinkSetNsFd(card, int(away)))
-	must(t, host.Netlink.LinkSetName(device(t, host, name), testhost.NIC))
+	must.Succeed(t, netlink.LinkSetNsFd(card, int(away)))
+	must.Succeed(t, host.Netlink.LinkSetName(device(t, host, name), testhost.NIC))
 	card = device(t, host, testhost.NIC)
 	t.Cleanup(func() {
-		must(t, host.Netlink.LinkSetDown(card))
-		must(t, host.Netlink.LinkSetName(card, name))
-		must(t, host.Netlink.LinkSetNsFd(card, int(home)))
+		must.Succeed(t, host.Netlink.LinkSetDown(card))
+		must.Succeed(t, host.Netlink.LinkSetName(card, name))
+		must.Succeed(t, host.Netlink.LinkSetNsFd(card, int(home)))
 	})
 
-	must(t, host.Netlink.LinkSetUp(card))
-	eventually(t, "the card has a carrier", func() bool { return device(t, host, testhost.NIC).Attrs().OperState == netlink.OperUp })
+	must.Succeed(t, host.Netlink.LinkSetUp(card))
+	must.Eventually(t, "the card has a carrier", func() bool { return device(t, host, testhost.NIC).Attrs().OperState == netlink.OperUp })
 	for _, address := range addresses {
 		subnet := netip.PrefixFrom(address, 48)
 		if address.Is4() {
 			subnet = netip.PrefixFrom(address, 16)
 		}
-		must(t, host.AddAddresses(testhost.NIC, subnet))
+		must.Succeed(t, host.AddAddresses(testhost.NIC, subnet))
 	}
 }
 
@@ -79,7 +80,7 @@ func TestVirtioNetFiltersRealTrafficNatively(t *testing.T) {
 			w.expectArrival(t, w.client, 8)
 
 			before := r.stats(t).Drops["ban"]
-			must(t, r.SetBans(hostBans(f.client)))
+			must.Succeed(t, r.SetBans(hostBans(f.client)))
 			w.expectFiltered(t)
 			send(t, w.client, w.server.LocalAddr(), make([]byte, 4000))
 			w.expectArrival(t, w.bystander, 4000)
@@ -88,10 +89,10 @@ func TestVirtioNetFiltersRealTrafficNatively(t *testing.T) {
 			ours, theirs := connect(t, network.Server, network.Client, f.client)
 			reply := []byte(strings.Repeat("reply", 2000))
 			_, err := theirs.Write(reply)
-			must(t, err)
+			must.Succeed(t, err)
 			receive(t, ours, reply)
 
-			must(t, r.ReplaceBans(nil))
+			must.Succeed(t, r.ReplaceBans(nil))
 			w.expectArrival(t, w.client, 8)
 		})
 	}

@@ -7,6 +7,8 @@ import (
 	"io"
 	"testing"
 	"time"
+
+	"github.com/cutwater/cutwater/internal/must"
 )
 
 func TestSteadyReadsAndWritesDoNotAllocate(t *testing.T) {
@@ -15,8 +17,8 @@ func TestSteadyReadsAndWritesDoNotAllocate(t *testing.T) {
 	exchange := func() {
 		for range 20 { // AllocsPerRun rounds down, and this takes in offers and credit
 			check(t, a.SetDeadline(time.Now().Add(patience)))
-			must(a.Write(message))
-			must(io.ReadFull(b, message))
+			must.Get(a.Write(message))
+			must.Get(io.ReadFull(b, message))
 		}
 	}
 	exchange()

@@ -9,6 +9,8 @@ import (
 	"io"
 	"net"
 	"testing"
+
+	"github.com/cutwater/cutwater/internal/must"
 )
 
 var (
@@ -45,8 +47,8 @@ func BenchmarkServe(b *testing.B) {
 func BenchmarkEcho(b *testing.B) {
 	eachTransport(b, []int{64, 4 << 10, 64 << 10}, func(b *testing.B, conn net.Conn, message []byte) {
 		for b.Loop() {
-			must(conn.Write(message))
-			must(io.ReadFull(conn, message))
+			must.Get(conn.Write(message))
+			must.Get(io.ReadFull(conn, message))
 		}
 	})
 }
@@ -65,7 +67,7 @@ func BenchmarkStream(b *testing.B) {
 		}()
 		b.ResetTimer()
 		for range b.N {
-			must(conn.Write(message))
+			must.Get(conn.Write(message))
 		}
 		check(b, <-echoed)
 	})
@@ -85,8 +87,8 @@ func eachTransport(b *testing.B, sizes []int, measure func(*testing.B, net.Conn,
 				conn, err := transport.dial(b.Context(), peer)
 				check(b, err)
 				defer conn.Close()
-				must(conn.Write([]byte{0})) // so that the far end is ready before timing starts
-				must(conn.Read(make([]byte, 1)))
+				must.Get(conn.Write([]byte{0})) // so that the far end is ready before timing starts
+				must.Get(conn.Read(make([]byte, 1)))
 				b.SetBytes(int64(size))
 				b.ReportAllocs()
 				measure(b, conn, noise(size))

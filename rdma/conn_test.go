@@ -16,6 +16,7 @@ import (
 	"go.uber.org/goleak"
 	"golang.org/x/net/nettest"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/rdma/internal/rsocket"
 )
 
@@ -23,13 +24,6 @@ const patience = time.Minute
 
 func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/cutwater/cutwater/rdma/verbs.listingThread"))
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
 }
 
 func check(t testing.TB, err error) {
@@ -105,8 +99,8 @@ func (s *spy) post(batch []rsocket.Write) {
 // settle exchanges a byte each way, after which both ends have made their opening offers.
 func settle(t testing.TB, a, b *Conn) {
 	for _, ends := range [][2]*Conn{{a, b}, {b, a}} {
-		must(ends[0].Write([]byte{1}))
-		must(ends[1].Read(make([]byte, 1)))
+		must.Get(ends[0].Write([]byte{1}))
+		must.Get(ends[1].Read(make([]byte, 1)))
 		check(t, ends[0].Flush())
 	}
 }
@@ -138,7 +132,7 @@ func TestHalfClosedConnStillReadsWhileBothDirectionsAreFull(t *testing.T) {
 		_, lastErr := b.Write([]byte("after the end"))
 		outcomes <- errors.Join(err, lastErr, b.Close())
 	}()
-	if got := must(io.ReadAll(a)); string(got) != string(want)+"after the end" {
+	if got := must.Get(io.ReadAll(a)); string(got) != string(want)+"after the end" {
 		t.Errorf("read %d bytes that differ", len(got))
 	}
 	check(t, errors.Join(await(t, outcomes), await(t, outcomes), a.Flush()))
@@ -149,9 +143,9 @@ func TestHalfClosedConnStillReadsWhileBothDirectionsAreFull(t *testing.T) {
 func TestCloseDeliversWhatWasWritten(t *testing.T) {
 	a, b := pair(t)
 	want := noise(200 << 10) // more than the peer has room for
-	must(a.Write(want))
+	must.Get(a.Write(want))
 	check(t, a.Close())
-	if got := must(io.ReadAll(b)); !bytes.Equal(got, want) {
+	if got := must.Get(io.ReadAll(b)); !bytes.Equal(got, want) {
 		t.Errorf("read %d bytes that differ", len(got))
 	}
 	await(t, a.released)
@@ -162,7 +156,7 @@ func TestCloseDeliversWhatWasWritten(t *testing.T) {
 
 func TestCutConnectionIsNeverACleanEnd(t *testing.T) {
 	a, b := pair(t)
-	must(a.Write([]byte("part")))
+	must.Get(a.Write([]byte("part")))
 	check(t, a.Flush())
 	check(t, a.Abort())
 	await(t, b.released) // the ring is gone, and what arrived is not
@@ -177,7 +171,7 @@ func TestCutConnectionIsNeverACleanEnd(t *testing.T) {
 
 func TestFlushReportsWhatThePeerNeverTook(t *testing.T) {
 	a, b := pair(t)
-	must(a.Write(noise(200 << 10)))
+	must.Get(a.Write(noise(200 << 10)))
 	check(t, a.SetWriteDeadline(time.Now().Add(10*time.Millisecond)))
 	wantError(t, a.Flush(), os.ErrDeadlineExceeded)
 	check(t, a.SetWriteDeadline(time.Time{}))
@@ -187,8 +181,8 @@ func TestFlushReportsWhatThePeerNeverTook(t *testing.T) {
 
 func TestEndsThatBothCloseWithFullBuffersDoNotWaitForEachOther(t *testing.T) {
 	a, b := pair(t)
-	must(a.Write(noise(250 << 10)))
-	must(b.Write(noise(250 << 10)))
+	must.Get(a.Write(noise(250 << 10)))
+	must.Get(b.Write(noise(250 << 10)))
 	check(t, errors.Join(a.Close(), b.Close()))
 	for _, c := range []*Conn{a, b} {
 		if await(t, c.released); errors.Is(c.down, syscall.ETIMEDOUT) {
@@ -199,7 +193,7 @@ func TestEndsThatBothCloseWithFullBuffersDoNotWaitForEachOther(t *testing.T) {
 
 func TestClosedConnGivesUpOnAPeerThatDoesNotRead(t *testing.T) {
 	a, b := pair(t)
-	must(a.Write(noise(200 << 10)))
+	must.Get(a.Write(noise(200 << 10)))
 	check(t, a.Close())
 	hurryWatchdog(a)
 	await(t, a.released)
@@ -253,7 +247,7 @@ func TestLongWriteIsOnePost(t *testing.T) {
 	a, b := pair(t)
 	settle(t, a, b)
 	s := spyOn(a)
-	must(a.Write(noise(100 << 10))) // it spans both of the peer's buffers
+	must.Get(a.Write(noise(100 << 10))) // it spans both of the peer's buffers
 	check(t, a.Flush())
 	if posts := s.posts.Load(); posts != 1 {
 		t.Errorf("%d posts", posts)
@@ -266,13 +260,13 @@ func TestWritesDuringFlightShareOnePost(t *testing.T) {
 	s := spyOn(a)
 	s.hold = true
 	for range 100 {
-		must(a.Write([]byte("0123456789")))
+		must.Get(a.Write([]byte("0123456789")))
 	}
 	a.mu.Lock()
 	s.hold = false
 	s.link.post(s.held)
 	a.mu.Unlock()
-	must(io.ReadFull(b, make([]byte, 1000)))
+	must.Get(io.ReadFull(b, make([]byte, 1000)))
 	if posts := s.posts.Load(); posts != 2 {
 		t.Errorf("%d posts, want one for the first write and one for the rest", posts)
 	}

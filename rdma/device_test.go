@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/rdma/verbs"
 )
 
@@ -39,7 +40,7 @@ func listeningOn(t testing.TB, host string) net.Listener {
 func connect(t testing.TB, listener net.Listener) (dialed, accepted *Conn) {
 	conn, err := Dial(t.Context(), listener.Addr().String())
 	check(t, err)
-	return owned(t, conn), owned(t, must(listener.Accept()))
+	return owned(t, conn), owned(t, must.Get(listener.Accept()))
 }
 
 func pair(t testing.TB) (a, b *Conn) {
@@ -53,7 +54,7 @@ func TestListenerOnEveryDeviceNamesBothEnds(t *testing.T) {
 	_, port, _ := net.SplitHostPort(listener.Addr().String())
 	conn, err := Dial(t.Context(), deviceHost+":"+port)
 	check(t, err)
-	a, b := owned(t, conn), owned(t, must(listener.Accept()))
+	a, b := owned(t, conn), owned(t, must.Get(listener.Accept()))
 	if a.local != b.remote || a.remote != b.local || b.LocalAddr().String() != deviceHost+":"+port {
 		t.Errorf("%v to %v was accepted as %v to %v", a.local, a.remote, b.remote, b.local)
 	}
@@ -64,7 +65,7 @@ func TestClosedListenerFreesItsPortAndResetsWhatWaited(t *testing.T) {
 	address := listener.Addr().String()
 	_, err := Listen(address)
 	wantError(t, err, syscall.EADDRINUSE)
-	waiting := owned(t, must(Dial(t.Context(), address)))
+	waiting := owned(t, must.Get(Dial(t.Context(), address)))
 	check(t, listener.Close())
 	_, err = listener.Accept()
 	wantError(t, err, net.ErrClosed)
@@ -90,14 +91,14 @@ func TestBurstBeyondThePendingLimitIsServed(t *testing.T) {
 		})
 	}
 	for range 2 * maxPending {
-		if got, err := io.ReadAll(owned(t, must(listener.Accept()))); string(got) != "hello" || err != nil {
+		if got, err := io.ReadAll(owned(t, must.Get(listener.Accept()))); string(got) != "hello" || err != nil {
 			t.Errorf("read %q, %v", got, err)
 		}
 	}
 }
 
 func TestDialEndsWithItsContext(t *testing.T) {
-	silent := must(verbs.Listen(anyPort, 1))
+	silent := must.Get(verbs.Listen(anyPort, 1))
 	defer silent.Close()
 	ctx, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
 	defer cancel()
@@ -113,7 +114,7 @@ func TestConnectionsLeaveNoDescriptors(t *testing.T) {
 		check(t, a.Close())
 		await(t, a.released)
 		await(t, b.released)
-		return len(must(os.ReadDir("/proc/self/fd")))
+		return len(must.Get(os.ReadDir("/proc/self/fd")))
 	}
 	if before, after := cycle(), cycle(); after > before {
 		t.Errorf("%d descriptors became %d", before, after)

@@ -17,6 +17,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/cutwater/cutwater/internal/must"
 )
 
 // Enough round trips to wrap both rings and renew credit. With -T v, rstream checks every byte.
@@ -58,11 +60,11 @@ func TestServesRstream(t *testing.T) {
 	listener := listening(t)
 	_, port, _ := net.SplitHostPort(listener.Addr().String())
 	outcome := rstream(t, "-s", deviceHost, "-p", port)
-	conn := owned(t, must(listener.Accept()))
+	conn := owned(t, must.Get(listener.Accept()))
 	check(t, conn.SetDeadline(time.Now().Add(patience)))
 	for _, message := range rstreamMessages() {
 		expect(t, conn, message)
-		must(conn.Write(message))
+		must.Get(conn.Write(message))
 	}
 	wantError(t, conn.WaitReadable(), io.EOF)
 	check(t, await(t, outcome))
@@ -80,7 +82,7 @@ func TestDialsRstream(t *testing.T) {
 	conn := owned(t, dialed)
 	check(t, conn.SetDeadline(time.Now().Add(patience)))
 	for _, message := range rstreamMessages() {
-		must(conn.Write(message))
+		must.Get(conn.Write(message))
 		expect(t, conn, message)
 	}
 	check(t, conn.Close())
@@ -88,7 +90,7 @@ func TestDialsRstream(t *testing.T) {
 }
 
 func TestServesCurlUnderThePreloadLibrary(t *testing.T) {
-	preload := must(filepath.Glob("/usr/lib/*/rsocket/librspreload.so"))
+	preload := must.Get(filepath.Glob("/usr/lib/*/rsocket/librspreload.so"))
 	if len(preload) == 0 {
 		t.Fatal("librspreload.so is missing: install librdmacm1")
 	}

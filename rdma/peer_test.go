@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/rdma/internal/rsocket"
 	"github.com/cutwater/cutwater/rdma/verbs"
 )
@@ -25,19 +26,19 @@ type rawPeer struct {
 }
 
 func rawConnect(t *testing.T, listener net.Listener, edit func(*rsocket.Hello)) (*rawPeer, error) {
-	l := must(newDeviceLink(must(verbs.Resolve(t.Context(), listener.Addr().(*net.TCPAddr).AddrPort()))))
+	l := must.Get(newDeviceLink(must.Get(verbs.Resolve(t.Context(), listener.Addr().(*net.TCPAddr).AddrPort()))))
 	t.Cleanup(func() { check(t, l.close()) })
 	hello := l.memory.Hello()
 	edit(&hello)
 	if err := l.endpoint.Connect(t.Context(), hello.Bytes()); err != nil {
 		return nil, err
 	}
-	return &rawPeer{l, must(rsocket.ParseHello(l.endpoint.PrivateData()))}, nil
+	return &rawPeer{l, must.Get(rsocket.ParseHello(l.endpoint.PrivateData()))}, nil
 }
 
 func rawDial(t *testing.T, listener net.Listener) (*rawPeer, *Conn) {
-	peer := must(rawConnect(t, listener, func(*rsocket.Hello) {}))
-	conn := owned(t, must(listener.Accept()))
+	peer := must.Get(rawConnect(t, listener, func(*rsocket.Hello) {}))
+	conn := owned(t, must.Get(listener.Accept()))
 	check(t, conn.SetDeadline(time.Now().Add(2*patience)))
 	return peer, conn
 }
@@ -102,9 +103,9 @@ func (p *rawPeer) wantRefusal(t *testing.T) {
 
 func TestPeersFalseAddressFailsTheWrite(t *testing.T) {
 	listener := listening(t)
-	must(rawConnect(t, listener, func(h *rsocket.Hello) { h.Buffer.Address += 1 << 30 }))
-	conn := owned(t, must(listener.Accept()))
-	must(conn.Write([]byte{1}))
+	must.Get(rawConnect(t, listener, func(h *rsocket.Hello) { h.Buffer.Address += 1 << 30 }))
+	conn := owned(t, must.Get(listener.Accept()))
+	must.Get(conn.Write([]byte{1}))
 	wantError(t, conn.Flush(), verbs.StatusRemoteAccess)
 }
 
@@ -138,7 +139,7 @@ func TestOneAddressesStalledHandshakesDelayNoOther(t *testing.T) {
 	listener := listeningOn(t, "")
 	port := listener.Addr().(*net.TCPAddr).AddrPort().Port()
 	for range maxPending + 1 {
-		l := must(newDeviceLink(must(verbs.Resolve(t.Context(), netip.AddrPortFrom(anyPort.Addr(), port)))))
+		l := must.Get(newDeviceLink(must.Get(verbs.Resolve(t.Context(), netip.AddrPortFrom(anyPort.Addr(), port)))))
 		defer l.close()
 		wantError(t, l.endpoint.Connect(&fickle{Context: t.Context()}, l.memory.Hello().Bytes()), context.Canceled)
 	}
@@ -146,18 +147,18 @@ func TestOneAddressesStalledHandshakesDelayNoOther(t *testing.T) {
 	defer cancel()
 	conn, err := Dial(ctx, netip.AddrPortFrom(netip.MustParseAddr("198.18.3.1"), port).String())
 	check(t, err)
-	settle(t, owned(t, conn), owned(t, must(listener.Accept())))
+	settle(t, owned(t, conn), owned(t, must.Get(listener.Accept())))
 }
 
 func TestDialRefusesAServerOfAnotherProtocol(t *testing.T) {
-	server := must(verbs.Listen(anyPort, 1))
+	server := must.Get(verbs.Listen(anyPort, 1))
 	defer server.Close()
 	outcome := make(chan error)
 	go func() {
 		_, err := Dial(t.Context(), server.Addr().String())
 		outcome <- err
 	}()
-	l := must(newDeviceLink(must(server.Next(t.Context()))))
+	l := must.Get(newDeviceLink(must.Get(server.Next(t.Context()))))
 	defer l.close()
 	_ = l.endpoint.Accept(t.Context(), []byte("something else")) // the dialer may hang up first
 	wantError(t, await(t, outcome), rsocket.ErrProtocol)

@@ -8,21 +8,16 @@ import (
 	"testing"
 
 	"go.uber.org/goleak"
+
+	"github.com/cutwater/cutwater/internal/must"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func pair(t *testing.T) (near, far Conn) {
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	listener := must.Get(net.Listen("tcp", "127.0.0.1:0"))
 	defer listener.Close()
-	near, far = From(must(net.Dial("tcp", listener.Addr().String()))), From(must(listener.Accept()))
+	near, far = From(must.Get(net.Dial("tcp", listener.Addr().String()))), From(must.Get(listener.Accept()))
 	t.Cleanup(func() { near.Close(); far.Close() })
 	return near, far
 }
@@ -38,7 +33,7 @@ func TestWaitingLosesNoByte(t *testing.T) {
 		if err := reader.WaitReadable(); err != nil || !reader.Readable() {
 			t.Errorf("not readable: %v", err)
 		}
-		if got := string(must(io.ReadAll(reader))); got != "hello" || !errors.Is(reader.WaitReadable(), io.EOF) {
+		if got := string(must.Get(io.ReadAll(reader))); got != "hello" || !errors.Is(reader.WaitReadable(), io.EOF) {
 			t.Errorf("got %q, or no end after it", got)
 		}
 	}
@@ -83,7 +78,7 @@ func TestAResetThatAWriteMetFirstIsNotACleanEnd(t *testing.T) {
 func TestClosingBothDirectionsIsACleanEnd(t *testing.T) {
 	near, far := pair(t)
 	_ = near.CloseWrite()
-	must(io.ReadAll(far))
+	must.Get(io.ReadAll(far))
 	far.Close()
 	if _, err := io.ReadAll(near); err != nil {
 		t.Errorf("got %v", err)

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"testing"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/protocols/message"
 )
 
@@ -22,8 +23,8 @@ func TestAProxiedRequestAllocatesNothing(t *testing.T) {
 	for _, text := range []string{get + "Cookie: a=b\r\n\r\n", post + "Content-Length: 2\r\n\r\nhi"} {
 		request := []byte(text)
 		allocations := testing.AllocsPerRun(200, func() {
-			must(conn.Write(request))
-			if n := must(conn.Read(reply)); reply[n-1] != '!' {
+			must.Get(conn.Write(request))
+			if n := must.Get(conn.Read(reply)); reply[n-1] != '!' {
 				t.Fatalf("one read got %q, not the whole reply", reply[:n])
 			}
 		})

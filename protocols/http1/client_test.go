@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/protocols/message"
 )
 
@@ -29,10 +30,10 @@ func TestBodiesAndTrailersStreamBothWaysAtOnce(t *testing.T) {
 	sent := bytes.Repeat([]byte(rand.Text()), 1<<20) // more than the sockets on the way can hold
 	for _, origin := range []string{standard.Listener.Addr().String(), serve(t, &Server{Handler: message.FromHTTP(echo)})} {
 		address := proxy(t, NewClientConn(dial(t, origin, "")))
-		request := must(http.NewRequest(http.MethodPost, "http://"+address, io.NopCloser(bytes.NewReader(sent))))
+		request := must.Get(http.NewRequest(http.MethodPost, "http://"+address, io.NopCloser(bytes.NewReader(sent))))
 		request.Header, request.Trailer = http.Header{"Connection": {"hop"}, "Hop": {"leaked"}}, http.Header{"Sum": {"7"}}
-		response := must(standard.Client().Do(request))
-		got := must(io.ReadAll(response.Body))
+		response := must.Get(standard.Client().Do(request))
+		got := must.Get(io.ReadAll(response.Body))
 		response.Body.Close()
 		if !bytes.Equal(got, sent) || response.Trailer.Get("Sum") != "7" {
 			t.Errorf("got %d of %d bytes, and the trailer %v", len(got), len(sent), response.Trailer)
@@ -51,7 +52,7 @@ func TestInformationalRepliesCrossAProxy(t *testing.T) {
 	conn := dial(t, address, post+"Expect: 100-continue\r\nContent-Length: 2\r\n\r\n")
 	replies := bufio.NewReader(conn)
 	first, _ := readResponse(replies)
-	must(io.WriteString(conn, "hi"))
+	must.Get(io.WriteString(conn, "hi"))
 	second, _ := readResponse(replies)
 	if _, body := readResponse(replies); first.StatusCode != http.StatusContinue || second.StatusCode != http.StatusEarlyHints || body != "hi" {
 		t.Errorf("got %s, %s, %q", first.Status, second.Status, body)
@@ -61,7 +62,7 @@ func TestInformationalRepliesCrossAProxy(t *testing.T) {
 func TestAnEarlyAnswerEndsTheUpload(t *testing.T) {
 	for _, extra := range []string{"", "Expect: 100-continue\r\n"} {
 		client := scripted(t, func(c *net.TCPConn) { _, _ = io.WriteString(c, "HTTP/1.1 413 No\r\nContent-Length: 0\r\n\r\n") })
-		got := must(io.ReadAll(dial(t, proxy(t, client), post+extra+"Content-Length: 999999\r\n\r\nsome")))
+		got := must.Get(io.ReadAll(dial(t, proxy(t, client), post+extra+"Content-Length: 999999\r\n\r\nsome")))
 		if !bytes.HasPrefix(got, []byte("HTTP/1.1 413 No")) || client.Reusable() {
 			t.Errorf("got %q, reusable %t", got, client.Reusable())
 		}
@@ -78,7 +79,7 @@ func TestABadBodyIsNeverCompletedUpstream(t *testing.T) {
 	defer origin.Close()
 	conn := dial(t, proxy(t, NewClientConn(dial(t, origin.Listener.Addr().String(), ""))), chunked+"1\r\na\r\n")
 	<-started
-	must(io.WriteString(conn, "0\n\r\n"))
+	must.Get(io.WriteString(conn, "0\n\r\n"))
 	if response, _ := readResponse(conn); <-outcome == nil || response.StatusCode != http.StatusBadRequest {
 		t.Errorf("got %s, or the origin saw a whole body", response.Status)
 	}
@@ -90,7 +91,7 @@ func TestTakeoverKeepsEarlyBytes(t *testing.T) {
 		_, _ = io.CopyN(c, c, 4)
 		c.Close()
 	})
-	got := string(must(io.ReadAll(dial(t, proxy(t, client), get+"Connection: upgrade\r\nUpgrade: x\r\n\r\nping"))))
+	got := string(must.Get(io.ReadAll(dial(t, proxy(t, client), get+"Connection: upgrade\r\nUpgrade: x\r\n\r\nping"))))
 	if !strings.HasSuffix(got, "Upgrade: x\r\n\r\nearly ping") {
 		t.Errorf("got %q", got)
 	}
@@ -137,7 +138,7 @@ func TestAnIdleCloseIsNoticed(t *testing.T) {
 		<-step
 		c.Close()
 	})
-	must(client.RoundTrip(newGet(), message.CallOptions{})).Close()
+	must.Get(client.RoundTrip(newGet(), message.CallOptions{})).Close()
 	if !client.Reusable() {
 		t.Error("not reusable before the close")
 	}
@@ -158,7 +159,7 @@ func TestTheKeepAliveTimeoutIsExposed(t *testing.T) {
 		const empty = "HTTP/1.1 204 \r\n"
 		client := NewClientConn(&recording{text: empty + "Keep-Alive: " + value + "\r\n\r\n" + empty + "\r\n", piece: 1})
 		for range 2 {
-			must(client.RoundTrip(newGet(), message.CallOptions{})).Close()
+			must.Get(client.RoundTrip(newGet(), message.CallOptions{})).Close()
 			if got := fmt.Sprint(client.KeepAliveTimeout()); got != want {
 				t.Errorf("%s: got %s, want %s", value, got, want)
 			}

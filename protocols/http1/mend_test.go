@@ -9,6 +9,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/protocols/message"
 )
 
@@ -57,8 +58,8 @@ func TestOnlyATidyReplyLeavesItsConnectionReusable(t *testing.T) {
 		ok + inChunks + "0\r\nA : b\r\n\r\n":                           false,
 	} {
 		client := scripted(t, func(c *net.TCPConn) { _, _ = io.WriteString(c, text) })
-		reply := must(client.RoundTrip(newGet(), message.CallOptions{}))
-		must(io.ReadAll(reply))
+		reply := must.Get(client.RoundTrip(newGet(), message.CallOptions{}))
+		must.Get(io.ReadAll(reply))
 		if reply.Close(); client.Reusable() != want {
 			t.Errorf("%q: reusable is %t", text, !want)
 		}

@@ -11,6 +11,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/protocols/message"
 )
 
@@ -23,15 +24,8 @@ const (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func listen(t *testing.T) net.Listener {
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	listener := must.Get(net.Listen("tcp", "127.0.0.1:0"))
 	t.Cleanup(func() { listener.Close() })
 	return listener
 }
@@ -46,24 +40,24 @@ func handle(t *testing.T, f message.HandlerFunc) string { return serve(t, &Serve
 
 // dial connects and sends text.
 func dial(t *testing.T, address, text string) *net.TCPConn {
-	conn := must(net.Dial("tcp", address)).(*net.TCPConn)
+	conn := must.Get(net.Dial("tcp", address)).(*net.TCPConn)
 	t.Cleanup(func() { conn.Close() })
 	_ = conn.SetDeadline(time.Now().Add(patience))
-	must(io.WriteString(conn, text))
+	must.Get(io.WriteString(conn, text))
 	return conn
 }
 
 func readResponse(r io.Reader) (*http.Response, string) {
-	response := must(http.ReadResponse(bufio.NewReader(r), nil))
+	response := must.Get(http.ReadResponse(bufio.NewReader(r), nil))
 	defer response.Body.Close()
-	return response, string(must(io.ReadAll(response.Body)))
+	return response, string(must.Get(io.ReadAll(response.Body)))
 }
 
 // scripted connects to a server that reads one head and then runs script.
 func scripted(t *testing.T, script func(*net.TCPConn)) *ClientConn {
 	listener := listen(t)
 	client := NewClientConn(dial(t, listener.Addr().String(), ""))
-	conn := must(listener.Accept()).(*net.TCPConn)
+	conn := must.Get(listener.Accept()).(*net.TCPConn)
 	t.Cleanup(func() { client.Close(); conn.Close() })
 	go func() {
 		if _, err := http.ReadRequest(bufio.NewReader(conn)); err == nil {
@@ -104,7 +98,7 @@ func proxy(t *testing.T, client *ClientConn) string {
 		}
 		defer reply.Close()
 		if server, err := reply.Takeover(); err == nil {
-			conn := must(w.Takeover(reply.Head()))
+			conn := must.Get(w.Takeover(reply.Head()))
 			_, _ = io.CopyN(server, conn, 4)
 			_, _ = io.Copy(conn, server)
 			return

@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/protocols/message"
 )
 
@@ -30,7 +31,7 @@ func queued(t *testing.T, f message.HandlerFunc, text string) net.Conn {
 	near, far := net.Pipe()
 	t.Cleanup(func() { near.Close() })
 	go (&Server{Handler: f}).serveAndRecover(&queuedConn{Conn: far})
-	must(io.WriteString(near, text))
+	must.Get(io.WriteString(near, text))
 	return near
 }
 
@@ -45,7 +46,7 @@ func TestABrokenExchangeSparesTheRepliesQueuedBeforeIt(t *testing.T) {
 					fail(w)
 				}
 			}, get+"\r\n"+get+"Fail: yes\r\n\r\n")
-			if got := string(must(io.ReadAll(conn))); strings.Count(got, "200 OK") != 1 {
+			if got := string(must.Get(io.ReadAll(conn))); strings.Count(got, "200 OK") != 1 {
 				t.Errorf("%s: got %q, want the first reply", name, got)
 			}
 		})

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/protocols/message"
 )
 
@@ -71,7 +72,7 @@ func TestAmbiguousRequestsAreRefusedAndEndTheConnection(t *testing.T) {
 		}),
 	})
 	for request, want := range refusedRequests {
-		all := string(must(io.ReadAll(dial(t, address, request+get+"\r\n"))))
+		all := string(must.Get(io.ReadAll(dial(t, address, request+get+"\r\n"))))
 		if !strings.HasPrefix(all, "HTTP/1.1 "+strconv.Itoa(want)) || strings.Count(all, "Date:") != 1 || <-told != want {
 			t.Errorf("%.90q: got %q, want only a %d", request, all, want)
 		}
@@ -80,7 +81,7 @@ func TestAmbiguousRequestsAreRefusedAndEndTheConnection(t *testing.T) {
 
 func TestResponsesAreFramedForTheirRequests(t *testing.T) {
 	address := handle(t, func(w message.ResponseWriter, r *message.Request) {
-		head := &message.Response{Status: must(strconv.Atoi(string(r.Target[1:4]))), Length: 2}
+		head := &message.Response{Status: must.Get(strconv.Atoi(string(r.Target[1:4]))), Length: 2}
 		if len(r.Target) > 4 {
 			head.Length = message.UnknownLength
 		}
@@ -94,7 +95,7 @@ func TestResponsesAreFramedForTheirRequests(t *testing.T) {
 	conn := dial(t, address, "GET /200"+rest+"HEAD /200"+rest+"GET /204"+rest+"GET /205"+rest+"GET /304"+rest+
 		"PUT /200 HTTP/1.1\r\nHost: a\r\nContent-Length: 3\r\n\r\nGET\r\nGET http://b/200?"+rest+
 		"GET /200 HTTP/1.0\r\nConnection: keep-alive\r\n\r\nGET /200? HTTP/1.0\r\n\r\n")
-	got := regexp.MustCompile(`HTTP/1.1 |Date: .* GMT\r\n`).ReplaceAllString(string(must(io.ReadAll(conn))), "")
+	got := regexp.MustCompile(`HTTP/1.1 |Date: .* GMT\r\n`).ReplaceAllString(string(must.Get(io.ReadAll(conn))), "")
 	want := "200 OK|Content-Length: 2||hi200 OK|Content-Length: 2||204 No Content||205 Reset Content|Content-Length: 0||" +
 		"304 Not Modified|Content-Length: 2||200 OK|Content-Length: 2||hi200 OK|Transfer-Encoding: chunked||2|hi|0||" +
 		"200 OK|Content-Length: 2|Connection: keep-alive||hi200 OK|Connection: close||hi"
@@ -177,7 +178,7 @@ func TestDrainingEndsConnections(t *testing.T) {
 	readResponse(busy)
 	readResponse(idle)
 	s.Drain()
-	must(io.WriteString(busy, get+"\r\n"))
+	must.Get(io.WriteString(busy, get+"\r\n"))
 	if response, _ := readResponse(busy); !response.Close {
 		t.Error("the reply does not say that it is the last")
 	}

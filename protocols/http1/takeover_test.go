@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/stream"
 	"github.com/cutwater/cutwater/protocols/message"
 )
@@ -16,17 +17,17 @@ import (
 const connect = "CONNECT a:1 HTTP/1.1\r\nHost: a\r\n\r\n"
 
 // echoAtTheEnd answers only once the other direction has ended.
-func echoAtTheEnd(tunnel io.ReadWriter) { must(tunnel.Write(must(io.ReadAll(tunnel)))) }
+func echoAtTheEnd(tunnel io.ReadWriter) { must.Get(tunnel.Write(must.Get(io.ReadAll(tunnel)))) }
 
 // crossTunnel sends bytes along with the request and after the answer, half-closes, and expects both back.
 func crossTunnel(t *testing.T, address, request, status string) {
 	t.Helper()
 	conn := dial(t, address, request+"early ")
 	replies := bufio.NewReader(conn)
-	must(replies.Peek(1))
-	must(io.WriteString(conn, "late"))
+	must.Get(replies.Peek(1))
+	must.Get(io.WriteString(conn, "late"))
 	_ = conn.CloseWrite()
-	head, rest, _ := strings.Cut(string(must(io.ReadAll(replies))), "\r\n\r\n")
+	head, rest, _ := strings.Cut(string(must.Get(io.ReadAll(replies))), "\r\n\r\n")
 	framed := strings.Contains(head, "Content-Length") || strings.Contains(head, "Transfer-Encoding")
 	if !strings.HasPrefix(head, "HTTP/1.1 "+status) || framed || rest != "early late" {
 		t.Errorf("got %q, then %q", head, rest)
@@ -35,7 +36,7 @@ func crossTunnel(t *testing.T, address, request, status string) {
 
 func TestConnectOpensATunnelOnBothSides(t *testing.T) {
 	address := handle(t, func(w message.ResponseWriter, _ *message.Request) {
-		echoAtTheEnd(must(w.Takeover(&message.Response{Status: http.StatusOK})))
+		echoAtTheEnd(must.Get(w.Takeover(&message.Response{Status: http.StatusOK})))
 	})
 	crossTunnel(t, address, connect, "200")
 	crossTunnel(t, address, strings.TrimSuffix(connect, crlf)+"Content-Length: 0\r\n\r\n", "200")
@@ -43,11 +44,11 @@ func TestConnectOpensATunnelOnBothSides(t *testing.T) {
 	conn := stream.From(dial(t, address, ""))
 	client := NewClientConn(conn)
 	r := &message.Request{Method: http.MethodConnect, Target: []byte("a:1"), Host: []byte("a:1")}
-	reply := must(client.RoundTrip(r, message.CallOptions{}))
-	tunnel := must(reply.Takeover())
-	must(io.WriteString(tunnel, "ping"))
+	reply := must.Get(client.RoundTrip(r, message.CallOptions{}))
+	tunnel := must.Get(reply.Takeover())
+	must.Get(io.WriteString(tunnel, "ping"))
 	_ = conn.CloseWrite()
-	got := string(must(io.ReadAll(tunnel)))
+	got := string(must.Get(io.ReadAll(tunnel)))
 	if reply.Close(); got != "ping" || client.Reusable() {
 		t.Errorf("got %q, reusable %t", got, client.Reusable())
 	}
@@ -115,7 +116,7 @@ func TestABadBodyEndsAnUpgradeThatWasAccepted(t *testing.T) {
 	})
 	conn := dial(t, proxy(t, client), post+"Connection: upgrade\r\nUpgrade: x\r\nTransfer-Encoding: chunked\r\n\r\n")
 	<-accepted
-	must(io.WriteString(conn, "z\r\n"))
+	must.Get(io.WriteString(conn, "z\r\n"))
 	if response, _ := readResponse(conn); response.StatusCode != http.StatusBadRequest {
 		t.Errorf("got %s", response.Status)
 	}
@@ -136,10 +137,10 @@ func TestAnOfferWithABodyIsTheLastRequestOfItsConnection(t *testing.T) {
 		listener := listen(t)
 		client := NewClientConn(dial(t, listener.Addr().String(), ""))
 		conn := dial(t, proxy(t, client), post+"Connection: upgrade\r\nUpgrade: x\r\n"+rest+get+"\r\n")
-		server := must(listener.Accept())
+		server := must.Get(listener.Accept())
 		defer server.Close()
-		r := must(http.ReadRequest(bufio.NewReader(server)))
-		must(io.WriteString(server, "HTTP/1.1 204 Declined\r\n\r\n")) // and it does not close
+		r := must.Get(http.ReadRequest(bufio.NewReader(server)))
+		must.Get(io.WriteString(server, "HTTP/1.1 204 Declined\r\n\r\n")) // and it does not close
 		_, err := http.ReadRequest(bufio.NewReader(server))
 		if conn.Close(); r.Close != last || (err != nil) != last || r.Header.Get("Upgrade") != "x" {
 			t.Errorf("%q: the server got %v, and then %v", rest, r.Header, err)

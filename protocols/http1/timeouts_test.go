@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/protocols/internal/serving"
 	"github.com/cutwater/cutwater/protocols/message"
 )
@@ -21,7 +22,7 @@ func piped(t *testing.T, f message.HandlerFunc, text string) net.Conn {
 	near, far := net.Pipe()
 	t.Cleanup(func() { near.Close() })
 	go func() { _ = (&Server{Handler: f}).ServeConn(far) }()
-	must(io.WriteString(near, text))
+	must.Get(io.WriteString(near, text))
 	return near
 }
 
@@ -38,10 +39,10 @@ func TestAnIdleConnectionEndsSilentlyAtItsTimeout(t *testing.T) {
 		conn := piped(t, func(message.ResponseWriter, *message.Request) {}, get+"\r\n")
 		readResponse(conn)
 		time.Sleep(serving.DefaultTimeouts.Idle - time.Second)
-		must(io.WriteString(conn, get+"\r\n"))
+		must.Get(io.WriteString(conn, get+"\r\n"))
 		readResponse(conn)
 		start := time.Now()
-		if rest := must(io.ReadAll(conn)); len(rest) > 0 || time.Since(start) != serving.DefaultTimeouts.Idle {
+		if rest := must.Get(io.ReadAll(conn)); len(rest) > 0 || time.Since(start) != serving.DefaultTimeouts.Idle {
 			t.Errorf("got %q, and the end after %v", rest, time.Since(start))
 		}
 	})
@@ -52,15 +53,15 @@ func TestAReplyBodyFailsOnceItStalls(t *testing.T) {
 		near, far := net.Pipe()
 		defer far.Close()
 		go func() {
-			must(http.ReadRequest(bufio.NewReader(far)))
-			must(io.WriteString(far, "HTTP/1.1 200 OK\r\n\r\n"))
+			must.Get(http.ReadRequest(bufio.NewReader(far)))
+			must.Get(io.WriteString(far, "HTTP/1.1 200 OK\r\n\r\n"))
 			trickle(far, "abc")
 		}()
 		r := newGet()
 		r.SetStallTimeout(serving.DefaultTimeouts.Stall)
-		reply := must(NewClientConn(near).RoundTrip(r, message.CallOptions{ResponseTimeout: time.Second}))
+		reply := must.Get(NewClientConn(near).RoundTrip(r, message.CallOptions{ResponseTimeout: time.Second}))
 		defer reply.Close()
-		must(io.ReadFull(reply, make([]byte, 3)))
+		must.Get(io.ReadFull(reply, make([]byte, 3)))
 		start := time.Now()
 		if _, err := reply.Next(); !errors.Is(err, os.ErrDeadlineExceeded) || time.Since(start) != serving.DefaultTimeouts.Stall {
 			t.Errorf("got %v after %v", err, time.Since(start))
@@ -89,9 +90,9 @@ func TestAMovingReplyKeepsASilentUploadAlive(t *testing.T) {
 			trickle(w, "abc")
 			_, _ = w.Write(<-uploaded)
 		}, post+"Content-Length: 1\r\n\r\n")
-		response := must(http.ReadResponse(bufio.NewReader(conn), nil))
+		response := must.Get(http.ReadResponse(bufio.NewReader(conn), nil))
 		defer response.Body.Close()
-		must(io.ReadFull(response.Body, make([]byte, 3)))
+		must.Get(io.ReadFull(response.Body, make([]byte, 3)))
 		go func() { _, _ = io.WriteString(conn, "!") }()
 		if rest, err := io.ReadAll(response.Body); string(rest) != "!" || err != nil {
 			t.Errorf("got %q, %v", rest, err)
@@ -108,7 +109,7 @@ func TestAMovingUploadKeepsABlockedReplyAlive(t *testing.T) {
 			_, _ = w.Write(<-uploaded)
 		}, post+"Content-Length: 3\r\n\r\n")
 		trickle(conn, "abc")
-		if got := string(must(io.ReadAll(conn))); !strings.HasSuffix(got, "got \r\n3\r\nabc\r\n0\r\n\r\n") {
+		if got := string(must.Get(io.ReadAll(conn))); !strings.HasSuffix(got, "got \r\n3\r\nabc\r\n0\r\n\r\n") {
 			t.Errorf("got %q", got)
 		}
 	})

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/net/http2"
 	"golang.org/x/net/http2/hpack"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/protocols/message"
 )
 
@@ -34,9 +35,9 @@ func TestARepeatedRequestAllocatesNothing(t *testing.T) {
 		_ = client.WriteHeaders(http2.HeadersFrameParam{StreamID: id, BlockFragment: block.Bytes(), EndStream: true, EndHeaders: true})
 		id += 2
 		for ended := false; !ended; {
-			must(io.ReadFull(client.conn, frame[:frameHeaderSize]))
+			must.Get(io.ReadFull(client.conn, frame[:frameHeaderSize]))
 			ended = frame[3] == byte(http2.FrameData) && frame[flagsOffset] == byte(http2.FlagDataEndStream)
-			must(io.ReadFull(client.conn, frame[:binary.BigEndian.Uint32(frame)>>8]))
+			must.Get(io.ReadFull(client.conn, frame[:binary.BigEndian.Uint32(frame)>>8]))
 		}
 	})
 	if allocations > 0 {

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/net/http2"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/protocols/message"
 )
 
@@ -88,14 +89,14 @@ func TestSlotsFollowTheServersLimit(t *testing.T) {
 	if err := await(t, outcome); err != nil || client.Alive() || client.Reserve() {
 		t.Errorf("after GOAWAY: %v, alive %v", err, client.Alive())
 	}
-	must(io.ReadAll(server.conn))
+	must.Get(io.ReadAll(server.conn))
 }
 
 func TestUnreadRepliesHoldUpNoOther(t *testing.T) {
 	body := make([]byte, 2*replyWindows.largest)
 	client := connect(t, handle(t, func(w message.ResponseWriter, _ *message.Request) { _, _ = w.Write(body) }))
 	for range maxStreams - 1 {
-		defer must(client.RoundTrip(newGet("/"), message.CallOptions{})).Close()
+		defer must.Get(client.RoundTrip(newGet("/"), message.CallOptions{})).Close()
 	}
 	if err := await(t, fetch(client, newGet("/"), message.CallOptions{})); err != nil {
 		t.Error(err)
@@ -106,9 +107,9 @@ func TestAHeadReplyKeepsItsLength(t *testing.T) {
 	client := connect(t, standardServer(t, func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Content-Length", "7") }))
 	r := newGet("/")
 	r.Method = http.MethodHead
-	reply := must(client.RoundTrip(r, message.CallOptions{}))
+	reply := must.Get(client.RoundTrip(r, message.CallOptions{}))
 	defer reply.Close()
-	if body := must(io.ReadAll(reply)); len(body) > 0 || reply.Head().Length != 7 {
+	if body := must.Get(io.ReadAll(reply)); len(body) > 0 || reply.Head().Length != 7 {
 		t.Errorf("got %q of %d", body, reply.Head().Length)
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/net/http2"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/protocols/message"
 )
 
@@ -82,7 +83,7 @@ func TestCancellingAnsweredRequestsIsNoAbuse(t *testing.T) {
 	client := standardClient(t)
 	for range 3 * int(resetQuota.burst) {
 		ctx, cancel := context.WithCancel(t.Context())
-		response := must(client.Do(must(http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address, nil))))
+		response := must.Get(client.Do(must.Get(http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address, nil))))
 		cancel()
 		response.Body.Close()
 	}

@@ -7,7 +7,6 @@ import (
 	"io"
 	"math"
 	"net/http"
-	"runtime"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -18,24 +17,19 @@ import (
 	"golang.org/x/net/http2"
 	"golang.org/x/net/http2/hpack"
 
+	"github.com/cutwater/cutwater/internal/must"
+	"github.com/cutwater/cutwater/internal/testhost"
 	"github.com/cutwater/cutwater/protocols/message"
 )
-
-func heapInUse() int {
-	var stats runtime.MemStats
-	emptyPools()
-	runtime.ReadMemStats(&stats)
-	return int(stats.HeapAlloc)
-}
 
 // expectGrowth fails if the heap grows by more than limit until all goroutines wait.
 func expectGrowth(t *testing.T, limit int, action func()) {
 	t.Helper()
 	synctest.Wait()
-	before := heapInUse()
+	before := testhost.HeapInUse()
 	action()
 	synctest.Wait()
-	if grown := heapInUse() - before; grown > limit {
+	if grown := testhost.HeapInUse() - before; grown > limit {
 		t.Errorf("the heap grew by %d KiB, want at most %d", grown>>10, limit>>10)
 	}
 }
@@ -190,7 +184,7 @@ func TestUnreadControlFramesEndTheConnection(t *testing.T) {
 	isolated(t, func(t *testing.T) {
 		client := newRaw(t, servePiped(t, untilCancelled))
 		_ = client.conn.SetDeadline(after(0))
-		must(io.WriteString(client.conn, http2.ClientPreface))
+		must.Get(io.WriteString(client.conn, http2.ClientPreface))
 		_ = client.WriteSettings()
 		expectGrowth(t, 512<<10, func() {
 			for range 50_000 {
@@ -233,7 +227,7 @@ func TestARequestIsToldWhatIsKeptForIt(t *testing.T) {
 	}
 	bubble(t, "an unread reply", func(t *testing.T) {
 		r := newGet("/")
-		reply := must(connectPiped(t, endless).RoundTrip(r, message.CallOptions{}))
+		reply := must.Get(connectPiped(t, endless).RoundTrip(r, message.CallOptions{}))
 		synctest.Wait()
 		open, _ := r.Held()
 		reply.Close()

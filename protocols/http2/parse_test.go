@@ -16,6 +16,7 @@ import (
 	"golang.org/x/net/http2/hpack"
 	"pgregory.net/rapid"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/protocols/message"
 )
 
@@ -35,7 +36,7 @@ func TestAnEncodedRequestParsesToItself(t *testing.T) {
 		}
 		block := newSection(true)
 		defer block.release()
-		must(hpack.NewDecoder(tableSize, block.add).Write(encodeRequest(sent, "https").B))
+		must.Get(hpack.NewDecoder(tableSize, block.add).Write(encodeRequest(sent, "https").B))
 		var got message.Request
 		if fault := block.parseRequest(&got); fault != nil {
 			t.Fatal(fault)
@@ -117,7 +118,7 @@ func FuzzClient(f *testing.F) {
 			go io.Copy(io.Discard, far) //nolint:errcheck // it ends with the pipe
 			_, _ = far.Write(frames)
 		}()
-		client := must(NewClientConn(t.Context(), near, "http"))
+		client := must.Get(NewClientConn(t.Context(), near, "http"))
 		defer client.Close()
 		reply, err := client.RoundTrip(newGet("/"), message.CallOptions{})
 		if err != nil {

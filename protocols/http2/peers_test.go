@@ -14,6 +14,7 @@ import (
 	"golang.org/x/net/http2"
 	"golang.org/x/net/http2/hpack"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/protocols/message"
 )
 
@@ -22,13 +23,6 @@ const patience = 20 * time.Second
 type headFrame = http2.MetaHeadersFrame
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 func await[T any](t *testing.T, values <-chan T) (value T) {
 	t.Helper()
@@ -41,7 +35,7 @@ func await[T any](t *testing.T, values <-chan T) (value T) {
 }
 
 func listen(t *testing.T) net.Listener {
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	listener := must.Get(net.Listen("tcp", "127.0.0.1:0"))
 	t.Cleanup(func() { listener.Close() })
 	return listener
 }
@@ -64,7 +58,7 @@ func standardClient(t *testing.T) *http.Client {
 	transport := &http.Transport{Protocols: priorKnowledge(), ExpectContinueTimeout: 2 * patience}
 	// CloseIdleConnections would miss a connection whose last stream is still being cleared away.
 	transport.DialContext = func(_ context.Context, network, address string) (net.Conn, error) {
-		conn := must(net.Dial(network, address))
+		conn := must.Get(net.Dial(network, address))
 		context.AfterFunc(t.Context(), func() { conn.Close() })
 		return conn, nil
 	}
@@ -79,7 +73,7 @@ func standardServer(t *testing.T, handler http.HandlerFunc) string {
 }
 
 func connect(t *testing.T, address string) *ClientConn {
-	client := must(NewClientConn(t.Context(), must(net.Dial("tcp", address)), "http"))
+	client := must.Get(NewClientConn(t.Context(), must.Get(net.Dial("tcp", address)), "http"))
 	t.Cleanup(func() { client.Close() })
 	return client
 }
@@ -141,8 +135,8 @@ func newRaw(t *testing.T, conn net.Conn) *raw {
 }
 
 func dialRaw(t *testing.T, address string, settings ...http2.Setting) *raw {
-	r := newRaw(t, must(net.Dial("tcp", address)))
-	must(io.WriteString(r.conn, http2.ClientPreface))
+	r := newRaw(t, must.Get(net.Dial("tcp", address)))
+	must.Get(io.WriteString(r.conn, http2.ClientPreface))
 	_ = r.WriteSettings(settings...)
 	return r
 }
@@ -150,12 +144,12 @@ func dialRaw(t *testing.T, address string, settings ...http2.Setting) *raw {
 // scripted connects our client to a server that the test plays.
 func scripted(t *testing.T, settings ...http2.Setting) (*ClientConn, *raw) {
 	listener := listen(t)
-	conn := must(net.Dial("tcp", listener.Addr().String()))
-	server := newRaw(t, must(listener.Accept()))
+	conn := must.Get(net.Dial("tcp", listener.Addr().String()))
+	server := newRaw(t, must.Get(listener.Accept()))
 	_ = server.WriteSettings(settings...)
-	client := must(NewClientConn(t.Context(), conn, "http"))
+	client := must.Get(NewClientConn(t.Context(), conn, "http"))
 	t.Cleanup(func() { client.Close() })
-	must(io.ReadFull(server.conn, make([]byte, len(http2.ClientPreface))))
+	must.Get(io.ReadFull(server.conn, make([]byte, len(http2.ClientPreface))))
 	return client, server
 }
 

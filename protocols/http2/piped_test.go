@@ -12,6 +12,7 @@ import (
 	"go.uber.org/goleak"
 	"golang.org/x/net/http2"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/protocols/message"
 )
 
@@ -48,7 +49,7 @@ func servePiped(t *testing.T, f message.HandlerFunc) net.Conn {
 }
 
 func connectPiped(t *testing.T, f message.HandlerFunc) *ClientConn {
-	return must(NewClientConn(t.Context(), servePiped(t, f), "http"))
+	return must.Get(NewClientConn(t.Context(), servePiped(t, f), "http"))
 }
 
 var filler = make([]byte, 32<<10)
@@ -94,7 +95,7 @@ func dialPiped(t *testing.T, f message.HandlerFunc, settings ...http2.Setting) *
 			p.edit(frame.Header().StreamID, func(s *streamRecord) { s.note(frame) })
 		}
 	}()
-	must(io.WriteString(p.conn, http2.ClientPreface))
+	must.Get(io.WriteString(p.conn, http2.ClientPreface))
 	_ = p.WriteSettings(settings...)
 	return p
 }

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/net/http2"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/protocols/message"
 )
 
@@ -24,17 +25,17 @@ func echo(w http.ResponseWriter, r *http.Request) {
 func TestLargeBodiesAndTrailersCrossOnManyStreams(t *testing.T) {
 	address, client := proxy(t, standardServer(t, echo)), standardClient(t)
 	body := make([]byte, 5*replyWindows.largest)
-	must(rand.Read(body))
+	must.Get(rand.Read(body))
 	var group sync.WaitGroup
 	for range 8 {
 		group.Go(func() {
-			request := must(http.NewRequest(http.MethodPost, "http://"+address, bytes.NewReader(body)))
+			request := must.Get(http.NewRequest(http.MethodPost, "http://"+address, bytes.NewReader(body)))
 			request.Header.Set("Te", "trailers")
 			request.Header.Set("Large", strings.Repeat("x", 2*maxFrameSize))
 			request.Trailer = http.Header{"Sum": {"1+"}}
-			response := must(client.Do(request))
+			response := must.Get(client.Do(request))
 			defer response.Body.Close()
-			if got := must(io.ReadAll(response.Body)); !bytes.Equal(got, body) || response.Trailer.Get("Sum") != "1+trailers" {
+			if got := must.Get(io.ReadAll(response.Body)); !bytes.Equal(got, body) || response.Trailer.Get("Sum") != "1+trailers" {
 				t.Errorf("got %d bytes and %v", len(got), response.Trailer)
 			}
 		})
@@ -45,18 +46,18 @@ func TestLargeBodiesAndTrailersCrossOnManyStreams(t *testing.T) {
 func TestHintsAndTheExpectationCross(t *testing.T) {
 	address := proxy(t, standardServer(t, func(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusEarlyHints)
-		_, _ = w.Write(must(io.ReadAll(r.Body)))
+		_, _ = w.Write(must.Get(io.ReadAll(r.Body)))
 	}))
 	statuses := make(chan int, 4)
 	ctx := httptrace.WithClientTrace(t.Context(), &httptrace.ClientTrace{Got1xxResponse: func(status int, _ textproto.MIMEHeader) error {
 		statuses <- status
 		return nil
 	}})
-	request := must(http.NewRequestWithContext(ctx, http.MethodPut, "http://"+address, strings.NewReader("body")))
+	request := must.Get(http.NewRequestWithContext(ctx, http.MethodPut, "http://"+address, strings.NewReader("body")))
 	request.Header.Set("Expect", "100-continue")
-	response := must(standardClient(t).Do(request))
+	response := must.Get(standardClient(t).Do(request))
 	defer response.Body.Close()
-	got, sum := string(must(io.ReadAll(response.Body))), await(t, statuses)+await(t, statuses)
+	got, sum := string(must.Get(io.ReadAll(response.Body))), await(t, statuses)+await(t, statuses)
 	if got != "body" || sum != http.StatusContinue+http.StatusEarlyHints {
 		t.Errorf("got %q after statuses that add up to %d", got, sum)
 	}
@@ -65,7 +66,7 @@ func TestHintsAndTheExpectationCross(t *testing.T) {
 func TestAReplyOfOnlyAHeadStaysOneFrame(t *testing.T) {
 	client, origin := scripted(t)
 	front := dialRaw(t, handle(t, func(w message.ResponseWriter, r *message.Request) {
-		reply := must(client.RoundTrip(r, message.CallOptions{}))
+		reply := must.Get(client.RoundTrip(r, message.CallOptions{}))
 		defer reply.Close()
 		if _ = w.WriteHead(reply.Head()); !reply.Ready() {
 			_ = w.Flush()

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/net/http2"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/protocols/message"
 )
 
@@ -231,7 +232,7 @@ func TestDrainWaitsForASlowReaderOfTheLastReply(t *testing.T) {
 	_ = client.WritePing(true, next[*http2.PingFrame](client).Data)
 	next[*http2.GoAwayFrame](client)
 	close(finish)
-	must(io.ReadAll(client.conn))
+	must.Get(io.ReadAll(client.conn))
 	// A closed socket answers one write with a reset, which fails the next.
 	for start := time.Now(); time.Since(start) < lingerTime+time.Second; time.Sleep(lingerTime / 20) {
 		if err := client.WriteWindowUpdate(0, 1); err != nil {
@@ -248,5 +249,5 @@ func TestCloseIdleNeedsNoAnswer(t *testing.T) {
 	if last := next[*http2.GoAwayFrame](client).LastStreamID; last != 0 {
 		t.Errorf("the GOAWAY names %d", last)
 	}
-	must(io.ReadAll(client.conn))
+	must.Get(io.ReadAll(client.conn))
 }

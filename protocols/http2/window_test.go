@@ -11,6 +11,7 @@ import (
 	"golang.org/x/net/http2"
 
 	"github.com/cutwater/cutwater/internal/buffer"
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/protocols/message"
 )
 
@@ -96,7 +97,7 @@ func TestABodyThatFitsItsWindowGetsNoUpdate(t *testing.T) {
 func TestBodiesThatWereReadTakeNothingOfTheConnectionsWindow(t *testing.T) {
 	isolated(t, func(t *testing.T) {
 		client := dialPiped(t, func(w message.ResponseWriter, r *message.Request) {
-			must(io.Copy(io.Discard, r.Body))
+			must.Get(io.Copy(io.Discard, r.Body))
 			untilCancelled(w, r)
 		})
 		for id := uint32(1); id < 2*maxStreams; id += 2 {
@@ -115,13 +116,13 @@ func TestAReplysWindowFollowsTheMemory(t *testing.T) {
 		defer buffer.SetScarce(false)
 		r := newGet("/")
 		r.Peer = new(message.Peer)
-		reply := must(connectPiped(t, endless).RoundTrip(r, message.CallOptions{}))
+		reply := must.Get(connectPiped(t, endless).RoundTrip(r, message.CallOptions{}))
 		for _, step := range []struct {
 			scarce bool
 			size   int
 		}{{false, replyWindows.largest}, {true, scarceWindow}, {false, replyWindows.largest}} {
 			buffer.SetScarce(step.scarce)
-			must(io.CopyN(io.Discard, reply, 16<<20))
+			must.Get(io.CopyN(io.Discard, reply, 16<<20))
 			synctest.Wait()
 			if held, _ := r.Held(); held > step.size+2*maxChunk || held < step.size/2-maxFrameSize {
 				t.Errorf("%d bytes wait after %+v", held, step)

@@ -13,34 +13,29 @@ import (
 	"time"
 
 	"go.uber.org/goleak"
+
+	"github.com/cutwater/cutwater/internal/must"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func certificate(name string) tls.Certificate {
 	public, private, _ := ed25519.GenerateKey(nil)
 	template := &x509.Certificate{DNSNames: []string{name}, NotAfter: time.Now().Add(time.Hour)}
-	return tls.Certificate{Certificate: [][]byte{must(x509.CreateCertificate(rand.Reader, template, template, public, private))}, PrivateKey: private}
+	return tls.Certificate{Certificate: [][]byte{must.Get(x509.CreateCertificate(rand.Reader, template, template, public, private))}, PrivateKey: private}
 }
 
 func pair(t *testing.T, version uint16) (client, server *Conn) {
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	listener := must.Get(net.Listen("tcp", "127.0.0.1:0"))
 	defer listener.Close()
 	own, roots := certificate("a.test"), x509.NewCertPool()
-	roots.AddCert(must(x509.ParseCertificate(own.Certificate[0])))
+	roots.AddCert(must.Get(x509.ParseCertificate(own.Certificate[0])))
 	accepted := make(chan *Conn)
 	go func() {
-		accepted <- must(Server(t.Context(), must(listener.Accept()), &tls.Config{Certificates: []tls.Certificate{own}}))
+		accepted <- must.Get(Server(t.Context(), must.Get(listener.Accept()), &tls.Config{Certificates: []tls.Certificate{own}}))
 	}()
 	config := &tls.Config{RootCAs: roots, ServerName: "a.test", MaxVersion: version, ClientSessionCache: tls.NewLRUClientSessionCache(1)}
-	client, server = must(Client(t.Context(), must(net.Dial("tcp", listener.Addr().String())), config)), <-accepted
+	client, server = must.Get(Client(t.Context(), must.Get(net.Dial("tcp", listener.Addr().String())), config)), <-accepted
 	t.Cleanup(func() { client.Close(); server.Close() })
 	return client, server
 }
@@ -49,7 +44,7 @@ func TestOnlyCloseNotifyIsACleanEnd(t *testing.T) {
 	for _, version := range []uint16{tls.VersionTLS12, tls.VersionTLS13} {
 		for _, want := range []error{nil, io.ErrUnexpectedEOF} {
 			client, server := pair(t, version)
-			must(io.WriteString(client, "hi"))
+			must.Get(io.WriteString(client, "hi"))
 			if want == nil {
 				_ = client.CloseWrite()
 			} else {
@@ -58,9 +53,9 @@ func TestOnlyCloseNotifyIsACleanEnd(t *testing.T) {
 			if got, err := io.ReadAll(server); string(got) != "hi" || !errors.Is(err, want) {
 				t.Errorf("%x: got %q, %v; want %v", version, got, err, want)
 			}
-			must(io.WriteString(server, "bye"))
+			must.Get(io.WriteString(server, "bye"))
 			server.Close()
-			if got := must(io.ReadAll(client)); string(got) != "bye" {
+			if got := must.Get(io.ReadAll(client)); string(got) != "bye" {
 				t.Errorf("%x: the reply is %q", version, got)
 			}
 		}
@@ -75,7 +70,7 @@ func TestOnlyTLS13OutlivesAHalfClose(t *testing.T) {
 	if err := old.WaitReadable(); !errors.Is(err, net.ErrClosed) {
 		t.Errorf("TLS 1.2: got %v", err)
 	}
-	must(io.WriteString(modernPeer, "hi"))
+	must.Get(io.WriteString(modernPeer, "hi"))
 	if err := modern.WaitReadable(); err != nil {
 		t.Errorf("TLS 1.3: got %v", err)
 	}
@@ -86,9 +81,9 @@ func TestReadableSeesDataButNotTickets(t *testing.T) {
 	if err := client.transport.WaitReadable(); err != nil || client.Readable() {
 		t.Fatalf("a ticket counts as input, or none came: %v", err)
 	}
-	must(io.WriteString(server, "ab"))
-	must(client.Read(make([]byte, 1)))
-	if !client.Readable() || must(client.Read(make([]byte, 9))) != 1 || client.Readable() {
+	must.Get(io.WriteString(server, "ab"))
+	must.Get(client.Read(make([]byte, 1)))
+	if !client.Readable() || must.Get(client.Read(make([]byte, 9))) != 1 || client.Readable() {
 		t.Error("the rest of a record is not seen exactly once")
 	}
 }
@@ -112,7 +107,7 @@ func TestCertificatesAreChosenByName(t *testing.T) {
 	for name, want := range map[string]string{
 		"A.b.test": "a.b.test", "c.b.test": "*.b.test", "d.c.b.test": "first.test", "b.test": "first.test", "": "first.test",
 	} {
-		if got := must(all.GetCertificate(&tls.ClientHelloInfo{ServerName: name})).Leaf.DNSNames[0]; got != want {
+		if got := must.Get(all.GetCertificate(&tls.ClientHelloInfo{ServerName: name})).Leaf.DNSNames[0]; got != want {
 			t.Errorf("%q: got %s, want %s", name, got, want)
 		}
 	}

@@ -17,16 +17,11 @@ import (
 	"github.com/gobwas/ws"
 	"go.uber.org/goleak"
 	"pgregory.net/rapid"
+
+	"github.com/cutwater/cutwater/internal/must"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 // masked is a client's frame, encoded by package ws.
 func masked(opcode ws.OpCode, final bool, payload string) []byte {
@@ -65,7 +60,7 @@ func play(input []byte, piece int, options Options) (messages []string, replies 
 			c.writing.Lock() // a pong may be on its way
 			defer c.writing.Unlock()
 			for peer.output.Len() > 0 {
-				replies = append(replies, must(readFrame(&peer.output)))
+				replies = append(replies, must.Get(readFrame(&peer.output)))
 			}
 			return messages, replies, err
 		}
@@ -178,11 +173,11 @@ func TestPingsComeEvery30SecondsAndAMissingPongEndsItIn10(t *testing.T) {
 		start, ended := time.Now(), make(chan error)
 		go func() { ended <- readAll(newConn(far, false, "", &Options{})) }()
 		for i := range 3 {
-			if f := must(readFrame(near)); f.Header.OpCode != ws.OpPing || time.Since(start) != time.Duration(i+1)*30*time.Second {
+			if f := must.Get(readFrame(near)); f.Header.OpCode != ws.OpPing || time.Since(start) != time.Duration(i+1)*30*time.Second {
 				t.Errorf("got %+v after %v", f, time.Since(start))
 			}
 			if i < 2 {
-				must(near.Write(masked(ws.OpPong, true, "")))
+				must.Get(near.Write(masked(ws.OpPong, true, "")))
 			}
 		}
 		if err := <-ended; !errors.Is(err, errNoPong) || time.Since(start) != 100*time.Second {
@@ -207,7 +202,7 @@ func TestReadingGoesOnWhilePongsCannotBeSent(t *testing.T) {
 	if _, message, err := c.Read(); string(message) != "hello" {
 		t.Fatalf("got %q, %v", message, err)
 	}
-	for pongs := 0; string(must(readFrame(near)).Payload) != "last"; pongs++ {
+	for pongs := 0; string(must.Get(readFrame(near)).Payload) != "last"; pongs++ {
 		if pongs > 100 {
 			t.Fatal("the waiting pongs have no bound")
 		}
@@ -221,7 +216,7 @@ func TestConcurrentSendersNeverInterleave(t *testing.T) {
 		var group sync.WaitGroup
 		for i := range byte(senders) {
 			message := bytes.Repeat([]byte{i}, size)
-			prepared := must(Prepare(Binary, message))
+			prepared := must.Get(Prepare(Binary, message))
 			group.Go(func() {
 				for range each / 2 {
 					_, _ = from.Write(Binary, message), from.WritePrepared(prepared) // the reader counts them

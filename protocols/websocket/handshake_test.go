@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/protocols/http1"
 	"github.com/cutwater/cutwater/protocols/message"
 )
@@ -37,8 +38,8 @@ func ask(request string, options Options) *http.Response {
 		}
 	})}
 	go server.ServeConn(far) //nolint:errcheck // The answer shows it.
-	must(io.WriteString(near, request))
-	return must(http.ReadResponse(bufio.NewReader(near), nil)) //nolint:bodyclose // The pipe is closed.
+	must.Get(io.WriteString(near, request))
+	return must.Get(http.ReadResponse(bufio.NewReader(near), nil)) //nolint:bodyclose // The pipe is closed.
 }
 
 func TestAcceptAnswersEachRequest(t *testing.T) {
@@ -89,7 +90,7 @@ func dialScripted(ctx context.Context, reply string) (*Conn, error) {
 	return Dial(ctx, "ws://site.example/", Options{Subprotocols: []string{"a"}, Dial: func(context.Context, string, string) (net.Conn, error) {
 		near, far := net.Pipe()
 		go func() {
-			key := must(http.ReadRequest(bufio.NewReader(far))).Header.Get(fieldKey)
+			key := must.Get(http.ReadRequest(bufio.NewReader(far))).Header.Get(fieldKey)
 			if reply != "" {
 				_, _ = io.WriteString(far, strings.Replace(reply, "ANSWER", acceptValue([]byte(key)), 1))
 			}
@@ -101,7 +102,7 @@ func dialScripted(ctx context.Context, reply string) (*Conn, error) {
 
 func TestDialSkipsInterimRepliesAndKeepsEarlyFrames(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
-	c := must(dialScripted(ctx, "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Early Hints\r\n\r\n"+withField(goodReply, fieldSubprotocol+": a")+"\x81\x02hi"))
+	c := must.Get(dialScripted(ctx, "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Early Hints\r\n\r\n"+withField(goodReply, fieldSubprotocol+": a")+"\x81\x02hi"))
 	defer c.Abort()
 	cancel()
 	if kind, got, err := c.Read(); kind != Text || string(got) != "hi" || c.Subprotocol() != "a" || c.Write(Text, got) != nil {

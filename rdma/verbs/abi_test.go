@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/testhost"
 )
 
@@ -101,7 +102,7 @@ func TestLayoutsAndConstantsMatchTheHeaders(t *testing.T) {
 		assert(value, "%s", name)
 	}
 	path := filepath.Join(t.TempDir(), "layouts.c")
-	must(t, os.WriteFile(path, []byte(source.String()), 0o600))
+	must.Succeed(t, os.WriteFile(path, []byte(source.String()), 0o600))
 	if output, err := exec.CommandContext(t.Context(), compiler, "-fsyntax-only", path).CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}

@@ -3,7 +3,11 @@
 
 package verbs
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/cutwater/cutwater/internal/must"
+)
 
 func TestSteadyStateAllocatesNothing(t *testing.T) {
 	client, server := connect(t)
@@ -15,8 +19,8 @@ func TestSteadyStateAllocatesNothing(t *testing.T) {
 	}
 	remote := server.region.Remote()
 	allocations := testing.AllocsPerRun(100, func() {
-		must(t, server.PostReceive(Receive{Segments: []Segment{server.region.Segment(0, 8)}}))
-		must(t, client.PostSend(
+		must.Succeed(t, server.PostReceive(Receive{Segments: []Segment{server.region.Segment(0, 8)}}))
+		must.Succeed(t, client.PostSend(
 			Send{Op: OpWrite, Segments: []Segment{client.region.Segment(0, 9000)}, Remote: remote, Unsignaled: true},
 			Send{Inline: []byte{1, 2, 3}}))
 		wait(server)

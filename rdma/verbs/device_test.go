@@ -8,6 +8,8 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+
+	"github.com/cutwater/cutwater/internal/must"
 )
 
 func run(t *testing.T, line string) {
@@ -20,7 +22,7 @@ func run(t *testing.T, line string) {
 
 func TestDevicesListsSoftRoCE(t *testing.T) {
 	devices, err := Devices()
-	must(t, err)
+	must.Succeed(t, err)
 	if len(devices) != 1 || devices[0].Name != "rxe0" || !devices[0].Atomics || devices[0].MaxSegments < 3 {
 		t.Errorf("got %+v", devices)
 	}
@@ -45,21 +47,21 @@ func TestDeviceComesAndGoes(t *testing.T) {
 
 	// The removal finishes only when this process has let go of the device.
 	removal := exec.Command("rdma", "link", "delete", "rxe1")
-	must(t, removal.Start())
+	must.Succeed(t, removal.Start())
 	removed := make(chan error, 1)
 	go func() { removed <- removal.Wait() }()
 	_, err = listener.Next(client.ctx)
 	wantError(t, err, ErrDeviceRemoved)
-	must(t, listener.Close())
+	must.Succeed(t, listener.Close())
 	for _, s := range []*side{client, server} {
 		if err := s.endpoint.Wait(s.ctx); !errors.Is(err, ErrDeviceRemoved) && !errors.Is(err, ErrDisconnected) {
 			t.Errorf("the connection ended with %v", err)
 		}
-		must(t, errors.Join(s.endpoint.Close(), s.domain.Close()))
+		must.Succeed(t, errors.Join(s.endpoint.Close(), s.domain.Close()))
 	}
 	select {
 	case err := <-removed:
-		must(t, err)
+		must.Succeed(t, err)
 	case <-client.ctx.Done():
 		t.Fatal("the device is still held")
 	}

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"go.uber.org/goleak"
+
+	"github.com/cutwater/cutwater/internal/must"
 )
 
 // guest is the address of the test machine's own Soft-RoCE device.
@@ -31,15 +33,6 @@ func patient(t *testing.T) context.Context {
 	return ctx
 }
 
-func eventually(t *testing.T, what string, condition func() bool) {
-	t.Helper()
-	for ctx := patient(t); !condition(); time.Sleep(10 * time.Millisecond) {
-		if ctx.Err() != nil {
-			t.Fatal("still waiting for " + what)
-		}
-	}
-}
-
 // side is one end of a connection.
 type side struct {
 	*QueuePair
@@ -54,8 +47,8 @@ type side struct {
 func closing[C interface{ Close() error }](value C, err error) func(*testing.T) C {
 	return func(t *testing.T) C {
 		t.Helper()
-		must(t, err)
-		t.Cleanup(func() { must(t, value.Close()) })
+		must.Succeed(t, err)
+		t.Cleanup(func() { must.Succeed(t, value.Close()) })
 		return value
 	}
 }
@@ -72,14 +65,14 @@ func newSideIn(t *testing.T, domain *Domain, endpoint *Endpoint, config QueuePai
 	var err error
 	if s.completions == nil {
 		s.completions, err = domain.NewCompletionQueue(4 * depth)
-		must(t, err)
+		must.Succeed(t, err)
 	}
 	s.region, err = domain.Allocate(regionSize, anyAccess)
-	must(t, err)
+	must.Succeed(t, err)
 	s.memory = s.region.Bytes()
 	config.SendCompletions, config.SendDepth, config.MaxSegments, config.MaxInline = s.completions, depth, 3, 32
 	s.QueuePair, err = domain.NewQueuePair(endpoint, config)
-	must(t, err)
+	must.Succeed(t, err)
 	return s
 }
 
@@ -101,8 +94,8 @@ func connectTo(t *testing.T, listener *Listener) (client, server *side) {
 	t.Helper()
 	client, request, result := dial(t, listener, "")
 	server = newSide(t, request)
-	must(t, request.Accept(server.ctx, nil))
-	must(t, <-result)
+	must.Succeed(t, request.Accept(server.ctx, nil))
+	must.Succeed(t, <-result)
 	return client, server
 }
 
@@ -112,7 +105,7 @@ func (s *side) next() Completion {
 	s.t.Helper()
 	var completions [1]Completion
 	_, err := s.completions.Wait(s.ctx, completions[:])
-	must(s.t, err)
+	must.Succeed(s.t, err)
 	return completions[0]
 }
 
@@ -127,7 +120,7 @@ func (s *side) expect(want Completion) {
 // do posts a request and waits for it to move length bytes.
 func (s *side) do(request Send, length int) {
 	s.t.Helper()
-	must(s.t, s.PostSend(request))
+	must.Succeed(s.t, s.PostSend(request))
 	s.expect(Completion{ID: request.ID, Op: request.Op, Length: length})
 }
 

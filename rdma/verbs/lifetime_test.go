@@ -14,11 +14,13 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/cutwater/cutwater/internal/must"
 )
 
 func TestConnectFailsWhenAcceptedAfterItsQueuePairClosed(t *testing.T) {
 	client, request, result := dial(t, listen(t), "")
-	must(t, client.Close())
+	must.Succeed(t, client.Close())
 	server := newSide(t, request)
 	go func() { _ = request.Accept(server.ctx, nil) }() // it is never confirmed
 	if err := <-result; !errors.Is(err, net.ErrClosed) {
@@ -28,7 +30,7 @@ func TestConnectFailsWhenAcceptedAfterItsQueuePairClosed(t *testing.T) {
 
 func TestPostedRegionOutlivesAWaiterThatLeft(t *testing.T) {
 	client, server := connect(t)
-	must(t, server.PostReceive(Receive{Segments: server.part(0, 8)}))
+	must.Succeed(t, server.PostReceive(Receive{Segments: server.part(0, 8)}))
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
 	defer cancel()
 	_, err := server.completions.Wait(ctx, make([]Completion, 1))
@@ -38,7 +40,7 @@ func TestPostedRegionOutlivesAWaiterThatLeft(t *testing.T) {
 	client.do(Send{Inline: []byte("late")}, 4)
 	server.expect(Completion{Op: OpReceive, Length: 4})
 	server.holds(0, "late")
-	must(t, server.region.Close())
+	must.Succeed(t, server.region.Close())
 }
 
 func TestIdleWaitDoesNotPoll(t *testing.T) {
@@ -49,11 +51,11 @@ func TestIdleWaitDoesNotPoll(t *testing.T) {
 		looks.Add(1)
 		return queue.pollOrArm(descriptor)
 	}
-	must(t, server.PostReceive(Receive{}))
+	must.Succeed(t, server.PostReceive(Receive{}))
 	sent := make(chan error, 1)
 	time.AfterFunc(500*time.Millisecond, func() { sent <- client.PostSend(Send{}) })
 	server.expect(Completion{Op: OpReceive})
-	must(t, <-sent)
+	must.Succeed(t, <-sent)
 	if count := looks.Load(); count > 3 {
 		t.Errorf("looked at the queue %d times for one completion", count)
 	}
@@ -88,16 +90,16 @@ func TestConcurrentPostersAndWaitersLoseNothing(t *testing.T) {
 
 func TestNothingClosesBeforeWhatNeedsIt(t *testing.T) {
 	client, _ := connect(t)
-	must(t, client.PostReceive(Receive{Segments: client.part(0, 8)}))
+	must.Succeed(t, client.PostReceive(Receive{Segments: client.part(0, 8)}))
 	wantError(t, client.completions.Close(), ErrBusy)
 	wantError(t, client.region.Close(), ErrBusy)
-	must(t, client.Close())
+	must.Succeed(t, client.Close())
 	wantError(t, client.PostSend(Send{}), net.ErrClosed)
 	if count, err := client.completions.Poll(make([]Completion, 1)); count != 0 || err != nil {
 		t.Errorf("a closed pair left %d completions, %v", count, err)
 	}
-	must(t, client.region.Close())
-	must(t, client.completions.Close())
+	must.Succeed(t, client.region.Close())
+	must.Succeed(t, client.completions.Close())
 }
 
 func TestDomainReportsWhatItCouldNotDestroy(t *testing.T) {
@@ -106,28 +108,28 @@ func TestDomainReportsWhatItCouldNotDestroy(t *testing.T) {
 	err := client.domain.Close()
 	wantError(t, err, ErrBusy)
 	client.region.release()
-	must(t, client.domain.Close())
+	must.Succeed(t, client.domain.Close())
 }
 
 func TestClosingWakesWaitersAndLeavesNothingOpen(t *testing.T) {
 	descriptors := func() int {
 		entries, err := os.ReadDir("/proc/self/fd")
-		must(t, err)
+		must.Succeed(t, err)
 		return len(entries)
 	}
 	cycle := func(t *testing.T) {
 		client, _ := connect(t)
 		listener := listen(t)
-		must(t, client.PostReceive(Receive{Segments: client.part(0, 8)}))
+		must.Succeed(t, client.PostReceive(Receive{Segments: client.part(0, 8)}))
 		idle := closing(client.domain.NewCompletionQueue(1))(t)
 		woken := make(chan error, 3)
 		go func() { _, err := idle.Wait(client.ctx, make([]Completion, 1)); woken <- err }()
 		go func() { _, err := listener.Next(client.ctx); woken <- err }()
 		go func() { woken <- client.endpoint.Wait(client.ctx) }()
-		eventually(t, "the waits to begin", func() bool {
+		must.Eventually(t, "the waits to begin", func() bool {
 			return len(idle.waiter.turn)+len(listener.waiter.turn)+len(client.endpoint.waiter.turn) == 3
 		})
-		must(t, errors.Join(client.domain.Close(), client.endpoint.Close(), listener.Close()))
+		must.Succeed(t, errors.Join(client.domain.Close(), client.endpoint.Close(), listener.Close()))
 		for range cap(woken) {
 			wantError(t, <-woken, net.ErrClosed)
 		}
@@ -146,11 +148,11 @@ func TestOverflowIsReportedByTheDevice(t *testing.T) {
 	client, request, result := dial(t, listen(t), "")
 	domain := closing(request.NewDomain())(t)
 	small, err := domain.NewCompletionQueue(1)
-	must(t, err)
+	must.Succeed(t, err)
 	server := newSideIn(t, domain, request, QueuePairConfig{SendCompletions: small, ReceiveDepth: depth})
-	must(t, errors.Join(server.PostReceive(make([]Receive, depth)...), request.Accept(server.ctx, nil), <-result))
-	must(t, client.PostSend(make([]Send, depth)...))
-	eventually(t, "the device's event", func() bool { return small.fault.get() != nil })
+	must.Succeed(t, errors.Join(server.PostReceive(make([]Receive, depth)...), request.Accept(server.ctx, nil), <-result))
+	must.Succeed(t, client.PostSend(make([]Send, depth)...))
+	must.Eventually(t, "the device's event", func() bool { return small.fault.get() != nil })
 	for err == nil {
 		_, err = small.Wait(server.ctx, make([]Completion, 1))
 	}
@@ -163,11 +165,11 @@ func TestDeviceEventsReachThePairAndWakeTheWaiter(t *testing.T) {
 	device := server.domain.device
 	device.dispatch(ibvAsyncEvent{server.handle, ibvEventQPAccessErr})
 	wantError(t, server.Err(), faults[ibvEventQPAccessErr])
-	must(t, client.Err())
+	must.Succeed(t, client.Err())
 
 	woken := make(chan error)
 	go func() { _, err := client.completions.Wait(client.ctx, make([]Completion, 1)); woken <- err }()
-	eventually(t, "the wait to begin", func() bool { return len(client.completions.waiter.turn) == 1 })
+	must.Eventually(t, "the wait to begin", func() bool { return len(client.completions.waiter.turn) == 1 })
 	device.dispatch(ibvAsyncEvent{eventType: ibvEventDeviceFatal})
 	wantError(t, <-woken, ErrDeviceRemoved)
 }
@@ -192,7 +194,7 @@ func TestSizesBeyondTheDeviceAreNamed(t *testing.T) {
 func TestSoftRoCERefusesADMABuf(t *testing.T) {
 	client, _ := connect(t)
 	descriptor, err := unix.MemfdCreate("buffer", unix.MFD_CLOEXEC)
-	must(t, err)
+	must.Succeed(t, err)
 	defer unix.Close(descriptor)
 	_, err = client.domain.RegisterDMABuf(descriptor, 0, 4096, RemoteRead)
 	wantError(t, err, errors.ErrUnsupported, "rxe0")
@@ -203,9 +205,9 @@ func TestSoftRoCERefusesADMABuf(t *testing.T) {
 func TestTooLittleLockableMemoryIsNamed(t *testing.T) {
 	client, _ := connect(t)
 	var limit unix.Rlimit
-	must(t, unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit))
-	must(t, unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: 512 << 10, Max: limit.Max}))
-	defer func() { must(t, unix.Setrlimit(unix.RLIMIT_MEMLOCK, &limit)) }()
+	must.Succeed(t, unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit))
+	must.Succeed(t, unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: 512 << 10, Max: limit.Max}))
+	defer func() { must.Succeed(t, unix.Setrlimit(unix.RLIMIT_MEMLOCK, &limit)) }()
 	result := make(chan error)
 	go func() {
 		runtime.LockOSThread() // for good: the thread loses its exemption from the limit

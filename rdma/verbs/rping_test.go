@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/testhost"
 )
 
@@ -30,7 +31,7 @@ func rping(t *testing.T, role string, port uint16, flags ...string) func() strin
 	command := exec.CommandContext(patient(t), testhost.RequireProgram(t, "rping"), append(flags,
 		role, "-v", "-a", guest.String(), "-p", fmt.Sprint(port), "-S", fmt.Sprint(pingSize))...)
 	command.Stdout, command.Stderr = &output, &output
-	must(t, command.Start())
+	must.Succeed(t, command.Start())
 	t.Cleanup(func() { _ = command.Wait() }) // the context has ended it, if the test failed
 	return func() string {
 		if err := command.Wait(); err != nil {
@@ -43,12 +44,12 @@ func rping(t *testing.T, role string, port uint16, flags ...string) func() strin
 // await waits for count successful completions, in whatever order.
 func (s *side) await(count int) {
 	for range count {
-		must(s.t, s.next().Err())
+		must.Succeed(s.t, s.next().Err())
 	}
 }
 
 func (s *side) listenForMessage() {
-	must(s.t, s.PostReceive(Receive{Segments: s.part(inbox, advertisement)}))
+	must.Succeed(s.t, s.PostReceive(Receive{Segments: s.part(inbox, advertisement)}))
 }
 
 func TestServesRping(t *testing.T) {
@@ -56,7 +57,7 @@ func TestServesRping(t *testing.T) {
 	finish := rping(t, "-c", listener.Addr().Port(), "-V", "-C", fmt.Sprint(rounds))
 	s := newSide(t, closing(listener.Next(patient(t)))(t))
 	s.listenForMessage()
-	must(t, s.endpoint.Accept(s.ctx, nil))
+	must.Succeed(t, s.endpoint.Accept(s.ctx, nil))
 	for round := range rounds {
 		for _, op := range []Op{OpRead, OpWrite} {
 			s.await(1)
@@ -66,7 +67,7 @@ func TestServesRping(t *testing.T) {
 			s.do(Send{Op: op, Segments: s.part(source, pingSize), Remote: remote}, pingSize)
 			s.holds(source, fmt.Sprintf("rdma-ping-%d: ", round))
 			// The next request's completion covers this one.
-			must(t, s.PostSend(Send{Inline: make([]byte, advertisement), Unsignaled: true}))
+			must.Succeed(t, s.PostSend(Send{Inline: make([]byte, advertisement), Unsignaled: true}))
 		}
 	}
 	wantError(t, s.endpoint.Wait(s.ctx), ErrDisconnected)
@@ -78,13 +79,13 @@ func TestServesRping(t *testing.T) {
 func TestPingsRping(t *testing.T) {
 	const port = 7174
 	finish := rping(t, "-s", port)
-	eventually(t, "rping to listen", func() bool {
+	must.Eventually(t, "rping to listen", func() bool {
 		output, err := exec.CommandContext(t.Context(), "rdma", "res", "show", "cm_id").Output()
-		must(t, err)
+		must.Succeed(t, err)
 		return bytes.Contains(output, []byte("LISTEN"))
 	})
 	s := newSide(t, closing(Resolve(patient(t), netip.AddrPortFrom(guest, port)))(t))
-	must(t, s.endpoint.Connect(s.ctx, nil))
+	must.Succeed(t, s.endpoint.Connect(s.ctx, nil))
 	for round := range rounds {
 		text := fmt.Sprintf("round %d from Go\x00", round)
 		copy(s.memory[source:], text)
@@ -92,12 +93,12 @@ func TestPingsRping(t *testing.T) {
 			remote := s.region.Remote().Slice(offset, pingSize)
 			message := binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(nil, remote.Address), remote.Key)
 			s.listenForMessage()
-			must(t, s.PostSend(Send{Inline: binary.BigEndian.AppendUint32(message, pingSize)}))
+			must.Succeed(t, s.PostSend(Send{Inline: binary.BigEndian.AppendUint32(message, pingSize)}))
 			s.await(2)
 		}
 		s.holds(sink, text)
 	}
-	must(t, s.endpoint.Disconnect())
+	must.Succeed(t, s.endpoint.Disconnect())
 	if output := finish(); strings.Count(output, " from Go") != rounds {
 		t.Errorf("rping printed:\n%s", output)
 	}

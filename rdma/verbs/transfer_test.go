@@ -7,12 +7,14 @@ import (
 	"encoding/binary"
 	"math"
 	"testing"
+
+	"github.com/cutwater/cutwater/internal/must"
 )
 
 func TestSendGathersAndReceiveScatters(t *testing.T) {
 	client, server := connect(t)
 	copy(client.memory, "one two three")
-	must(t, server.PostReceive(Receive{ID: math.MaxUint64, Segments: append(server.part(100, 4), server.part(0, 50)...)}))
+	must.Succeed(t, server.PostReceive(Receive{ID: math.MaxUint64, Segments: append(server.part(100, 4), server.part(0, 50)...)}))
 	from := client.region
 	client.do(Send{ID: 2, Segments: []Segment{from.Segment(8, 5), from.Segment(5, 0), from.Segment(0, 3)}}, 8)
 	server.expect(Completion{ID: math.MaxUint64, Op: OpReceive, Length: 8})
@@ -24,10 +26,10 @@ func TestInlineBytesAreCopiedWhilePosting(t *testing.T) {
 	client, server := connect(t)
 	message := []byte("inline")
 	// With no receive posted, the send cannot finish before its bytes are overwritten.
-	must(t, client.PostSend(Send{Op: OpSendImmediate, Inline: message, Immediate: 0x01020304}))
+	must.Succeed(t, client.PostSend(Send{Op: OpSendImmediate, Inline: message, Immediate: 0x01020304}))
 	clear(message)
-	must(t, client.PostSend(Send{Op: OpWrite, Inline: []byte("second"), Remote: server.region.Remote().Slice(64, 6)}))
-	must(t, server.PostReceive(Receive{Segments: server.part(0, 32)}))
+	must.Succeed(t, client.PostSend(Send{Op: OpWrite, Inline: []byte("second"), Remote: server.region.Remote().Slice(64, 6)}))
+	must.Succeed(t, server.PostReceive(Receive{Segments: server.part(0, 32)}))
 	server.expect(Completion{Op: OpReceive, Length: 6, Immediate: 0x01020304, HasImmediate: true})
 	client.expect(Completion{Op: OpSendImmediate, Length: 6})
 	client.expect(Completion{Op: OpWrite, Length: 6})
@@ -52,7 +54,7 @@ func TestWriteAndReadMoveBytesInBothDirections(t *testing.T) {
 func TestWriteWithImmediateUsesUpAReceive(t *testing.T) {
 	client, server := connect(t)
 	copy(client.memory, "noticed")
-	must(t, server.PostReceive(Receive{ID: 1}, Receive{ID: 2}))
+	must.Succeed(t, server.PostReceive(Receive{ID: 1}, Receive{ID: 2}))
 	client.do(Send{Op: OpWriteImmediate, Segments: client.part(0, 7), Remote: server.region.Remote(), Immediate: 0xe0000001}, 7)
 	server.expect(Completion{ID: 1, Op: OpReceiveWrite, Length: 7, Immediate: 0xe0000001, HasImmediate: true})
 	server.holds(0, "noticed")
@@ -84,16 +86,16 @@ func TestSharedReceiveQueueServesSeveralPairs(t *testing.T) {
 	listener := listen(t)
 	domain := closing(closing(Resolve(patient(t), listener.Addr()))(t).NewDomain())(t)
 	shared, err := domain.NewSharedReceiveQueue(2, 1)
-	must(t, err)
+	must.Succeed(t, err)
 	inbox, err := domain.Allocate(2, LocalOnly)
-	must(t, err)
-	must(t, shared.PostReceive(Receive{0, []Segment{inbox.Segment(0, 1)}}, Receive{1, []Segment{inbox.Segment(1, 1)}}))
+	must.Succeed(t, err)
+	must.Succeed(t, shared.PostReceive(Receive{0, []Segment{inbox.Segment(0, 1)}}, Receive{1, []Segment{inbox.Segment(1, 1)}}))
 	var servers [2]*side
 	for i := range servers {
 		client, request, result := dial(t, listener, "")
 		servers[i] = newSideIn(t, domain, request, QueuePairConfig{Shared: shared})
-		must(t, request.Accept(client.ctx, nil))
-		must(t, <-result)
+		must.Succeed(t, request.Accept(client.ctx, nil))
+		must.Succeed(t, <-result)
 		client.do(Send{Inline: []byte{'a' + byte(i)}}, 1)
 	}
 	servers[1].expect(Completion{ID: 1, Op: OpReceive, Length: 1})
@@ -102,7 +104,7 @@ func TestSharedReceiveQueueServesSeveralPairs(t *testing.T) {
 	if got := string(inbox.Bytes()); got != "ab" {
 		t.Errorf("received %q", got)
 	}
-	must(t, inbox.Close())
+	must.Succeed(t, inbox.Close())
 	wantError(t, shared.Close(), ErrBusy)
 }
 
@@ -111,15 +113,15 @@ func TestRefusedBatchPostsNothing(t *testing.T) {
 	good := Send{Op: OpWrite, Segments: client.part(0, 1), Remote: server.region.Remote()}
 	client.memory[0] = 'x'
 	closed, err := client.domain.Allocate(1, LocalOnly)
-	must(t, err)
-	must(t, closed.Close())
+	must.Succeed(t, err)
+	must.Succeed(t, closed.Close())
 	wantError(t, client.PostSend(good, Send{Segments: client.part(1, regionSize)}), ErrInvalid, "request 1")
 	wantError(t, client.PostSend(good, Send{Segments: []Segment{closed.Segment(0, 1)}}), ErrInvalid, "closed region")
 	wantError(t, client.PostSend(append(make([]Send, depth), good)...), ErrQueueFull)
 	wantError(t, client.PostReceive(Receive{Segments: server.part(0, 1)}), ErrInvalid, "domain")
 	client.do(Send{ID: 9, Op: OpWrite}, 0)
 	server.holds(0, "\x00")
-	must(t, client.region.Close())
+	must.Succeed(t, client.region.Close())
 }
 
 func TestUnsignaledRequestsKeepTheirPlaceUntilALaterCompletion(t *testing.T) {
@@ -130,7 +132,7 @@ func TestUnsignaledRequestsKeepTheirPlaceUntilALaterCompletion(t *testing.T) {
 			batch[i] = Send{ID: uint64(i), Op: OpWrite, Inline: []byte{byte('0' + round)},
 				Remote: server.region.Remote().Slice(i, 1), Unsignaled: i < depth-1}
 		}
-		must(t, client.PostSend(batch...))
+		must.Succeed(t, client.PostSend(batch...))
 		wantError(t, client.PostSend(batch[0]), ErrQueueFull)
 		client.expect(Completion{ID: depth - 1, Op: OpWrite, Length: 1})
 		if room := client.SendRoom(); room != depth {
@@ -160,7 +162,7 @@ func TestPeerCannotReachWhatItWasNotGiven(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			client, server := connect(t)
 			region, remote := target(server)
-			must(t, client.PostSend(Send{ID: 5, Op: OpWrite, Inline: []byte("12345678"), Remote: remote, Unsignaled: true}))
+			must.Succeed(t, client.PostSend(Send{ID: 5, Op: OpWrite, Inline: []byte("12345678"), Remote: remote, Unsignaled: true}))
 			client.expect(Completion{ID: 5, Op: OpWrite, Status: StatusRemoteAccess})
 			if region.Bytes()[0] != 0 {
 				t.Error("the write landed")

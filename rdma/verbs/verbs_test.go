@@ -12,14 +12,9 @@ import (
 
 	"golang.org/x/sys/unix"
 	"pgregory.net/rapid"
-)
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+	"github.com/cutwater/cutwater/internal/must"
+)
 
 func wantError(t testing.TB, err, want error, parts ...string) {
 	t.Helper()
@@ -44,7 +39,7 @@ func TestMissingLibraryIsNamedWithTheFix(t *testing.T) {
 func TestOnlyARequiredFunctionMustBeInTheLibrary(t *testing.T) {
 	wantError(t, bind("libc.so.6", []*function{{name: "absent"}}), ErrNoLibrary)
 	if _, err := openLibrary("libc.so.6"); err == nil {
-		must(t, bind("libc.so.6", []*function{{name: "absent", optional: true}}))
+		must.Succeed(t, bind("libc.so.6", []*function{{name: "absent", optional: true}}))
 	}
 }
 
@@ -107,7 +102,7 @@ func TestBoundsAndAlignmentAreChecked(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			if err := l.checkSend(&test.send); test.refusal == "" {
-				must(t, err)
+				must.Succeed(t, err)
 			} else {
 				wantError(t, err, ErrInvalid, test.refusal)
 			}
@@ -168,13 +163,13 @@ func TestRegionsAreHeldExactlyUntilCompletion(t *testing.T) {
 
 func TestWaiterWakesForItsDescriptorItsContextAndClose(t *testing.T) {
 	descriptor, err := unix.Eventfd(0, unix.EFD_CLOEXEC)
-	must(t, err)
+	must.Succeed(t, err)
 	defer unix.Close(descriptor)
 	w, err := newWaiter(int32(descriptor))
-	must(t, err)
+	must.Succeed(t, err)
 	// wait causes the wake-up only after the first look has found nothing.
 	wait := func(ctx context.Context, cause func()) error {
-		must(t, w.enter(ctx))
+		must.Succeed(t, w.enter(ctx))
 		defer w.leave()
 		return w.until(ctx, func(uintptr) bool {
 			_, err := unix.Read(descriptor, make([]byte, 8))
@@ -187,6 +182,6 @@ func TestWaiterWakesForItsDescriptorItsContextAndClose(t *testing.T) {
 	}
 	ctx, cancel := context.WithCancel(t.Context())
 	wantError(t, wait(ctx, cancel), context.Canceled)
-	must(t, wait(t.Context(), func() { _, _ = unix.Write(descriptor, []byte{1, 0, 0, 0, 0, 0, 0, 0}) }))
+	must.Succeed(t, wait(t.Context(), func() { _, _ = unix.Write(descriptor, []byte{1, 0, 0, 0, 0, 0, 0, 0}) }))
 	wantError(t, wait(t.Context(), w.close), net.ErrClosed)
 }

@@ -8,7 +8,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
-	"github.com/cutwater/cutwater/tests/internal/rig"
+	"github.com/cutwater/cutwater/internal/must"
 )
 
 // These settings only lower grpc-go's cost. A fixed window spares it the pings that
@@ -40,7 +40,7 @@ func serveGRPC(address, _ string) error {
 func dialGRPC(l *lab, address string) echoCall {
 	conn, err := grpc.NewClient("passthrough:///"+address, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy(),
 		grpc.WithStaticStreamWindowSize(grpcWindow), grpc.WithStaticConnWindowSize(grpcWindow), grpc.WithDisableRetry())
-	rig.Must(l, err)
+	must.Succeed(l, err)
 	l.Cleanup(func() { conn.Close() })
 	return func(ctx context.Context, message []byte) ([]byte, error) {
 		var response wrapperspb.BytesValue

@@ -3,8 +3,8 @@ package main
 import (
 	"context"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/protocols/rpc"
-	"github.com/cutwater/cutwater/tests/internal/rig"
 	"github.com/cutwater/cutwater/userspace/engine"
 )
 
@@ -28,10 +28,10 @@ func serveRPC(address, driver string) error {
 
 func dialRPC(l *lab, address string) echoCall {
 	workers, err := engine.New(engine.Options{Workers: 1, Driver: engine.Driver(l.driver)})
-	rig.Must(l, err)
-	l.Cleanup(func() { rig.Must(l, workers.Shutdown(context.Background())) })
+	must.Succeed(l, err)
+	l.Cleanup(func() { must.Succeed(l, workers.Shutdown(context.Background())) })
 	conn, err := workers.DialContext(l.ctx, "tcp", address)
-	rig.Must(l, err)
+	must.Succeed(l, err)
 	client := rpc.NewClient(conn, rpc.Limits{})
 	l.Cleanup(func() { client.Close() })
 	return func(ctx context.Context, message []byte) ([]byte, error) {

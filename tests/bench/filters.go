@@ -6,6 +6,7 @@ import (
 
 	"github.com/cilium/ebpf"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -62,7 +63,7 @@ listeners: [{address: ":80", routes: [{respond: {status: 200}}]}]
 // program is the XDP program now in force.
 func (g guarded) program(t rig.T) *ebpf.Program {
 	program, err := ebpf.LoadPinnedProgram(filepath.Join(g.PinDir, "current", "program"), nil)
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(func() { program.Close() })
 	return program
 }
@@ -126,12 +127,12 @@ func xdpToolsFilter(l *lab, list blocklist) filter {
 		xdp-filter ip --mode src %[3]s
 		echo map_id $(bpftool map show pinned /sys/fs/bpf/xdp-filter/filter_%[1]s)`, family, w.nic, first))
 	addresses, err := ebpf.NewMapFromID(ebpf.MapID(id))
-	rig.Must(l, err)
+	must.Succeed(l, err)
 	defer addresses.Close()
 	var value []uint64
-	rig.Must(l, addresses.Lookup(first.AsSlice(), &value))
+	must.Succeed(l, addresses.Lookup(first.AsSlice(), &value))
 	for entry := range list.entries() {
-		rig.Must(l, addresses.Put(entry.Addr().AsSlice(), value))
+		must.Succeed(l, addresses.Put(entry.Addr().AsSlice(), value))
 	}
 	return filter{w, func(t rig.T) uint64 { return xdpDrops(t, w.receiver, w.nic) }}
 }

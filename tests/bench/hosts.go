@@ -5,20 +5,21 @@ import (
 	"regexp"
 	"strconv"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/netlab"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
 func newHost(t rig.T) *netlab.Host {
 	host, err := netlab.NewHost()
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(func() { host.Close() })
 	return host
 }
 
 func indexOf(t rig.T, host *netlab.Host, nic string) int {
 	device, err := host.Netlink.LinkByName(nic)
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	return device.Attrs().Index
 }
 
@@ -39,7 +40,7 @@ func numberAfter(t rig.T, label, output string) uint64 {
 		t.Fatalf("no %q in: %s", label, output)
 	}
 	number, err := strconv.ParseUint(match[1], 10, 64)
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	return number
 }
 

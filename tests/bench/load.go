@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -32,8 +33,8 @@ func connectFrom(l *lab, host rig.Host, address string, s site, count int) (clie
 	settings := s.client()
 	for i := range count {
 		c := s.newClient(host.Connect(address, settings), i)
-		rig.Must(l, c.SetDeadline(time.Now().Add(rig.Patience)))
-		rig.Must(l, c.exchange())
+		must.Succeed(l, c.SetDeadline(time.Now().Add(rig.Patience)))
+		must.Succeed(l, c.exchange())
 		clients = append(clients, c)
 	}
 	return clients
@@ -49,7 +50,7 @@ func drive(l *lab, clients []client, length time.Duration) int64 {
 // allow sets the deadlines for a slice.
 func allow(l *lab, clients []client, length time.Duration) {
 	for _, c := range clients {
-		rig.Must(l, c.SetDeadline(time.Now().Add(length+rig.Patience)))
+		must.Succeed(l, c.SetDeadline(time.Now().Add(length+rig.Patience)))
 	}
 }
 

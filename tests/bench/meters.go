@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -44,7 +45,7 @@ func cpuTime(l *lab, processes []procfs.Proc) (total time.Duration) {
 	for _, process := range processes {
 		var used unix.Timespec
 		clock := int32(^process.PID<<3 | 2) // as clock_getcpuclockid(3) makes it
-		rig.Must(l, unix.ClockGettime(clock, &used))
+		must.Succeed(l, unix.ClockGettime(clock, &used))
 		total += time.Duration(used.Nano())
 	}
 	return total
@@ -61,7 +62,7 @@ func cpuForEach(l *lab, processes []procfs.Proc, work func() int64) float64 {
 func ticks(l *lab, processes []procfs.Proc) (user, kernel float64) {
 	for _, process := range processes {
 		stat, err := process.Stat()
-		rig.Must(l, err)
+		must.Succeed(l, err)
 		user, kernel = user+float64(stat.UTime), kernel+float64(stat.STime)
 	}
 	return user, kernel
@@ -81,7 +82,7 @@ func sumMemory(l *lab, processes []procfs.Proc, measure func(procfs.ProcSMapsRol
 	for _, process := range processes {
 		// Unlike those in status, this figure is counted on the spot.
 		memory, err := process.ProcSMapsRollup()
-		rig.Must(l, err)
+		must.Succeed(l, err)
 		total += float64(measure(memory))
 	}
 	return total

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/netlab"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
@@ -18,7 +19,7 @@ var banRows = []row{
 // cable joins a server's namespace to a client's, by a NIC named lab0 on both.
 func cable(l *lab, serverAddress netip.Addr) (server, client *netlab.Host) {
 	server, client = newHost(l), newHost(l)
-	rig.Must(l, netlab.Connect(
+	must.Succeed(l, netlab.Connect(
 		netlab.End{Host: server, NIC: "lab0", Addresses: []netip.Prefix{netip.PrefixFrom(serverAddress, 16)}},
 		netlab.End{Host: client, NIC: "lab0"},
 	))
@@ -43,7 +44,7 @@ listeners:
 
 	return []contender{{"Cutwater", func(slice *lab) float64 {
 		source = source.Next()
-		rig.Must(slice, visitors.AddAddresses("lab0", netip.PrefixFrom(source, 16)))
+		must.Succeed(slice, visitors.AddAddresses("lab0", netip.PrefixFrom(source, 16)))
 		client := rig.Inside(slice, visitors).From(source)
 		conn := client.Connect(address, nil)
 		if reply, err := conn.Get("/"); err != nil || reply.Status != http.StatusOK {
@@ -51,7 +52,7 @@ listeners:
 		}
 
 		offence := time.Now()
-		rig.Must(slice, conn.Send(rig.Request("/")))
+		must.Succeed(slice, conn.Send(rig.Request("/")))
 		delay := firstSilence(slice, client, address).Sub(offence)
 		if why := appliance.Why(source.String()); why.Reason != "ban" || appliance.Stats().Drops["ban"] == 0 {
 			slice.Fatalf("the silence was no ban: %+v", why)

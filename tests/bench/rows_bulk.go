@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -61,7 +62,7 @@ func (c bulkCost) prepare(l *lab) []contender {
 			case <-time.After(50 * time.Millisecond):
 				peak = max(peak, resident(l, processes))
 			case err := <-done:
-				rig.Must(l, err)
+				must.Succeed(l, err)
 				return (max(peak, resident(l, processes)) - before) / (1 << 20)
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -75,7 +76,7 @@ func publish(l *lab, publisher *rig.Conn, message string) {
 	reply, err := publisher.Exchange(fmt.Sprintf(
 		"POST /channel HTTP/1.1\r\nHost: %s\r\nAuthorization: Bearer %s\r\nContent-Type: text/plain\r\nContent-Length: %d\r\n\r\n%s",
 		rig.ServerName, publishToken, len(message), message))
-	rig.Must(l, err)
+	must.Succeed(l, err)
 	if reply.Status < http.StatusOK || reply.Status >= http.StatusMultipleChoices {
 		l.Fatalf("a publish got %d %q", reply.Status, reply.Body)
 	}
@@ -88,7 +89,7 @@ func awaitDeliveries(l *lab, deliveries <-chan delivery, message string) {
 	for count := range reached {
 		select {
 		case d := <-deliveries:
-			rig.Must(l, d.err)
+			must.Succeed(l, d.err)
 			if d.message != message || reached[d.subscriber] {
 				l.Fatalf("subscriber %d got %q, want %q once", d.subscriber, d.message, message)
 			}

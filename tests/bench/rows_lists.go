@@ -9,6 +9,7 @@ import (
 
 	"github.com/cilium/ebpf"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -37,7 +38,7 @@ func (p *publisher) replace(l *lab, meanwhile func(*rig.Process)) time.Duration 
 	next := rig.WriteFile(l, rig.TempDir(l), "next.txt", p.list.text("\n"))
 
 	start := time.Now()
-	rig.Must(l, os.Rename(next, p.feedFile))
+	must.Succeed(l, os.Rename(next, p.feedFile))
 	refresh := rig.Inside(l, p.receiver).Start(p.CommandLine("feeds", "refresh")...)
 	meanwhile(refresh)
 	if result := refresh.Wait(); result.Status != 0 {
@@ -106,7 +107,7 @@ func emptyMemory(*lab) []contender {
 // and for any other map that those programs use, in MiB.
 func kernelMemory(l *lab, appliance *rig.Appliance) float64 {
 	paths, err := filepath.Glob(filepath.Join(appliance.PinDir, "current", "*"))
-	rig.Must(l, err)
+	must.Succeed(l, err)
 	var total uint64
 	maps := map[ebpf.MapID]bool{}
 	for _, path := range paths {
@@ -128,7 +129,7 @@ func kernelMemory(l *lab, appliance *rig.Appliance) float64 {
 	}
 	for id := range maps {
 		table, err := ebpf.NewMapFromID(id)
-		rig.Must(l, err)
+		must.Succeed(l, err)
 		bytes, _ := infoOf(l, table).Memlock()
 		total += bytes
 	}
@@ -142,6 +143,6 @@ func infoOf[Info any](l *lab, object interface {
 }) Info {
 	defer object.Close()
 	info, err := object.Info()
-	rig.Must(l, err)
+	must.Succeed(l, err)
 	return info
 }

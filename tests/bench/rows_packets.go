@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -105,7 +106,7 @@ func passCost(l *lab) []contender {
 			for more := lasting(l.slice); more(); runs++ {
 				// One run at a time, because repeating a packet would flatter the caches.
 				_, took, err := program.Benchmark(frames[runs%connections], 1, nil)
-				rig.Must(l, err)
+				must.Succeed(l, err)
 				used += took
 			}
 			if passed := g.Stats().Packets.Passed - before; passed != runs {

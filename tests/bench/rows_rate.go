@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/cutwater/cutwater/tests/internal/rig"
+	"github.com/cutwater/cutwater/internal/must"
 )
 
 var rateRows = slices.Concat(
@@ -76,7 +76,7 @@ func pace(l *lab, clients []client, interval time.Duration) []float64 {
 	var expirations [8]byte
 	for number := 0; number < len(latencies); {
 		_, err := timer.Read(expirations[:])
-		rig.Must(l, err)
+		must.Succeed(l, err)
 		for end := min(number+int(binary.NativeEndian.Uint64(expirations[:])), len(latencies)); number < end; number++ {
 			due <- number
 		}
@@ -88,8 +88,8 @@ func pace(l *lab, clients []client, interval time.Duration) []float64 {
 // newTimer is the kernel's, since Go's own would gather a millisecond's requests into a burst.
 func newTimer(l *lab, interval time.Duration) *os.File {
 	timer, err := unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_NONBLOCK|unix.TFD_CLOEXEC)
-	rig.Must(l, err)
+	must.Succeed(l, err)
 	period := unix.NsecToTimespec(int64(interval))
-	rig.Must(l, unix.TimerfdSettime(timer, 0, &unix.ItimerSpec{Interval: period, Value: period}, nil))
+	must.Succeed(l, unix.TimerfdSettime(timer, 0, &unix.ItimerSpec{Interval: period, Value: period}, nil))
 	return os.NewFile(uintptr(timer), "timer")
 }

@@ -9,6 +9,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -55,9 +56,9 @@ func prepareRelay(l *lab) (contenders []contender) {
 			processes := server.Tree()
 			before := cpuTime(l, processes)
 			conn := rig.Loopback(l).Connect(address, nil).Conn
-			rig.Must(l, conn.SetDeadline(time.Now().Add(4*rig.Patience)))
-			rig.Must(l, half.send(conn))
-			rig.Must(l, half.expect(conn))
+			must.Succeed(l, conn.SetDeadline(time.Now().Add(4*rig.Patience)))
+			must.Succeed(l, half.send(conn))
+			must.Succeed(l, half.expect(conn))
 			if n, err := conn.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
 				l.Fatalf("want the stream's end, got %d more bytes and %v", n, err)
 			}

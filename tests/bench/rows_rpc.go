@@ -6,6 +6,7 @@ import (
 
 	"github.com/prometheus/procfs"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -33,7 +34,7 @@ func prepareCalls(callers int) func(*lab) []contender {
 // callCost starts one of servers and connects to it. Its slice is in µs, and counts this process too.
 func callCost(l *lab, server string, dial func(*lab, string) echoCall, callers int) func(*lab) float64 {
 	self, err := procfs.Self()
-	rig.Must(l, err)
+	must.Succeed(l, err)
 	address := rig.FreeAddress()
 	processes := append(startServer(l, server, address).Tree(), self)
 	call := dial(l, address)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/gorilla/websocket"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -46,7 +47,7 @@ func idleWebSocketCost(_ *lab, p proxy, s site) func(*lab) float64 {
 		after := resident(l, processes)
 		for _, client := range clients { // Closing idle connections would be a way to cheat.
 			client.renew(l, 0)
-			rig.Must(l, client.echo())
+			must.Succeed(l, client.echo())
 		}
 		return (after - before) / 1024 / float64(len(clients))
 	}
@@ -93,7 +94,7 @@ func dialWebSocket(l *lab, address string) *websocket.Conn {
 		NetDial: func(_, address string) (net.Conn, error) { return rig.Loopback(l).Dial(address, rig.Patience) },
 	}
 	conn, _, err := dialer.Dial("ws://"+address+"/channel", nil)
-	rig.Must(l, err)
+	must.Succeed(l, err)
 	l.Cleanup(func() { conn.Close() })
 	return conn
 }
@@ -108,7 +109,7 @@ func connectEchoes(l *lab, address string, count int) (clients []echoClient) {
 	for range count {
 		client := echoClient{dialWebSocket(l, address), []byte(smallBody), make([]byte, socketBuffer)}
 		client.renew(l, 0)
-		rig.Must(l, client.echo())
+		must.Succeed(l, client.echo())
 		clients = append(clients, client)
 	}
 	return clients
@@ -124,7 +125,7 @@ func driveEchoes(l *lab, clients []echoClient, length time.Duration) int64 {
 
 // renew moves the deadline, for work of that length.
 func (c echoClient) renew(l *lab, length time.Duration) {
-	rig.Must(l, c.conn.SetReadDeadline(time.Now().Add(length+rig.Patience)))
+	must.Succeed(l, c.conn.SetReadDeadline(time.Now().Add(length+rig.Patience)))
 }
 
 func (c echoClient) echo() error {

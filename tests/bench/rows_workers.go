@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -27,7 +28,7 @@ func workerImbalance(l *lab) []contender {
 	steeredBy := func(steering, interfaces string) func(*lab) float64 {
 		return func(l *lab) float64 {
 			server, visitors := cable(l, address.Addr())
-			rig.Must(l, visitors.AddAddresses("lab0", netip.PrefixFrom(address.Addr().Next(), 16)))
+			must.Succeed(l, visitors.AddAddresses("lab0", netip.PrefixFrom(address.Addr().Next(), 16)))
 			appliance := l.pinned(rig.Inside(l, server)).Cutwater(`
 interfaces: [%s]
 engine: {driver: %s, workers: 4}
@@ -90,7 +91,7 @@ func keepOrClose(kept []*rig.Conn, conn *rig.Conn) []*rig.Conn {
 // imbalance waits until the workers hold only the connections that were left open.
 func imbalance(l *lab, appliance *rig.Appliance, open int) float64 {
 	var loads []int
-	rig.Eventually(l, "the short connections to end", func() bool {
+	must.Eventually(l, "the short connections to end", func() bool {
 		loads = appliance.Stats().Connections.ByWorker
 		total := 0
 		for _, load := range loads {

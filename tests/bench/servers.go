@@ -3,6 +3,7 @@ package main
 import (
 	"os"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -25,6 +26,6 @@ func startServer(l *lab, name, address string) *rig.Process {
 
 func startServerWith(l *lab, name, address, setting string) *rig.Process {
 	self, err := os.Executable()
-	rig.Must(l, err)
+	must.Succeed(l, err)
 	return l.pinned(rig.Loopback(l)).StartServer(address, self, serveCommand, name, address, setting)
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/netlab"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
@@ -50,8 +51,8 @@ func newWireCounting(t rig.T, counted asm.Instructions) *wire {
 	name := fmt.Sprintf("%06x", rand.N(1<<24))
 	w := &wire{receiver: newHost(t), sender: newHost(t), nic: "r" + name, senderNIC: "s" + name}
 	shell(t, w.sender, "echo 1 >/proc/sys/net/ipv6/conf/default/disable_ipv6") // or it would send packets of its own
-	rig.Must(t, netlab.Connect(netlab.End{Host: w.sender, NIC: "feed"}, netlab.End{Host: w.sender, NIC: "relay"}))
-	rig.Must(t, netlab.Connect(netlab.End{Host: w.sender, NIC: w.senderNIC}, netlab.End{
+	must.Succeed(t, netlab.Connect(netlab.End{Host: w.sender, NIC: "feed"}, netlab.End{Host: w.sender, NIC: "relay"}))
+	must.Succeed(t, netlab.Connect(netlab.End{Host: w.sender, NIC: w.senderNIC}, netlab.End{
 		Host: w.receiver, NIC: w.nic,
 		Addresses: []netip.Prefix{netip.PrefixFrom(receiverIPv4, 16), netip.PrefixFrom(receiverIPv6, 64)},
 	}))
@@ -68,12 +69,12 @@ func newWireCounting(t rig.T, counted asm.Instructions) *wire {
 	startPoller(t, w.sender, w.senderNIC) // or the receiver would pay for taking its own answers
 	w.poller = startPoller(t, w.receiver, w.nic)
 
-	rig.Must(t, w.sender.Do(func() (err error) {
+	must.Succeed(t, w.sender.Do(func() (err error) {
 		w.socket, err = unix.Socket(unix.AF_PACKET, unix.SOCK_RAW|unix.SOCK_CLOEXEC, 0)
 		return err
 	}))
 	t.Cleanup(func() { unix.Close(w.socket) })
-	rig.Must(t, unix.Bind(w.socket, &unix.SockaddrLinklayer{Ifindex: indexOf(t, w.sender, "feed")}))
+	must.Succeed(t, unix.Bind(w.socket, &unix.SockaddrLinklayer{Ifindex: indexOf(t, w.sender, "feed")}))
 	return w
 }
 
@@ -104,10 +105,10 @@ func (w *wire) returned(t rig.T) uint64 { return xdpDrops(t, w.sender, w.senderN
 
 func attach(t rig.T, host *netlab.Host, nic string, instructions ...asm.Instruction) {
 	program, err := ebpf.NewProgram(&ebpf.ProgramSpec{Type: ebpf.XDP, Instructions: instructions})
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	defer program.Close()
 	options := link.XDPOptions{Program: program, Interface: indexOf(t, host, nic), Flags: link.XDPDriverMode}
-	rig.Must(t, host.Do(func() error {
+	must.Succeed(t, host.Do(func() error {
 		attached, err := link.AttachXDP(options)
 		if err == nil {
 			t.Cleanup(func() { attached.Close() })
@@ -120,13 +121,13 @@ func attach(t rig.T, host *netlab.Host, nic string, instructions ...asm.Instruct
 func startPoller(t rig.T, host *netlab.Host, nic string) procfs.Proc {
 	shell(t, host, "mount -t sysfs sysfs /sys; echo 1 >/sys/class/net/%s/threaded", nic)
 	var own unix.CPUSet
-	rig.Must(t, unix.SchedGetaffinity(0, &own))
+	must.Succeed(t, unix.SchedGetaffinity(0, &own))
 	all, err := procfs.AllProcs()
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	for _, process := range all {
 		if name, _ := process.Comm(); strings.HasPrefix(name, "napi/"+nic+"-") {
-			rig.Must(t, unix.SchedSetaffinity(process.PID, &own))
-			rig.Must(t, unix.SchedSetAttr(process.PID, realTime, 0))
+			must.Succeed(t, unix.SchedSetaffinity(process.PID, &own))
+			must.Succeed(t, unix.SchedSetAttr(process.PID, realTime, 0))
 			return process
 		}
 	}
@@ -137,7 +138,7 @@ func startPoller(t rig.T, host *netlab.Host, nic string) procfs.Proc {
 // busy is the receiver's CPU time so far.
 func (w *wire) busy(t rig.T) time.Duration {
 	used, err := w.poller.Schedstat()
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	return time.Duration(used.RunningNanoseconds)
 }
 
@@ -160,9 +161,9 @@ func (w *wire) send(t rig.T, kind packet, source func() netip.Addr, more func() 
 		// At the poller's priority this thread fills the ring undisturbed, and
 		// below it waits until the ring is empty. So each wake-up is shared by a
 		// whole burst, as in a flood, and no frame is lost.
-		rig.Must(t, unix.SchedSetAttr(0, realTime, 0))
+		must.Succeed(t, unix.SchedSetAttr(0, realTime, 0))
 		taken, _, errno := unix.RawSyscall6(unix.SYS_SENDMMSG, uintptr(w.socket), uintptr(unsafe.Pointer(&messages[0])), burst, 0, 0, 0)
-		rig.Must(t, unix.SchedSetAttr(0, &unix.SchedAttr{Policy: unix.SCHED_NORMAL}, 0))
+		must.Succeed(t, unix.SchedSetAttr(0, &unix.SchedAttr{Policy: unix.SCHED_NORMAL}, 0))
 		if taken != burst {
 			t.Fatalf("sent %d frames of %d: %v", int(taken), burst, errno)
 		}

@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -32,7 +33,7 @@ func linesOf(text string) []string {
 // awaitLines returns the log's lines, once it has at least so many.
 func awaitLines(t *testing.T, path string, count int) (lines []string) {
 	t.Helper()
-	rig.Eventually(t, fmt.Sprintf("%d lines in %s", count, path), func() bool {
+	must.Eventually(t, fmt.Sprintf("%d lines in %s", count, path), func() bool {
 		text, err := os.ReadFile(path)
 		lines = linesOf(string(text))
 		return err == nil && len(lines) >= count
@@ -59,7 +60,7 @@ func TestCombinedLogEqualsThatOfNginx(t *testing.T) {
 	}
 	for _, address := range []string{ours, theirs} {
 		for _, request := range requests {
-			rig.Must(t, check("hello")(host.Connect(address, nil).Exchange(request)))
+			must.Succeed(t, check("hello")(host.Connect(address, nil).Exchange(request)))
 		}
 	}
 	clock := regexp.MustCompile(`\[\d\d/[A-Z][a-z]{2}/\d{4}(:\d\d){3} `) // the zone stays
@@ -85,12 +86,12 @@ access_log: {path: "-", format: json, redact: [token]}
 listeners: [{address: "%s", routes: [{name: api, proxy: app}]}]
 upstreams: {app: {servers: "http://%s"}}
 `, address, origin)
-	rig.Must(t, check("token=secret")(host.Connect(address, nil).Exchange(
+	must.Succeed(t, check("token=secret")(host.Connect(address, nil).Exchange(
 		"POST /a?token=secret HTTP/1.1\r\nHost: app.test\r\nReferer: /?%54oken=secret\r\nContent-Length: 3\r\n\r\nabc")))
 
 	var entry map[string]any
 	output := appliance.Daemon.Stop(syscall.SIGTERM).Stdout
-	rig.Must(t, json.Unmarshal([]byte(output), &entry))
+	must.Succeed(t, json.Unmarshal([]byte(output), &entry))
 	for key, want := range map[string]any{
 		"method": "POST", "host": "app.test", "target": "/a?token=REDACTED", "referer": "/?%54oken=REDACTED",
 		"status": 200.0, "bytes_sent": 12.0, "bytes_received": 3.0, "route": "api", "upstream": "app", "upstream_status": 200.0,
@@ -110,7 +111,7 @@ func TestRouteCanStayOutOfTheLog(t *testing.T) {
 	host, address, path := rig.Loopback(t), rig.FreeAddress(), rig.TempDir(t)+"/log"
 	appliance := host.Cutwater(logging, path, address)
 	for _, target := range []string{"/quiet", "/loud"} {
-		rig.Must(t, check("hello")(host.Get(address, target)))
+		must.Succeed(t, check("hello")(host.Get(address, target)))
 	}
 	appliance.Daemon.Stop(syscall.SIGTERM)
 	if lines := awaitLines(t, path, 1); len(lines) != 1 || !strings.Contains(lines[0], "/loud") {
@@ -127,7 +128,7 @@ func TestRotationUnderLoadLosesNoLine(t *testing.T) {
 	for i, signal := range []syscall.Signal{syscall.SIGUSR1, syscall.SIGUSR1, syscall.SIGHUP, syscall.SIGUSR1} {
 		awaitLines(t, path, 1)
 		files = append(files, fmt.Sprint(path, ".", i))
-		rig.Must(t, os.Rename(path, files[i+1]))
+		must.Succeed(t, os.Rename(path, files[i+1]))
 		appliance.Daemon.Signal(signal)
 	}
 	awaitLines(t, path, 1)
@@ -151,12 +152,12 @@ func TestRotationUnderLoadLosesNoLine(t *testing.T) {
 func TestStuckLogStallsNothingAndItsLossIsCounted(t *testing.T) {
 	t.Parallel()
 	host, address, path := rig.Loopback(t), rig.FreeAddress(), rig.TempDir(t)+"/fifo"
-	rig.Must(t, syscall.Mkfifo(path, 0o600))
+	must.Succeed(t, syscall.Mkfifo(path, 0o600))
 	appliance := host.Cutwater(logging, path, address)
 	conn := host.Connect(address, nil)
 	// Each byte of this agent takes four in the log, so that these lines are twice what can be buffered.
 	for range 512 {
-		rig.Must(t, check("hello")(conn.Exchange("GET / HTTP/1.1\r\nHost: a\r\nUser-Agent: "+strings.Repeat(`"`, 8<<10)+"\r\n\r\n")))
+		must.Succeed(t, check("hello")(conn.Exchange("GET / HTTP/1.1\r\nHost: a\r\nUser-Agent: "+strings.Repeat(`"`, 8<<10)+"\r\n\r\n")))
 	}
 	type stats struct {
 		HTTP struct {

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -59,15 +60,15 @@ func TestSlowACMEFollowsAWindowThatHasMovedIntoThePast(t *testing.T) {
 
 	folders, _ := filepath.Glob(filepath.Join(appliance.StateDir, "acme-v1/certificates/*/app.test"))
 	chain, err := os.ReadFile(folders[0] + "/app.test.crt")
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	window, err := json.Marshal(map[string]string{
 		"Certificate": string(chain),
 		"ARIResponse": `{"suggestedWindow": {"start": "2020-01-01T00:00:00Z", "end": "2020-01-02T00:00:00Z"}, "explanationURL": "https://ca.test/incident"}`,
 	})
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	_, err = rig.Whole(issuer.admin.Post("https://"+pebbleAdmin+"/set-renewal-info/", "application/json", strings.NewReader(string(window))))
-	rig.Must(t, err)
-	rig.Must(t, os.Remove(folders[0]+"/schedule")) // or it would ask again only in six hours
+	must.Succeed(t, err)
+	must.Succeed(t, os.Remove(folders[0]+"/schedule")) // or it would ask again only in six hours
 
 	appliance.Start()
 	issuer.awaitOther(t, validatedTLS, first)
@@ -80,7 +81,7 @@ func TestSlowACMEOnAReadOnlyDiskOrdersOnce(t *testing.T) {
 	issuer := startPebble(t, ninetyDays)
 	appliance := issuer.host.Install()
 	appliance.Configure("listeners:"+refusingAll+certified, validatedTLS, "{acme: "+issuer.yaml+"}")
-	rig.Must(t, os.MkdirAll(appliance.StateDir+"/acme-v1", 0o711))
+	must.Succeed(t, os.MkdirAll(appliance.StateDir+"/acme-v1", 0o711))
 	readOnly := issuer.host.Under("unshare", "--mount", "sh", "-c", `mount -o bind,ro "$0" "$0" && exec "$@"`, appliance.StateDir)
 	for range 2 {
 		appliance.Daemon = readOnly.Start(appliance.CommandLine("run", "-c", appliance.ConfigFile)...)
@@ -91,7 +92,7 @@ func TestSlowACMEOnAReadOnlyDiskOrdersOnce(t *testing.T) {
 		appliance.Daemon.Stop(syscall.SIGTERM)
 	}
 	appliance.Start()
-	rig.Eventually(t, "the certificate to be stored", func() bool {
+	must.Eventually(t, "the certificate to be stored", func() bool {
 		stored, _ := filepath.Glob(filepath.Join(appliance.StateDir, "acme-v1/certificates/*/app.test/app.test.key"))
 		return len(stored) == 1
 	})

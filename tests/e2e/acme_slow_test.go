@@ -17,6 +17,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/testhost"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
@@ -45,7 +46,7 @@ func goTool(t *testing.T, name string) string {
 	command := exec.CommandContext(t.Context(), "go", "tool", "-n", name)
 	command.Stderr = os.Stderr
 	path, err := command.Output()
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	return strings.TrimSpace(string(path))
 }
 
@@ -69,7 +70,7 @@ func startPebble(t *testing.T, validitySeconds int) *pebble {
 		TLSClientConfig: trusting, DisableKeepAlives: true,
 		DialContext: func(_ context.Context, _, address string) (net.Conn, error) { return host.Dial(address, rig.Patience) },
 	}}
-	rig.Eventually(t, "Pebble's root", func() bool {
+	must.Eventually(t, "Pebble's root", func() bool {
 		reply, err := p.admin.Get("https://" + pebbleAdmin + "/roots/0")
 		if err != nil {
 			return false
@@ -97,7 +98,7 @@ func (p *pebble) served(address string) string {
 
 func (p *pebble) awaitOther(t *testing.T, address, than string) (serial string) {
 	t.Helper()
-	rig.Eventually(t, "a new certificate from Pebble", func() bool {
+	must.Eventually(t, "a new certificate from Pebble", func() bool {
 		serial = p.served(address)
 		return serial != "" && serial != than
 	})
@@ -147,7 +148,7 @@ func TestSlowACMEByHTTPChallengeOutlivesReloadUpgradeRestartAndUser(t *testing.T
 	}
 
 	appliance.Daemon.Stop(syscall.SIGTERM)
-	rig.Must(t, os.Chmod(appliance.StateDir, 0o700))
+	must.Succeed(t, os.Chmod(appliance.StateDir, 0o700))
 	appliance.Configure("engine: {user: daemon}\n%s", listeners)
 	appliance.Start()
 	wantSame("a restart as another user")
@@ -167,7 +168,7 @@ func TestSlowACMEByALPNChallengeWhereClientCertificatesAreMandatory(t *testing.T
 		t.Error("a client without a certificate is served")
 	}
 	pair, err := tls.LoadX509KeyPair(clients.CertFile, clients.KeyFile)
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	settings.Certificates = []tls.Certificate{pair}
 	if !greets(issuer.host, validatedTLS, settings) {
 		t.Error("a client with a certificate is refused")
@@ -197,14 +198,14 @@ func TestSlowACMERenewsAndKeepsTheOldCertificateWhenTheIssuerIsDown(t *testing.T
 	awaitOneEngine(t, appliance)
 	renewed := issuer.awaitOther(t, validatedTLS, issuer.awaitOther(t, validatedTLS, ""))
 	issuer.Stop(syscall.SIGKILL)
-	rig.Eventually(t, "a warning", func() bool { return strings.Contains(warningsCoded(appliance, "acme_failed"), "the old one serves") })
-	rig.Eventually(t, "a warning of its end", func() bool { return warningsCoded(appliance, "certificate_expired") != "" })
+	must.Eventually(t, "a warning", func() bool { return strings.Contains(warningsCoded(appliance, "acme_failed"), "the old one serves") })
+	must.Eventually(t, "a warning of its end", func() bool { return warningsCoded(appliance, "certificate_expired") != "" })
 
 	conn, err := issuer.host.Dial(validatedTLS, rig.Patience)
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	defer conn.Close()
 	session := tls.Client(conn, &tls.Config{ServerName: rig.ServerName, InsecureSkipVerify: true}) // it has expired by now
-	rig.Must(t, session.Handshake())
+	must.Succeed(t, session.Handshake())
 	if got := session.ConnectionState().PeerCertificates[0].SerialNumber.String(); got != renewed {
 		t.Errorf("the serial number is %s, want %s", got, renewed)
 	}
@@ -220,7 +221,7 @@ func TestSlowACMEReplacesADamagedCertificate(t *testing.T) {
 	if len(keys) != 1 {
 		t.Fatalf("want one stored key, got %v", keys)
 	}
-	rig.Must(t, os.Truncate(keys[0], 10))
+	must.Succeed(t, os.Truncate(keys[0], 10))
 	appliance.Start()
 	issuer.awaitOther(t, validatedTLS, first)
 }

@@ -18,6 +18,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/testhost"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
@@ -34,7 +35,7 @@ func loopbackCertificate(t *testing.T) (rig.Certificate, *tls.Config) {
 	server := httptest.NewTLSServer(nil)
 	defer server.Close()
 	key, err := x509.MarshalPKCS8PrivateKey(server.TLS.Certificates[0].PrivateKey)
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	write := func(kind string, content []byte) string {
 		return rig.WriteFile(t, rig.TempDir(t), "own.pem", string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: content})))
 	}
@@ -46,7 +47,7 @@ func startLimitedIssuer(t *testing.T, host rig.Host) *limitedIssuer {
 	t.Helper()
 	own, _ := loopbackCertificate(t)
 	pair, err := tls.LoadX509KeyPair(own.CertFile, own.KeyFile)
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	listener := host.Listen("127.0.0.1:0") // which the certificate names
 	issuer := &limitedIssuer{address: listener.Addr().String(), roots: own.CertFile}
 	server := &http.Server{Handler: issuer}
@@ -86,14 +87,14 @@ listeners:
 
 func awaitWarningText(t *testing.T, appliance *rig.Appliance, code, text string) {
 	t.Helper()
-	rig.Eventually(t, code+" with "+text, func() bool { return strings.Contains(warningsCoded(appliance, code), text) })
+	must.Eventually(t, code+" with "+text, func() bool { return strings.Contains(warningsCoded(appliance, code), text) })
 }
 
 func killEngineAndAwaitTheNext(t *testing.T, appliance *rig.Appliance) {
 	t.Helper()
 	killed := appliance.Status().Engine.PID
-	rig.Must(t, syscall.Kill(killed, syscall.SIGKILL))
-	rig.Eventually(t, "a new engine", func() bool { return appliance.Try("status").Status == 0 && appliance.Status().Engine.PID != killed })
+	must.Succeed(t, syscall.Kill(killed, syscall.SIGKILL))
+	must.Eventually(t, "a new engine", func() bool { return appliance.Try("status").Status == 0 && appliance.Status().Engine.PID != killed })
 }
 
 func TestACMERetryAfterOutlastsEveryKindOfRestartAndYieldsToRenew(t *testing.T) {
@@ -120,8 +121,8 @@ func TestACMERetryAfterOutlastsEveryKindOfRestartAndYieldsToRenew(t *testing.T) 
 	killEngineAndAwaitTheNext(t, appliance)
 	wantWaiting("a crash")
 
-	rig.Must(t, os.Rename(appliance.StateDir, appliance.StateDir+".lost"))
-	rig.Eventually(t, "the folder to be written again", func() bool {
+	must.Succeed(t, os.Rename(appliance.StateDir, appliance.StateDir+".lost"))
+	must.Eventually(t, "the folder to be written again", func() bool {
 		written, _ := filepath.Glob(filepath.Join(appliance.StateDir, "acme-v1/accounts/*/*"))
 		return len(written) == 2 && warningsCoded(appliance, "acme_storage") == ""
 	})
@@ -144,7 +145,7 @@ func TestACMEServesAStoredCertificateAlsoToUnknownNamesWhileAnEarlierHostHasNone
 	host, stored := rig.Loopback(t), rig.NewCertificate(t)
 	issuer, appliance := startLimitedIssuer(t, host), host.Install()
 	folder := filepath.Join(appliance.StateDir, "acme-v1/certificates", strings.Replace(issuer.address, ":", "-", 1)+"-directory/app.test")
-	rig.Must(t, os.MkdirAll(folder, 0o700))
+	must.Succeed(t, os.MkdirAll(folder, 0o700))
 	overwrite(t, folder+"/app.test.crt", stored.CertFile)
 	overwrite(t, folder+"/app.test.key", stored.KeyFile)
 	rig.WriteFile(t, folder, "app.test.json", `{"sans": ["app.test"]}`)
@@ -152,7 +153,7 @@ func TestACMEServesAStoredCertificateAlsoToUnknownNamesWhileAnEarlierHostHasNone
 	appliance.Start()
 	for _, settings := range []*tls.Config{stored.Client(), {ServerName: "unknown.test", InsecureSkipVerify: true}} {
 		_, err := host.Connect(appliance.Status().Listeners[0].Address, settings).Get("/")
-		rig.Must(t, err)
+		must.Succeed(t, err)
 	}
 }
 
@@ -160,7 +161,7 @@ func TestACMEFolderThatCannotBeOpenedStopsNoStartAndLosesNoWait(t *testing.T) {
 	t.Parallel()
 	host := rig.Loopback(t)
 	issuer, appliance := startLimitedIssuer(t, host), host.Install()
-	rig.Must(t, os.Mkdir(appliance.StateDir, 0o711))
+	must.Succeed(t, os.Mkdir(appliance.StateDir, 0o711))
 	obstacle := rig.WriteFile(t, appliance.StateDir, "acme-v1", "")
 	appliance.Configure("%s", issuer.configuration(issuer.address, "app.test"))
 	for range 2 {
@@ -172,8 +173,8 @@ func TestACMEFolderThatCannotBeOpenedStopsNoStartAndLosesNoWait(t *testing.T) {
 	}
 	appliance.Start()
 	awaitWarningText(t, appliance, "acme_storage", obstacle)
-	rig.Must(t, os.Remove(obstacle))
-	rig.Eventually(t, "the folder to be written", func() bool { return warningsCoded(appliance, "acme_storage") == "" })
+	must.Succeed(t, os.Remove(obstacle))
+	must.Eventually(t, "the folder to be written", func() bool { return warningsCoded(appliance, "acme_storage") == "" })
 	if keys, _ := filepath.Glob(obstacle + "/accounts/*/account.key"); len(keys) != 1 || issuer.orders.Load() != 1 {
 		t.Errorf("after %d orders the keys are %v, want one of each", issuer.orders.Load(), keys)
 	}

@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -130,16 +131,16 @@ listeners:
 `, log, b.port(80), b.claim("8000-8999"), b.port(81), b.claim("9000"))
 
 		reply, err := b.client.Get(b.at(7, 8123), "/")
-		rig.Must(t, err)
+		must.Succeed(t, err)
 		wantText(t, reply.Header.Get("Location"), "/8123")
-		rig.Eventually(t, "the destination to be logged", func() bool {
+		must.Eventually(t, "the destination to be logged", func() bool {
 			text, _ := os.ReadFile(log)
 			return strings.Contains(string(text), `"destination":"`+b.at(7, 8123)+`"`)
 		})
 
 		client := b.client.Connect(b.at(9, 9000), nil)
 		relayed, err := backend.Accept()
-		rig.Must(t, err)
+		must.Succeed(t, err)
 		defer relayed.Close()
 		header, _ := bufio.NewReader(relayed).ReadString('\n')
 		wantText(t, header, fmt.Sprintf(" %s %d 9000\r\n", b.host(9), netip.MustParseAddrPort(client.LocalAddr().String()).Port()))
@@ -166,7 +167,7 @@ func TestAlsoChangesOnReloadAndLosesNothing(t *testing.T) {
 
 		appliance.Configure(moving, 2, 81, b.claim("8000"))
 		appliance.Do("reload")
-		rig.Must(t, syscall.Kill(appliance.Status().Engine.PID, syscall.SIGKILL))
+		must.Succeed(t, syscall.Kill(appliance.Status().Engine.PID, syscall.SIGKILL))
 		wantBody(t, b.client, b.at(7, 8000), "hello")
 
 		appliance.Configure(`listeners: [{address: ":81"}]`)
@@ -200,7 +201,7 @@ func TestAlsoSparesOtherProgramsListeners(t *testing.T) {
 		wantText(t, alsoWarnings(appliance), "also_shadows", ":8024")
 
 		appliance.Daemon.Stop(syscall.SIGKILL)
-		rig.Eventually(t, "the port to return to its program", func() bool { return check("other")(b.client.Get(b.at(7, 8024), "/")) == nil })
+		must.Eventually(t, "the port to return to its program", func() bool { return check("other")(b.client.Get(b.at(7, 8024), "/")) == nil })
 	})
 }
 
@@ -249,7 +250,7 @@ firewall: {syn_cookies: always, limits: [{connections: 2, ban: 10m, ban_after: 1
 		if answered := appliance.Stats().Packets.Answered; (answered == 0) != tooOld {
 			t.Errorf("%d SYNs were answered", answered)
 		}
-		rig.Eventually(t, "a ban", func() bool {
+		must.Eventually(t, "a ban", func() bool {
 			_ = b.client.Knock(b.at(8, 8001), moment)
 			return len(appliance.Bans()) > 0
 		})
@@ -286,7 +287,7 @@ func TestAlsoKeepsALeftOutPortFromDefaultLimits(t *testing.T) {
 		for range 5 {
 			wantBodyOn(t, b.client.Connect(b.at(7, 8022), nil), "other")
 		}
-		rig.Eventually(t, "the limit to act on a steered port", func() bool {
+		must.Eventually(t, "the limit to act on a steered port", func() bool {
 			return b.client.Knock(b.at(7, 8000), moment) != nil
 		})
 	})
@@ -295,7 +296,7 @@ func TestAlsoKeepsALeftOutPortFromDefaultLimits(t *testing.T) {
 // bpfHeldBy counts a process's descriptors and mappings of BPF objects.
 func bpfHeldBy(t *testing.T, pid int) int {
 	mappings, err := os.ReadFile(fmt.Sprintf("/proc/%d/maps", pid))
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	held := strings.Count(string(mappings), "anon_inode:bpf")
 	descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))
 	for _, descriptor := range descriptors {
@@ -318,5 +319,5 @@ func TestAlsoReloadsLeaveNoBPFObjectBehind(t *testing.T) {
 	if held := bpfHeldBy(t, appliance.Daemon.PID); held != 1 {
 		t.Errorf("the supervisor holds %d, want only its link", held)
 	}
-	rig.Eventually(t, "the engine to hold only its mapping of the loads", func() bool { return bpfHeldBy(t, engine) == 1 })
+	must.Eventually(t, "the engine to hold only its mapping of the loads", func() bool { return bpfHeldBy(t, engine) == 1 })
 }

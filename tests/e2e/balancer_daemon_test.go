@@ -5,6 +5,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -49,7 +50,7 @@ func TestBalancerDrainWaitsForTheServersConnections(t *testing.T) {
 		wantText(t, busy.Stdout, "draining, with 1 flow in flight")
 		wantText(t, node.Do("status").Stdout, f.service.String(), "balancer_no_server")
 
-		rig.Must(t, flow.Close())
+		must.Succeed(t, flow.Close())
 		wantText(t, node.Do("drain", "farm", only.address, "--wait", "1m").Stdout, "drained, with 0 flows")
 		node.Daemon.Stop(syscall.SIGTERM)
 		wantText(t, node.Do("stats").Stdout, only.address, "drained")
@@ -62,7 +63,7 @@ func TestBalancerDrainsWithoutTheEngine(t *testing.T) {
 	only := f.addBackends(1)
 	node := f.startNode()
 	engine := node.Status().Engine.PID
-	rig.Must(t, syscall.Kill(engine, syscall.SIGSTOP))
+	must.Succeed(t, syscall.Kill(engine, syscall.SIGSTOP))
 	defer func() { _ = syscall.Kill(engine, syscall.SIGCONT) }() // It may have been replaced.
 	wantText(t, node.Do("drain", "farm", only.address).Stdout, "is drained")
 	wantText(t, node.Do("enable", "farm", only.address).Stdout, "is up")

@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -49,7 +50,7 @@ func TestIPIPCarriesFullSizePackets(t *testing.T) {
 				f.wantLargestDatagramCarried(own[0])
 			default:
 				_, err := f.exchange(own[0], 256<<10)
-				rig.Must(t, err)
+				must.Succeed(t, err)
 			}
 			// The next flow must find the tunnel's size for itself.
 			f.client.Script("ip -4 route flush cache; ip -6 route flush cache")
@@ -64,7 +65,7 @@ func TestIPIPCarriesFullSizePackets(t *testing.T) {
 func (f *farm) wantLargestDatagramCarried(flow farmFlow) {
 	f.t.Helper()
 	_, err := f.exchange(flow, f.datagramFilling(1500-f.headerSize()))
-	rig.Must(f.t, err)
+	must.Succeed(f.t, err)
 	if _, err := f.exchange(flow, f.datagramFilling(1500)); !errors.Is(err, syscall.EMSGSIZE) {
 		f.t.Fatalf("a datagram too big for the tunnel gave %v, want EMSGSIZE", err)
 	}

@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -162,7 +163,7 @@ func (n farmNode) server(b *farmBackend) farmServer {
 
 func (n farmNode) awaitHealth(b *farmBackend, healthy bool) {
 	b.t.Helper()
-	rig.Eventually(b.t, fmt.Sprintf("%s to be healthy: %t", b.address, healthy), func() bool { return n.server(b).Healthy == healthy })
+	must.Eventually(b.t, fmt.Sprintf("%s to be healthy: %t", b.address, healthy), func() bool { return n.server(b).Healthy == healthy })
 }
 
 // farmBackend is an echo server that adds its number to every byte, which tells
@@ -203,7 +204,7 @@ var shellBlock = regexp.MustCompile("(?s)```sh\n(.*?)```")
 func (f *farm) backendSetUp() string {
 	f.t.Helper()
 	manual, err := os.ReadFile("../../docs/guide/balancers.md")
-	rig.Must(f.t, err)
+	must.Succeed(f.t, err)
 	heading, example := map[string]string{"dsr": "### Direct return\n", "ipip": "### IPIP\n"}[f.forward], "2001:db8::53"
 	if f.service.Addr().Is4() {
 		example = "198.51.100.53"
@@ -303,7 +304,7 @@ func (f *farm) open(count int) (flows []farmFlow) {
 			conn = f.client.Connect(f.service.String(), nil).Conn
 		}
 		backend, err := f.exchange(conn, 16)
-		rig.Must(f.t, err)
+		must.Succeed(f.t, err)
 		flows = append(flows, farmFlow{conn, backend})
 	}
 	return flows
@@ -357,7 +358,7 @@ func (f *farm) wantDroppedAs(reason string, node farmNode) {
 	}
 	before := node.Stats()
 	f.client.DialUDP(f.service.String()).Send("anyone?")
-	rig.Eventually(f.t, "XDP to count a drop as "+reason, func() bool { return node.Stats().Drops[reason] > before.Drops[reason] })
+	must.Eventually(f.t, "XDP to count a drop as "+reason, func() bool { return node.Stats().Drops[reason] > before.Drops[reason] })
 	if now := node.Stats().Packets.Forwarded; now != before.Packets.Forwarded {
 		f.t.Errorf("forwarded went from %d to %d", before.Packets.Forwarded, now)
 	}

@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -76,7 +77,7 @@ func TestBalancerKeepsFlowsWhileServersComeAndGo(t *testing.T) {
 		if f.protocol == "udp" {
 			for _, flow := range orphans {
 				_, err := f.exchange(flow, 16) // Another server takes it over.
-				rig.Must(t, err)
+				must.Succeed(t, err)
 			}
 		}
 
@@ -212,7 +213,7 @@ func TestBalancerHandsICMPErrorsToTheFlowsServer(t *testing.T) {
 		f.site.Router.Script("ip link set %s mtu 1300", f.outside.Bridge)
 		for _, flow := range f.open(10) {
 			_, err := f.exchange(flow, 64<<10)
-			rig.Must(t, err)
+			must.Succeed(t, err)
 			wantText(t, flow.backend.Script("ip route get %s from %s", f.addressOf(f.client), f.service.Addr()), "mtu 1300")
 		}
 	})
@@ -224,11 +225,11 @@ func TestBalancerForwardsFullSizeDatagramsAndDropsFragments(t *testing.T) {
 		node := f.startNode()
 		flow := f.open(1)[0]
 		_, err := f.exchange(flow, f.datagramFilling(1500))
-		rig.Must(t, err)
+		must.Succeed(t, err)
 
 		_, err = flow.Write(make([]byte, 2000))
-		rig.Must(t, err)
-		rig.Eventually(t, "both fragments to drop", func() bool { return node.Stats().Drops["fragment"] == 2 })
+		must.Succeed(t, err)
+		must.Eventually(t, "both fragments to drop", func() bool { return node.Stats().Drops["fragment"] == 2 })
 		f.wantKept("fragments", []farmFlow{flow})
 	})
 }
@@ -254,7 +255,7 @@ func TestBalancerServerOutOfReachIsShownAndLeftOut(t *testing.T) {
 		node.Do("reload")
 		wantShown := func(cause string) {
 			t.Helper()
-			rig.Eventually(t, "status to say "+cause, func() bool {
+			must.Eventually(t, "status to say "+cause, func() bool {
 				return slices.ContainsFunc(node.Status().Warnings, func(w struct{ Code, Message string }) bool {
 					return strings.Contains(w.Message, far.address) && strings.Contains(w.Message, cause)
 				})

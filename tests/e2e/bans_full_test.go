@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -19,7 +20,7 @@ func banFile(t *testing.T, addresses int, tail string) string {
 		text = fmt.Appendf(text, "240.%d.%d.%d\n", i>>16, i>>8&255, i&255)
 	}
 	path := filepath.Join(t.TempDir(), "bans")
-	rig.Must(t, os.WriteFile(path, append(text, tail...), 0o600))
+	must.Succeed(t, os.WriteFile(path, append(text, tail...), 0o600))
 	return path
 }
 
@@ -56,10 +57,10 @@ listeners: [{address: "%s", routes: [{limit: {requests: 1/h, ban: 1h, ban_after:
 	appliance.Do("ban", "198.18.0.7")
 	conn := host.From(netip.MustParseAddr("127.0.0.78")).Connect(address, nil)
 	wantBodyOn(t, conn, "hello")
-	rig.Must(t, conn.Send(rig.Request("/")))
+	must.Succeed(t, conn.Send(rig.Request("/")))
 
 	type stats struct{ Lost map[string]map[string]int }
-	rig.Eventually(t, "the lost ban", func() bool { return rig.Read[stats](appliance, "stats").Lost["bans"]["refused"] == 1 })
+	must.Eventually(t, "the lost ban", func() bool { return rig.Read[stats](appliance, "stats").Lost["bans"]["refused"] == 1 })
 	takeScrape(t, host, metrics).want(t, map[string]float64{`bans_lost_total{reason="refused"}`: 1, `marks_lost_total{reason="backlog"}`: 0})
 	if text := appliance.Do("stats").Stdout; !strings.Contains(text, "lost bans") {
 		t.Errorf("stats prints:\n%s", text)

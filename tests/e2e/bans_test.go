@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/testhost"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
@@ -21,7 +22,7 @@ func TestManualBanClosesOpenConnectionsAndCoversTheHost(t *testing.T) {
 
 		appliance.Do("ban", e.family.client.String())
 		wantDropped(t, appliance, e.client, e.port(22))
-		rig.Must(t, banned.AwaitClose(rig.Patience))
+		must.Succeed(t, banned.AwaitClose(rig.Patience))
 		wantBodyOn(t, innocent, "hello")
 	})
 }
@@ -43,7 +44,7 @@ func TestFilteringOutlivesTheDaemonAndARestartAdoptsIt(t *testing.T) {
 			}
 			awaitExit(t, engine)
 			wantDropped(t, appliance, e.client, e.port(22))
-			rig.Must(t, e.bystander.Knock(e.port(22), rig.Patience))
+			must.Succeed(t, e.bystander.Knock(e.port(22), rig.Patience))
 			dropped := appliance.Stats().Drops["ban"]
 
 			// A gap in the filter would let a knock through.
@@ -101,16 +102,16 @@ func TestCommandsWorkWithoutADaemon(t *testing.T) {
 	}
 
 	appliance.Do("unban", client)
-	rig.Must(t, e.client.Knock(e.port(22), rig.Patience))
+	must.Succeed(t, e.client.Knock(e.port(22), rig.Patience))
 
 	// No process is left to lift this one: it expires in the kernel.
 	appliance.Do("ban", client, "--for", "1s")
-	rig.Must(t, e.client.Knock(e.port(22), rig.Patience))
+	must.Succeed(t, e.client.Knock(e.port(22), rig.Patience))
 
 	appliance.Do("ban", client)
 	wantDropped(t, appliance, e.client, e.port(22))
 	appliance.Do("detach", "--all")
-	rig.Must(t, e.client.Knock(e.port(22), rig.Patience))
+	must.Succeed(t, e.client.Knock(e.port(22), rig.Patience))
 }
 
 func TestBanOnTheHostsOwnAddressNeedsForce(t *testing.T) {
@@ -159,7 +160,7 @@ func TestOrdinaryUserProxiesAndBansWithNoInterfaces(t *testing.T) {
 
 	appliance.Do("ban", source.String(), "--force")
 	wantRefused()
-	rig.Must(t, open.AwaitClose(rig.Patience))
+	must.Succeed(t, open.AwaitClose(rig.Patience))
 
 	engine := appliance.Status().Engine.PID
 	appliance.Daemon.Stop(syscall.SIGKILL)

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -36,9 +37,9 @@ listeners: [{address: "%s", routes: [{proxy: "http://%s", timeouts: {response: 5
 	if server := firstServer(appliance); !server.Healthy {
 		t.Fatalf("got %+v", server)
 	}
-	rig.Eventually(t, "a check", func() bool { return checks.Load() == 1 })
+	must.Eventually(t, "a check", func() bool { return checks.Load() == 1 })
 	frozen.Store(true)
-	rig.Eventually(t, "the server to go down", func() bool {
+	must.Eventually(t, "the server to go down", func() bool {
 		timeOut()
 		return !firstServer(appliance).Healthy
 	})
@@ -65,7 +66,7 @@ func TestAProbeThatOutlastsOurOwnStallMarksNoServerDown(t *testing.T) {
 listeners: [{address: "%s", routes: [{proxy: app}]}]
 upstreams: {app: {servers: "http://%s", health: {path: /, every: 100ms, timeout: 2s, fails: 1, passes: 100}}}`, address, origin)
 	engine.Store(int64(appliance.Status().Engine.PID))
-	rig.Eventually(t, "the next probe", func() bool { return len(next) > 0 })
+	must.Eventually(t, "the next probe", func() bool { return len(next) > 0 })
 	if server := firstServer(appliance); !server.Healthy {
 		t.Errorf("got %+v", server)
 	}

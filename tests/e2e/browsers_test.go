@@ -19,6 +19,7 @@ import (
 	gorilla "github.com/gorilla/websocket"
 	"golang.org/x/net/http2"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -82,10 +83,10 @@ func siteLimits(t *testing.T) []string {
 	limits := map[string]bool{}
 	for _, pattern := range []string{"README.md", "docs/*/*.md", "examples/*.yaml", "packaging/*.yaml"} {
 		paths, err := filepath.Glob("../../" + pattern)
-		rig.Must(t, err)
+		must.Succeed(t, err)
 		for _, path := range paths {
 			text, err := os.ReadFile(path)
-			rig.Must(t, err)
+			must.Succeed(t, err)
 			for _, match := range regexp.MustCompile(`(?m)^#?[ -]+limit: (\{.*\}|\S+)`).FindAllSubmatch(text, -1) {
 				limits[string(match[1])] = true
 			}
@@ -146,7 +147,7 @@ func TestHandshakesThatFailAsABrowsersDoEarnABanOnlyInAFlood(t *testing.T) {
 					if err != nil {
 						break // it is banned
 					}
-					rig.Must(t, conn.SetDeadline(time.Now().Add(rig.Patience)))
+					must.Succeed(t, conn.SetDeadline(time.Now().Add(rig.Patience)))
 					mishap.act(conn)
 					conns = append(conns, conn)
 				}
@@ -179,11 +180,11 @@ listeners: [{address: "%s", routes: [{proxy: "http://%s"}]}]
 
 	// Three seconds' worth come at once, as they do after a stall.
 	conn := host.From(visitor).Connect(address, nil)
-	rig.Must(t, conn.SetDeadline(time.Now().Add(rig.Patience)))
+	must.Succeed(t, conn.SetDeadline(time.Now().Add(rig.Patience)))
 	_, err := conn.Write(http2Frames(900, cancel))
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	framer := http2.NewFramer(conn, conn)
-	rig.Must(t, framer.WritePing(false, [8]byte{}))
+	must.Succeed(t, framer.WritePing(false, [8]byte{}))
 	for answered := false; !answered; {
 		frame, err := framer.ReadFrame()
 		if err != nil || frame.Header().Type == http2.FrameGoAway {
@@ -209,7 +210,7 @@ listeners: [{address: "%s", routes: [{proxy: "http://%s", websocket: {messages: 
 		page.wantEcho(t, gorilla.TextMessage, fmt.Append(nil, i))
 	}
 	_, err := io.WriteString(socket, wsGreeting)
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	page.wantClosed(t, 1008)
 	awaitAbuse(t, appliance, map[string]uint64{"websocket_messages": 1})
 

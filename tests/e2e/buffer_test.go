@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/testhost"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
@@ -71,16 +72,16 @@ func TestLargeBodiesLieInUnnamedFilesWhoeverRunsTheDaemon(t *testing.T) {
 				appliance.Start()
 			}
 			engine, conn := appliance.Status().Engine.PID, host.Connect(address, nil)
-			rig.Must(t, conn.Send(unfinishedPost(body)))
-			rig.Eventually(t, "a file in "+folder, func() bool { return unnamedFiles(engine, folder) == 1 })
+			must.Succeed(t, conn.Send(unfinishedPost(body)))
+			must.Eventually(t, "a file in "+folder, func() bool { return unnamedFiles(engine, folder) == 1 })
 			if way != "no file" {
 				appliance.Configure(settings, address, origin, 2)
 				appliance.Do("reload")
 			}
-			rig.Must(t, check(digestOf(body))(conn.Exchange(lastChunk)))
-			rig.Must(t, conn.Send(unfinishedPost(body)))
+			must.Succeed(t, check(digestOf(body))(conn.Exchange(lastChunk)))
+			must.Succeed(t, conn.Send(unfinishedPost(body)))
 			conn.Close()
-			rig.Eventually(t, "both requests to begin and their files to go", func() bool {
+			must.Eventually(t, "both requests to begin and their files to go", func() bool {
 				return appliance.Stats().HTTP.Requests == 2 && unnamedFiles(engine, folder) == 0
 			})
 		})
@@ -102,7 +103,7 @@ func TestAFullDiskRefusesAnUploadAndShortensNothing(t *testing.T) {
 	})
 	appliance := host.Install()
 	spool := appliance.StateDir + "/spool"
-	rig.Must(t, os.MkdirAll(spool, 0o700))
+	must.Succeed(t, os.MkdirAll(spool, 0o700))
 	appliance.Configure(`listeners: [{address: %q, routes: [{buffer: all, proxy: "http://%s"}]}]`, address, origin)
 	// The disk is mounted only for the daemon, and ends with it.
 	appliance.Daemon = host.Under("unshare", "--mount", "sh", "-c", `mount -t tmpfs -o size=8m none "$0" && exec "$@"`, spool).
@@ -120,24 +121,24 @@ func TestAFullDiskRefusesAnUploadAndShortensNothing(t *testing.T) {
 	}
 	wantTaken := func(size int) {
 		t.Helper()
-		rig.Must(t, check(digestOf(large[:size]))(post(size)))
+		must.Succeed(t, check(digestOf(large[:size]))(post(size)))
 	}
 
 	wantRefused(9 << 20)
 	wantTaken(3 << 20)
 	filler := fmt.Sprintf("/proc/%d/root%s/filler", appliance.Daemon.PID, spool)
-	rig.Eventually(t, "the whole disk to be free, and then filled", func() bool { return os.WriteFile(filler, make([]byte, 8<<20), 0o600) == nil })
+	must.Eventually(t, "the whole disk to be free, and then filled", func() bool { return os.WriteFile(filler, make([]byte, 8<<20), 0o600) == nil })
 	wantRefused(3 << 20)
 	wantTaken(1 << 20) // Memory holds it.
 	if reply, err := host.Get(address, "/"); err != nil || reply.Body != large {
 		t.Errorf("a reply came with %d of %d bytes, %v", len(reply.Body), len(large), err)
 	}
-	rig.Must(t, os.Remove(filler))
+	must.Succeed(t, os.Remove(filler))
 	wantTaken(3 << 20)
 	if got := uploads.Load(); got != 3 {
 		t.Errorf("the origin saw %d uploads, and 3 were taken", got)
 	}
-	rig.Eventually(t, "the log to give the cause", func() bool {
+	must.Eventually(t, "the log to give the cause", func() bool {
 		return strings.Contains(appliance.Daemon.Result().Stderr, "the disk is nearly full")
 	})
 }

@@ -7,13 +7,14 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/testhost"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
 func awaitCapturing(t *testing.T, capture *rig.Process) *rig.Process {
 	t.Helper()
-	rig.Eventually(t, "the capture to start", func() bool {
+	must.Eventually(t, "the capture to start", func() bool {
 		result := capture.Result()
 		return strings.Contains(result.Stderr+result.Stdout, "capturing") || !capture.Running()
 	})
@@ -50,10 +51,10 @@ func TestCaptureWritesWhatTcpdumpReadsWithAndWithoutADaemon(t *testing.T) {
 			t.Errorf("want one SYN in:\n%s", text)
 		}
 		content, err := os.ReadFile(file)
-		rig.Must(t, err)
+		must.Succeed(t, err)
 		wantText(t, string(content), "\x01\x00\x03\x00ban\x00") // the comment option
 
-		rig.Eventually(t, "the daemon to admit another capture", func() bool {
+		must.Eventually(t, "the daemon to admit another capture", func() bool {
 			capture = startCapture(t, e, appliance, "-w", file)
 			return strings.Contains(capture.Result().Stderr, "capturing")
 		})
@@ -63,7 +64,7 @@ func TestCaptureWritesWhatTcpdumpReadsWithAndWithoutADaemon(t *testing.T) {
 		capture = startCapture(t, e, appliance, "-w", "-")
 		wantDropped(t, appliance, e.client, e.port(80)) // other commands work meanwhile
 		result := capture.Stop(syscall.SIGINT)
-		rig.Must(t, os.WriteFile(file, []byte(result.Stdout), 0o600))
+		must.Succeed(t, os.WriteFile(file, []byte(result.Stdout), 0o600))
 		wantText(t, wantPcap(t, e, result, file), want)
 	})
 }
@@ -91,7 +92,7 @@ func TestCapturePrintsLinesOnATerminal(t *testing.T) {
 func TestCaptureRefusesMistakesAndSparesTheFile(t *testing.T) {
 	t.Parallel()
 	appliance, file := newEdge(t, ipv4).server.Install(), filepath.Join(rig.TempDir(t), "kept")
-	rig.Must(t, os.WriteFile(file, []byte("kept"), 0o600))
+	must.Succeed(t, os.WriteFile(file, []byte("kept"), 0o600))
 	wantFailure(t, appliance.Try("capture", "-w", file, "--reason", "bans"), 2, "did you mean ban?", "malformed, ")
 	wantFailure(t, appliance.Try("capture", "-w", file, "--count", "0"), 2, "not a number of packets")
 	wantFailure(t, appliance.Try("capture", "-w", file), 1, "no interface is filtered")

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -55,15 +56,15 @@ func greets(host rig.Host, address string, settings *tls.Config) bool {
 func overwrite(t *testing.T, path, with string) {
 	t.Helper()
 	content, err := os.ReadFile(with)
-	rig.Must(t, err)
-	rig.Must(t, os.WriteFile(path, content, 0o644))
+	must.Succeed(t, err)
+	must.Succeed(t, os.WriteFile(path, content, 0o644))
 }
 
 func TestCertificateSwappedByLinkIsServedWithoutRereadingTheConfiguration(t *testing.T) {
 	t.Parallel()
 	host, address := rig.Loopback(t), rig.FreeAddress()
 	first, live := rig.NewCertificate(t), filepath.Join(rig.TempDir(t), "live")
-	rig.Must(t, os.Symlink(filepath.Dir(first.CertFile), live))
+	must.Succeed(t, os.Symlink(filepath.Dir(first.CertFile), live))
 	linked := rig.Certificate{CertFile: filepath.Join(live, "cert.pem"), KeyFile: filepath.Join(live, "cert.pem.key")}
 	appliance := host.Cutwater("listeners:"+secured, address, linked.YAML())
 	open := host.Connect(address, first.Client())
@@ -71,9 +72,9 @@ func TestCertificateSwappedByLinkIsServedWithoutRereadingTheConfiguration(t *tes
 
 	for range 2 {
 		next := rig.NewCertificate(t)
-		rig.Must(t, os.Symlink(filepath.Dir(next.CertFile), live+".new"))
-		rig.Must(t, os.Rename(live+".new", live))
-		rig.Eventually(t, "the new certificate", func() bool { return greets(host, address, next.Client()) })
+		must.Succeed(t, os.Symlink(filepath.Dir(next.CertFile), live+".new"))
+		must.Succeed(t, os.Rename(live+".new", live))
+		must.Eventually(t, "the new certificate", func() bool { return greets(host, address, next.Client()) })
 	}
 	wantBodyOn(t, open, "hello")
 
@@ -92,23 +93,23 @@ func TestHalfReplacedPairKeepsTheOldOneAndHoldsNoOtherBack(t *testing.T) {
 	appliance := host.Cutwater("listeners:"+secured+secured, stuckAddress, stuck.YAML(), otherAddress, other.YAML())
 
 	overwrite(t, stuck.CertFile, next.CertFile)
-	rig.Eventually(t, "a warning in status and the log", func() bool {
+	must.Eventually(t, "a warning in status and the log", func() bool {
 		return strings.Contains(warningsCoded(appliance, "file_rejected"), stuck.CertFile) &&
 			strings.Contains(appliance.Daemon.Result().Stderr, "is not the private key")
 	})
 	overwrite(t, other.KeyFile, next.KeyFile)
 	overwrite(t, other.CertFile, next.CertFile)
-	rig.Eventually(t, "the good pair", func() bool { return greets(host, otherAddress, next.Client()) })
+	must.Eventually(t, "the good pair", func() bool { return greets(host, otherAddress, next.Client()) })
 
-	rig.Must(t, os.Remove(stuck.KeyFile))
-	rig.Eventually(t, "a warning of the missing key", func() bool {
+	must.Succeed(t, os.Remove(stuck.KeyFile))
+	must.Eventually(t, "a warning of the missing key", func() bool {
 		return strings.Contains(warningsCoded(appliance, "file_rejected"), "cannot read "+stuck.KeyFile)
 	})
 	if !greets(host, stuckAddress, stuck.Client()) {
 		t.Fatal("the old certificate is no longer served")
 	}
 	overwrite(t, stuck.KeyFile, next.KeyFile)
-	rig.Eventually(t, "the completed pair, and no warning", func() bool {
+	must.Eventually(t, "the completed pair, and no warning", func() bool {
 		return greets(host, stuckAddress, next.Client()) && warningsCoded(appliance, "file_rejected") == ""
 	})
 }
@@ -122,7 +123,7 @@ func TestClientCertificatesAreMandatoryAndFollowTheirAuthority(t *testing.T) {
 			server, member, stranger := rig.NewCertificate(t), rig.NewCertificate(t), rig.NewCertificate(t)
 			presenting := func(c rig.Certificate) *tls.Config {
 				pair, err := tls.LoadX509KeyPair(c.CertFile, c.KeyFile)
-				rig.Must(t, err)
+				must.Succeed(t, err)
 				settings := server.Client()
 				settings.MaxVersion, settings.Certificates = version, []tls.Certificate{pair}
 				settings.ClientSessionCache = tls.NewLRUClientSessionCache(1)
@@ -137,7 +138,7 @@ func TestClientCertificatesAreMandatoryAndFollowTheirAuthority(t *testing.T) {
 				t.Fatal("want the authority's own client let in, and no other")
 			}
 			overwrite(t, member.CertFile, stranger.CertFile)
-			rig.Eventually(t, "the new authority", func() bool { return greets(host, address, asStranger) })
+			must.Eventually(t, "the new authority", func() bool { return greets(host, address, asStranger) })
 			if greets(host, address, asMember) {
 				t.Error("a session ticket outlives its authority")
 			}
@@ -154,7 +155,7 @@ listeners:
     routes: [{proxy: "http://%s", errors: [%s]}]
 `, address, rig.FreeAddress(), rig.WriteFile(t, dir, "down.html", "first"))
 	rig.WriteFile(t, dir, "down.html", "second")
-	rig.Eventually(t, "the new page", func() bool {
+	must.Eventually(t, "the new page", func() bool {
 		reply, _ := host.Get(address, "/")
 		return reply.Body == "second"
 	})
@@ -176,10 +177,10 @@ listeners:
 	if !greets(host, secure, listed.Client()) {
 		t.Error("the listed certificate is not served")
 	}
-	rig.Must(t, check("routed")(host.Get(plain, "/.well-known/acme-challenge/not-ours")))
+	must.Succeed(t, check("routed")(host.Get(plain, "/.well-known/acme-challenge/not-ours")))
 	if shown := certificatesOf(appliance); len(shown) != 2 || shown[1].Names[0] != "new.test" || shown[1].Source != "acme" || shown[1].Expires != nil {
 		t.Errorf("want only the uncovered host left to ACME, got %+v", shown)
 	}
 	issuer.Close()
-	rig.Eventually(t, "a warning", func() bool { return strings.Contains(warningsCoded(appliance, "acme_failed"), "new.test") })
+	must.Eventually(t, "a warning", func() bool { return strings.Contains(warningsCoded(appliance, "acme_failed"), "new.test") })
 }

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -42,7 +43,7 @@ func wantRolledBack(t *testing.T, a *rig.Appliance) {
 func expireWindow(t *testing.T, a *rig.Appliance) {
 	t.Helper()
 	a.Do("reload", "--confirm-within", "50ms")
-	rig.Eventually(t, "the rollback", func() bool {
+	must.Eventually(t, "the rollback", func() bool {
 		return strings.Contains(a.Try("status", "--json").Stdout, `"code": "rolled_back"`)
 	})
 }
@@ -104,14 +105,14 @@ func TestUnconfirmedLockOutIsRolledBackAndStaysSoAfterAStart(t *testing.T) {
 			t.Errorf("status has %+v, want the deadline", p)
 		}
 		expireWindow(t, appliance)
-		rig.Must(t, e.client.Knock(e.port(22), rig.Patience))
+		must.Succeed(t, e.client.Knock(e.port(22), rig.Patience))
 		wantFailure(t, appliance.Try("confirm"), 1, "rolled back")
 		wantFailure(t, appliance.Try("reload"), 1, "never confirmed")
-		rig.Must(t, e.client.Knock(e.port(22), rig.Patience))
+		must.Succeed(t, e.client.Knock(e.port(22), rig.Patience))
 
 		restart(appliance, syscall.SIGTERM)
 		wantRolledBack(t, appliance)
-		rig.Must(t, e.client.Knock(e.port(22), rig.Patience))
+		must.Succeed(t, e.client.Knock(e.port(22), rig.Patience))
 	})
 }
 
@@ -123,22 +124,22 @@ func TestUnconfirmedLockOutThatFailsHalfWayIsStillRolledBack(t *testing.T) {
 	supervisor, engine := appliance.Daemon.PID, appliance.Status().Engine.PID
 
 	// A stopped engine holds the reload up once the firewall has changed.
-	rig.Must(t, syscall.Kill(engine, syscall.SIGSTOP))
+	must.Succeed(t, syscall.Kill(engine, syscall.SIGSTOP))
 	appliance.Configure(lockedOut)
 	result := make(chan rig.Result, 1)
 	go func() { result <- appliance.Try("reload", "--confirm-within", "1h") }()
-	rig.Eventually(t, "the lock-out", func() bool { return silence(e.client, e.port(22)) == nil && appliance.Stats().Drops["rule"] > 0 })
+	must.Eventually(t, "the lock-out", func() bool { return silence(e.client, e.port(22)) == nil && appliance.Stats().Drops["rule"] > 0 })
 	appliance.Try("status") // It waits for the firewall's change to end.
 
 	// The reload now fails, and with no descriptors so does its way back.
 	var ample unix.Rlimit
-	rig.Must(t, unix.Prlimit(supervisor, unix.RLIMIT_NOFILE, nil, &ample))
-	rig.Must(t, unix.Prlimit(supervisor, unix.RLIMIT_NOFILE, &unix.Rlimit{Max: ample.Max}, nil))
-	rig.Must(t, syscall.Kill(engine, syscall.SIGKILL))
+	must.Succeed(t, unix.Prlimit(supervisor, unix.RLIMIT_NOFILE, nil, &ample))
+	must.Succeed(t, unix.Prlimit(supervisor, unix.RLIMIT_NOFILE, &unix.Rlimit{Max: ample.Max}, nil))
+	must.Succeed(t, syscall.Kill(engine, syscall.SIGKILL))
 	wantFailure(t, <-result, 1, "too many open files")
-	rig.Must(t, unix.Prlimit(supervisor, unix.RLIMIT_NOFILE, &ample, nil))
+	must.Succeed(t, unix.Prlimit(supervisor, unix.RLIMIT_NOFILE, &ample, nil))
 
-	rig.Eventually(t, "the rollback", func() bool { return e.client.Knock(e.port(22), 100*time.Millisecond) == nil })
+	must.Eventually(t, "the rollback", func() bool { return e.client.Knock(e.port(22), 100*time.Millisecond) == nil })
 }
 
 func TestUnconfirmedProgramIsNotLeftPinnedByAStopOrPutBackByAttach(t *testing.T) {
@@ -147,11 +148,11 @@ func TestUnconfirmedProgramIsNotLeftPinnedByAStopOrPutBackByAttach(t *testing.T)
 	appliance := lockOut(t, e)
 	appliance.Do("ban", ipv4.bystander.String())
 	appliance.Daemon.Stop(syscall.SIGTERM)
-	rig.Must(t, e.client.Knock(e.port(22), rig.Patience))
+	must.Succeed(t, e.client.Knock(e.port(22), rig.Patience))
 	wantDropped(t, appliance, e.bystander, e.port(22))
 
 	wantText(t, appliance.Do("attach", "lab0", "-c", appliance.ConfigFile).Stderr, "never confirmed")
-	rig.Must(t, e.client.Knock(e.port(22), rig.Patience))
+	must.Succeed(t, e.client.Knock(e.port(22), rig.Patience))
 }
 
 func TestUnconfirmedProgramOfAKilledDaemonIsReplaced(t *testing.T) {
@@ -174,7 +175,7 @@ func TestUnconfirmedProgramOfAKilledDaemonIsReplaced(t *testing.T) {
 			appliance.Daemon.Stop(syscall.SIGKILL)
 			wantDroppedAs(t, "rule", appliance, e.client, e.port(22))
 			mend(t, appliance)
-			rig.Must(t, e.client.Knock(e.port(22), rig.Patience))
+			must.Succeed(t, e.client.Knock(e.port(22), rig.Patience))
 		})
 	}
 }
@@ -189,7 +190,7 @@ func TestUnconfirmedIncludedFileIsPassedOverUntilEditedOrForced(t *testing.T) {
 		wantText(t, g.Daemon.Result().Stderr, "never confirmed")
 	}
 	g.Daemon.Signal(syscall.SIGHUP)
-	rig.Eventually(t, "the signal's refusal", func() bool { return strings.Contains(g.Daemon.Result().Stderr, "reload failed") })
+	must.Eventually(t, "the signal's refusal", func() bool { return strings.Contains(g.Daemon.Result().Stderr, "reload failed") })
 	g.want("old")
 
 	g.write("edited")
@@ -233,7 +234,7 @@ func TestUnconfirmedChangeIsNotConfirmedByAnotherReload(t *testing.T) {
 	wantFailure(t, g.Try("reload"), 1, "never confirmed")
 	g.write("third")
 	g.Daemon.Signal(syscall.SIGHUP)
-	rig.Eventually(t, "the signal's reload", func() bool { return check("third")(g.host.Get(g.address, "/")) == nil })
+	must.Eventually(t, "the signal's reload", func() bool { return check("third")(g.host.Get(g.address, "/")) == nil })
 	if now := probationOf(g.Appliance).ConfirmBy; now == nil || !now.Equal(deadline) {
 		t.Fatalf("the deadline moved from %v to %v", deadline, now)
 	}
@@ -254,7 +255,7 @@ func TestUnconfirmedChangeIsNotConfirmedByAnotherReload(t *testing.T) {
 func TestUnconfirmedChangeThatCannotBeRecordedIsNotApplied(t *testing.T) {
 	t.Parallel()
 	g := newGreeter(t, "old")
-	rig.Must(t, os.Mkdir(filepath.Join(g.StateDir, "unconfirmed.json.new"), 0o700))
+	must.Succeed(t, os.Mkdir(filepath.Join(g.StateDir, "unconfirmed.json.new"), 0o700))
 	g.write("new")
 	wantFailure(t, g.Try("reload", "--confirm-within", "1h"), 1, "not applied")
 	g.want("old")
@@ -288,7 +289,7 @@ access_log: {path: %s/access.log}
 	appliance.Do("reload", "--confirm-within", "1h")
 	wantBody(t, host, address, "new")
 	for _, gone := range []string{dir, certificate.CertFile, certificate.KeyFile} {
-		rig.Must(t, os.RemoveAll(gone))
+		must.Succeed(t, os.RemoveAll(gone))
 	}
 
 	expireWindow(t, appliance)
@@ -311,10 +312,10 @@ func TestRollbackOfTheFirewallWaitsForNoPortAndNoNIC(t *testing.T) {
 	squatter := e.server.Listen(":81")
 
 	appliance.Do("reload", "--confirm-within", "50ms")
-	rig.Eventually(t, "the rollback to fail", func() bool { return probationOf(appliance).warns("rollback_failed") })
-	rig.Must(t, e.client.Knock(e.port(22), rig.Patience))
+	must.Eventually(t, "the rollback to fail", func() bool { return probationOf(appliance).warns("rollback_failed") })
+	must.Succeed(t, e.client.Knock(e.port(22), rig.Patience))
 	wantFailure(t, appliance.Try("confirm"), 1, "too late")
 
 	squatter.Close()
-	rig.Eventually(t, "the old listener", func() bool { return check("old")(e.client.Get(e.port(81), "/")) == nil })
+	must.Eventually(t, "the old listener", func() bool { return check("old")(e.client.Get(e.port(81), "/")) == nil })
 }

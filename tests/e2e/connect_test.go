@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -65,44 +66,44 @@ func tunnelOverTLS(t *testing.T) (client *rig.Conn, server net.Conn, appliance *
 	appliance = host.Cutwater(`listeners: [{address: "%s", tls: %s, routes: [{connect: {allow: ["%s"]}}]}]`,
 		address, certificate.YAML(), target.Addr())
 	client = host.Connect(address, certificate.Client())
-	rig.Must(t, client.Send("CONNECT "+target.Addr().String()+" HTTP/1.1\r\nHost: ignored\r\n\r\nearly"))
+	must.Succeed(t, client.Send("CONNECT "+target.Addr().String()+" HTTP/1.1\r\nHost: ignored\r\n\r\nearly"))
 	head, err := http.ReadResponse(client.Reader, &http.Request{Method: http.MethodConnect})
 	if err != nil || head.StatusCode != http.StatusOK {
 		t.Fatalf("got %v, %v, want 200", head, err)
 	}
 	server, err = target.Accept()
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(func() { server.Close() })
-	rig.Must(t, server.SetDeadline(time.Now().Add(30*time.Second)))
+	must.Succeed(t, server.SetDeadline(time.Now().Add(30*time.Second)))
 	return client, server, appliance
 }
 
 func TestHalfClosedTunnelOutlivesSilenceAndReload(t *testing.T) {
 	t.Parallel()
 	client, server, appliance := tunnelOverTLS(t)
-	rig.Must(t, client.Conn.(*tls.Conn).CloseWrite())
+	must.Succeed(t, client.Conn.(*tls.Conn).CloseWrite())
 	got, err := io.ReadAll(server)
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	wantTunnelled(t, string(got), "early")
 
 	appliance.Do("reload")
 	// An ordinary request is given up 2 s after its client's half-close.
-	rig.Must(t, client.SetReadDeadline(time.Now().Add(3*time.Second)))
+	must.Succeed(t, client.SetReadDeadline(time.Now().Add(3*time.Second)))
 	if _, err := client.Reader.ReadByte(); !rig.IsTimeout(err) {
 		t.Fatalf("got %v, want silence", err)
 	}
-	rig.Must(t, client.SetReadDeadline(time.Now().Add(30*time.Second)))
+	must.Succeed(t, client.SetReadDeadline(time.Now().Add(30*time.Second)))
 	_, _ = io.WriteString(server, "late")
 	server.Close()
 	got, err = io.ReadAll(client.Reader)
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	wantTunnelled(t, string(got), "late")
 }
 
 func TestTunnelCutBeneathTLSIsNoCleanEnd(t *testing.T) {
 	t.Parallel()
 	client, server, _ := tunnelOverTLS(t)
-	rig.Must(t, client.Conn.(*tls.Conn).NetConn().Close())
+	must.Succeed(t, client.Conn.(*tls.Conn).NetConn().Close())
 	if _, err := io.ReadAll(server); err == nil || rig.IsTimeout(err) {
 		t.Errorf("got %v, want a reset", err)
 	}
@@ -117,9 +118,9 @@ func TestConnectIsRefusedOverHTTP2(t *testing.T) {
 	transport.Protocols.SetUnencryptedHTTP2(true)
 	defer transport.CloseIdleConnections()
 	request, err := http.NewRequestWithContext(t.Context(), http.MethodConnect, "http://"+address, nil)
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	request.Host = target
 	reply, err := rig.Whole(transport.RoundTrip(request))
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	wantTunnelled(t, reply.Body, "405 Method Not Allowed: CONNECT needs HTTP/1.1\n")
 }

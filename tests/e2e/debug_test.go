@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -50,7 +51,7 @@ func TestCPUProfileHoldsUpNothingAndEndsWithItsCaller(t *testing.T) {
 		}
 		startLong := func() *rig.Process {
 			long := host.Start(appliance.CommandLine(profile("4m")...)...)
-			rig.Eventually(t, "the profile to start", func() bool {
+			must.Eventually(t, "the profile to start", func() bool {
 				return strings.Contains(appliance.Do("debug", "stacks", "--process", process).Stdout, "profile.wait(")
 			})
 			return long
@@ -63,7 +64,7 @@ func TestCPUProfileHoldsUpNothingAndEndsWithItsCaller(t *testing.T) {
 		wantReset(t, host, address)
 
 		long.Stop(syscall.SIGINT)
-		rig.Eventually(t, "the abandoned profile to end", func() bool { return appliance.Try(profile("10ms")...).Status == 0 })
+		must.Eventually(t, "the abandoned profile to end", func() bool { return appliance.Try(profile("10ms")...).Status == 0 })
 
 		long = startLong()
 		if stopped := appliance.Daemon.Stop(syscall.SIGTERM); stopped.Status != 0 || long.Wait().Status != 1 {
@@ -76,7 +77,7 @@ func TestProfileOfAHungEngineFailsAtOnceAndSaysWhatToDo(t *testing.T) {
 	t.Parallel()
 	appliance := rig.Loopback(t).Cutwater(oneListener, rig.FreeAddress())
 	file := rig.WriteFile(t, t.TempDir(), "profile", "older")
-	rig.Must(t, syscall.Kill(appliance.Status().Engine.PID, syscall.SIGSTOP))
+	must.Succeed(t, syscall.Kill(appliance.Status().Engine.PID, syscall.SIGSTOP))
 	wantFailure(t, appliance.Try("debug", "profile", "cpu", "--for", "4m", "-w", file), 1, "the engine does not answer", "kill -QUIT")
 	if kept, _ := os.ReadFile(file); string(kept) != "older" {
 		t.Errorf("the failure left %q in the file", kept)

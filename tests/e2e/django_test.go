@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -101,13 +102,13 @@ func (s djangoSite) servesOthersDuringSlowUploads(t *testing.T) {
 			if reply, err := conn.Exchange("POST /digest HTTP/1.1\r\nHost: a\r\nExpect: 100-continue\r\n" + framing + "\r\n\r\n"); reply.Status != http.StatusContinue {
 				t.Fatalf("beside %d slow uploads, another got %d, %v", len(uploads), reply.Status, err)
 			}
-			rig.Must(t, conn.Send(text[:half]))
+			must.Succeed(t, conn.Send(text[:half]))
 			uploads = append(uploads, upload{conn, text[half:]})
 		}
 	}
 	s.post(t, rig.H2.Connect(t, s.address, s.certificate), strings.NewReader("quick"), "quick")
 	for _, u := range uploads {
-		rig.Must(t, check(digestOf(body))(u.Exchange(u.rest)))
+		must.Succeed(t, check(digestOf(body))(u.Exchange(u.rest)))
 	}
 }
 
@@ -140,7 +141,7 @@ func TestAptReadsAFlatRepository(t *testing.T) {
 			// With its own Dir, apt reads none of the machine's settings, sources or state.
 			root := rig.TempDir(t)
 			for _, folder := range []string{"etc/apt/apt.conf.d", "etc/apt/preferences.d", "var/lib/apt/lists/partial", "var/cache/apt/archives/partial"} {
-				rig.Must(t, os.MkdirAll(filepath.Join(root, folder), 0o755))
+				must.Succeed(t, os.MkdirAll(filepath.Join(root, folder), 0o755))
 			}
 			rig.WriteFile(t, root, "etc/apt/sources.list", fmt.Sprintf("deb [trusted=yes] https://%s/%s ./\n", s.address, server))
 			settings := rig.WriteFile(t, root, "apt.conf", fmt.Sprintf(`

@@ -14,6 +14,7 @@ import (
 	"github.com/cilium/ebpf/link"
 	"github.com/vishvananda/netlink"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/testhost"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
@@ -119,9 +120,9 @@ func TestDoctorTellsOurProgramFromAnother(t *testing.T) {
 
 	const pass = 2
 	other, err := ebpf.NewProgram(&ebpf.ProgramSpec{Name: "other", Type: ebpf.XDP, Instructions: asm.Instructions{asm.Mov.Imm(asm.R0, pass), asm.Return()}})
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	defer other.Close()
-	rig.Must(t, network.Server.Do(func() error {
+	must.Succeed(t, network.Server.Do(func() error {
 		nic, err := netlink.LinkByName("lab0")
 		if err != nil {
 			return err

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -27,7 +28,7 @@ listeners: [{address: "%s", routes: [{exact_path: /, respond: {status: 200, body
 	}
 	for source, request := range requests {
 		_, err := host.From(netip.MustParseAddr(source)).Connect(address, nil).Exchange(request)
-		rig.Must(t, err)
+		must.Succeed(t, err)
 	}
 	lines := awaitLines(t, path, len(requests))
 	for filter, want := range map[string][]string{

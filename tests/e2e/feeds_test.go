@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -51,7 +52,7 @@ func TestFileFeedIsWatchedAndWhyNamesItsLine(t *testing.T) {
 		wantBodyOn(t, listed, "hello")
 
 		file.replace("# scanners", stranger, "", "not an address", e.family.client)
-		rig.Must(t, listed.AwaitClose(rig.Patience))
+		must.Succeed(t, listed.AwaitClose(rig.Patience))
 		wantDroppedAs(t, "list", appliance, e.client, e.port(80))
 		wantBodyOn(t, innocent, "hello")
 		if why := wantWhy(t, appliance, e.family.client, "drop", "list"); why.Name != "bad" || why.File != file.path || why.Line != 5 {
@@ -63,7 +64,7 @@ func TestFileFeedIsWatchedAndWhyNamesItsLine(t *testing.T) {
 
 		file.overwrite(stranger, otherStranger)
 		awaitVerdict(t, appliance, e.family.client, "pass")
-		rig.Eventually(t, "the client to be served again", func() bool { return served(e.client, e.port(80)) })
+		must.Eventually(t, "the client to be served again", func() bool { return served(e.client, e.port(80)) })
 	})
 }
 
@@ -168,7 +169,7 @@ func TestRestartsAndUpgradesAskNoPublisherAheadOfTime(t *testing.T) {
 		_, _ = io.WriteString(w, lines(stranger))
 	})
 	appliance := host.Cutwater("listeners:\n"+responding+`firewall: {feeds: ["http://%[3]s/good", "http://%[3]s/busy"]}`, rig.FreeAddress(), "hello", server)
-	rig.Eventually(t, "both answers to be stored", func() bool {
+	must.Eventually(t, "both answers to be stored", func() bool {
 		stored, _ := os.ReadFile(appliance.StateDir + "/feeds/requests.json")
 		return strings.Count(string(stored), `"time"`) == 2 && !strings.Contains(string(stored), "unfinished")
 	})

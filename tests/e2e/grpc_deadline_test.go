@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/net/http2"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -47,7 +48,7 @@ func TestExpiredGRPCCallIsCancelledAndNotHeldAgainstTheServer(t *testing.T) {
 		appliance := host.Cutwater(`listeners: [{address: "%s", routes: [{proxy: "h2c://%s"}]}]`, address, origin.Addr())
 
 		request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://a/Service/Method", nil)
-		rig.Must(t, err)
+		must.Succeed(t, err)
 		request.Header = http.Header{"Content-Type": {"application/grpc"}, "Grpc-Timeout": {"1m"}}
 		reply, err := rig.Whole(rig.H2C.Connect(t, address, rig.Certificate{}).RoundTrip(request))
 		// A client takes any other ending for an outage or a fault, where it should see its own deadline.

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/interop"
 	grpctesting "google.golang.org/grpc/interop/grpc_testing"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -55,7 +56,7 @@ func TestSlowGRPCInteropPassesThroughTheProxy(t *testing.T) {
 	eachDriver(t, func(t *testing.T, driver string) {
 		host, certificate := rig.Loopback(t), rig.NewCertificate(t)
 		serverTLS, err := credentials.NewServerTLSFromFile(certificate.CertFile, certificate.KeyFile)
-		rig.Must(t, err)
+		must.Succeed(t, err)
 		plain, secure := rig.FreeAddress(), rig.FreeAddress()
 		host.Cutwater(`
 engine: {driver: %s}
@@ -81,7 +82,7 @@ func serveInterop(t *testing.T, security credentials.TransportCredentials) (addr
 
 func runInterop(t *testing.T, address string, security credentials.TransportCredentials) {
 	conn, err := grpc.NewClient("passthrough:///"+address, grpc.WithTransportCredentials(security), grpc.WithNoProxy(), grpc.WithDisableRetry())
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	defer conn.Close()
 	for name, run := range interopCases {
 		t.Run(name, func(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/rpcwire"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
@@ -14,7 +15,7 @@ import (
 func wantStatusFrom(t *testing.T, host rig.Host, source, address, path string, want int) {
 	t.Helper()
 	reply, err := host.From(netip.MustParseAddr(source)).Get(address, path)
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	if reply.Status != want {
 		t.Errorf("%s from %s got %d, want %d", path, source, reply.Status, want)
 	}
@@ -81,13 +82,13 @@ listeners: [{address: "%s", routes: [{respond: {}, limit: {requests: 1/h, ban: 1
 	}{{"198.19.0.1", 429}, {"198.19.0.9", 200}, {"198.18.0.1", 429}} {
 		for _, want := range []int{200, step.want} {
 			reply, err := conn.Exchange("GET / HTTP/1.1\r\nHost: a\r\nCF-Connecting-IP: " + step.client + "\r\n\r\n")
-			rig.Must(t, err)
+			must.Succeed(t, err)
 			if reply.Status != want {
 				t.Errorf("%s got %d, want %d", step.client, reply.Status, want)
 			}
 		}
 	}
-	rig.Eventually(t, "the untrusted client's ban", func() bool { return strings.Contains(fmt.Sprint(appliance.Bans()), "198.18.0.1") })
+	must.Eventually(t, "the untrusted client's ban", func() bool { return strings.Contains(fmt.Sprint(appliance.Bans()), "198.18.0.1") })
 	onlyBan(t, appliance)
 }
 

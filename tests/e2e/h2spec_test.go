@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -30,7 +31,7 @@ listeners: [{address: "%s", tls: %s, routes: [{proxy: "http://%s"}]}]
 `, driver, address, rig.NewCertificate(t).YAML(), origin)
 
 		ip, port, err := net.SplitHostPort(address)
-		rig.Must(t, err)
+		must.Succeed(t, err)
 		result := host.Run(strings.TrimSpace(string(h2spec)), "-t", "-k", "-o", "2", "-h", ip, "-p", port)
 		if !strings.Contains(result.Stdout, "145 tests, 145 passed, 0 skipped, 0 failed") {
 			if _, failures, found := strings.Cut(result.Stdout, "Failures:"); found {

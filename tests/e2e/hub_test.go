@@ -16,6 +16,7 @@ import (
 	coder "github.com/coder/websocket"
 	gorilla "github.com/gorilla/websocket"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -48,7 +49,7 @@ func (s hubSite) ask(line, body string, fields ...string) rig.Reply {
 		head = append(head, fmt.Sprint("Content-Length: ", len(body)))
 	}
 	reply, err := conn.Exchange(strings.Join(head, "\r\n") + "\r\n\r\n" + body)
-	rig.Must(s.t, err)
+	must.Succeed(s.t, err)
 	return reply
 }
 
@@ -70,10 +71,10 @@ func (s hubSite) counters() hubCounters {
 func (s hubSite) socket(path string) *gorilla.Conn {
 	s.t.Helper()
 	conn, response, err := new(gorilla.Dialer).Dial("ws://"+s.address+path, nil)
-	rig.Must(s.t, err)
+	must.Succeed(s.t, err)
 	response.Body.Close()
 	s.t.Cleanup(func() { conn.Close() })
-	rig.Must(s.t, conn.SetReadDeadline(time.Now().Add(rig.Patience)))
+	must.Succeed(s.t, conn.SetReadDeadline(time.Now().Add(rig.Patience)))
 	return conn
 }
 
@@ -104,12 +105,12 @@ func (s hubSite) events(p rig.Protocol, path string, fields ...string) eventStre
 	ctx, cancel := context.WithTimeout(s.t.Context(), rig.Patience)
 	s.t.Cleanup(cancel)
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, p.URL(s.address, path), nil)
-	rig.Must(s.t, err)
+	must.Succeed(s.t, err)
 	for field := range slices.Chunk(fields, 2) {
 		request.Header.Set(field[0], field[1])
 	}
 	response, err := p.Connect(s.t, s.address, rig.Certificate{}).RoundTrip(request) //nolint:bodyclose // it ends with the test
-	rig.Must(s.t, err)
+	must.Succeed(s.t, err)
 	return eventStream{s.t, response.StatusCode, response.Header, bufio.NewReader(response.Body)}
 }
 
@@ -130,10 +131,10 @@ func TestHubReachesEveryKindOfSubscriberAcrossAReload(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), rig.Patience)
 		defer cancel()
 		byCoder, _, err := coder.Dial(ctx, "ws://"+s.address+"/news", nil) //nolint:bodyclose // Dial owns it
-		rig.Must(t, err)
+		must.Succeed(t, err)
 		byCoder.SetReadLimit(-1)
 		byGorilla, byHTTP2, other := s.socket("/n%65ws?query=ignored"), s.events(rig.H2C, "/news"), s.socket("/other")
-		rig.Eventually(t, "curl to subscribe", func() bool { return s.counters().Subscribers == 5 })
+		must.Eventually(t, "curl to subscribe", func() bool { return s.counters().Subscribers == 5 })
 
 		for _, text := range []string{"naïve 水", "", "a\n\nid: 7", strings.Repeat("x", 1<<20)} {
 			id := s.publish("/news?event=story", text)
@@ -143,15 +144,15 @@ func TestHubReachesEveryKindOfSubscriberAcrossAReload(t *testing.T) {
 			}
 			event := "id: " + id + "\nevent: story\ndata: " + strings.ReplaceAll(text, "\n", "\ndata: ") + "\n\n"
 			byHTTP2.want(event)
-			rig.Eventually(t, "curl to print the event", func() bool { return strings.Contains(curl.Result().Stdout, event) })
+			must.Eventually(t, "curl to print the event", func() bool { return strings.Contains(curl.Result().Stdout, event) })
 			s.Do("reload")
 		}
 		s.publish("/other", "its first")
 		s.wantMessage(other, "its first")
 
-		rig.Must(t, byCoder.Close(coder.StatusNormalClosure, ""))
+		must.Succeed(t, byCoder.Close(coder.StatusNormalClosure, ""))
 		curl.Stop(syscall.SIGTERM)
-		rig.Eventually(t, "two to leave", func() bool { return s.counters() == hubCounters{Channels: 2, Subscribers: 3, Published: 5} })
+		must.Eventually(t, "two to leave", func() bool { return s.counters() == hubCounters{Channels: 2, Subscribers: 3, Published: 5} })
 		wantText(t, s.Do("stats").Stdout, "3 subscribers")
 	})
 }
@@ -199,11 +200,11 @@ func TestHubDropsSlowSubscribersAndDelaysNobody(t *testing.T) {
 		s.publish("/a", text)
 		s.wantMessage(quick, text)
 	}
-	rig.Eventually(t, "the slow ones to go", func() bool { return s.counters().Subscribers == 3 })
+	must.Eventually(t, "the slow ones to go", func() bool { return s.counters().Subscribers == 3 })
 	if s.counters().Dropped == 0 { // on a busy machine, the stall timeout may end the event streams first
 		t.Error("none was counted as dropped")
 	}
-	rig.Eventually(t, "the slow HTTP/1.1 connections to close", func() bool {
+	must.Eventually(t, "the slow HTTP/1.1 connections to close", func() bool {
 		return rig.Read[struct{ Connections struct{ Open int } }](s.Appliance, "stats").Connections.Open == 4
 	})
 	// These have been silent for longer than the stall timeout that ended the slow one.
@@ -240,7 +241,7 @@ func TestHubRefusesBadRequestsAndPublishesNothing(t *testing.T) {
 			t.Errorf("%.30s %q: got %d %q, want %d", c.line, c.fields, reply.Status, reply.Body, c.status)
 		}
 	}
-	rig.Eventually(t, "no trace", func() bool { return s.counters() == hubCounters{} })
+	must.Eventually(t, "no trace", func() bool { return s.counters() == hubCounters{} })
 }
 
 func TestHubChecksOriginsAndKeepsTokensApart(t *testing.T) {
@@ -276,7 +277,7 @@ func TestHubChecksOriginsAndKeepsTokensApart(t *testing.T) {
 	reply, err := rig.Loopback(t).Connect(s.address, nil).Exchange(
 		"POST /a HTTP/1.1\r\nHost: other.test\r\nAuthorization: Bearer another-token\r\nContent-Length: 1\r\n\r\na")
 	wantText(t, reply.Body, `"id"`)
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	s.publish("/a", "ours")
 	s.wantMessage(socket, "ours")
 }
@@ -307,12 +308,12 @@ func TestHubChecksWhatWebSocketSubscribersSend(t *testing.T) {
 	for code, messages := range map[int][]string{1007: {"\xff"}, 1009: {"nine long"}, 1008: {"a", "b", "c"}} {
 		conn := s.socket("/a")
 		for _, text := range messages {
-			rig.Must(t, conn.WriteMessage(gorilla.TextMessage, []byte(text)))
+			must.Succeed(t, conn.WriteMessage(gorilla.TextMessage, []byte(text)))
 		}
 		s.wantClosed(conn, code)
 		conn.Close()
 	}
-	rig.Eventually(t, "the abuse to be counted", func() bool {
+	must.Eventually(t, "the abuse to be counted", func() bool {
 		abuse := s.Stats().Abuse
 		return abuse["websocket_protocol"] == 1 && abuse["websocket_messages"] == 1
 	})

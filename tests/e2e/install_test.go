@@ -13,13 +13,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
 func inCheckout(t *testing.T, path string) string {
 	t.Helper()
 	absolute, err := filepath.Abs(filepath.Join("../..", path))
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	return absolute
 }
 
@@ -57,7 +58,7 @@ func TestInstallAndUninstallKeepTheConfiguration(t *testing.T) {
 		t.Errorf("the configuration is now %q", text)
 	}
 	var left []string
-	rig.Must(t, fs.WalkDir(os.DirFS(root), ".", func(path string, entry fs.DirEntry, err error) error {
+	must.Succeed(t, fs.WalkDir(os.DirFS(root), ".", func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
 			left = append(left, path)
 		}
@@ -81,7 +82,7 @@ func TestInstalledUnitsPassSystemdsCheck(t *testing.T) {
 	root := rig.TempDir(t)
 	prefix := rig.TempDir(t) + "/prefix"
 	succeeded(t, makeInto(t, root, "install", "PREFIX="+prefix))
-	rig.Must(t, os.Symlink(root+prefix, prefix))
+	must.Succeed(t, os.Symlink(root+prefix, prefix))
 
 	rig.Program(t, "man")
 	result := rig.Loopback(t).Run("env", "MANPATH="+prefix+"/share/man",
@@ -95,7 +96,7 @@ func TestInstalledUnitsPassSystemdsCheck(t *testing.T) {
 func TestShippedConfigurationDoesNothingUntilItsExamplesAreEnabled(t *testing.T) {
 	t.Parallel()
 	shipped, err := os.ReadFile(inCheckout(t, "packaging/cutwater.yaml"))
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	appliance := rig.Loopback(t).AsOrdinaryUser().Cutwater("%s", shipped)
 	if status := appliance.Status(); len(status.Listeners)+len(status.Interfaces) > 0 {
 		t.Errorf("as shipped: %+v", status)
@@ -128,13 +129,13 @@ func TestSystemdHearsOfEachChangeOfState(t *testing.T) {
 	t.Parallel()
 	path, address := rig.TempDir(t)+"/notify", rig.FreeAddress()
 	systemd, err := net.ListenPacket("unixgram", path)
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	defer systemd.Close()
 	hears := func(states ...string) {
 		t.Helper()
 		for _, state := range states {
 			message := make([]byte, 256)
-			rig.Must(t, systemd.SetReadDeadline(time.Now().Add(rig.Patience)))
+			must.Succeed(t, systemd.SetReadDeadline(time.Now().Add(rig.Patience)))
 			length, _, err := systemd.ReadFrom(message)
 			if first, _, _ := strings.Cut(string(message[:length]), "\n"); first != state {
 				t.Fatalf("heard %q, %v, want %s", message[:length], err, state)

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -75,7 +76,7 @@ func TestNewConnectionLimitDropsTheExcessAndSparesOpenConnections(t *testing.T) 
 			t.Errorf("why is %+v", why)
 		}
 		wantBodyOn(t, open[0], "hello")
-		rig.Must(t, e.client.Knock(e.port(22), rig.Patience))
+		must.Succeed(t, e.client.Knock(e.port(22), rig.Patience))
 		wantBody(t, e.bystander, e.port(80), "hello")
 		if bans := appliance.Bans(); len(bans) != 0 {
 			t.Errorf("a limit with no ban made %+v", bans)
@@ -90,20 +91,20 @@ func TestSourceOverItsOpenConnectionsIsMarkedUntilItClosesSome(t *testing.T) {
 		open := occupy(t, e.client, e.port(80), 3)
 
 		// The engine refuses the excess until its mark reaches XDP.
-		rig.Eventually(t, "XDP to drop the excess", func() bool {
+		must.Eventually(t, "XDP to drop the excess", func() bool {
 			if served(e.client, e.port(80)) {
 				t.Fatal("a fourth connection was served")
 			}
 			return appliance.Stats().Drops["connections"] > 0
 		})
 		wantBodyOn(t, open[0], "hello")
-		rig.Must(t, e.client.Knock(e.port(22), rig.Patience))
+		must.Succeed(t, e.client.Knock(e.port(22), rig.Patience))
 		wantBody(t, e.bystander, e.port(80), "hello")
 
 		for _, conn := range open {
 			conn.Close()
 		}
-		rig.Eventually(t, "the mark to lift", func() bool { return served(e.client, e.port(80)) })
+		must.Eventually(t, "the mark to lift", func() bool { return served(e.client, e.port(80)) })
 		wantBalance(t, appliance)
 	})
 }
@@ -116,7 +117,7 @@ func TestSourceThatKeepsReachingALimitIsBannedFromOurListenersOnly(t *testing.T)
 			_ = e.client.Knock(e.port(80), 20*time.Millisecond) // Most are dropped.
 			return nil
 		})
-		rig.Eventually(t, "a ban", func() bool { return len(appliance.Bans()) > 0 })
+		must.Eventually(t, "a ban", func() bool { return len(appliance.Bans()) > 0 })
 		stop()
 
 		ban, source := onlyBan(t, appliance), netip.PrefixFrom(e.family.client, e.family.automaticBits).Masked()
@@ -124,7 +125,7 @@ func TestSourceThatKeepsReachingALimitIsBannedFromOurListenersOnly(t *testing.T)
 			t.Errorf("the ban is %+v", ban)
 		}
 		wantDropped(t, appliance, e.client, e.port(80))
-		rig.Must(t, e.client.Knock(e.port(22), rig.Patience))
+		must.Succeed(t, e.client.Knock(e.port(22), rig.Patience))
 		wantBody(t, e.bystander, e.port(80), "hello")
 	})
 }
@@ -150,6 +151,6 @@ firewall:
 		occupy(t, host.From(exempt), address, 4)
 		open[0].Close()
 	}
-	rig.Eventually(t, "a closed connection to make room", func() bool { return served(client, few) })
+	must.Eventually(t, "a closed connection to make room", func() bool { return served(client, few) })
 	wantReset(t, client, slow)
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -33,7 +34,7 @@ func newListFile(t *testing.T, entries ...any) listFile {
 
 // replace renames a new file into place, as careful tools do.
 func (f listFile) replace(entries ...any) {
-	rig.Must(f.t, os.Rename(rig.WriteFile(f.t, f.dir, "list.new", lines(entries...)), f.path))
+	must.Succeed(f.t, os.Rename(rig.WriteFile(f.t, f.dir, "list.new", lines(entries...)), f.path))
 }
 
 // overwrite writes in place, as a shell does.
@@ -41,7 +42,7 @@ func (f listFile) overwrite(entries ...any) { rig.WriteFile(f.t, f.dir, "list.tx
 
 func awaitVerdict(t *testing.T, appliance *rig.Appliance, address netip.Addr, verdict string) {
 	t.Helper()
-	rig.Eventually(t, "the verdict "+verdict, func() bool { return appliance.Why(address.String()).Verdict == verdict })
+	must.Eventually(t, "the verdict "+verdict, func() bool { return appliance.Why(address.String()).Verdict == verdict })
 }
 
 // These addresses pad lists. Nothing is sent to them.
@@ -64,7 +65,7 @@ firewall:
 		wantText(t, appliance.Do("ban", client.String()).String(), "no effect")
 
 		wantBody(t, e.client, e.port(80), "hello")
-		rig.Must(t, e.client.Knock(e.port(22), rig.Patience))
+		must.Succeed(t, e.client.Knock(e.port(22), rig.Patience))
 		wantWhy(t, appliance, client, "pass", "")
 
 		wantDroppedAs(t, "list", appliance, e.bystander, e.port(80))
@@ -101,7 +102,7 @@ func TestBlockAddedByReloadClosesOpenConnections(t *testing.T) {
 		appliance.Configure(filtering+`firewall: {block: ["%s"]}`, e.family.client)
 		appliance.Do("reload")
 		wantDroppedAs(t, "list", appliance, e.client, e.port(80))
-		rig.Must(t, blocked.AwaitClose(rig.Patience))
+		must.Succeed(t, blocked.AwaitClose(rig.Patience))
 		wantBodyOn(t, innocent, "hello")
 	})
 }
@@ -151,7 +152,7 @@ firewall:
 	open := host.From(listed).Connect(address, nil)
 	wantBodyOn(t, open, "hello")
 	file.replace(stranger, listed)
-	rig.Must(t, open.AwaitClose(rig.Patience))
+	must.Succeed(t, open.AwaitClose(rig.Patience))
 	wantReset(t, host.From(listed), address)
 
 	file.replace(stranger, otherStranger)

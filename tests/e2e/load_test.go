@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -21,7 +22,7 @@ func repeat(t *testing.T, work func() error) (stop func()) {
 // repeatEvery is repeat with a pause of the caller's choosing.
 func repeatEvery(t *testing.T, pause time.Duration, work func() error) (stop func()) {
 	t.Helper()
-	rig.Must(t, work())
+	must.Succeed(t, work())
 	var stopping atomic.Bool
 	var running sync.WaitGroup
 	running.Go(func() {

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -43,7 +44,7 @@ func TestAReloadThatWouldCutTheCallersSSHIsRefused(t *testing.T) {
 			for cause, firewall := range cuts {
 				appliance.Configure("%sfirewall: %s", filtering, firewall)
 				wantFailure(t, e.overSSH(appliance, "reload"), 1, cause, "SSH session from "+client, "--force")
-				rig.Must(t, e.client.Knock(e.port(2222), rig.Patience))
+				must.Succeed(t, e.client.Knock(e.port(2222), rig.Patience))
 			}
 			for _, firewall := range []string{
 				"{allow: ['" + client + "'], rules: [{action: drop}]}",
@@ -105,7 +106,7 @@ func TestABalancerOnTheSSHServersPortIsRefused(t *testing.T) {
 	for _, port := range []uint16{22, 2022} {
 		balance(e.port(port))
 		wantFailure(t, appliance.Try("reload"), 1, "balancer farm", "SSH server")
-		rig.Must(t, e.client.Knock(e.port(port), rig.Patience))
+		must.Succeed(t, e.client.Knock(e.port(port), rig.Patience))
 	}
 	for _, address := range []string{e.port(25), "198.18.9.9:22"} {
 		balance(address)
@@ -141,7 +142,7 @@ firewall: %s`, s.address, firewall)
 // pester asks again and again until something has happened.
 func (s strict) pester(t *testing.T, client, what string, happened func() bool) {
 	t.Helper()
-	rig.Eventually(t, what, func() bool {
+	must.Eventually(t, what, func() bool {
 		_, _ = s.host.From(netip.MustParseAddr(client)).Get(s.address, "/")
 		return happened()
 	})

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -26,7 +27,7 @@ func logLines(appliance *rig.Appliance, parts ...string) []string {
 
 func awaitLog(t *testing.T, appliance *rig.Appliance, parts ...string) {
 	t.Helper()
-	rig.Eventually(t, fmt.Sprintf("a log line with %q", parts), func() bool { return len(logLines(appliance, parts...)) > 0 })
+	must.Eventually(t, fmt.Sprintf("a log line with %q", parts), func() bool { return len(logLines(appliance, parts...)) > 0 })
 }
 
 func TestTheLogTellsAnIncidentOnceAndInJSON(t *testing.T) {
@@ -64,9 +65,9 @@ upstreams: {app: {servers: ["http://%s"], health: {path: /, every: 20ms, timeout
 	appliance.Do("unban", "198.19.1.1")
 	appliance.Do("unban", "198.19.1.1")
 	expect("supervisor", "unbanned", `"prefix":"198.19.1.1/32"`)
-	rig.Must(t, os.Rename(list, list+".away"))
+	must.Succeed(t, os.Rename(list, list+".away"))
 	expect("supervisor", "feed list keeps its last good list", `"code":"feed_stale"`)
-	rig.Must(t, os.Rename(list+".away", list))
+	must.Succeed(t, os.Rename(list+".away", list))
 	expect("supervisor", "a feed's source works again", `"feed":"list"`)
 
 	appliance.Do("upgrade")
@@ -74,7 +75,7 @@ upstreams: {app: {servers: ["http://%s"], health: {path: /, every: 20ms, timeout
 	expect("supervisor", "upgraded")
 
 	first := appliance.Status().Engine.PID
-	rig.Must(t, syscall.Kill(first, syscall.SIGKILL))
+	must.Succeed(t, syscall.Kill(first, syscall.SIGKILL))
 	expect("supervisor", "the engine ended", fmt.Sprintf(`"pid":%d`, first))
 	appliance.Do("status", "--wait", "30s")
 	second := fmt.Sprintf(`"pid":%d`, appliance.Status().Engine.PID)
@@ -125,14 +126,14 @@ listeners: [{address: "%s", routes: [{limit: {requests: 1/1h, ban: 1h, ban_after
 		wantBodyOn(t, conn, "hello")
 		_, _ = conn.Get("/") // refused, or already reset by the ban
 	}
-	rig.Eventually(t, "every client's ban", func() bool { return len(appliance.Bans()) == clients })
+	must.Eventually(t, "every client's ban", func() bool { return len(appliance.Bans()) == clients })
 	appliance.Daemon.Stop(syscall.SIGTERM)
 
 	logged, leftOut := len(logLines(appliance, `msg="banned automatically"`, "prefix=127.251.", "origin=limit", "expires=")), 0
 	for _, line := range logLines(appliance, `message="banned automatically"`) {
 		var lines int
 		_, err := fmt.Sscanf(line[strings.LastIndex(line, " "):], " lines=%d", &lines)
-		rig.Must(t, err)
+		must.Succeed(t, err)
 		leftOut += lines
 	}
 	if leftOut == 0 || logged+leftOut != clients {
@@ -143,9 +144,9 @@ listeners: [{address: "%s", routes: [{limit: {requests: 1/1h, ban: 1h, ban_after
 func TestAStuckOrClosedStandardErrorStallsNothing(t *testing.T) {
 	t.Parallel()
 	pipe := rig.TempDir(t) + "/stderr"
-	rig.Must(t, unix.Mkfifo(pipe, 0o600))
+	must.Succeed(t, unix.Mkfifo(pipe, 0o600))
 	reader, err := unix.Open(pipe, unix.O_RDWR|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	for err == nil {
 		_, err = unix.Write(reader, make([]byte, 4096))
 	}
@@ -162,7 +163,7 @@ func TestAStuckOrClosedStandardErrorStallsNothing(t *testing.T) {
 		appliance.Do("reload")
 	}
 	work()
-	rig.Must(t, unix.Close(reader))
+	must.Succeed(t, unix.Close(reader))
 	work()
 	if result := appliance.Daemon.Stop(syscall.SIGTERM); result.Status != 0 || result.Stderr != "" {
 		t.Errorf("%v", result)

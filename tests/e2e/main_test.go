@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/testhost"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
@@ -100,13 +101,13 @@ func eachDriver(t *testing.T, test func(t *testing.T, driver string)) {
 // wantBody checks that a new connection to the address gets a 200 with this body.
 func wantBody(t *testing.T, from rig.Host, address, body string) {
 	t.Helper()
-	rig.Must(t, check(body)(from.Get(address, "/")))
+	must.Succeed(t, check(body)(from.Get(address, "/")))
 }
 
 // wantBodyOn is wantBody for a connection that is already open.
 func wantBodyOn(t *testing.T, conn *rig.Conn, body string) {
 	t.Helper()
-	rig.Must(t, check(body)(conn.Get("/")))
+	must.Succeed(t, check(body)(conn.Get("/")))
 }
 
 func check(body string) func(rig.Reply, error) error {
@@ -128,7 +129,7 @@ func wantDropped(t *testing.T, appliance *rig.Appliance, from rig.Host, address 
 func wantDroppedAs(t *testing.T, reason string, appliance *rig.Appliance, from rig.Host, address string) {
 	t.Helper()
 	before := appliance.Stats().Drops[reason]
-	rig.Eventually(t, "XDP to count a drop as "+reason, func() bool {
+	must.Eventually(t, "XDP to count a drop as "+reason, func() bool {
 		if err := from.Knock(address, moment); !rig.IsTimeout(err) {
 			t.Fatalf("connecting to %s gave %v, want silence", address, err)
 		}
@@ -166,7 +167,7 @@ func wantBalance(t *testing.T, appliance *rig.Appliance) {
 		t.Errorf("the counters do not add up: %+v", stats)
 	}
 	// The interface has a counter of its own, which a packet in flight may put ahead.
-	rig.Eventually(t, "the verdicts to add up to the interface's count", func() bool {
+	must.Eventually(t, "the verdicts to add up to the interface's count", func() bool {
 		stats := appliance.Stats()
 		return stats.Interfaces[0].Packets == stats.Packets.Received
 	})

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -72,7 +73,7 @@ func (s scrape) labelsOf(name string) (labels []string, found bool) {
 
 func wantManual(t *testing.T, page scrape) {
 	manual, err := os.ReadFile("../../docs/reference/metrics.md")
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	listed := map[string]string{}
 	for _, row := range matches("(?m)^\\| (`cutwater_.*)", string(manual)) {
 		cells := strings.Split(row, "|")
@@ -94,13 +95,13 @@ func wantManual(t *testing.T, page scrape) {
 
 func wantDashboard(t *testing.T, page scrape) {
 	text, err := os.ReadFile("../../examples/grafana-dashboard.json")
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	var dashboard struct {
 		Panels []struct {
 			Targets []struct{ Expr, LegendFormat string }
 		}
 	}
-	rig.Must(t, json.Unmarshal(text, &dashboard))
+	must.Succeed(t, json.Unmarshal(text, &dashboard))
 	for _, name := range matches(`(cutwater_\w+)`, string(text)) {
 		if _, found := page.labelsOf(name); !found {
 			t.Errorf("the dashboard uses %s, which is not served", name)
@@ -129,6 +130,6 @@ func wantDashboard(t *testing.T, page scrape) {
 		t.Fatal("the dashboard has no queries")
 	}
 	file, err := json.Marshal(map[string]any{"groups": []any{map[string]any{"name": "dashboard", "rules": rules}}})
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	promtool(t, "", "check", "rules", rig.WriteFile(t, t.TempDir(), "rules.yaml", string(file)))
 }

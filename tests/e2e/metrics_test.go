@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -40,7 +41,7 @@ func tryScrape(from rig.Host, address string) (scrape, error) {
 func takeScrape(t *testing.T, from rig.Host, address string) scrape {
 	t.Helper()
 	page, err := tryScrape(from, address)
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	return page
 }
 
@@ -108,8 +109,8 @@ func TestMetricsLoseNoScrapeToANewEngineOrAnUpgrade(t *testing.T) {
 	whole := map[string]float64{"supervisor_up": 1, "bans": 1}
 
 	killed := appliance.Status().Engine.PID
-	rig.Must(t, syscall.Kill(killed, syscall.SIGKILL))
-	rig.Eventually(t, "the engine to be gone", func() bool { return syscall.Kill(killed, 0) != nil })
+	must.Succeed(t, syscall.Kill(killed, syscall.SIGKILL))
+	must.Eventually(t, "the engine to be gone", func() bool { return syscall.Kill(killed, 0) != nil })
 	takeScrape(t, host, address).want(t, whole)
 
 	for range 3 {
@@ -131,7 +132,7 @@ func TestMetricsOfTheEngineOutlastAStuckSupervisor(t *testing.T) {
 	appliance := host.Cutwater(measured, address, 1, web, "")
 	wantBody(t, host, web, "hello")
 	appliance.Daemon.Signal(syscall.SIGSTOP)
-	rig.Eventually(t, "a scrape to miss the supervisor", func() bool {
+	must.Eventually(t, "a scrape to miss the supervisor", func() bool {
 		page := takeScrape(t, host, address)
 		page.want(t, map[string]float64{appReplies: 1})
 		return page.samples["supervisor_up"] == 0 && !strings.Contains(page.text, "cutwater_bans")
@@ -153,8 +154,8 @@ listeners:
 `)
 	conn := e.client.Connect(e.port(80), nil)
 	wantBodyOn(t, conn, "hello")
-	rig.Must(t, conn.Send(rig.Request("/")))
-	rig.Eventually(t, "the ban", func() bool { return len(appliance.Bans()) == 1 })
+	must.Succeed(t, conn.Send(rig.Request("/")))
+	must.Eventually(t, "the ban", func() bool { return len(appliance.Bans()) == 1 })
 	wantDropped(t, appliance, e.client, e.port(80))
 
 	wantWhy(t, appliance, e.family.client, "drop", "ban")

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -89,7 +90,7 @@ func (m *mix) start() {
 func (m *mix) keepPosting(client mixClient) {
 	m.t.Helper()
 	c, err := m.call(client)
-	rig.Must(m.t, err)
+	must.Succeed(m.t, err)
 	m.every(time.Millisecond, func() error {
 		if err := c.exchange(); !errors.Is(err, errSentAway) {
 			return err
@@ -110,7 +111,7 @@ func (m *mix) openStreams() {
 	m.t.Helper()
 	for _, client := range streamClients {
 		c, err := m.call(client)
-		rig.Must(m.t, err)
+		must.Succeed(m.t, err)
 		m.every(10*time.Millisecond, c.exchange)
 		m.stops = append(m.stops, func() { c.Close() })
 	}

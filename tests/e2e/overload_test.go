@@ -15,6 +15,7 @@ import (
 
 	"github.com/prometheus/procfs"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/testhost"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 	"github.com/cutwater/cutwater/tests/internal/stall"
@@ -64,7 +65,7 @@ func newOverload(t *testing.T, sources int, naming stall.Naming) *overload {
 	front := stall.Front{Plain: port(80), Secure: port(443), RPC: port(9000), TCP: port(9001), Certificate: rig.NewCertificate(t), Naming: naming}
 	o := &overload{t: t, origins: stall.NewOrigins(t, server), honest: stall.Visitor{Front: front, Host: outside, Address: ipv4.bystander}}
 	for source := ipv4.bystander.Next(); len(o.stalled) < sources; source = source.Next() {
-		rig.Must(t, network.Client.AddAddresses(testhost.NIC, netip.PrefixFrom(source, 32)))
+		must.Succeed(t, network.Client.AddAddresses(testhost.NIC, netip.PrefixFrom(source, 32)))
 		o.stalled = append(o.stalled, stall.Visitor{Front: front, Host: outside, Address: source})
 	}
 
@@ -83,7 +84,7 @@ func newOverload(t *testing.T, sources int, naming stall.Naming) *overload {
 	o.appliance.Configure("%s", settings)
 	o.appliance.StartUnder(wrapper...)
 	o.engine, err = procfs.NewProc(o.appliance.Status().Engine.PID)
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	return o
 }
 
@@ -91,7 +92,7 @@ func (o *overload) prove(length time.Duration) {
 	t := o.t
 	// What is made on first use is no leak.
 	warmUp := newHonestClient(t, o.honest)
-	rig.Must(t, warmUp.runErrands())
+	must.Succeed(t, warmUp.runErrands())
 	warmUp.leave()
 	o.appliance.Do("reload")
 	start := o.restingUsage()
@@ -159,7 +160,7 @@ func (o *overload) wantSurvival() {
 	peak := 0
 	for _, process := range o.appliance.Daemon.Tree() {
 		status, err := process.NewStatus()
-		rig.Must(t, err)
+		must.Succeed(t, err)
 		peak += int(status.VmHWM)
 	}
 	t.Logf("resident memory peaked at %.0f MiB", mebibytes(peak))
@@ -210,9 +211,9 @@ func (o *overload) restingUsage() usage {
 	o.origins.ClosePooled()
 	time.Sleep(200 * time.Millisecond)
 	targets, err := o.engine.FileDescriptorTargets()
-	rig.Must(o.t, err)
+	must.Succeed(o.t, err)
 	status, err := o.engine.NewStatus()
-	rig.Must(o.t, err)
+	must.Succeed(o.t, err)
 	now := usage{map[string]int{}, int(status.RssAnon)}
 	for _, target := range targets {
 		kind, _, _ := strings.Cut(strings.TrimPrefix(target, "anon_inode:"), ":")

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -33,7 +34,7 @@ func TestSlowPackagesFromAFreshClone(t *testing.T) {
 	doesTheMainJob := func(t *testing.T, binary string) {
 		t.Helper()
 		self, err := os.Executable()
-		rig.Must(t, err)
+		must.Succeed(t, err)
 		const story = "TestAbusiveClientIsLimitedThenDroppedInXDP"
 		output := finish(t, "env", "-C", "/", "CUTWATER_BINARY="+binary, self, "-test.v", "-test.run", "^"+story+"$")
 		wantText(t, output, "--- PASS: "+story+"/IPv4", "--- PASS: "+story+"/IPv6")
@@ -52,7 +53,7 @@ func TestSlowPackagesFromAFreshClone(t *testing.T) {
 			finish(t, "dpkg-deb", "--extract", deb, root)
 			finish(t, "cmp", root+"/usr/bin/cutwater", unpack(t, architecture)+"/bin/cutwater")
 			binary, err := elf.Open(root + "/usr/bin/cutwater")
-			rig.Must(t, err)
+			must.Succeed(t, err)
 			defer binary.Close()
 			if binary.Machine != want {
 				t.Errorf("the binary is for %v", binary.Machine)

@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -82,7 +83,7 @@ func (p pairing) cancelReachesTheUpstream() {
 		}
 		p.await("the request to reach the origin", arrived)
 		if p.front.Major == 1 {
-			rig.Must(p.t, client.conn.Reset())
+			must.Succeed(p.t, client.conn.Reset())
 		}
 		cancel()
 		p.await("the origin to be cancelled", cancelled)
@@ -101,7 +102,7 @@ func (p pairing) abandonedUploadNeverCompletes() {
 	}), body))
 	p.wantNext(response.Body, "ready")
 	_, err := io.WriteString(writer, "part")
-	rig.Must(p.t, err)
+	must.Succeed(p.t, err)
 	writer.CloseWithError(errors.New("abandoned"))
 	if p.await("the upload to end at the origin", ended); ending == nil {
 		p.t.Error("the origin took the part for the whole")
@@ -153,7 +154,7 @@ func TestHTTP2StreamsFinishOnAnEngineThatIsReplaced(t *testing.T) {
 		finishes := []func(){busy[0].holdStream(), busy[1].holdStream()}
 
 		crossing.Daemon.Stop(syscall.SIGKILL)
-		rig.Eventually(t, "GOAWAY on both connections, and the listeners to close", func() bool {
+		must.Eventually(t, "GOAWAY on both connections, and the listeners to close", func() bool {
 			refuses := func(address string) bool {
 				return errors.Is(rig.Loopback(t).Knock(address, rig.Patience), syscall.ECONNREFUSED)
 			}
@@ -178,8 +179,8 @@ func (p pairing) holdStream() (finish func()) {
 	p.wantNext(response.Body, "ready")
 	return func() {
 		_, err := io.WriteString(writer, "the rest")
-		rig.Must(p.t, err)
+		must.Succeed(p.t, err)
 		writer.Close()
-		rig.Must(p.t, check("the rest")(rig.Whole(response, nil)))
+		must.Succeed(p.t, check("the rest")(rig.Whole(response, nil)))
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -72,11 +73,11 @@ func (p pairing) bodiesFlowBothWaysAtOnce() {
 	p.wantNext(response.Body, "ready")
 	for _, word := range []string{"ping", "pong", "last"} {
 		_, err := io.WriteString(writer, word)
-		rig.Must(p.t, err)
+		must.Succeed(p.t, err)
 		p.wantNext(response.Body, strings.ToUpper(word))
 	}
 	writer.Close()
-	rig.Must(p.t, check("EOF")(rig.Whole(response, nil)))
+	must.Succeed(p.t, check("EOF")(rig.Whole(response, nil)))
 }
 
 func (p pairing) trailersCross() {

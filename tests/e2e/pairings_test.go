@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"testing"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -149,7 +150,7 @@ func (p pairing) stream(handler http.HandlerFunc) (path string) {
 func (p pairing) request(method, path string, body io.Reader) *http.Request {
 	p.t.Helper()
 	request, err := http.NewRequestWithContext(p.ctx, method, p.front.URL(p.back.Name+".test", path), body)
-	rig.Must(p.t, err)
+	must.Succeed(p.t, err)
 	return request
 }
 
@@ -157,7 +158,7 @@ func (p pairing) request(method, path string, body io.Reader) *http.Request {
 func (p pairing) begin(request *http.Request) *http.Response {
 	p.t.Helper()
 	response, err := p.conn.RoundTrip(request)
-	rig.Must(p.t, err)
+	must.Succeed(p.t, err)
 	p.t.Cleanup(func() { response.Body.Close() })
 	return response
 }

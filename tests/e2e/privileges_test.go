@@ -11,6 +11,7 @@ import (
 
 	"github.com/prometheus/procfs"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -27,9 +28,9 @@ func TestEngineHoldsNoPrivilege(t *testing.T) {
 	wantUndumpable(t, engine)
 
 	process, err := procfs.NewProc(engine)
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	held, err := process.FileDescriptorTargets()
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	for _, target := range held {
 		if strings.Contains(target, "bpf") || strings.HasPrefix(target, appliance.StateDir) && target != appliance.StateDir+"/spool/bodies" {
 			t.Errorf("the engine holds %s", target)
@@ -55,7 +56,7 @@ func TestEngineHoldsNoPrivilege(t *testing.T) {
 	onlyBan(t, appliance)
 	// The rig's path to the pins is private in any case, so the mode has to tell.
 	pins, err := os.Stat(appliance.PinDir)
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	if pins.Mode().Perm()&0o077 != 0 {
 		t.Errorf("the pin directory has mode %v", pins.Mode())
 	}
@@ -89,7 +90,7 @@ func wantThreads(t *testing.T, pid int, lines ...string) {
 	}
 	for _, file := range files {
 		status, err := os.ReadFile(file)
-		rig.Must(t, err)
+		must.Succeed(t, err)
 		wantText(t, string(status), lines...)
 	}
 }
@@ -98,7 +99,7 @@ func wantThreads(t *testing.T, pid int, lines ...string) {
 func wantUndumpable(t *testing.T, pid int) {
 	t.Helper()
 	memory, err := os.Stat(fmt.Sprintf("/proc/%d/mem", pid))
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	if owner := memory.Sys().(*syscall.Stat_t).Uid; owner != 0 {
 		t.Errorf("user %d can read the engine's memory", owner)
 	}

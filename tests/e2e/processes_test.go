@@ -10,6 +10,7 @@ import (
 
 	"github.com/prometheus/procfs"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/testhost"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
@@ -17,7 +18,7 @@ import (
 // awaitExit waits for a process that is not this one's child.
 func awaitExit(t *testing.T, pid int) {
 	t.Helper()
-	rig.Eventually(t, "the engine to exit", func() bool {
+	must.Eventually(t, "the engine to exit", func() bool {
 		process, err := procfs.NewProc(pid)
 		if err != nil {
 			return true
@@ -41,7 +42,7 @@ func TestKilledEngineIsReplacedAndNoConnectionIsRefused(t *testing.T) {
 
 	for range 2 {
 		old := appliance.Status().Engine.PID
-		rig.Must(t, syscall.Kill(old, syscall.SIGKILL))
+		must.Succeed(t, syscall.Kill(old, syscall.SIGKILL))
 		awaitExit(t, old)
 		wantBody(t, host, address, "hello") // It waits in the queue if need be.
 		appliance.Do("status", "--wait", rig.Patience.String())
@@ -69,21 +70,21 @@ func TestRequestInFlightIsAnsweredHoweverTheSupervisorEnds(t *testing.T) {
 			}))
 			engine := appliance.Status().Engine.PID
 			idle, busy := host.Connect(address, nil), host.Connect(address, nil)
-			rig.Must(t, busy.Send(rig.Request("/")))
-			rig.Eventually(t, "the request to reach the origin", arrived.Load)
+			must.Succeed(t, busy.Send(rig.Request("/")))
+			must.Eventually(t, "the request to reach the origin", arrived.Load)
 
 			appliance.Daemon.Signal(signal)
-			rig.Eventually(t, "the listener to close", func() bool {
+			must.Eventually(t, "the listener to close", func() bool {
 				return errors.Is(host.Knock(address, rig.Patience), syscall.ECONNREFUSED)
 			})
 			close(release)
-			rig.Must(t, check("hello")(busy.Receive()))
+			must.Succeed(t, check("hello")(busy.Receive()))
 			busy.Close()
 			if signal == syscall.SIGKILL {
 				// Nobody asked this engine to hurry, so it serves an open connection once more.
 				wantBodyOn(t, idle, "hello")
 			}
-			rig.Must(t, idle.AwaitClose(rig.Patience))
+			must.Succeed(t, idle.AwaitClose(rig.Patience))
 			idle.Close()
 			awaitExit(t, engine)
 			if last := appliance.Daemon.Wait(); signal == syscall.SIGTERM && last.Status != 0 {
@@ -132,7 +133,7 @@ func TestRunWithNoFileDetachesOnExitAndRefusesAPinnedInterface(t *testing.T) {
 	appliance.Do("ban", ipv4.client.String())
 	wantDropped(t, appliance, e.client, e.port(22))
 	appliance.Daemon.Stop(syscall.SIGTERM)
-	rig.Must(t, e.client.Knock(e.port(22), rig.Patience))
+	must.Succeed(t, e.client.Knock(e.port(22), rig.Patience))
 
 	appliance.Configure(filtering)
 	appliance.Do("attach", testhost.NIC, "-c", appliance.ConfigFile)

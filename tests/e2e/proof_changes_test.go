@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -31,7 +32,7 @@ func proveReloads(t *testing.T, reloads int) {
 			if now := appliance.Status().Engine; now.PID != engine || now.Workers != workers {
 				t.Fatalf("the engine is %+v, want process %d with %d workers", now, engine, workers)
 			}
-			rig.Must(t, check(fmt.Sprint(origin))(lasting.Get("/origin")))
+			must.Succeed(t, check(fmt.Sprint(origin))(lasting.Get("/origin")))
 			wantBody(t, m.client, added, fmt.Sprint("round", round))
 			if err := m.client.Knock(removed, rig.Patience); !errors.Is(err, syscall.ECONNREFUSED) {
 				t.Fatalf("connecting to a removed listener gave %v", err)
@@ -71,7 +72,7 @@ func proveUpgrades(t *testing.T, upgrades int) {
 			if now := appliance.Status(); now.PID != appliance.Daemon.PID || slices.Contains(retired, now.Engine.PID) {
 				t.Fatalf("the status is %+v, want process %d with an engine that is none of %v", now, appliance.Daemon.PID, retired)
 			}
-			rig.Eventually(t, "the lasting connections to move", func() bool {
+			must.Eventually(t, "the lasting connections to move", func() bool {
 				return t.Failed() || m.sentAway.Load() >= sentAway+int64(len(postClients))
 			})
 			m.openStreams()

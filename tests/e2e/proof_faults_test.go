@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/testhost"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
@@ -22,7 +23,7 @@ import (
 func awaitWarning(t *testing.T, appliance *rig.Appliance, code string, parts ...string) {
 	t.Helper()
 	var message string
-	rig.Eventually(t, "the warning "+code, func() bool {
+	must.Eventually(t, "the warning "+code, func() bool {
 		message = warningsOfAnyStatus(t, appliance, code)
 		return message != ""
 	})
@@ -31,7 +32,7 @@ func awaitWarning(t *testing.T, appliance *rig.Appliance, code string, parts ...
 
 func awaitNoWarning(t *testing.T, appliance *rig.Appliance, code string) {
 	t.Helper()
-	rig.Eventually(t, "the warning "+code+" to clear", func() bool { return warningsOfAnyStatus(t, appliance, code) == "" })
+	must.Eventually(t, "the warning "+code+" to clear", func() bool { return warningsOfAnyStatus(t, appliance, code) == "" })
 }
 
 // warningsOfAnyStatus is warningsCoded for an appliance that need not be ready.
@@ -53,11 +54,11 @@ func warningsOfAnyStatus(t *testing.T, appliance *rig.Appliance, code string) (m
 func smallDisk(t *testing.T) string {
 	t.Helper()
 	settings, err := unix.Fsopen("tmpfs", unix.FSOPEN_CLOEXEC)
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	defer unix.Close(settings)
-	rig.Must(t, errors.Join(unix.FsconfigSetString(settings, "size", "1m"), unix.FsconfigCreate(settings)))
+	must.Succeed(t, errors.Join(unix.FsconfigSetString(settings, "size", "1m"), unix.FsconfigCreate(settings)))
 	mount, err := unix.Fsmount(settings, unix.FSMOUNT_CLOEXEC, 0)
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(func() { unix.Close(mount) })
 	return fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), mount)
 }
@@ -97,7 +98,7 @@ func TestFullDiskWarnsAndServiceGoesOn(t *testing.T) {
 	}
 	stop()
 
-	rig.Must(t, os.Remove(disk+"/filler"))
+	must.Succeed(t, os.Remove(disk+"/filler"))
 	appliance.Do("ban", "198.19.0.7")
 	awaitNoWarning(t, appliance, "journal_unwritable")
 	appliance.Do("feeds", "refresh")
@@ -105,8 +106,8 @@ func TestFullDiskWarnsAndServiceGoesOn(t *testing.T) {
 	appliance.Do("reload")
 	awaitNoWarning(t, appliance, "last_good_configuration")
 	// The log's warning tells of lost lines, and so stays for a minute.
-	rig.Must(t, check("hello")(e.bystander.Get(e.port(80), "/with-room")))
-	rig.Eventually(t, "the log to go on", func() bool {
+	must.Succeed(t, check("hello")(e.bystander.Get(e.port(80), "/with-room")))
+	must.Eventually(t, "the log to go on", func() bool {
 		log, _ := os.ReadFile(disk + "/log")
 		return bytes.Contains(log, []byte("/with-room"))
 	})
@@ -136,7 +137,7 @@ func TestEngineOutOfDescriptorsWarnsAndStillReloads(t *testing.T) {
 		}
 		awaitWarning(t, appliance, "descriptors", "engine", "LimitNOFILE")
 		waiting := host.Connect(address, nil)
-		rig.Must(t, waiting.Send(rig.Request("/")))
+		must.Succeed(t, waiting.Send(rig.Request("/")))
 		appliance.Do("ban", "198.19.0.7")
 		appliance.Do("reload")
 		if b := appliance.Stats().Budget; b.Descriptors.Shed+b.Refused > 0 {
@@ -147,7 +148,7 @@ func TestEngineOutOfDescriptorsWarnsAndStillReloads(t *testing.T) {
 		for _, conn := range crowd {
 			conn.Close()
 		}
-		rig.Must(t, check("hello")(waiting.Receive()))
+		must.Succeed(t, check("hello")(waiting.Receive()))
 		awaitNoWarning(t, appliance, "descriptors")
 		appliance.Do("reload")
 		if now := appliance.Status().Engine.PID; now != engine {
@@ -170,8 +171,8 @@ func TestSupervisorOutOfDescriptorsWarnsAndServiceGoesOn(t *testing.T) {
 		}
 	}
 	var ample unix.Rlimit
-	rig.Must(t, unix.Prlimit(pid, unix.RLIMIT_NOFILE, nil, &ample))
-	rig.Must(t, unix.Prlimit(pid, unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: lowestFree, Max: ample.Max}, nil))
+	must.Succeed(t, unix.Prlimit(pid, unix.RLIMIT_NOFILE, nil, &ample))
+	must.Succeed(t, unix.Prlimit(pid, unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: lowestFree, Max: ample.Max}, nil))
 
 	awaitWarning(t, appliance, "descriptors", "supervisor", "LimitNOFILE")
 	if result := appliance.Try("reload"); result.Status == 0 || !strings.Contains(result.Stderr, "too many open files") {
@@ -179,7 +180,7 @@ func TestSupervisorOutOfDescriptorsWarnsAndServiceGoesOn(t *testing.T) {
 	}
 	awaitWarning(t, appliance, "descriptors", "supervisor")
 
-	rig.Must(t, unix.Prlimit(pid, unix.RLIMIT_NOFILE, &ample, nil))
+	must.Succeed(t, unix.Prlimit(pid, unix.RLIMIT_NOFILE, &ample, nil))
 	awaitNoWarning(t, appliance, "descriptors")
 	appliance.Do("reload")
 }
@@ -216,8 +217,8 @@ func TestCorruptJournalWarnsAndKeepsItsOtherBans(t *testing.T) {
 	appliance.Daemon.Stop(syscall.SIGTERM)
 	path := filepath.Join(appliance.StateDir, "bans.journal")
 	journal, err := os.ReadFile(path)
-	rig.Must(t, err)
-	rig.Must(t, os.WriteFile(path, bytes.Replace(journal, []byte("198.19.0.8"), []byte("198.19.0.9"), 1), 0o600))
+	must.Succeed(t, err)
+	must.Succeed(t, os.WriteFile(path, bytes.Replace(journal, []byte("198.19.0.8"), []byte("198.19.0.9"), 1), 0o600))
 
 	appliance.Start()
 	wantBody(t, e.bystander, e.port(80), "hello")
@@ -230,6 +231,6 @@ func TestCorruptJournalWarnsAndKeepsItsOtherBans(t *testing.T) {
 		t.Fatalf("the copies of the journal are %v", copies)
 	}
 	awaitWarning(t, appliance, "journal_damaged", "cutwater bans", copies[0])
-	rig.Must(t, os.Remove(copies[0]))
+	must.Succeed(t, os.Remove(copies[0]))
 	awaitNoWarning(t, appliance, "journal_damaged")
 }

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -135,7 +136,7 @@ func (k *killing) beginStart() (finish func()) {
 
 // killEngine waits for one, since a daemon that is starting may have none yet.
 func (k *killing) killEngine() {
-	rig.Eventually(k.t, "an engine to kill", func() bool {
+	must.Eventually(k.t, "an engine to kill", func() bool {
 		for _, process := range k.appliance.Daemon.Tree() {
 			if name, _ := process.Comm(); name == "cutwater-engine" && syscall.Kill(process.PID, syscall.SIGKILL) == nil {
 				awaitExit(k.t, process.PID)
@@ -149,7 +150,7 @@ func (k *killing) killEngine() {
 // awaitReady returns false if the daemon was killed, or lost its engine before it had started.
 func (k *killing) awaitReady() (ready bool) {
 	daemon := k.appliance.Daemon
-	rig.Eventually(k.t, "the daemon to serve or end", func() bool {
+	must.Eventually(k.t, "the daemon to serve or end", func() bool {
 		ready = daemon.Running() && k.appliance.Try("status").Status == 0
 		return ready || !daemon.Running()
 	})

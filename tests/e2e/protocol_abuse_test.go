@@ -12,6 +12,7 @@ import (
 	"golang.org/x/net/http2"
 	"golang.org/x/net/http2/hpack"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -91,7 +92,7 @@ func (o offence) commit(t *testing.T, from rig.Host, address string) {
 	t.Helper()
 	conn := from.Connect(address, nil)
 	defer conn.Close()
-	rig.Must(t, conn.SetDeadline(time.Now().Add(rig.Patience)))
+	must.Succeed(t, conn.SetDeadline(time.Now().Add(rig.Patience)))
 	go conn.Write(o.bytes) //nolint:errcheck // The appliance may close before the end.
 	if _, err := io.Copy(io.Discard, conn); rig.IsTimeout(err) {
 		t.Fatalf("after %s, the connection stays open", o.name)
@@ -123,7 +124,7 @@ func awaitAbuse(t *testing.T, appliance *rig.Appliance, want map[string]uint64) 
 			t.Logf("the counters are %v, want %v", got, want)
 		}
 	}()
-	rig.Eventually(t, "the abuse to be counted", func() bool {
+	must.Eventually(t, "the abuse to be counted", func() bool {
 		got = appliance.Stats().Abuse
 		maps.DeleteFunc(got, func(_ string, count uint64) bool { return count == 0 })
 		return maps.Equal(got, want)
@@ -183,7 +184,7 @@ func TestThirdOffenceOrFirstFloodIsBannedInXDP(t *testing.T) {
 			}
 			// XDP may cut this connection off before its end is seen.
 			go e.client.Connect(e.port(o.port), nil).Write(o.bytes) //nolint:errcheck // It ends with the test.
-			rig.Eventually(t, "a ban", func() bool { return len(appliance.Bans()) > 0 })
+			must.Eventually(t, "a ban", func() bool { return len(appliance.Bans()) > 0 })
 
 			ban, source := onlyBan(t, appliance), netip.PrefixFrom(e.family.client, e.family.automaticBits).Masked()
 			if ban.Prefix != source.String() || ban.Origin != "abuse" || ban.Scope != "service" || ban.Expires == nil || time.Until(*ban.Expires).Round(5*time.Minute) != 10*time.Minute {

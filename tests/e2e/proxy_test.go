@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/testhost"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
@@ -54,7 +55,7 @@ upstreams:
 					fmt.Sprintf("Content-Length: %d\r\n\r\n%s", size, body),
 					fmt.Sprintf("Transfer-Encoding: chunked\r\n\r\n%x\r\n%s\r\n0\r\n\r\n", size, body),
 				} {
-					rig.Must(t, check(body)(conn.Exchange("POST / HTTP/1.1\r\nHost: a\r\n"+framed)))
+					must.Succeed(t, check(body)(conn.Exchange("POST / HTTP/1.1\r\nHost: a\r\n"+framed)))
 				}
 			}
 		}

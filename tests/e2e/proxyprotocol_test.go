@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"testing"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -51,10 +52,10 @@ func (s relayedSite) get(from netip.Addr, header string) (rig.Reply, error) {
 func TestPROXYHeaderOfATrustedPeerNamesTheClient(t *testing.T) {
 	t.Parallel()
 	s := newRelayedSite(t)
-	rig.Must(t, check(relayedClient)(s.get(balancer, textHeader)))
+	must.Succeed(t, check(relayedClient)(s.get(balancer, textHeader)))
 	wantText(t, awaitLines(t, s.log, 1)[0], relayedClient+" - - [")
 	// The client is not trusted, so what it says of further hops is not believed.
-	rig.Must(t, check(relayedClient)(s.host.From(balancer).Connect(s.plain, nil).Exchange(
+	must.Succeed(t, check(relayedClient)(s.host.From(balancer).Connect(s.plain, nil).Exchange(
 		textHeader+"GET / HTTP/1.1\r\nHost: a\r\nX-Forwarded-For: 198.18.0.99\r\n\r\n")))
 
 	for header, client := range map[string]string{
@@ -64,10 +65,10 @@ func TestPROXYHeaderOfATrustedPeerNamesTheClient(t *testing.T) {
 		binaryStart + "\x20\x00\x00\x00": balancer.String(),
 		binaryStart + "\x21\x11\x00\x10\xc6\x12\x00\x07\xc6\x12\x00\x01\x0f\xa0\x00\x50\x04\x00\x01\x00": relayedClient,
 	} {
-		rig.Must(t, check(client)(s.get(balancer, header)))
+		must.Succeed(t, check(client)(s.get(balancer, header)))
 
 		conn := s.host.From(balancer).Connect(s.secure, nil)
-		rig.Must(t, conn.Send(header))
+		must.Succeed(t, conn.Send(header))
 		session := tls.Client(conn.Conn, s.certificate.Client())
 		wantBodyOn(t, &rig.Conn{Conn: session, Reader: bufio.NewReader(session)}, client)
 	}
@@ -90,14 +91,14 @@ func TestPROXYListenerClosesWhatItCannotBelieve(t *testing.T) {
 			t.Errorf("%q from %s gave %v, want the connection closed", bad.header, bad.from, err)
 		}
 	}
-	rig.Must(t, check(relayedClient)(s.get(balancer, textHeader)))
+	must.Succeed(t, check(relayedClient)(s.get(balancer, textHeader)))
 }
 
 func TestBanReachesAClientBehindThePROXYProtocol(t *testing.T) {
 	t.Parallel()
 	s := newRelayedSite(t)
 	open := s.host.From(balancer).Connect(s.plain, nil)
-	rig.Must(t, check(relayedClient)(open.Exchange(textHeader+rig.Request("/"))))
+	must.Succeed(t, check(relayedClient)(open.Exchange(textHeader+rig.Request("/"))))
 	s.Do("ban", relayedClient)
 	if reply, err := open.Get("/"); reply.Status != http.StatusForbidden {
 		t.Errorf("the open connection got %d, %v, want 403", reply.Status, err)
@@ -105,7 +106,7 @@ func TestBanReachesAClientBehindThePROXYProtocol(t *testing.T) {
 	if reply, err := s.get(balancer, textHeader); reply.Status != http.StatusForbidden {
 		t.Errorf("a new connection got %d, %v, want 403", reply.Status, err)
 	}
-	rig.Must(t, check("198.18.0.8")(s.get(balancer, "PROXY TCP4 198.18.0.8 198.18.0.1 4000 80\r\n")))
+	must.Succeed(t, check("198.18.0.8")(s.get(balancer, "PROXY TCP4 198.18.0.8 198.18.0.1 4000 80\r\n")))
 }
 
 func TestPROXYHeadersOfHAProxyAreUnderstood(t *testing.T) {

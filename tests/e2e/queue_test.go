@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -21,7 +22,7 @@ func awaitQueue(t *testing.T, appliance *rig.Appliance, want upstreamQueue) {
 	type answer struct {
 		Upstreams []struct{ Queue upstreamQueue }
 	}
-	rig.Eventually(t, "the queue's counts", func() bool { return rig.Read[answer](appliance, "upstreams").Upstreams[0].Queue == want })
+	must.Eventually(t, "the queue's counts", func() bool { return rig.Read[answer](appliance, "upstreams").Upstreams[0].Queue == want })
 }
 
 func TestAQueueIsFairToTheClientsBehindAProxyAndOutlastsAReload(t *testing.T) {
@@ -47,7 +48,7 @@ upstreams: {app: {servers: "http://%s", max_requests: 1, queue: {length: 4, time
 	send := func(client, path string, then upstreamQueue) *rig.Conn {
 		t.Helper()
 		conn := host.Connect(address, nil)
-		rig.Must(t, conn.Send("GET "+path+" HTTP/1.1\r\nHost: a\r\nX-Forwarded-For: "+client+"\r\n\r\n"))
+		must.Succeed(t, conn.Send("GET "+path+" HTTP/1.1\r\nHost: a\r\nX-Forwarded-For: "+client+"\r\n\r\n"))
 		awaitQueue(t, appliance, then)
 		return conn
 	}
@@ -72,14 +73,14 @@ upstreams: {app: {servers: "http://%s", max_requests: 1, queue: {length: 4, time
 	wantBusy(send(modest, "/late", upstreamQueue{Waiting: 3, Refused: 1, TimedOut: 1}))
 	wantText(t, strings.Join(strings.Fields(appliance.Do("upstreams").Stdout), " "), "WAITING REFUSED TIMED OUT app 1 4 3 1 1")
 	page, err := host.Get(metrics, "/metrics")
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	for _, sample := range []string{`waiting{upstream="app"} 3`, `refused_total{upstream="app"} 1`, `timed_out_total{upstream="app"} 1`} {
 		wantText(t, page.Body, "cutwater_upstream_queue_"+sample)
 	}
 
 	close(finish)
 	for _, conn := range served {
-		rig.Must(t, check("hello")(conn.Receive()))
+		must.Succeed(t, check("hello")(conn.Receive()))
 	}
 	for len(arrived) > 0 {
 		order += <-arrived
@@ -98,16 +99,16 @@ listeners: [{address: %q, protocol: tcp, routes: [{proxy: app}]}]
 upstreams: {app: {servers: "tcp://%s", max_requests: 1, queue: {length: 1, timeout: 1m}}}
 `, address, origin)
 	first := host.Connect(address, nil)
-	rig.Must(t, check("tcp")(first.Get("/")))
+	must.Succeed(t, check("tcp")(first.Get("/")))
 	second := host.Connect(address, nil)
-	rig.Must(t, second.Send(rig.Request("/")))
+	must.Succeed(t, second.Send(rig.Request("/")))
 	awaitQueue(t, appliance, upstreamQueue{Waiting: 1})
 	if third, err := host.Open(address, nil); err == nil { // the reset may overtake the dial's return
-		rig.Must(t, third.AwaitClose(time.Minute))
+		must.Succeed(t, third.AwaitClose(time.Minute))
 	}
 	awaitQueue(t, appliance, upstreamQueue{Waiting: 1, Refused: 1})
 	first.Close()
-	rig.Must(t, check("tcp")(second.Receive()))
+	must.Succeed(t, check("tcp")(second.Receive()))
 }
 
 func TestQueuedUploadsDoNotStopTheOneThatTheyWaitFor(t *testing.T) {

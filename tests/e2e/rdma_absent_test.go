@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -72,7 +73,7 @@ func TestWithoutRDMAAListenerFailsAReloadButNotAStart(t *testing.T) {
 
 	appliance.Daemon.Stop(syscall.SIGTERM)
 	host.Start(appliance.CommandLine("run", "-c", appliance.ConfigFile)...)
-	rig.Eventually(t, "the warning", func() bool { return strings.Contains(appliance.Try("status").Stdout, "rdma_listener") })
+	must.Eventually(t, "the warning", func() bool { return strings.Contains(appliance.Try("status").Stdout, "rdma_listener") })
 	status := appliance.Try("status")
 	wantFailure(t, status, 1, "not ready")
 	wantLack(t, status.Stdout)

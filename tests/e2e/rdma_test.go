@@ -20,6 +20,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -37,9 +38,9 @@ listeners: [{address: "rdma://%s", routes: [{proxy: "http://%s"}]}]`
 func devicePackets(t *testing.T) int {
 	t.Helper()
 	text, err := os.ReadFile("/sys/class/infiniband/rxe0/ports/1/hw_counters/sent_pkts")
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	packets, err := strconv.Atoi(strings.TrimSpace(string(text)))
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	return packets
 }
 
@@ -51,7 +52,7 @@ func noise(size int) []byte {
 
 func awaitBody(t *testing.T, host rig.Host, address, body string) {
 	t.Helper()
-	rig.Eventually(t, "the answer "+body, func() bool { return check(body)(host.Get(address, "/")) == nil })
+	must.Eventually(t, "the answer "+body, func() bool { return check(body)(host.Get(address, "/")) == nil })
 }
 
 func TestRDMACarriesTheWholePath(t *testing.T) {
@@ -85,7 +86,7 @@ func TestRDMACarriesTheWholePath(t *testing.T) {
 	before, file, want := devicePackets(t), filepath.Join(dir, "body"), sha256.Sum256(body)
 	curl("-o", file)
 	got, err := os.ReadFile(file)
-	if rig.Must(t, err); sha256.Sum256(got) != want {
+	if must.Succeed(t, err); sha256.Sum256(got) != want {
 		t.Fatalf("the download has %d bytes and another hash", len(got))
 	}
 	if got := curl("--data-binary", "@"+file); got != fmt.Sprintf("%x", want) {
@@ -126,18 +127,18 @@ listeners: [{address: "%s", routes: [{proxy: "http+rdma://%s"}]}]`, address, fab
 	}
 
 	response, err := (&http.Client{Timeout: 4 * rig.Patience}).Get("http://" + address + "/endless")
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	defer response.Body.Close()
 	_, err = io.CopyN(io.Discard, response.Body, 1<<20)
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	wantBody(t, host, address, "hello") // leaves an idle connection to die too
-	rig.Must(t, syscall.Kill(bridge.Status().Engine.PID, syscall.SIGKILL))
+	must.Succeed(t, syscall.Kill(bridge.Status().Engine.PID, syscall.SIGKILL))
 	if _, err := io.Copy(io.Discard, response.Body); err == nil || rig.IsTimeout(err) {
 		t.Fatalf("the cut transfer ended with %v", err)
 	}
-	rig.Eventually(t, "a new engine", func() bool { return bridge.Try("status").Status == 0 })
+	must.Eventually(t, "a new engine", func() bool { return bridge.Try("status").Status == 0 })
 	wantBody(t, host, address, "hello")
-	rig.Eventually(t, "the dead connections to go", func() bool { return countRDMA(edge).Open == 1 })
+	must.Eventually(t, "the dead connections to go", func() bool { return countRDMA(edge).Open == 1 })
 }
 
 func TestRDMACarriesEveryScheme(t *testing.T) {
@@ -190,13 +191,13 @@ func TestRDMACarriesEveryScheme(t *testing.T) {
 func wantEchoAfterHalfClose(t *testing.T, host rig.Host, address string) {
 	t.Helper()
 	conn, err := host.Dial(address, rig.Patience)
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	defer conn.Close()
-	rig.Must(t, conn.SetDeadline(time.Now().Add(2*rig.Patience)))
+	must.Succeed(t, conn.SetDeadline(time.Now().Add(2*rig.Patience)))
 	sent := noise(1 << 20)
 	_, err = conn.Write(sent)
-	rig.Must(t, err)
-	rig.Must(t, conn.(*net.TCPConn).CloseWrite())
+	must.Succeed(t, err)
+	must.Succeed(t, conn.(*net.TCPConn).CloseWrite())
 	if got, err := io.ReadAll(conn); err != nil || !bytes.Equal(got, sent) {
 		t.Errorf("got %d bytes, %v", len(got), err)
 	}
@@ -216,7 +217,7 @@ upstreams:
 			t.Errorf("got %+v", server)
 		}
 		state := regexp.MustCompile(`probed +\S+ +` + probed)
-		rig.Eventually(t, "the probed server to be "+probed, func() bool { return state.MatchString(edge.Do("upstreams").Stdout) })
+		must.Eventually(t, "the probed server to be "+probed, func() bool { return state.MatchString(edge.Do("upstreams").Stdout) })
 	}
 	want("hello", "tcp", "down")
 	bridge := host.Cutwater(`listeners: [{address: "rdma://%s", routes: [{respond: {status: 200, body: far}}]}]`, fabric)
@@ -254,7 +255,7 @@ listeners: [{address: "rdma://%s", routes: [{respond: {status: 200, body: %s}}]}
 
 	reload("third", "")
 	bridge.Do("ban", fabricHost, "--force")
-	rig.Must(t, held.AwaitClose(rig.Patience))
+	must.Succeed(t, held.AwaitClose(rig.Patience))
 	wantRefused()
 	bridge.Do("unban", fabricHost)
 	awaitBody(t, host, address, "third")
@@ -305,7 +306,7 @@ func TestRDMANamesTooLittleLockableMemory(t *testing.T) {
 	}
 	request(host)
 	awaitLog(t, request(cramped), "LimitMEMLOCK", "too little lockable memory")
-	rig.Eventually(t, "the bridge's complaint", func() bool { return strings.Contains(bridge.Daemon.Result().Stderr, "LimitMEMLOCK") })
+	must.Eventually(t, "the bridge's complaint", func() bool { return strings.Contains(bridge.Daemon.Result().Stderr, "LimitMEMLOCK") })
 	if log := bridge.Daemon.Result().Stderr; strings.Contains(log, "listener failed") {
 		t.Errorf("one refusal closed the listener:\n%s", log)
 	}
@@ -328,10 +329,10 @@ func TestRDMAAddedByAReloadServesAndAStopLetsItsReplyFinish(t *testing.T) {
 	host.Cutwater(`listeners: [{address: "%s", routes: [{proxy: "http+rdma://%s"}]}]`, address, fabric)
 
 	client := host.Connect(address, nil)
-	rig.Must(t, client.Send(rig.Request("/")))
-	rig.Eventually(t, "the request to arrive", asked.Load)
+	must.Succeed(t, client.Send(rig.Request("/")))
+	must.Eventually(t, "the request to arrive", asked.Load)
 	bridge.Daemon.Signal(syscall.SIGTERM)
-	rig.Eventually(t, "the bridge to stop accepting", func() bool { return bridge.Try("status").Status != 0 })
+	must.Eventually(t, "the bridge to stop accepting", func() bool { return bridge.Try("status").Status != 0 })
 	close(stopping)
 	if reply, err := client.Receive(); err != nil || reply.Body != string(body) {
 		t.Errorf("got %d bytes, %v", len(reply.Body), err)
@@ -357,7 +358,7 @@ func TestRDMAListenerWaitsForItsDeviceAndReportsItsRemoval(t *testing.T) {
 	daemon := host.Start(bridge.CommandLine("run", "-c", bridge.ConfigFile)...)
 	awaitWarning := func() {
 		t.Helper()
-		rig.Eventually(t, "the warning", func() bool { return strings.Contains(bridge.Try("status").Stdout, "rdma_listener") })
+		must.Eventually(t, "the warning", func() bool { return strings.Contains(bridge.Try("status").Stdout, "rdma_listener") })
 		wantText(t, bridge.Try("status").Stdout, "not ready", "RDMA device")
 		wantBody(t, host, address, "hello")
 	}

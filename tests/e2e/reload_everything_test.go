@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/testhost"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
@@ -57,8 +58,8 @@ func TestReloadMovesTheAccessLogAndTurnsItOff(t *testing.T) {
 		}
 		appliance.Do("reload")
 		_, err := host.Get(address, "/to-"+format)
-		rig.Must(t, err)
-		rig.Eventually(t, "the line", func() bool { return format == "" || strings.Contains(read(format), "/to-"+format) })
+		must.Succeed(t, err)
+		must.Eventually(t, "the line", func() bool { return format == "" || strings.Contains(read(format), "/to-"+format) })
 	}
 	if combined, json := read("combined"), read("json"); strings.Count(combined, "\n") != 1 || combined[0] == '{' || json[0] != '{' {
 		t.Errorf("the logs hold:\n%s%s", combined, json)
@@ -89,9 +90,9 @@ func TestReloadThatReplacesTheEngineLosesNoRequestAndNoCounter(t *testing.T) {
 			t.Errorf("the driver is %s, want %s", engine.Driver, next.driver)
 		}
 		account, err := user.Lookup(next.user)
-		rig.Must(t, err)
+		must.Succeed(t, err)
 		status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", engine.PID))
-		rig.Must(t, err)
+		must.Succeed(t, err)
 		wantText(t, string(status), "Uid:\t"+account.Uid+"\t")
 		before := counted
 		if counted = appliance.Stats().HTTP.Requests; counted < max(before, 1) {
@@ -101,7 +102,7 @@ func TestReloadThatReplacesTheEngineLosesNoRequestAndNoCounter(t *testing.T) {
 	wantBodyOn(t, idle, "hello") // from the first engine, which then ends
 	idle.Close()
 	stop()
-	rig.Eventually(t, fmt.Sprint("stats to count ", sent, " requests"), func() bool { return appliance.Stats().HTTP.Requests == sent })
+	must.Eventually(t, fmt.Sprint("stats to count ", sent, " requests"), func() bool { return appliance.Stats().HTTP.Requests == sent })
 }
 
 func TestFailedReloadOfTheEngineCostsTheNextOneNoCounter(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -59,9 +60,9 @@ func TestHangupReloads(t *testing.T) {
 
 	appliance.Configure("listeners:\n"+responding, address, "new")
 	appliance.Daemon.Signal(syscall.SIGHUP)
-	rig.Eventually(t, "the new route on the old connection", func() bool {
+	must.Eventually(t, "the new route on the old connection", func() bool {
 		reply, err := conn.Get("/")
-		rig.Must(t, err)
+		must.Succeed(t, err)
 		return reply.Body == "new"
 	})
 }
@@ -126,7 +127,7 @@ func TestReloadNarrowsAnAddressAndAddsWorkersToTheMetrics(t *testing.T) {
 	for range 10 {
 		wantBody(t, e.client, e.port(80), "narrow")
 		_, err := bodyOf(e.server.Get(metrics, "/metrics"))
-		rig.Must(t, err)
+		must.Succeed(t, err)
 	}
 }
 

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cutwater/cutwater/tests/internal/rig"
+	"github.com/cutwater/cutwater/internal/must"
 )
 
 func TestRepliesPassACatchAllDropWithNoConnectionTracking(t *testing.T) {
@@ -14,9 +14,9 @@ func TestRepliesPassACatchAllDropWithNoConnectionTracking(t *testing.T) {
 		ours, theirs := e.server.ListenUDP(e.port(123)), e.client.ListenUDP(netip.AddrPortFrom(e.family.client, 123).String())
 		for _, answer := range []string{"short", strings.Repeat("long", 375)} {
 			_, err := ours.WriteTo([]byte("question"), theirs.LocalAddr())
-			rig.Must(t, err)
+			must.Succeed(t, err)
 			_, err = theirs.WriteTo([]byte(answer), theirs.Expect("question"))
-			rig.Must(t, err)
+			must.Succeed(t, err)
 			ours.Expect(answer)
 		}
 		wantDroppedAs(t, "rule", appliance, e.client, e.port(80))

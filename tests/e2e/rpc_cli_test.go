@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/protocols/rpc"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
@@ -38,7 +39,7 @@ func newRPCShell(t *testing.T) rpcShell {
 
 func (s rpcShell) listen(network, address string, settings *tls.Config) string {
 	listener, err := net.Listen(network, address)
-	rig.Must(s.t, err)
+	must.Succeed(s.t, err)
 	if settings != nil {
 		listener = tls.NewListener(listener, settings)
 	}
@@ -60,7 +61,7 @@ func (s rpcShell) run(status int, complaint, input string, arguments ...string) 
 func TestRPCCommandPingsAndCallsOverEveryTransport(t *testing.T) {
 	s, certificate := newRPCShell(t), rig.NewCertificate(t)
 	pair, err := tls.LoadX509KeyPair(certificate.CertFile, certificate.KeyFile)
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	plain, socket := s.listen("tcp", "127.0.0.1:0", nil), s.listen("unix", filepath.Join(rig.TempDir(t), "rpc.sock"), nil)
 	secure := "rpc+tls://" + s.listen("tcp", "127.0.0.1:0", &tls.Config{Certificates: []tls.Certificate{pair}, ClientAuth: tls.RequireAnyClientCert})
 	trusting := []string{secure, "--ca", certificate.CertFile, "--server-name", rig.ServerName}

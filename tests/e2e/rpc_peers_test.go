@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/rpcwire"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
@@ -29,7 +30,7 @@ func newFramePeer(t *testing.T, conn net.Conn) *framePeer {
 func dialFrames(t *testing.T, from rig.Host, address string) *framePeer {
 	t.Helper()
 	conn, err := from.Dial(address, rig.Patience)
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	return newFramePeer(t, conn)
 }
 
@@ -37,7 +38,7 @@ func acceptFrames(t *testing.T, listener net.Listener) *framePeer {
 	t.Helper()
 	defer time.AfterFunc(rig.Patience, func() { listener.Close() }).Stop()
 	conn, err := listener.Accept()
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	return newFramePeer(t, conn)
 }
 
@@ -56,9 +57,9 @@ func (p *framePeer) send(frames ...rpcwire.Frame) {
 
 func (p *framePeer) write(wire []byte) {
 	p.t.Helper()
-	rig.Must(p.t, p.SetWriteDeadline(time.Now().Add(rig.Patience)))
+	must.Succeed(p.t, p.SetWriteDeadline(time.Now().Add(rig.Patience)))
 	_, err := p.Write(wire)
-	rig.Must(p.t, err)
+	must.Succeed(p.t, err)
 }
 
 func (p *framePeer) respond(id uint32, body string) {
@@ -78,10 +79,10 @@ func (p *framePeer) expect(kind rpcwire.Type) rpcwire.Frame {
 
 func (p *framePeer) next(pings bool) rpcwire.Frame {
 	p.t.Helper()
-	rig.Must(p.t, p.SetReadDeadline(time.Now().Add(rig.Patience)))
+	must.Succeed(p.t, p.SetReadDeadline(time.Now().Add(rig.Patience)))
 	for {
 		frame, err := p.reader.Next()
-		rig.Must(p.t, err)
+		must.Succeed(p.t, err)
 		if frame.Type != rpcwire.Ping || pings {
 			frame.Body = bytes.Clone(frame.Body)
 			return frame

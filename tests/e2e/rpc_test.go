@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/rpcwire"
 	"github.com/cutwater/cutwater/protocols/rpc"
 	"github.com/cutwater/cutwater/tests/internal/rig"
@@ -62,11 +63,11 @@ func (s *rpcStage) counters() rpcCounters {
 func TestRPCIsRoutedByMethodAndSourceOverEveryTransport(t *testing.T) {
 	eachDriver(t, func(t *testing.T, driver string) {
 		host, certificate, dir := rig.Loopback(t), rig.NewCertificate(t), rig.TempDir(t)
-		rig.Must(t, os.Chmod(dir, 0o777))
+		must.Succeed(t, os.Chmod(dir, 0o777))
 		pair, err := tls.LoadX509KeyPair(certificate.CertFile, certificate.KeyFile)
-		rig.Must(t, err)
+		must.Succeed(t, err)
 		local, err := net.Listen("unix", "@"+filepath.Base(dir))
-		rig.Must(t, err)
+		must.Succeed(t, err)
 		overTCP, overUnix := serveEchoes(t, host.Listen(rig.FreeAddress()), "tcp:"), serveEchoes(t, local, "unix:")
 		overTLS := serveEchoes(t, tls.NewListener(host.Listen(rig.FreeAddress()), &tls.Config{Certificates: []tls.Certificate{pair}}), "tls:")
 		plain, secure, socket := rig.FreeAddress(), rig.FreeAddress(), filepath.Join(dir, "rpc.sock")
@@ -87,9 +88,9 @@ upstreams:
 `, driver, plain, secure, certificate.YAML(), socket, overTCP, overUnix, overTLS, certificate.CertFile)
 
 		encrypted, err := tls.Dial("tcp", secure, certificate.Client())
-		rig.Must(t, err)
+		must.Succeed(t, err)
 		near, err := net.Dial("unix", socket)
-		rig.Must(t, err)
+		must.Succeed(t, err)
 		large := strings.Repeat("0123456789", 300_000)
 		for _, client := range []*framePeer{dialFrames(t, host, plain), newFramePeer(t, encrypted), newFramePeer(t, near)} {
 			for method, prefix := range map[uint32]string{0: "tcp:", 9: "tcp:", 1<<32 - 1: "tcp:", 10: "tls:", 20: "unix:"} {
@@ -188,7 +189,7 @@ func TestRPCCarriesTheTimeThatRemains(t *testing.T) {
 	// Another client's call runs out while this one is half sent, so that much time has passed.
 	wire := timed(3, time.Hour).Append(nil)
 	client.write(wire[:len(wire)-1])
-	rig.Eventually(t, "the header is read", func() bool { return s.counters().Calls == 3 })
+	must.Eventually(t, "the header is read", func() bool { return s.counters().Calls == 3 })
 	hasty := s.dial()
 	hasty.send(timed(1, 500*time.Millisecond))
 	hasty.wantError(1, rpcwire.CodeTimeout)
@@ -429,7 +430,7 @@ func TestRPCStopAnswersOpenCallsAndThenCloses(t *testing.T) {
 	open := server.expect(rpcwire.Request)
 	s.Daemon.Signal(syscall.SIGTERM)
 	idle.wantClosed()
-	rig.Eventually(t, "new calls are refused", func() bool {
+	must.Eventually(t, "new calls are refused", func() bool {
 		busy.send(requestFrame(2, 2, ""))
 		return busy.next(false).Type == rpcwire.Error
 	})
@@ -456,7 +457,7 @@ upstreams:
 		Healthy bool
 		Active  int
 	}
-	rig.Eventually(t, "the mute server and the absent one are down", func() bool {
+	must.Eventually(t, "the mute server and the absent one are down", func() bool {
 		var all []server
 		for _, each := range rig.Read[struct{ Upstreams []struct{ Servers []server } }](s.Appliance, "upstreams").Upstreams {
 			all = append(all, each.Servers...)
@@ -482,7 +483,7 @@ func TestRPCCallsAreLogged(t *testing.T) {
 			client.send(requestFrame(1, 3, ""))
 			client.wantError(1, rpcwire.CodeNoMethod)
 			var text []byte
-			rig.Eventually(t, "two lines are logged", func() bool {
+			must.Eventually(t, "two lines are logged", func() bool {
 				text, _ = os.ReadFile(path) // it may not exist yet
 				return strings.Count(string(text), "\n") == 2
 			})

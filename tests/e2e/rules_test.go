@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"testing"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -25,8 +26,8 @@ func TestDefaultDenyPassesOnlyWhatARuleNames(t *testing.T) {
 		appliance := e.server.Cutwater(defaultDeny, e.family.bystander)
 
 		wantBody(t, e.client, e.port(80), "hello")
-		rig.Must(t, e.client.Knock(e.port(8999), rig.Patience))
-		rig.Must(t, e.bystander.Knock(e.port(22), rig.Patience))
+		must.Succeed(t, e.client.Knock(e.port(8999), rig.Patience))
+		must.Succeed(t, e.bystander.Knock(e.port(22), rig.Patience))
 		for _, port := range []uint16{22, 9000, 45000} {
 			wantDroppedAs(t, "rule", appliance, e.client, e.port(port))
 		}
@@ -53,13 +54,13 @@ func TestHostsOwnConnectionsWorkUnderDefaultDenyAndBlock(t *testing.T) {
 			theirs, ours := e.client.ListenUDP(address), e.server.DialUDP(address)
 			ours.Send("question")
 			_, err := theirs.WriteTo([]byte("answer"), theirs.Expect("question"))
-			rig.Must(t, err)
+			must.Succeed(t, err)
 			ours.Expect("answer")
 
 			// The same peer, from a port that was not asked, sends no reply.
 			before := appliance.Stats().Drops[reason]
 			e.client.From(peer).DialUDP(ours.LocalAddr().String()).Send("unasked")
-			rig.Eventually(t, "a drop as "+reason, func() bool { return appliance.Stats().Drops[reason] > before })
+			must.Eventually(t, "a drop as "+reason, func() bool { return appliance.Stats().Drops[reason] > before })
 		}
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -39,7 +40,7 @@ func TestSoakEndsWhereItBegan(t *testing.T) {
 			}
 			m.stop()
 			// Only pooled connections are closed from this side. All others must end by the appliance's doing.
-			rig.Eventually(t, "every connection and exchange to end", func() bool {
+			must.Eventually(t, "every connection and exchange to end", func() bool {
 				return m.origins.busy.Load() == 0 && rig.Read[struct{ Connections struct{ Open int } }](appliance, "stats").Connections.Open == 0
 			})
 			m.origins.hangUp()
@@ -100,11 +101,11 @@ func restingLevels(t *testing.T, m *mix, appliance *rig.Appliance) levels {
 	for range 5 {
 		time.Sleep(50 * time.Millisecond)
 		page, err := bodyOf(m.server.Get(soakMetrics, "/metrics"))
-		rig.Must(t, err)
+		must.Succeed(t, err)
 		for _, sample := range processSample.FindAllStringSubmatch(page, -1) {
 			key := level{sample[2], sample[1]}
 			value, err := strconv.ParseFloat(sample[3], 64)
-			rig.Must(t, err)
+			must.Succeed(t, err)
 			if _, watched := soakTolerances[key.resource]; watched {
 				lowest[key] = min(int(value), cmp.Or(lowest[key], int(value)))
 			}

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -48,7 +49,7 @@ listeners:
 
 		conn, paths := host.Connect(address, nil), []string{"/", "/pause", "/"}
 		for _, path := range paths {
-			rig.Must(t, check(whole)(conn.Exchange(get(path))))
+			must.Succeed(t, check(whole)(conn.Exchange(get(path))))
 		}
 		for _, line := range awaitLines(t, log, len(paths)) {
 			if want := fmt.Sprintf(`" 200 %d "`, len(whole)); !strings.Contains(line, want) {
@@ -61,6 +62,6 @@ listeners:
 				t.Errorf("%s gave %d bytes and %v, want a part of the body and an abort", path, len(reply.Body), err)
 			}
 		}
-		rig.Must(t, check(whole)(conn.Exchange(get("/"))))
+		must.Succeed(t, check(whole)(conn.Exchange(get("/"))))
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -34,7 +35,7 @@ func reboot(t *testing.T, a *rig.Appliance) {
 		a.Daemon.Stop(syscall.SIGTERM)
 	}
 	a.Do("detach", "--all")
-	rig.Must(t, os.RemoveAll(a.PinDir))
+	must.Succeed(t, os.RemoveAll(a.PinDir))
 }
 
 func tryStart(a *rig.Appliance) rig.Result { return a.Try("run", "-c", a.ConfigFile) }
@@ -43,7 +44,7 @@ func tryStart(a *rig.Appliance) rig.Result { return a.Try("run", "-c", a.ConfigF
 func launch(t *testing.T, a *rig.Appliance) {
 	t.Helper()
 	a.Launch("-c", a.ConfigFile)
-	rig.Eventually(t, "the daemon to answer", func() bool { return a.Try("status").Stdout != "" })
+	must.Eventually(t, "the daemon to answer", func() bool { return a.Try("status").Stdout != "" })
 }
 
 func awaitReady(a *rig.Appliance) { a.Do("status", "--wait", "30s") }
@@ -96,7 +97,7 @@ func TestStartWithoutAUsableFileAppliesTheLastGoodFirewall(t *testing.T) {
 	wantSilence(t, e, 22)
 
 	reboot(t, a)
-	rig.Must(t, os.Remove(a.ConfigFile))
+	must.Succeed(t, os.Remove(a.ConfigFile))
 	wantFailure(t, tryStart(a), 2, "cannot read")
 	wantSilence(t, e, 22)
 }
@@ -141,10 +142,10 @@ func TestDetachAllWorksDuringAStartThatFails(t *testing.T) {
 	a := e.server.Install()
 	a.Configure(closed22+`listeners: [{address: ":22"}]`, "lab0")
 	a.Launch("-c", a.ConfigFile)
-	rig.Eventually(t, "lab0 to be filtered", func() bool { return programOn(e.server, "lab0") != "" })
+	must.Eventually(t, "lab0 to be filtered", func() bool { return programOn(e.server, "lab0") != "" })
 	a.Do("detach", "--all") // while the start waits for the port
 	wantFailure(t, a.Daemon.Wait(), 1, "in use")
-	rig.Must(t, e.client.Knock(e.port(22), rig.Patience))
+	must.Succeed(t, e.client.Knock(e.port(22), rig.Patience))
 }
 
 func TestStartThatAppliesTwiceStillWarnsOfLostState(t *testing.T) {
@@ -152,7 +153,7 @@ func TestStartThatAppliesTwiceStillWarnsOfLostState(t *testing.T) {
 	a := newEdge(t, ipv4).server.Cutwater(`{interfaces: [lab0], listeners: [{address: ":80", also: ":8000"}]}`)
 	a.Do("ban", ipv4.client.String())
 	a.Daemon.Stop(syscall.SIGTERM)
-	rig.Must(t, os.RemoveAll(a.StateDir))
+	must.Succeed(t, os.RemoveAll(a.StateDir))
 	a.Start()
 	wantText(t, a.Do("status").Stdout, "recovered from the kernel")
 }
@@ -206,7 +207,7 @@ func TestInterfaceThatIsOccupiedIsTriedUntilDetached(t *testing.T) {
 
 	a.Do("detach", "late1")
 	rival.Do("detach", "--all")
-	rig.Eventually(t, "late0 to be filtered", func() bool { return !strings.Contains(a.Try("status").Stdout, "waiting") })
+	must.Eventually(t, "late0 to be filtered", func() bool { return !strings.Contains(a.Try("status").Stdout, "waiting") })
 	if programOn(e.server, "late0") == "" || programOn(e.server, "late1") != "" {
 		t.Error("want late0 filtered, and late1 left as the operator had it")
 	}
@@ -225,13 +226,13 @@ func TestEarlyFilterFollowsInterfacesUntilTheDaemonServes(t *testing.T) {
 	e.server.Script("ip link delete late0")
 
 	early := e.server.Start(a.CommandLine("run", "--early", "-c", a.ConfigFile)...)
-	rig.Eventually(t, "lab0 to be filtered", func() bool { return programOn(e.server, "lab0") != "" })
+	must.Eventually(t, "lab0 to be filtered", func() bool { return programOn(e.server, "lab0") != "" })
 	wantSilence(t, e, 22)
-	rig.Must(t, e.client.Knock(e.port(23), rig.Patience))
+	must.Succeed(t, e.client.Knock(e.port(23), rig.Patience))
 	a.Do("ban", ipv4.bystander.String())
 
 	e.server.Script("ip link add late0 type veth peer late1")
-	rig.Eventually(t, "late0 to be filtered", func() bool { return programOn(e.server, "late0") != "" })
+	must.Eventually(t, "late0 to be filtered", func() bool { return programOn(e.server, "late0") != "" })
 	a.Do("bans") // it waits for the lock
 	a.Start()
 	wantFailure(t, early.Wait(), 0)
@@ -266,7 +267,7 @@ func TestRenamedInterfaceStaysFilteredUnderItsNewName(t *testing.T) {
 
 	// Another interface takes the name, and both are filtered.
 	e.server.Script("ip link set wan0 down; ip link set wan0 name old0; ip link add wan0 type veth peer wan1")
-	rig.Eventually(t, "the new wan0 to be filtered", func() bool { return programOn(e.server, "wan0") != "" })
+	must.Eventually(t, "the new wan0 to be filtered", func() bool { return programOn(e.server, "wan0") != "" })
 	if wantText(t, a.Do("status").Stdout, "old0 ", "wan0 "); programOn(e.server, "old0") == "" {
 		t.Error("the interface that lost its name is open")
 	}
@@ -281,7 +282,7 @@ func TestAddressThatIsElsewhereIsBound(t *testing.T) {
 		a := e.server.Cutwater("metrics: %q\nlisteners:\n"+responding, floating+":9100", floating+":80", "hello")
 		wantText(t, a.Do("status").Stdout, "does not have the address", floating+":80", floating+":9100")
 		e.server.Script("ip address add %s%s dev lab0", strings.Trim(floating, "[]"), bits)
-		rig.Eventually(t, "the warning to end", func() bool { return !strings.Contains(a.Do("status").Stdout, "does not have") })
+		must.Eventually(t, "the warning to end", func() bool { return !strings.Contains(a.Do("status").Stdout, "does not have") })
 		wantBody(t, e.server, floating+":80", "hello")
 	})
 }
@@ -313,12 +314,12 @@ listeners:
 	wantFailure(t, a.Try("reload"), 1, ":83")
 
 	for _, holder := range holders {
-		rig.Must(t, holder.Close())
+		must.Succeed(t, holder.Close())
 	}
 	awaitReady(a)
 	wantBody(t, e.client, e.port(80), "two")
 	wantBody(t, e.client, e.port(8000), "two")
-	rig.Must(t, e.client.Knock(e.port(9100), rig.Patience))
+	must.Succeed(t, e.client.Knock(e.port(9100), rig.Patience))
 }
 
 func TestListenerWithAFileMissingWaitsAndNeverServesUnguarded(t *testing.T) {
@@ -353,7 +354,7 @@ upstreams: {app: {servers: ["https://127.0.0.1:444"], tls: {ca: late.pem}}}
 	wantText(t, a.Try("status").Stdout, ":81 (waiting)", "late.htpasswd: no such file", "late.pem is left out")
 
 	content, err := os.ReadFile(certificate.CertFile)
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	rig.WriteFile(t, filepath.Dir(a.ConfigFile), "late.pem", string(content))
 	rig.WriteFile(t, filepath.Dir(a.ConfigFile), "late.htpasswd", "user:$2y$05$"+strings.Repeat("a", 53)+"\n")
 	awaitReady(a)

@@ -13,12 +13,13 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
 func wantStored(t *testing.T, a *rig.Appliance, names ...string) {
 	t.Helper()
-	rig.Eventually(t, fmt.Sprint(names, " to be written"), func() bool {
+	must.Eventually(t, fmt.Sprint(names, " to be written"), func() bool {
 		return !slices.ContainsFunc(names, func(name string) bool {
 			_, err := os.Stat(filepath.Join(a.StateDir, name))
 			return err != nil
@@ -29,8 +30,8 @@ func wantStored(t *testing.T, a *rig.Appliance, names ...string) {
 // removeState takes the directory away in one step, so that the daemon cannot write into what is being removed.
 func removeState(t *testing.T, a *rig.Appliance) {
 	t.Helper()
-	rig.Must(t, os.Rename(a.StateDir, a.StateDir+".gone"))
-	rig.Must(t, os.RemoveAll(a.StateDir+".gone"))
+	must.Succeed(t, os.Rename(a.StateDir, a.StateDir+".gone"))
+	must.Succeed(t, os.RemoveAll(a.StateDir+".gone"))
 }
 
 func TestARemovedStateDirectoryIsWrittenAgain(t *testing.T) {
@@ -64,7 +65,7 @@ func TestALargeBodyIsHeldAfterTheStateDirectoryIsRemoved(t *testing.T) {
 	removeState(t, appliance)
 	const size = 4 << 20
 	chunked := fmt.Sprintf("POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n%x\r\n%s\r\n0\r\n\r\n", size, strings.Repeat("x", size))
-	rig.Must(t, check(fmt.Sprint(size))(host.Connect(address, nil).Exchange(chunked)))
+	must.Succeed(t, check(fmt.Sprint(size))(host.Connect(address, nil).Exchange(chunked)))
 }
 
 func TestPinnedBansOutliveTheirStateDirectory(t *testing.T) {
@@ -98,13 +99,13 @@ func TestAReadOnlyStateDirectoryStopsNoStart(t *testing.T) {
 			e := newEdge(t, ipv4)
 			appliance := e.server.Install()
 			appliance.Configure(filtering)
-			rig.Must(t, os.Mkdir(appliance.StateDir, 0o711))
-			rig.Must(t, unix.Mount("state", appliance.StateDir, "tmpfs", 0, ""))
+			must.Succeed(t, os.Mkdir(appliance.StateDir, 0o711))
+			must.Succeed(t, unix.Mount("state", appliance.StateDir, "tmpfs", 0, ""))
 			t.Cleanup(func() { _ = unix.Unmount(appliance.StateDir, unix.MNT_DETACH) })
 			if used {
 				appliance.Do("ban", ipv4.bystander.String())
 			}
-			rig.Must(t, unix.Mount("", appliance.StateDir, "", unix.MS_REMOUNT|unix.MS_RDONLY, ""))
+			must.Succeed(t, unix.Mount("", appliance.StateDir, "", unix.MS_REMOUNT|unix.MS_RDONLY, ""))
 
 			appliance.Start()
 			wantBody(t, e.client, e.port(80), "hello")
@@ -115,8 +116,8 @@ func TestAReadOnlyStateDirectoryStopsNoStart(t *testing.T) {
 			wantFailure(t, appliance.Try("ban", ipv4.client.String()), 1, "will not survive")
 			wantDropped(t, appliance, e.client, e.port(80))
 
-			rig.Must(t, unix.Mount("", appliance.StateDir, "", unix.MS_REMOUNT, ""))
-			rig.Eventually(t, "the warnings to end", func() bool { return !strings.Contains(appliance.Do("status").Stdout, "read-only") })
+			must.Succeed(t, unix.Mount("", appliance.StateDir, "", unix.MS_REMOUNT, ""))
+			must.Eventually(t, "the warnings to end", func() bool { return !strings.Contains(appliance.Do("status").Stdout, "read-only") })
 			wantStored(t, appliance, "lock", "last-good.json")
 			appliance.Daemon.Stop(syscall.SIGKILL)
 			if !slices.ContainsFunc(appliance.Bans(), func(ban rig.Ban) bool { return ban.Prefix == ipv4.client.String()+"/32" }) {

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/testhost"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
@@ -53,8 +54,8 @@ listeners:
 		}
 
 		// The ban may cut this connection before its reply arrives.
-		rig.Must(t, e.client.Connect(e.port(443), certificate.Client()).Send(rig.Request("/")))
-		rig.Eventually(t, "the ban", func() bool { return len(appliance.Bans()) > 0 })
+		must.Succeed(t, e.client.Connect(e.port(443), certificate.Client()).Send(rig.Request("/")))
+		must.Eventually(t, "the ban", func() bool { return len(appliance.Bans()) > 0 })
 		wantDropped(t, appliance, e.client, e.port(443))
 		wantServed(bystander)
 		if err := e.client.Knock(e.port(22), rig.Patience); err != nil {
@@ -113,7 +114,7 @@ func TestDemoWithoutRootShowsWhatItCanAndSaysWhatIsMissing(t *testing.T) {
 
 func interfaceNames(t *testing.T) string {
 	interfaces, err := net.Interfaces()
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	var names []string
 	for _, nic := range interfaces {
 		names = append(names, nic.Name)

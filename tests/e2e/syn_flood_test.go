@@ -20,6 +20,7 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/netlab"
 	"github.com/cutwater/cutwater/internal/testhost"
 	"github.com/cutwater/cutwater/tests/internal/rig"
@@ -52,7 +53,7 @@ func newSiege(t *testing.T, f family) *siege {
 	outside := rig.Inside(t, network.Client)
 	s := &siege{edge: edge{f, rig.Inside(t, network.Server), outside.From(f.client), outside.From(f.bystander)}, network: network}
 	var usable unix.CPUSet
-	rig.Must(t, unix.SchedGetaffinity(0, &usable))
+	must.Succeed(t, unix.SchedGetaffinity(0, &usable))
 	for turn := int(sieges.Add(1)) % usable.Count(); turn > 0 || !usable.IsSet(s.cpu); s.cpu++ {
 		if usable.IsSet(s.cpu) {
 			turn--
@@ -104,16 +105,16 @@ func forgeSYN(buffer gopacket.SerializeBuffer, link layers.Ethernet, to netip.Ad
 // flood returns once the flood is under way.
 func (s *siege) flood(t *testing.T) {
 	from, err := s.network.Client.Netlink.LinkByName(testhost.NIC)
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	to, err := s.network.Server.Netlink.LinkByName(testhost.NIC)
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	var socket int
-	rig.Must(t, s.network.Client.Do(func() (err error) {
+	must.Succeed(t, s.network.Client.Do(func() (err error) {
 		socket, err = unix.Socket(unix.AF_PACKET, unix.SOCK_RAW|unix.SOCK_CLOEXEC, 0)
 		return err
 	}))
 	t.Cleanup(func() { unix.Close(socket) })
-	rig.Must(t, unix.Bind(socket, &unix.SockaddrLinklayer{Ifindex: from.Attrs().Index}))
+	must.Succeed(t, unix.Bind(socket, &unix.SockaddrLinklayer{Ifindex: from.Attrs().Index}))
 
 	link := layers.Ethernet{SrcMAC: from.Attrs().HardwareAddr, DstMAC: to.Attrs().HardwareAddr}
 	var sender sync.WaitGroup
@@ -123,7 +124,7 @@ func (s *siege) flood(t *testing.T) {
 			t.Error(err)
 		}
 	})
-	rig.Eventually(t, "the flood", func() bool { return s.bursts.Load() >= 2 })
+	must.Eventually(t, "the flood", func() bool { return s.bursts.Load() >= 2 })
 }
 
 func (s *siege) send(ctx context.Context, socket int, link layers.Ethernet) error {
@@ -142,7 +143,7 @@ func (s *siege) send(ctx context.Context, socket int, link layers.Ethernet) erro
 
 func (s *siege) wantServed(t *testing.T, body string) {
 	t.Helper()
-	rig.Must(t, s.onFloodedCPU(func() error { return check(body)(s.client.Get(s.port(80), "/")) }))
+	must.Succeed(t, s.onFloodedCPU(func() error { return check(body)(s.client.Get(s.port(80), "/")) }))
 }
 
 func (s *siege) warning() string {
@@ -167,7 +168,7 @@ func (s *siege) start(t *testing.T) {
 func (s *siege) awaitAnswers(t *testing.T) {
 	t.Helper()
 	before := s.appliance.Stats().Packets.Answered
-	rig.Eventually(t, "answers from XDP", func() bool { return s.appliance.Stats().Packets.Answered > before+floodBurst/2 })
+	must.Eventually(t, "answers from XDP", func() bool { return s.appliance.Stats().Packets.Answered > before+floodBurst/2 })
 	if warning := s.warning(); warning != "" {
 		t.Errorf("XDP answers, but the warning is %q", warning)
 	}
@@ -175,7 +176,7 @@ func (s *siege) awaitAnswers(t *testing.T) {
 
 func (s *siege) awaitWarning(t *testing.T, cause string) {
 	t.Helper()
-	rig.Eventually(t, "a warning of "+cause, func() bool { return strings.Contains(s.warning(), cause) })
+	must.Eventually(t, "a warning of "+cause, func() bool { return strings.Contains(s.warning(), cause) })
 }
 
 func nft(hook, rule string) string {
@@ -184,7 +185,7 @@ func nft(hook, rule string) string {
 
 // addSideCable joins the hosts by a second, unfiltered interface.
 func (s *siege) addSideCable(t *testing.T) {
-	rig.Must(t, netlab.Connect(netlab.End{Host: s.network.Server, NIC: "side"}, netlab.End{Host: s.network.Client, NIC: "side"}))
+	must.Succeed(t, netlab.Connect(netlab.End{Host: s.network.Server, NIC: "side"}, netlab.End{Host: s.network.Client, NIC: "side"}))
 	s.addressSide()
 }
 
@@ -195,7 +196,7 @@ func (s *siege) addSideTunnel(t *testing.T) {
 	var ends []*os.File
 	for _, host := range []*netlab.Host{s.network.Server, s.network.Client} {
 		tunnel := &netlink.Tuntap{LinkAttrs: netlink.LinkAttrs{Name: "side"}, Mode: netlink.TUNTAP_MODE_TUN, Flags: netlink.TUNTAP_NO_PI, Queues: 1, NonPersist: true}
-		rig.Must(t, host.Do(func() error { return netlink.LinkAdd(tunnel) }))
+		must.Succeed(t, host.Do(func() error { return netlink.LinkAdd(tunnel) }))
 		t.Cleanup(func() { tunnel.Fds[0].Close() })
 		ends = append(ends, tunnel.Fds[0])
 	}

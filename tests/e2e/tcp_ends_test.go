@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -21,14 +22,14 @@ type tcpEnd struct {
 
 func newTCPEnd(t *testing.T, conn net.Conn) tcpEnd {
 	t.Cleanup(func() { conn.Close() })
-	rig.Must(t, conn.SetDeadline(time.Now().Add(rig.Patience)))
+	must.Succeed(t, conn.SetDeadline(time.Now().Add(rig.Patience)))
 	return tcpEnd{conn, t, conn.(*net.TCPConn)}
 }
 
 func dialTCP(t *testing.T, from rig.Host, address string) tcpEnd {
 	t.Helper()
 	conn, err := from.Dial(address, rig.Patience)
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	return newTCPEnd(t, conn)
 }
 
@@ -42,16 +43,16 @@ func (e tcpEnd) asClient(settings *tls.Config) tcpEnd {
 func (e tcpEnd) asServer(certificate rig.Certificate) tcpEnd {
 	e.t.Helper()
 	pair, err := tls.LoadX509KeyPair(certificate.CertFile, certificate.KeyFile)
-	rig.Must(e.t, err)
+	must.Succeed(e.t, err)
 	session := tls.Server(e.Conn, &tls.Config{Certificates: []tls.Certificate{pair}})
-	rig.Must(e.t, session.Handshake())
+	must.Succeed(e.t, session.Handshake())
 	return tcpEnd{session, e.t, e.socket}
 }
 
 func (e tcpEnd) send(text string) {
 	e.t.Helper()
 	_, err := io.WriteString(e, text)
-	rig.Must(e.t, err)
+	must.Succeed(e.t, err)
 }
 
 func (e tcpEnd) expect(text string) {
@@ -73,12 +74,12 @@ func (e tcpEnd) converse(server tcpEnd) {
 
 func (e tcpEnd) closeWrite() {
 	e.t.Helper()
-	rig.Must(e.t, e.Conn.(interface{ CloseWrite() error }).CloseWrite())
+	must.Succeed(e.t, e.Conn.(interface{ CloseWrite() error }).CloseWrite())
 }
 
 func (e tcpEnd) reset() {
 	e.t.Helper()
-	rig.Must(e.t, errors.Join(e.socket.SetLinger(0), e.socket.Close()))
+	must.Succeed(e.t, errors.Join(e.socket.SetLinger(0), e.socket.Close()))
 }
 
 func (e tcpEnd) expectEnd(want error) {
@@ -117,9 +118,9 @@ func (o tcpOrigin) String() string { return "tcp://" + o.Addr().String() }
 
 func (o tcpOrigin) accept() tcpEnd {
 	o.t.Helper()
-	rig.Must(o.t, o.SetDeadline(time.Now().Add(rig.Patience)))
+	must.Succeed(o.t, o.SetDeadline(time.Now().Add(rig.Patience)))
 	conn, err := o.Accept()
-	rig.Must(o.t, err)
+	must.Succeed(o.t, err)
 	return newTCPEnd(o.t, conn)
 }
 

@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -52,7 +53,7 @@ upstreams: {app: {%s}}
 				client.expect("the server speaks first")
 				return client, server
 			})
-			rig.Eventually(t, "every connection to be let go", func() bool {
+			must.Eventually(t, "every connection to be let go", func() bool {
 				return tcpStatsOf(appliance).Open == 0 && firstServer(appliance).Active == 0
 			})
 		})
@@ -100,7 +101,7 @@ func TestTCPRelayNeverPassesACutAsACleanEnd(t *testing.T) {
 
 				if _, secure := cutter.Conn.(*tls.Conn); secure {
 					cutter, other = ends()
-					rig.Must(t, cutter.socket.CloseWrite()) // with no close_notify
+					must.Succeed(t, cutter.socket.CloseWrite()) // with no close_notify
 					other.expectEnd(syscall.ECONNRESET)
 				}
 			}
@@ -210,13 +211,13 @@ listeners:
 	client.closeWrite()
 	server.closeWrite()
 	want := tcpStats{Connections: 4, Unrouted: 1, Limited: 1, Failed: 1, Sent: 6, Received: 5}
-	rig.Eventually(t, fmt.Sprintf("the counters %+v", want), func() bool { return tcpStatsOf(appliance) == want })
+	must.Eventually(t, fmt.Sprintf("the counters %+v", want), func() bool { return tcpStatsOf(appliance) == want })
 	wantText(t, appliance.Do("stats").Stdout, "1 unrouted")
 
 	var got []string
 	for _, line := range awaitLines(t, log, 4) {
 		var entry map[string]any
-		rig.Must(t, json.Unmarshal([]byte(line), &entry))
+		must.Succeed(t, json.Unmarshal([]byte(line), &entry))
 		got = append(got, fmt.Sprintf("%v %v %v %v %v %v", entry["status"], entry["protocol"], entry["client"], entry["route"], entry["bytes_received"], entry["bytes_sent"]))
 	}
 	slices.Sort(got)
@@ -262,7 +263,7 @@ func TestHalfClosedTCPRelayEndsWhenItsClientResets(t *testing.T) {
 		client.closeWrite()
 		server.expectEnd(io.EOF)
 		client.reset()
-		rig.Eventually(t, "the silent server to be let go", func() bool { return firstServer(appliance).Active == 0 })
+		must.Eventually(t, "the silent server to be let go", func() bool { return firstServer(appliance).Active == 0 })
 	})
 }
 
@@ -276,7 +277,7 @@ func TestHalfClosedTCPRelayEndsWhenItsClientIsBanned(t *testing.T) {
 		server.expectEnd(io.EOF)
 		appliance.Do("ban", outsider.String())
 		client.expectEnd(syscall.ECONNRESET)
-		rig.Eventually(t, "the silent server to be let go", func() bool { return firstServer(appliance).Active == 0 })
+		must.Eventually(t, "the silent server to be let go", func() bool { return firstServer(appliance).Active == 0 })
 	})
 }
 
@@ -377,9 +378,9 @@ func TestTCPHealthProbesFollowTheServer(t *testing.T) {
 listeners: [{address: "%s", protocol: tcp, routes: [{proxy: app}]}]
 upstreams: {app: {servers: "tcp://%s", health: {every: 100ms, timeout: 20s}}}
 `, address, later)
-	rig.Eventually(t, "the server to go down", func() bool { return !firstServer(appliance).Healthy })
+	must.Eventually(t, "the server to go down", func() bool { return !firstServer(appliance).Healthy })
 	tcpOrigin{host.Listen(later).(*net.TCPListener), t}.accept().expectEnd(io.EOF) // A probe sends nothing.
-	rig.Eventually(t, "the server to come back", func() bool { return firstServer(appliance).Healthy })
+	must.Eventually(t, "the server to come back", func() bool { return firstServer(appliance).Healthy })
 }
 
 func TestTCPRelayRefusesAServerThatItCannotVerify(t *testing.T) {
@@ -420,7 +421,7 @@ func TestReloadKeepsTCPRelaysWhateverBecomesOfTheirListener(t *testing.T) {
 			idle := host.Connect(address, nil)
 			wantBodyOn(t, idle, "hello")
 			reload(tcpRelaying, address, after)
-			rig.Must(t, idle.AwaitClose(rig.Patience))
+			must.Succeed(t, idle.AwaitClose(rig.Patience))
 			after.reach(host, address)
 		}
 		reload(tcpRelaying, rig.FreeAddress(), after)

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -27,7 +28,7 @@ func openTerminal(t *testing.T, commandLine ...string) terminal {
 	term := terminal{t, filepath.Join(dir, "tmux")}
 	settings := rig.WriteFile(t, dir, "tmux.conf", "set -g status off\n")
 	rig.Loopback(t).Start(rig.Program(t, "tmux"), "-D", "-u", "-S", term.socket, "-f", settings)
-	rig.Eventually(t, "tmux to listen", func() bool { return term.try("list-sessions").Status == 0 })
+	must.Eventually(t, "tmux to listen", func() bool { return term.try("list-sessions").Status == 0 })
 	term.do(append([]string{"new-session", "-d", "-x", "80", "-y", "24", "-c", dir}, commandLine...)...)
 	return term
 }
@@ -60,7 +61,7 @@ func (term terminal) await(parts ...string) (screen string) {
 			term.t.Logf("the screen:\n%s", screen)
 		}
 	}()
-	rig.Eventually(term.t, fmt.Sprintf("%q on the screen", parts), func() bool {
+	must.Eventually(term.t, fmt.Sprintf("%q on the screen", parts), func() bool {
 		screen = term.do("capture-pane", "-p")
 		for _, part := range parts {
 			if !strings.Contains(screen, part) {
@@ -76,21 +77,21 @@ func (term terminal) await(parts ...string) (screen string) {
 func startOnMutePty(t *testing.T, commandLine ...string) (*os.File, *exec.Cmd) {
 	t.Helper()
 	far, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(func() { far.Close() })
-	rig.Must(t, unix.IoctlSetPointerInt(int(far.Fd()), unix.TIOCSPTLCK, 0))
-	rig.Must(t, unix.IoctlSetWinsize(int(far.Fd()), unix.TIOCSWINSZ, &unix.Winsize{Row: 24, Col: 80}))
+	must.Succeed(t, unix.IoctlSetPointerInt(int(far.Fd()), unix.TIOCSPTLCK, 0))
+	must.Succeed(t, unix.IoctlSetWinsize(int(far.Fd()), unix.TIOCSWINSZ, &unix.Winsize{Row: 24, Col: 80}))
 	number, err := unix.IoctlGetUint32(int(far.Fd()), unix.TIOCGPTN)
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	near, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0)
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	defer near.Close()
 
 	command := exec.Command("timeout", append([]string{"--foreground", "--signal=KILL", fmt.Sprint(rig.Patience.Seconds())}, commandLine...)...)
 	command.Env = []string{"TERM=xterm-256color", "PATH=" + os.Getenv("PATH")}
 	command.Stdin, command.Stdout, command.Stderr = near, near, near
 	command.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true}
-	rig.Must(t, command.Start())
+	must.Succeed(t, command.Start())
 	return far, command
 }
 
@@ -98,9 +99,9 @@ func TestOtherCommandsAskTheTerminalNothingAndLeaveItsInputAlone(t *testing.T) {
 	t.Parallel()
 	far, command := startOnMutePty(t, "sh", "-c", `"$0" version && read -r line && echo "read $line"`, rig.Binary)
 	_, err := far.WriteString("typed ahead\n")
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	output, _ := io.ReadAll(far) // a pty ends with EIO
-	rig.Must(t, command.Wait())
+	must.Succeed(t, command.Wait())
 	if wantText(t, string(output), "cutwater ", "read typed ahead"); strings.Contains(string(output), "\x1b") {
 		t.Errorf("version wrote an escape sequence: %q", output)
 	}

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -24,7 +25,7 @@ func TestSlowTestsslFindsNoWeakProtocolOrCipher(t *testing.T) {
 		"--quiet", "--color", "0", "--warnings", "off", "--jsonfile", report,
 		"--protocols", "--standard", "--fs", "--server-preference", address).WaitFor(5 * time.Minute)
 	text, err := os.ReadFile(report)
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	var findings []struct{ ID, Severity, Finding string }
 	if err := json.Unmarshal(text, &findings); err != nil {
 		t.Fatalf("%v in the report of %v", err, result)

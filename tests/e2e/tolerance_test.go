@@ -17,6 +17,7 @@ import (
 	"golang.org/x/net/http2"
 	"golang.org/x/net/http2/hpack"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -309,8 +310,8 @@ func TestAnUpgradeFollowsItsRequestsBody(t *testing.T) {
 			if got := describe(conn, "POST "+path+offer+"tcp\r\n"+framed+"early "); got != "101" {
 				t.Fatalf("%s, %.40q: got %s", path, framed, got)
 			}
-			rig.Must(t, conn.Send("late"))
-			rig.Must(t, conn.Conn.(*net.TCPConn).CloseWrite())
+			must.Succeed(t, conn.Send("late"))
+			must.Succeed(t, conn.Conn.(*net.TCPConn).CloseWrite())
 			if got, err := io.ReadAll(conn.Reader); string(got) != body+"|early late" {
 				t.Errorf("%s, %.40q: got %d bytes, %.40q, %v", path, framed, len(got), got, err)
 			}

@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -38,7 +39,7 @@ listeners:
 		conn, flooder := occupy(t, e.client, e.port(80), 1)[0], e.client.DialUDP(e.port(53))
 		source := netip.PrefixFrom(e.family.client, e.family.automaticBits).Masked().String()
 		want := []overLimit{{source, "app", "requests"}, {source, "dns", "packet_rate"}, {source, "few", "connections"}}
-		rig.Eventually(t, fmt.Sprint("top to list only ", want), func() bool {
+		must.Eventually(t, fmt.Sprint("top to list only ", want), func() bool {
 			flooder.Send("flood")
 			_, _ = conn.Get("/")
 			served(e.client, e.port(80))
@@ -61,7 +62,7 @@ func TestTopFollowsTheDaemonAndTheTerminal(t *testing.T) {
 	appliance.Do("ban", "198.18.0.9", "--reason", "\x1b[2Jwiped\a")
 	term.await("ready", "1 of 1 up", "198.18.0.9", `\x1b[2Jwiped\a`, "q quits")
 	busy := regexp.MustCompile(`requests +[1-9]\d*/s .*█`)
-	rig.Eventually(t, "a request rate", func() bool {
+	must.Eventually(t, "a request rate", func() bool {
 		wantBody(t, host, address, "hello")
 		return busy.MatchString(term.await())
 	})
@@ -88,16 +89,16 @@ func TestTopWorksOnATerminalThatNeverAnswersAndObeysNoColor(t *testing.T) {
 	var drawn string
 	for !strings.Contains(drawn, "Bans") {
 		more, err := screen.ReadString('s')
-		rig.Must(t, err)
+		must.Succeed(t, err)
 		drawn += more
 	}
 	if regexp.MustCompile(`\x1b\[[\d;]*[1-9][\d;]*m`).MatchString(drawn) {
 		t.Errorf("styles in %q", drawn)
 	}
 	_, err := far.WriteString("\x03")
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	_, _ = io.Copy(io.Discard, screen)
-	rig.Must(t, command.Wait())
+	must.Succeed(t, command.Wait())
 }
 
 func TestTopWithoutATerminalPrintsOneFrameAndListsFewOfManyBans(t *testing.T) {

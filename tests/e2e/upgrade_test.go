@@ -18,6 +18,7 @@ import (
 
 	gorilla "github.com/gorilla/websocket"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/testhost"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
@@ -32,7 +33,7 @@ type upgradable struct {
 func startUpgradable(t *testing.T, host rig.Host, yamlFormat string, arguments ...any) upgradable {
 	t.Helper()
 	u := upgradable{host.Install(), t, filepath.Join(rig.TempDir(t), "cutwater")}
-	rig.Must(t, os.Symlink(rig.Binary, u.path))
+	must.Succeed(t, os.Symlink(rig.Binary, u.path))
 	u.Configure(yamlFormat, arguments...)
 	u.Daemon = host.Start(append([]string{u.path}, u.CommandLine("run", "-c", u.ConfigFile)[1:]...)...)
 	t.Cleanup(func() {
@@ -54,7 +55,7 @@ func copyProgram(t *testing.T, from, to, mode string) {
 func (u upgradable) install(from string) {
 	u.t.Helper()
 	copyProgram(u.t, from, u.path+".new", "755")
-	rig.Must(u.t, os.Rename(u.path+".new", u.path))
+	must.Succeed(u.t, os.Rename(u.path+".new", u.path))
 }
 
 func (u upgradable) installText(text string) {
@@ -66,7 +67,7 @@ func (u upgradable) installText(text string) {
 func (u upgradable) wantRunning(path string) {
 	u.t.Helper()
 	want, err := os.Stat(path)
-	rig.Must(u.t, err)
+	must.Succeed(u.t, err)
 	status := u.Status()
 	if status.PID != u.Daemon.PID {
 		u.t.Errorf("process %d answers, want %d", status.PID, u.Daemon.PID)
@@ -81,7 +82,7 @@ func (u upgradable) wantRunning(path string) {
 // awaitOneEngine counts zombies too.
 func awaitOneEngine(t *testing.T, appliance *rig.Appliance) {
 	t.Helper()
-	rig.Eventually(t, "the old engines to be reaped", func() bool { return len(appliance.Daemon.Tree()) == 2 })
+	must.Eventually(t, "the old engines to be reaped", func() bool { return len(appliance.Daemon.Tree()) == 2 })
 }
 
 // repeatHello makes requests on new connections, since an upgrade ends lasting ones.
@@ -104,7 +105,7 @@ func TestUpgradeRunsTheBinaryOnDiskInTheSameProcess(t *testing.T) {
 
 	// Until the upgrade, a replacement engine is the supervisor's own version.
 	engine := u.Status().Engine.PID
-	rig.Must(t, syscall.Kill(engine, syscall.SIGKILL))
+	must.Succeed(t, syscall.Kill(engine, syscall.SIGKILL))
 	awaitExit(t, engine)
 	u.Do("status", "--wait", rig.Patience.String())
 	u.wantRunning(rig.Binary)
@@ -129,7 +130,7 @@ func TestUpgradesLeaveNoDescriptorBehind(t *testing.T) {
 	appliance := newEdge(t, ipv4).server.Cutwater(claiming+"interfaces: lab0\n", ":8000", "")
 	count := func(pid int) int {
 		open, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", pid))
-		rig.Must(t, err)
+		must.Succeed(t, err)
 		return len(open)
 	}
 	status := appliance.Status()
@@ -140,7 +141,7 @@ func TestUpgradesLeaveNoDescriptorBehind(t *testing.T) {
 	awaitOneEngine(t, appliance)
 	status = appliance.Status()
 	// The first count may include the connection on which status was asked.
-	rig.Eventually(t, "the descriptors to be as few as before", func() bool {
+	must.Eventually(t, "the descriptors to be as few as before", func() bool {
 		return count(status.PID) <= supervisor && count(status.Engine.PID) <= engine
 	})
 }
@@ -262,11 +263,11 @@ func trickle(w http.ResponseWriter, r *http.Request) {
 func follow(t *testing.T, host rig.Host, address string) <-chan time.Time {
 	t.Helper()
 	conn := host.Connect(address, nil)
-	rig.Must(t, conn.Send(rig.Request("/")))
-	rig.Must(t, conn.SetDeadline(time.Now().Add(rig.Patience)))
+	must.Succeed(t, conn.Send(rig.Request("/")))
+	must.Succeed(t, conn.SetDeadline(time.Now().Add(rig.Patience)))
 	_, err := conn.Read(make([]byte, 1))
-	rig.Must(t, err)
-	rig.Must(t, conn.SetDeadline(time.Time{}))
+	must.Succeed(t, err)
+	must.Succeed(t, conn.SetDeadline(time.Time{}))
 	ended := make(chan time.Time, 1)
 	go func() {
 		_, _ = io.Copy(io.Discard, conn)
@@ -382,7 +383,7 @@ func TestBinaryThatFailsAfterItsRehearsalHandsBack(t *testing.T) {
 	copyProgram(t, rig.Binary, private, "700")
 
 	u.install(private)
-	rig.Must(t, os.Chmod(u.path, 0o700))
+	must.Succeed(t, os.Chmod(u.path, 0o700))
 	wantFailure(t, u.Try("upgrade"), 1, "rehearsal", "cannot start the engine")
 
 	for script, says := range map[string]string{
@@ -418,7 +419,7 @@ func TestUpgradeLeavesNoGapInAlsoOrInFiltering(t *testing.T) {
 		}
 		// The next binary meets the maps as those of another version.
 		layout := filepath.Join(appliance.PinDir, "current", "layout")
-		rig.Must(t, errors.Join(os.Remove(layout), os.Symlink("0", layout)))
+		must.Succeed(t, errors.Join(os.Remove(layout), os.Symlink("0", layout)))
 		appliance.Do("upgrade")
 		if version, err := os.Readlink(layout); err != nil || version == "0" {
 			t.Errorf("the layout is %q, %v", version, err)
@@ -460,7 +461,7 @@ func TestUpgradeAttachesNothingThatAnOperatorDetached(t *testing.T) {
 	for _, what := range []string{testhost.NIC, "--all"} {
 		appliance.Do("detach", what)
 		appliance.Do("upgrade")
-		rig.Must(t, e.bystander.Knock(e.port(22), rig.Patience))
+		must.Succeed(t, e.bystander.Knock(e.port(22), rig.Patience))
 		if what == "--all" {
 			wantNobodyAt(t, e.client, e.port(8000))
 		}
@@ -474,7 +475,7 @@ func TestUpgradeKeepsAnAutomaticBanThatWasJustMade(t *testing.T) {
 	t.Parallel()
 	e := newEdge(t, ipv4)
 	appliance := e.server.Cutwater(`listeners: [{address: ":80", routes: [{limit: {requests: 1/m, ban: 10m, ban_after: 1}, respond: {status: 200}}]}]`)
-	rig.Eventually(t, "a ban", func() bool {
+	must.Eventually(t, "a ban", func() bool {
 		_, err := e.client.Get(e.port(80), "/")
 		return err != nil
 	})

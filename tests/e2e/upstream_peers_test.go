@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -93,7 +94,7 @@ listeners:
 upstreams: {app: {servers: ["%s", "%s"], tls: {verify: false}}}
 `, plain, secure, certificate.YAML(), serveNTLM(t, false, &signedIn), serveNTLM(t, false, &signedIn), serveNTLM(t, true, &signedIn))
 	allClosed := func() {
-		rig.Eventually(t, "signed-in connections to close", func() bool { return signedIn.Load() == 0 })
+		must.Eventually(t, "signed-in connections to close", func() bool { return signedIn.Load() == 0 })
 	}
 
 	// curl 7.88 hangs if a whole HTTP/2 reply overtakes the end of its empty POST, so it posts over HTTP/1.1 alone.
@@ -111,12 +112,12 @@ upstreams: {app: {servers: ["%s", "%s"], tls: {verify: false}}}
 	ask := func(client, path, credentials, want string) {
 		t.Helper()
 		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "https://"+secure+path, nil)
-		rig.Must(t, err)
+		must.Succeed(t, err)
 		if request.Header.Set("X-Forwarded-For", client); credentials != "" {
 			request.Header.Set("Authorization", ntlm(credentials))
 		}
 		reply, err := cdn.RoundTrip(request)
-		rig.Must(t, err)
+		must.Succeed(t, err)
 		defer reply.Body.Close()
 		body, err := io.ReadAll(reply.Body)
 		if got := fmt.Sprintf("%d %s", reply.StatusCode, body); err != nil || got != want || reply.ProtoMajor != 2 {
@@ -140,7 +141,7 @@ upstreams: {app: {servers: ["%s", "%s"], tls: {verify: false}}}
 	ask(alice, "/guarded", ntlmHello, "401 ")
 	ask(alice, "/guarded", ntlmUser("alice"), "200 in")
 	ask(stranger, "/guarded", "", "401 ")
-	rig.Eventually(t, "signed-in connections to close", func() bool {
+	must.Eventually(t, "signed-in connections to close", func() bool {
 		cdn.CloseIdleConnections()
 		return signedIn.Load() == 0
 	})
@@ -156,11 +157,11 @@ func TestAnOldApplianceIsReachedWithoutVerifying(t *testing.T) {
 	}
 	server := exec.CommandContext(t.Context(), openssl, "s_server", "-accept", origin, "-cert", cert, "-key", key, "-tls1_2", "-cipher", "AES256-SHA", "-state")
 	commands, err := server.StdinPipe()
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	output, err := server.StdoutPipe()
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	server.Stderr = server.Stdout
-	rig.Must(t, server.Start())
+	must.Succeed(t, server.Start())
 	t.Cleanup(func() { _ = server.Wait() })
 	lines := bufio.NewScanner(output)
 	await := func(text string) {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/testhost"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
@@ -50,11 +51,11 @@ upstreams: {app: {servers: "%s://%s", %s}}`, address, c.scheme, origin, c.settin
 			conn := host.Connect(address, nil)
 			for request := range 3 {
 				want := map[bool]string{true: strconv.Itoa(request + 1), false: "1"}[c.reused]
-				rig.Must(t, check(want)(conn.Exchange("GET / HTTP/1.1\r\nHost: app\r\n"+c.field+"\r\n")))
+				must.Succeed(t, check(want)(conn.Exchange("GET / HTTP/1.1\r\nHost: app\r\n"+c.field+"\r\n")))
 			}
 			conn.Close()
 		}
-		rig.Eventually(t, c.name+" to leave no socket", func() bool { return socketsTo(host, origin) <= before })
+		must.Eventually(t, c.name+" to leave no socket", func() bool { return socketsTo(host, origin) <= before })
 	}
 }
 
@@ -73,7 +74,7 @@ upstreams: {web: {servers: "http://%[3]s", %[4]s}, raw: {servers: "tcp://%[3]s",
 	}
 	appliance.Configure(layout, address, other, origin, "", "")
 	appliance.Do("reload")
-	rig.Eventually(t, "no socket to be left", func() bool { return socketsTo(host, origin) == 0 })
+	must.Eventually(t, "no socket to be left", func() bool { return socketsTo(host, origin) == 0 })
 }
 
 func TestOurOwnLackOfPortsMarksNoServerDownButALackOfAddressesDoes(t *testing.T) {

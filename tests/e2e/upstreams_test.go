@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -57,8 +58,8 @@ func TestADrainWaitsForRequestsAndOutlastsReloadsEnginesAndRestarts(t *testing.T
 	}
 
 	slow := host.Connect(address, nil)
-	rig.Must(t, slow.Send(rig.Request("/slow")))
-	rig.Eventually(t, "the request to be in flight", func() bool { return firstServer(appliance).Active == 1 })
+	must.Succeed(t, slow.Send(rig.Request("/slow")))
+	must.Eventually(t, "the request to be in flight", func() bool { return firstServer(appliance).Active == 1 })
 	wantFailure(t, appliance.Try("drain", "app", "http://"+first, "--wait", "200ms"), 1, "still busy")
 	wantText(t, appliance.Do("upstreams").Stdout, "draining")
 	wantOnlySecond()
@@ -66,12 +67,12 @@ func TestADrainWaitsForRequestsAndOutlastsReloadsEnginesAndRestarts(t *testing.T
 	if got := rig.Read[upstreamServer](appliance, "drain", "app", "http://"+first, "--wait", "60s"); !got.Drained || got.Active != 0 || got.Requests != 1 {
 		t.Errorf("got %+v", got)
 	}
-	rig.Must(t, check("first")(slow.Receive()))
+	must.Succeed(t, check("first")(slow.Receive()))
 
 	appliance.Do("reload")
 	wantOnlySecond()
-	rig.Must(t, syscall.Kill(appliance.Status().Engine.PID, syscall.SIGKILL))
-	rig.Eventually(t, "a new engine", func() bool {
+	must.Succeed(t, syscall.Kill(appliance.Status().Engine.PID, syscall.SIGKILL))
+	must.Eventually(t, "a new engine", func() bool {
 		_, err := host.Get(address, "/")
 		return err == nil && appliance.Try("status").Status == 0
 	})
@@ -116,7 +117,7 @@ listeners: [{address: "%s", routes: [{proxy: app}]}]
 upstreams: {app: {servers: ["http://%s"], health: {every: 20ms, %s}}}`
 	appliance := host.Cutwater(probing, address, particular, "path: /")
 	isDown := func() bool { return probationOf(appliance).warns("upstream_down") }
-	rig.Eventually(t, "the warning", isDown)
+	must.Eventually(t, "the warning", isDown)
 	wantText(t, appliance.Do("status").Stdout, "app: every server is down", "status 400")
 
 	for keys, cause := range map[string]string{
@@ -130,7 +131,7 @@ upstreams: {app: {servers: ["http://%s"], health: {every: 20ms, %s}}}`
 	}
 	appliance.Configure(probing, address, particular, "path: /, host: 'app.example.com:8443'")
 	appliance.Do("reload")
-	rig.Eventually(t, "the server to come back", func() bool { return !isDown() })
+	must.Eventually(t, "the server to come back", func() bool { return !isDown() })
 }
 
 func TestHealthChecksSteerRequests(t *testing.T) {
@@ -143,14 +144,14 @@ func TestHealthChecksSteerRequests(t *testing.T) {
 			}
 		})
 		appliance := host.Cutwater("engine: {driver: "+driver+"}"+pooling, address, sick, host.Serve(hello))
-		rig.Eventually(t, "the server to go down", func() bool { return !firstServer(appliance).Healthy })
+		must.Eventually(t, "the server to go down", func() bool { return !firstServer(appliance).Healthy })
 		appliance.Do("reload")
 		for range 4 {
 			wantBody(t, host, address, "hello")
 		}
 		wantText(t, appliance.Do("upstreams").Stdout, "is down: health check: status 500")
 		recovered.Store(true)
-		rig.Eventually(t, "the server to come back", func() bool { return firstServer(appliance).Healthy })
+		must.Eventually(t, "the server to come back", func() bool { return firstServer(appliance).Healthy })
 	})
 }
 
@@ -166,13 +167,13 @@ upstreams: {app: {servers: ["http://%s"], idle_timeout: none, health: {path: /, 
 
 		// Only a process with CAP_SYS_RESOURCE, or the same user, may change another's limits.
 		owner, err := os.Stat(fmt.Sprintf("/proc/%d/task", engine))
-		rig.Must(t, err)
+		must.Succeed(t, err)
 		ids := owner.Sys().(*syscall.Stat_t)
 		limit := exec.CommandContext(t.Context(), "prlimit", "--nofile=0:", "--pid", fmt.Sprint(engine))
 		if int(ids.Uid) != os.Geteuid() {
 			limit.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: ids.Uid, Gid: ids.Gid}}
 		}
-		rig.Must(t, limit.Run())
+		must.Succeed(t, limit.Run())
 		for range 5 {
 			if reply, err := conn.Get("/"); err != nil || reply.Status != http.StatusServiceUnavailable {
 				t.Fatalf("got %+v, %v", reply, err)

@@ -12,6 +12,7 @@ import (
 	coder "github.com/coder/websocket"
 	gorilla "github.com/gorilla/websocket"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/protocols/http1"
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/protocols/websocket"
@@ -79,7 +80,7 @@ func dialWithCoder(t *testing.T, url string, settings *tls.Config) wsEnd {
 		HTTPClient:   &http.Client{Transport: &http.Transport{TLSClientConfig: settings}},
 		Subprotocols: []string{wsSubprotocol}, CompressionMode: coder.CompressionNoContextTakeover,
 	})
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	return coderEnd(c).own(t)
 }
 
@@ -105,7 +106,7 @@ func gorillaEnd(c *gorilla.Conn) wsEnd {
 func dialWithGorilla(t *testing.T, url string, settings *tls.Config) wsEnd {
 	dialer := gorilla.Dialer{TLSClientConfig: settings, Subprotocols: []string{wsSubprotocol}, EnableCompression: true}
 	c, _, err := dialer.DialContext(t.Context(), url, nil) //nolint:bodyclose // It has none.
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	return gorillaEnd(c).own(t)
 }
 
@@ -137,7 +138,7 @@ func ourEnd(c *websocket.Conn) wsEnd {
 
 func dialWithOurs(t *testing.T, url string, settings *tls.Config) wsEnd {
 	c, err := websocket.Dial(t.Context(), url, websocket.Options{TLS: settings, Subprotocols: []string{wsSubprotocol}})
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	return ourEnd(c).own(t)
 }
 
@@ -186,6 +187,6 @@ func dialRawWebSocket(t *testing.T, from rig.Host, address string) (wsEnd, net.C
 	t.Helper()
 	dialer := gorilla.Dialer{NetDial: func(_, address string) (net.Conn, error) { return from.Dial(address, rig.Patience) }}
 	c, _, err := dialer.Dial("ws://"+address+"/", nil) //nolint:bodyclose // It has none.
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	return gorillaEnd(c).own(t), c.NetConn()
 }

@@ -12,6 +12,7 @@ import (
 
 	gorilla "github.com/gorilla/websocket"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -32,7 +33,7 @@ const (
 
 func (e wsEnd) wantEcho(t *testing.T, kind int, sent []byte) {
 	t.Helper()
-	rig.Must(t, e.write(kind, sent))
+	must.Succeed(t, e.write(kind, sent))
 	if gotKind, got, err := e.read(); err != nil || gotKind != kind || !bytes.Equal(got, sent) {
 		t.Fatalf("%d bytes of kind %d came back as %d of kind %d, %v", len(sent), kind, len(got), gotKind, err)
 	}
@@ -62,7 +63,7 @@ func (codes wsEcho) converse(t *testing.T, client wsEnd) {
 		client.wantEcho(t, gorilla.BinaryMessage, noise)
 		client.wantEcho(t, gorilla.TextMessage, bytes.Repeat([]byte("€"), size/3))
 	}
-	rig.Must(t, client.close(4001))
+	must.Succeed(t, client.close(4001))
 	codes.wantClosed(t, 4001)
 }
 
@@ -149,7 +150,7 @@ func TestWebSocketBreachClosesTLSClientsWithItsCode(t *testing.T) {
 		settings.MaxVersion = version
 		client := dialWithCoder(t, "wss://"+address, settings)
 		client.wantEcho(t, gorilla.BinaryMessage, make([]byte, 1024))
-		rig.Must(t, client.write(gorilla.BinaryMessage, make([]byte, 1025)))
+		must.Succeed(t, client.write(gorilla.BinaryMessage, make([]byte, 1025)))
 		client.wantClosed(t, 1009)
 		echo.wantClosed(t, 1009)
 	}
@@ -171,7 +172,7 @@ func TestWebSocketFramePassesBeforeItsEndHasArrived(t *testing.T) {
 	}))
 	client, socket := dialRawWebSocket(t, host, address)
 	_, err := io.WriteString(socket, "\x82\xfe\xff\xff\x00\x00\x00\x00start")
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	if _, got, err := client.read(); string(got) != "start" {
 		t.Errorf("got %q, %v", got, err)
 	}
@@ -217,12 +218,12 @@ func TestThirdWebSocketFloodOrBadFrameIsBannedInXDP(t *testing.T) {
 			}
 			offender, socket := dialRawWebSocket(t, e.client, e.port(80))
 			_, err := io.WriteString(socket, wire)
-			rig.Must(t, err)
+			must.Succeed(t, err)
 			if i < 2 {
 				offender.wantClosed(t, code)
 			}
 		}
-		rig.Eventually(t, "a ban", func() bool { return len(appliance.Bans()) > 0 })
+		must.Eventually(t, "a ban", func() bool { return len(appliance.Bans()) > 0 })
 		if ban := onlyBan(t, appliance); ban.Origin != "abuse" {
 			t.Errorf("the ban is %+v", ban)
 		}

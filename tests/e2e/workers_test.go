@@ -6,6 +6,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -67,7 +68,7 @@ func TestWorkerWhoseClientsLeftGetsTheNext(t *testing.T) {
 	for _, conn := range first {
 		conn.Close()
 	}
-	rig.Eventually(t, "the first worker to be idle", func() bool { return slices.Equal(workerLoads(appliance), []int{0, 15}) })
+	must.Eventually(t, "the first worker to be idle", func() bool { return slices.Equal(workerLoads(appliance), []int{0, 15}) })
 	hold(t, e.client, e.port(80), 15)
 	if loads := workerLoads(appliance); !slices.Equal(loads, []int{15, 15}) {
 		t.Errorf("the workers have %v connections", loads)
@@ -121,7 +122,7 @@ func TestWorkerSteeringFollowsANewEngine(t *testing.T) {
 	appliance := e.server.Cutwater(steered, "workers: 2")
 	hold(t, e.client, e.port(80), 5)
 	killed := appliance.Status().Engine.PID
-	rig.Must(t, syscall.Kill(killed, syscall.SIGKILL))
+	must.Succeed(t, syscall.Kill(killed, syscall.SIGKILL))
 	awaitExit(t, killed)
 	wantBody(t, e.client, e.port(80), "hello") // It waits in the queue if need be.
 	appliance.Do("status", "--wait", rig.Patience.String())
@@ -149,7 +150,7 @@ func TestWorkerSteeringComesAndGoesWithInterfaces(t *testing.T) {
 		t.Helper()
 		wantSteering(t, appliance, "hash")
 		// A program would keep the two within one of each other.
-		rig.Eventually(t, "the hash to favour a worker", func() bool {
+		must.Eventually(t, "the hash to favour a worker", func() bool {
 			before := workerLoads(appliance)
 			hold(t, e.client, e.port(80), 20)
 			after := workerLoads(appliance)

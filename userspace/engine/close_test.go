@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/cutwater/cutwater/internal/must"
 )
 
 func TestCloseWakesEveryWaiter(t *testing.T) {
@@ -19,7 +21,7 @@ func TestCloseWakesEveryWaiter(t *testing.T) {
 			background(func() error { _, err := c.Read(make([]byte, 1)); return err }),
 			background(func() error { _, err := c.Write(make([]byte, 64<<20)); return err }),
 		}
-		eventually(t, "both directions wait", holds(c, func() bool { return c.reader.occupied && c.writer.occupied }))
+		must.Eventually(t, "both directions wait", holds(c, func() bool { return c.reader.occupied && c.writer.occupied }))
 		check(c.Close())
 		for _, waiter := range waiters {
 			wantError(t, "a waiter", receive(t, waiter), net.ErrClosed)
@@ -36,12 +38,12 @@ func TestCloseWriteEndsOneDirection(t *testing.T) {
 		check(c.CloseWrite())
 		_, err := c.Write([]byte("x"))
 		wantError(t, "Write", err, unix.EPIPE)
-		if got := must(io.Copy(io.Discard, peer)); got != int64(accepted) {
+		if got := must.Get(io.Copy(io.Discard, peer)); got != int64(accepted) {
 			t.Errorf("the peer got %d of %d bytes", got, accepted)
 		}
-		must(peer.Write([]byte("reply")))
+		must.Get(peer.Write([]byte("reply")))
 		check(peer.Close())
-		if got := must(io.ReadAll(c)); string(got) != "reply" {
+		if got := must.Get(io.ReadAll(c)); string(got) != "reply" {
 			t.Errorf("read %q", got)
 		}
 	})
@@ -52,7 +54,7 @@ func TestCloseLosesNothingWhileThePeerSends(t *testing.T) {
 		c, peer := connect(t, e)
 		accepted := fill(t, c)
 		check(c.Close())
-		must(peer.Write(make([]byte, 16<<20))) // More than the kernel holds: it must be discarded.
+		must.Get(peer.Write(make([]byte, 16<<20))) // More than the kernel holds: it must be discarded.
 		got := 0
 		for chunk := make([]byte, 32<<10); ; {
 			_, _ = peer.Write([]byte("more"))
@@ -65,7 +67,7 @@ func TestCloseLosesNothingWhileThePeerSends(t *testing.T) {
 		if got != accepted {
 			t.Errorf("the peer got %d of %d bytes", got, accepted)
 		}
-		eventually(t, "the socket closes though the peer stays", func() bool { return e.Stats().Connections == 0 })
+		must.Eventually(t, "the socket closes though the peer stays", func() bool { return e.Stats().Connections == 0 })
 	})
 }
 
@@ -80,7 +82,7 @@ func TestEndingGivesUpWithoutProgress(t *testing.T) {
 		check(halfClosed.CloseWrite())
 		wantError(t, "Flush after CloseWrite", halfClosed.Flush(), unix.ETIMEDOUT)
 		wantError(t, "WaitReadable after CloseWrite", halfClosed.WaitReadable(), unix.ETIMEDOUT)
-		eventually(t, "the closed one is given up", func() bool { return e.Stats().Connections == 1 })
+		must.Eventually(t, "the closed one is given up", func() bool { return e.Stats().Connections == 1 })
 		_, err := io.Copy(io.Discard, peer)
 		wantError(t, "the peer's Read", err, unix.ECONNRESET)
 	})
@@ -92,9 +94,9 @@ func TestProgressPostponesGivingUp(t *testing.T) {
 		fill(t, c)
 		check(c.Close())
 		var first instant
-		eventually(t, "the first review", holds(c, func() bool { first = c.lastProgress; return first != 0 }))
-		must(io.CopyN(io.Discard, peer, 512<<10))
-		eventually(t, "progress is noted", holds(c, func() bool { return c.lastProgress > first || c.released }))
+		must.Eventually(t, "the first review", holds(c, func() bool { first = c.lastProgress; return first != 0 }))
+		must.Get(io.CopyN(io.Discard, peer, 512<<10))
+		must.Eventually(t, "progress is noted", holds(c, func() bool { return c.lastProgress > first || c.released }))
 	})
 }
 
@@ -106,10 +108,10 @@ func TestAbortResetsUnlessClosedFirst(t *testing.T) {
 		wantError(t, "the peer's Read", err, unix.ECONNRESET)
 
 		c, peer = connect(t, e)
-		must(c.Write([]byte("whole")))
+		must.Get(c.Write([]byte("whole")))
 		check(c.Close())
 		wantError(t, "Abort after Close", c.Abort(), net.ErrClosed)
-		if got := must(io.ReadAll(peer)); string(got) != "whole" {
+		if got := must.Get(io.ReadAll(peer)); string(got) != "whole" {
 			t.Errorf("the peer read %q", got)
 		}
 	})

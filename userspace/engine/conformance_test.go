@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"golang.org/x/net/nettest"
+
+	"github.com/cutwater/cutwater/internal/must"
 )
 
 func TestConnBehavesAsNetConn(t *testing.T) {
@@ -31,12 +33,12 @@ func TestConnBehavesAsNetConn(t *testing.T) {
 
 func TestNetHTTPRunsOnTheEngine(t *testing.T) {
 	body := make([]byte, 1<<20)
-	must(rand.Read(body))
+	must.Get(rand.Read(body))
 	eachEngine(t, func(t *testing.T, e *Engine) {
 		for _, protocol := range []string{"plain", "tls", "h2"} {
 			server := &httptest.Server{Listener: listen(t, e, "tcp"), EnableHTTP2: protocol == "h2", Config: &http.Server{
 				Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-					_, _ = w.Write(must(io.ReadAll(r.Body)))
+					_, _ = w.Write(must.Get(io.ReadAll(r.Body)))
 				}),
 			}}
 			if protocol == "plain" {
@@ -47,8 +49,8 @@ func TestNetHTTPRunsOnTheEngine(t *testing.T) {
 			server.Client().Transport.(*http.Transport).DialContext = e.DialContext
 			before := e.Stats().Accepted
 			for _, size := range []int{0, 1, len(body), 100} {
-				response := must(server.Client().Post(server.URL, "text/plain", bytes.NewReader(body[:size])))
-				if !bytes.Equal(must(io.ReadAll(response.Body)), body[:size]) {
+				response := must.Get(server.Client().Post(server.URL, "text/plain", bytes.NewReader(body[:size])))
+				if !bytes.Equal(must.Get(io.ReadAll(response.Body)), body[:size]) {
 					t.Errorf("%s: a body of %d bytes came back changed", protocol, size)
 				}
 				check(response.Body.Close())

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/cutwater/cutwater/internal/must"
 )
 
 func TestAcceptedBytesOutliveTheirDeadline(t *testing.T) {
@@ -21,7 +23,7 @@ func TestAcceptedBytesOutliveTheirDeadline(t *testing.T) {
 		check(c.SetWriteDeadline(time.Now()))
 		wantError(t, "Flush", c.Flush(), os.ErrDeadlineExceeded)
 		check(c.Close())
-		if got := must(io.Copy(io.Discard, peer)); got != int64(accepted) {
+		if got := must.Get(io.Copy(io.Discard, peer)); got != int64(accepted) {
 			t.Errorf("the peer got %d of %d accepted bytes", got, accepted)
 		}
 	})
@@ -45,10 +47,10 @@ func TestFailureIsStickyAndFollowsEarlierInput(t *testing.T) {
 		c, peer := connect(t, e)
 		fill(t, c)
 		reply := strings.Repeat("too large ", 2000)
-		must(io.WriteString(peer, reply))
-		eventually(t, "the reply has arrived", func() bool {
+		must.Get(io.WriteString(peer, reply))
+		must.Eventually(t, "the reply has arrived", func() bool {
 			var left int32
-			check(control(must(peer.SyscallConn()), func(socket int) error { left = unacknowledged(int32(socket)); return nil }))
+			check(control(must.Get(peer.SyscallConn()), func(socket int) error { left = unacknowledged(int32(socket)); return nil }))
 			return left == 0
 		})
 		reset(peer)
@@ -77,13 +79,13 @@ func TestDeadlinesNeverFireEarly(t *testing.T) {
 				t.Errorf("replacing a deadline at %v: fired %v early", earlier, early)
 			}
 		}
-		must(peer.Write([]byte("x")))
+		must.Get(peer.Write([]byte("x")))
 		check(c.SetReadDeadline(time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)))
 		check(c.WaitReadable())
 		check(c.SetReadDeadline(time.Now()))
 		wantError(t, "WaitReadable with input", c.WaitReadable(), os.ErrDeadlineExceeded)
 		check(c.SetReadDeadline(time.Time{}))
-		if n := must(c.Read(make([]byte, 8))); n != 1 {
+		if n := must.Get(c.Read(make([]byte, 8))); n != 1 {
 			t.Errorf("read %d bytes after the timeouts, want 1", n)
 		}
 	})
@@ -92,14 +94,14 @@ func TestDeadlinesNeverFireEarly(t *testing.T) {
 func TestReadableTellsOfInputAndItsEnd(t *testing.T) {
 	eachEngine(t, func(t *testing.T, e *Engine) {
 		c, peer := connect(t, e)
-		must(peer.Write(make([]byte, minReceive)))
-		eventually(t, "input shows", c.Readable)
-		must(io.ReadFull(c, make([]byte, minReceive)))
+		must.Get(peer.Write(make([]byte, minReceive)))
+		must.Eventually(t, "input shows", c.Readable)
+		must.Get(io.ReadFull(c, make([]byte, minReceive)))
 		if c.Readable() {
 			t.Error("readable with all input read")
 		}
 		check(peer.Close())
-		eventually(t, "the end shows", c.Readable)
+		must.Eventually(t, "the end shows", c.Readable)
 		wantError(t, "WaitReadable", c.WaitReadable(), io.EOF)
 	})
 }
@@ -108,12 +110,12 @@ func TestUrgentByteHidesNoInput(t *testing.T) {
 	eachEngine(t, func(t *testing.T, e *Engine) {
 		l := listen(t, e, "tcp")
 		peer := dialPlain(t, l).(*net.TCPConn)
-		must(peer.Write([]byte("before")))
-		check(control(must(peer.SyscallConn()), func(socket int) error { return unix.Send(socket, []byte("!"), unix.MSG_OOB) }))
-		must(peer.Write([]byte("after")))
-		c := must(l.Accept())
+		must.Get(peer.Write([]byte("before")))
+		check(control(must.Get(peer.SyscallConn()), func(socket int) error { return unix.Send(socket, []byte("!"), unix.MSG_OOB) }))
+		must.Get(peer.Write([]byte("after")))
+		c := must.Get(l.Accept())
 		check(c.SetDeadline(time.Now().Add(patience)))
-		must(io.ReadFull(c, make([]byte, len("beforeafter"))))
+		must.Get(io.ReadFull(c, make([]byte, len("beforeafter"))))
 	})
 }
 
@@ -125,8 +127,8 @@ func TestPeersDepartureShowsWhileNobodyReads(t *testing.T) {
 			check(c.SetReadDeadline(time.Now())) // This takes the worker's mutex.
 			calls <- reset
 		})
-		must(peer.Write(make([]byte, 4*minReceive)))
-		eventually(t, "the read queue is full", holds(c, func() bool { return c.received != nil }))
+		must.Get(peer.Write(make([]byte, 4*minReceive)))
+		must.Eventually(t, "the read queue is full", holds(c, func() bool { return c.received != nil }))
 		check(peer.CloseWrite())
 		if receive(t, calls) {
 			t.Error("a half-close was reported as a reset")
@@ -157,7 +159,7 @@ func TestSlowReaderSlowsTheSenderBothWays(t *testing.T) {
 			t.Error("a buffer outgrew its bound")
 		}
 		check(peer.CloseWrite())
-		if got := must(io.Copy(io.Discard, peer)); got != int64(sent) {
+		if got := must.Get(io.Copy(io.Discard, peer)); got != int64(sent) {
 			t.Errorf("%d of %d bytes came back", got, sent)
 		}
 	})
@@ -170,7 +172,7 @@ func TestBulkTransferLetsOthersThrough(t *testing.T) {
 		bulk := dial(e, l)
 		var pumps sync.WaitGroup
 		pumps.Go(func() { _, _ = bulk.ReadFrom(rand.Reader) })
-		must(io.CopyN(io.Discard, bulk, 1<<20))
+		must.Get(io.CopyN(io.Discard, bulk, 1<<20))
 		pumps.Go(func() { _, _ = io.Copy(io.Discard, bulk) })
 		small := dialPlain(t, l)
 		for range 50 {
@@ -186,11 +188,11 @@ func TestConcurrentWritesDoNotInterleave(t *testing.T) {
 	eachEngine(t, func(t *testing.T, e *Engine) {
 		c, peer := connect(t, e)
 		for i := range writers {
-			go func() { must(c.Write(bytes.Repeat([]byte{byte(i)}, size))) }()
+			go func() { must.Get(c.Write(bytes.Repeat([]byte{byte(i)}, size))) }()
 		}
 		message := make([]byte, size)
 		for range writers {
-			must(io.ReadFull(peer, message))
+			must.Get(io.ReadFull(peer, message))
 			if bytes.Count(message, message[:1]) != size {
 				t.Error("two writes were mixed")
 			}
@@ -207,12 +209,12 @@ func TestReusedDescriptorMeetsNoOldData(t *testing.T) {
 			clients.Go(func() {
 				for range 100 {
 					c, mine := dial(e, l), rand.Text()
-					must(io.WriteString(c, mine+strings.Repeat("left unread", 1000)))
+					must.Get(io.WriteString(c, mine+strings.Repeat("left unread", 1000)))
 					got := make([]byte, len(mine))
 					if _, err := io.ReadFull(c, got); err != nil || string(got) != mine {
 						t.Errorf("sent %q and got %q, %v", mine, got, err)
 					}
-					must(io.WriteString(c, "left unsent"))
+					must.Get(io.WriteString(c, "left unsent"))
 					check(c.Abort())
 				}
 			})
@@ -224,14 +226,14 @@ func TestReusedDescriptorMeetsNoOldData(t *testing.T) {
 func TestSocketHeldByAChildCannotDisturbItsSuccessor(t *testing.T) {
 	eachEngine(t, func(t *testing.T, e *Engine) {
 		old, oldPeer := connect(t, e)
-		defer unix.Close(must(unix.Dup(int(old.socket))))
+		defer unix.Close(must.Get(unix.Dup(int(old.socket))))
 		check(old.Close())
-		eventually(t, "it is closed", func() bool { return e.Stats().Connections == 0 })
+		must.Eventually(t, "it is closed", func() bool { return e.Stats().Connections == 0 })
 		c, peer := connect(t, e)
 		check(oldPeer.Close())
 		for range 3 {
-			must(peer.Write([]byte("x")))
-			must(c.Read(make([]byte, 1)))
+			must.Get(peer.Write([]byte("x")))
+			must.Get(c.Read(make([]byte, 1)))
 		}
 		if c.Readable() {
 			t.Error("the old socket's end was taken for the new one's")

@@ -11,12 +11,13 @@ import (
 	"golang.org/x/net/dns/dnsmessage"
 	"golang.org/x/sys/unix"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/userspace/engine/internal/dnstest"
 )
 
 // occupy binds a port on 127.0.0.last and does not listen, so that connections are refused.
 func occupy(t *testing.T, last byte, port int) (socket int, address string) {
-	socket = must(unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0))
+	socket = must.Get(unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0))
 	t.Cleanup(func() { _ = unix.Close(socket) })
 	check(unix.Bind(socket, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, last}, Port: port}))
 	return socket, localAddrPort(int32(socket)).String()
@@ -25,9 +26,9 @@ func occupy(t *testing.T, last byte, port int) (socket int, address string) {
 // silence fills the socket's accept queue, so that the kernel ignores further attempts.
 func silence(t *testing.T, socket int, address string) {
 	check(unix.Listen(socket, 0))
-	filler := must(net.Dial("tcp", address))
+	filler := must.Get(net.Dial("tcp", address))
 	t.Cleanup(func() { _ = filler.Close() })
-	eventually(t, "the queue is full", func() bool {
+	must.Eventually(t, "the queue is full", func() bool {
 		n, _ := unix.Poll([]unix.PollFd{{Fd: int32(socket), Events: unix.POLLIN}}, 0)
 		return n == 1
 	})
@@ -54,7 +55,7 @@ func TestFailedDialsSayWhyAndLeaveNothing(t *testing.T) {
 		if failure, ok := errors.AsType[net.Error](err); !ok || !failure.Timeout() {
 			t.Errorf("%v is no timeout", err)
 		}
-		eventually(t, "the sockets are closed", func() bool { return e.Stats().Connections == 0 })
+		must.Eventually(t, "the sockets are closed", func() bool { return e.Stats().Connections == 0 })
 	})
 }
 
@@ -65,7 +66,7 @@ func TestDialStaysOnItsWorkerAndOutlivesItsContext(t *testing.T) {
 	for range 6 {
 		parent := dial(e, l)
 		ctx, cancel := context.WithCancel(parent.Context())
-		c := must(e.DialContext(ctx, "tcp", l.Addr().String())).(*Conn)
+		c := must.Get(e.DialContext(ctx, "tcp", l.Addr().String())).(*Conn)
 		cancel()
 		wantEcho(t, c)
 		if c.worker != parent.worker {
@@ -78,7 +79,7 @@ func TestDialTriesEveryAddressOfAName(t *testing.T) {
 	t.Parallel()
 	server := dnstest.Start(t)
 	e := start(t, Options{Workers: 1, Resolver: server.Resolver})
-	l := must(e.Listen("tcp", "127.0.0.6:0"))
+	l := must.Get(e.Listen("tcp", "127.0.0.6:0"))
 	serveEcho(l)
 	port := l.Addr().(*net.TCPAddr).Port
 	occupy(t, 4, port)
@@ -91,5 +92,5 @@ func TestDialTriesEveryAddressOfAName(t *testing.T) {
 		t.Errorf("a missing name gave %v", err)
 	}
 	server.Answer(dnsmessage.RCodeSuccess, "127.0.0.4", "127.0.0.5", "127.0.0.6")
-	wantEcho(t, must(e.DialContext(t.Context(), "tcp", fmt.Sprint("origin.test.:", port))))
+	wantEcho(t, must.Get(e.DialContext(t.Context(), "tcp", fmt.Sprint("origin.test.:", port))))
 }

@@ -10,6 +10,8 @@ import (
 
 	"go.uber.org/goleak"
 	"golang.org/x/sys/unix"
+
+	"github.com/cutwater/cutwater/internal/must"
 )
 
 func TestBadOptionsAreRefused(t *testing.T) {
@@ -44,7 +46,7 @@ func TestResizeLosesNoConnection(t *testing.T) {
 		for _, client := range clients {
 			check(client.Close())
 		}
-		eventually(t, "the retiring workers have stopped", func() bool {
+		must.Eventually(t, "the retiring workers have stopped", func() bool {
 			e.mutex.Lock()
 			defer e.mutex.Unlock()
 			return len(e.workers) == 2 && e.Stats().Workers == 2
@@ -72,9 +74,9 @@ func TestResizeUnderLoad(t *testing.T) {
 
 func TestShutdownDrainsAndLeavesNothing(t *testing.T) {
 	eachDriver(t, func(t *testing.T, driver Driver) {
-		descriptors, goroutines := len(must(os.ReadDir("/proc/self/fd"))), goleak.IgnoreCurrent()
+		descriptors, goroutines := len(must.Get(os.ReadDir("/proc/self/fd"))), goleak.IgnoreCurrent()
 		e := start(t, Options{Driver: driver, Workers: 2})
-		origin := must(net.Listen("tcp", "127.0.0.1:0"))
+		origin := must.Get(net.Listen("tcp", "127.0.0.1:0"))
 		l := listen(t, e, "tcp")
 		serveEcho(l)
 		client := dialPlain(t, l)
@@ -83,15 +85,15 @@ func TestShutdownDrainsAndLeavesNothing(t *testing.T) {
 		stopped := background(func() error { return e.Shutdown(context.Background()) })
 		<-l.done
 		wantEcho(t, client)
-		must(dial(e, origin).Write([]byte("last words")))
+		must.Get(dial(e, origin).Write([]byte("last words")))
 		if len(stopped) > 0 {
 			t.Fatal("Shutdown did not wait for a handler")
 		}
 		check(client.Close())
 		check(receive(t, stopped))
 
-		upstream := must(origin.Accept())
-		if got := must(io.ReadAll(upstream)); string(got) != "last words" {
+		upstream := must.Get(origin.Accept())
+		if got := must.Get(io.ReadAll(upstream)); string(got) != "last words" {
 			t.Errorf("a dialed connection delivered %q", got)
 		}
 		_, err := e.DialContext(t.Context(), "tcp", origin.Addr().String())
@@ -100,7 +102,7 @@ func TestShutdownDrainsAndLeavesNothing(t *testing.T) {
 		wantError(t, "Listen", err, net.ErrClosed)
 		check(upstream.Close())
 		check(origin.Close())
-		if left := len(must(os.ReadDir("/proc/self/fd"))) - descriptors; left > 0 {
+		if left := len(must.Get(os.ReadDir("/proc/self/fd"))) - descriptors; left > 0 {
 			t.Errorf("%d descriptors are left", left)
 		}
 		goleak.VerifyNone(t, goroutines)
@@ -119,7 +121,7 @@ func TestShutdownCancelsAtItsDeadlineThenJoins(t *testing.T) {
 		})
 		client := dialPlain(t, l)
 		c := receive(t, conns)
-		must(client.Write([]byte("unread")))
+		must.Get(client.Write([]byte("unread")))
 		check(c.WaitReadable())
 		fill(t, c)
 		wantError(t, "Shutdown", e.Shutdown(cancelled()), context.Canceled)

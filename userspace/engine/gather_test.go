@@ -6,6 +6,8 @@ import (
 	"io"
 	"testing"
 	"time"
+
+	"github.com/cutwater/cutwater/internal/must"
 )
 
 func gatherInBackground(t *testing.T, c *Conn, size int) <-chan error {
@@ -16,7 +18,7 @@ func gatherInBackground(t *testing.T, c *Conn, size int) <-chan error {
 		}
 		return nil
 	})
-	eventually(t, "it waits", holds(c, func() bool { return c.gathering }))
+	must.Eventually(t, "it waits", holds(c, func() bool { return c.gathering }))
 	return outcome
 }
 
@@ -24,22 +26,22 @@ func TestGatherWaitsForTheLastByteAndTakesNone(t *testing.T) {
 	eachEngine(t, func(t *testing.T, e *Engine) {
 		c, peer := connect(t, e)
 		sent, got := make([]byte, 512<<10), make([]byte, 512<<10)
-		must(rand.Read(sent))
-		must(peer.Write(sent[:100]))
+		must.Get(rand.Read(sent))
+		must.Get(peer.Write(sent[:100]))
 		outcome := gatherInBackground(t, c, len(sent))
-		must(peer.Write(sent[100 : len(sent)-1]))
-		eventually(t, "all but a byte have come", holds(c, func() bool { return c.hasQueued(len(sent) - 101) }))
+		must.Get(peer.Write(sent[100 : len(sent)-1]))
+		must.Eventually(t, "all but a byte have come", holds(c, func() bool { return c.hasQueued(len(sent) - 101) }))
 		if len(outcome) > 0 {
 			t.Fatal("it did not wait for the last byte")
 		}
-		must(peer.Write(sent[len(sent)-1:]))
+		must.Get(peer.Write(sent[len(sent)-1:]))
 		check(receive(t, outcome))
-		must(io.ReadFull(c, got))
+		must.Get(io.ReadFull(c, got))
 		if !bytes.Equal(got, sent) {
 			t.Error("the bytes changed")
 		}
-		must(peer.Write([]byte("x")))
-		must(c.Read(got)) // one byte wakes a reader again
+		must.Get(peer.Write([]byte("x")))
+		must.Get(c.Read(got)) // one byte wakes a reader again
 	})
 }
 
@@ -47,9 +49,9 @@ func TestGatherGivesUpAndLosesNothing(t *testing.T) {
 	eachEngine(t, func(t *testing.T, e *Engine) {
 		for _, cause := range []string{"the deadline", "the end of input", "Close"} {
 			c, peer := connect(t, e)
-			must(peer.Write([]byte("a")))
+			must.Get(peer.Write([]byte("a")))
 			outcome := gatherInBackground(t, c, 1<<20)
-			must(peer.Write([]byte("b")))
+			must.Get(peer.Write([]byte("b")))
 			switch cause {
 			case "the deadline":
 				check(c.SetReadDeadline(time.Now()))

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 	"testing"
+
+	"github.com/cutwater/cutwater/internal/must"
 )
 
 // A loadWatch keeps the last load that each worker reported.
@@ -37,7 +39,7 @@ func (w *loadWatch) want(t *testing.T, loads ...int) {
 func acceptOn(t *testing.T, l *Listener, worker int) *Conn {
 	for range 200 {
 		dialPlain(t, l)
-		c := must(l.Accept()).(*Conn)
+		c := must.Get(l.Accept()).(*Conn)
 		if WorkerIndex(c.Context()) == worker {
 			return c
 		}
@@ -54,7 +56,7 @@ func TestLoadCountsAcceptedConnectionsUntilTheyClose(t *testing.T) {
 	watch := watchLoads(e)
 	watch.want(t, 0, 1)
 
-	origin := must(net.Listen("tcp", "127.0.0.1:0"))
+	origin := must.Get(net.Listen("tcp", "127.0.0.1:0"))
 	defer origin.Close()
 	dialed, late := dial(e, origin), acceptOn(t, l, 1)
 	acceptOn(t, l, 0)

@@ -15,6 +15,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/testhost"
 	"github.com/cutwater/cutwater/userspace/engine/internal/uring"
 )
@@ -23,11 +24,6 @@ import (
 const patience = 30 * time.Second
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-func must[T any](value T, err error) T {
-	check(err)
-	return value
-}
 
 func check(err error) {
 	if err != nil {
@@ -39,15 +35,6 @@ func wantError(t *testing.T, what string, got, want error) {
 	t.Helper()
 	if !errors.Is(got, want) {
 		t.Fatalf("%s: got error %v, want %v", what, got, want)
-	}
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("timed out waiting until %s", what)
-		}
 	}
 }
 
@@ -84,7 +71,7 @@ func start(t testing.TB, options Options) *Engine {
 	if options.Logger == nil {
 		options.Logger = slog.New(slog.DiscardHandler)
 	}
-	e := must(New(options))
+	e := must.Get(New(options))
 	t.Cleanup(func() { _ = e.Shutdown(cancelled()) })
 	return e
 }
@@ -119,22 +106,22 @@ func listen(t testing.TB, e *Engine, kind string) *Listener {
 	name := fmt.Sprintf("cutwater-test-%d-%d", os.Getpid(), socketCount.Add(1))
 	switch kind {
 	case "unix":
-		directory := must(os.MkdirTemp("", "")) // t.TempDir can be too long for a socket's name.
+		directory := must.Get(os.MkdirTemp("", "")) // t.TempDir can be too long for a socket's name.
 		t.Cleanup(func() { _ = os.RemoveAll(directory) })
-		return must(e.Listen("unix", filepath.Join(directory, name)))
+		return must.Get(e.Listen("unix", filepath.Join(directory, name)))
 	case "abstract":
-		return must(e.Listen("unix", "@"+name))
+		return must.Get(e.Listen("unix", "@"+name))
 	}
-	return must(e.Listen("tcp", "127.0.0.1:0"))
+	return must.Get(e.Listen("tcp", "127.0.0.1:0"))
 }
 
 func dial(e *Engine, l net.Listener) *Conn {
-	return must(e.DialContext(context.Background(), l.Addr().Network(), l.Addr().String())).(*Conn)
+	return must.Get(e.DialContext(context.Background(), l.Addr().Network(), l.Addr().String())).(*Conn)
 }
 
 // dialPlain connects with package net.
 func dialPlain(t testing.TB, l net.Listener) net.Conn {
-	c := must(net.Dial(l.Addr().Network(), l.Addr().String()))
+	c := must.Get(net.Dial(l.Addr().Network(), l.Addr().String()))
 	check(c.SetDeadline(time.Now().Add(patience)))
 	t.Cleanup(func() { _ = c.Close() })
 	return c
@@ -145,7 +132,7 @@ func connect(t testing.TB, e *Engine) (*Conn, *net.TCPConn) {
 	l := listen(t, e, "tcp")
 	defer l.Close()
 	peer := dialPlain(t, l)
-	c := must(l.Accept()).(*Conn)
+	c := must.Get(l.Accept()).(*Conn)
 	check(c.SetDeadline(time.Now().Add(patience)))
 	return c, peer.(*net.TCPConn)
 }
@@ -161,7 +148,7 @@ func serveEcho(l *Listener) { serve(l, func(c *Conn) { _, _ = c.ReadFrom(c) }) }
 
 func wantEcho(t *testing.T, c net.Conn) {
 	t.Helper()
-	must(c.Write([]byte("ping")))
+	must.Get(c.Write([]byte("ping")))
 	reply := make([]byte, 4)
 	if _, err := io.ReadFull(c, reply); err != nil || string(reply) != "ping" {
 		t.Fatalf("echo gave %q, %v", reply, err)

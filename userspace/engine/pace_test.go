@@ -5,6 +5,8 @@ import (
 	"net"
 	"slices"
 	"testing"
+
+	"github.com/cutwater/cutwater/internal/must"
 )
 
 func TestPaceFollowsTheLastPeriod(t *testing.T) {
@@ -39,14 +41,14 @@ func TestDozingWorkerHearsWritersAndThenSleeps(t *testing.T) {
 		e := start(t, Options{Workers: 1, Driver: driver})
 		c, peer := connect(t, e)
 		exchange := func(from, to net.Conn) {
-			must(from.Write([]byte{1}))
-			must(io.ReadFull(to, make([]byte, 1)))
+			must.Get(from.Write([]byte{1}))
+			must.Get(io.ReadFull(to, make([]byte, 1)))
 		}
 		for range 2000 {
 			exchange(c, peer)
 			exchange(peer, c)
 		}
-		eventually(t, "the worker sleeps", holds(c, func() bool { return c.worker.rest == sleeping }))
+		must.Eventually(t, "the worker sleeps", holds(c, func() bool { return c.worker.rest == sleeping }))
 	})
 }
 

@@ -16,6 +16,9 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/cutwater/cutwater/internal/must"
+	"github.com/cutwater/cutwater/internal/testhost"
 )
 
 // isolated reports whether this is the test's own process. If not, it runs that process.
@@ -79,9 +82,9 @@ func TestEpollTakesOverAndSaysWhy(t *testing.T) {
 		t.Fatalf("with io_uring allowed: %+v", stats)
 	}
 	forbid(unix.SYS_IO_URING_ENTER, unix.ENOMEM)
-	eventually(t, "a batch meets the failure", func() bool { // A lone operation does not use the ring.
+	must.Eventually(t, "a batch meets the failure", func() bool { // A lone operation does not use the ring.
 		echoed := background(func() error { _, err := io.CopyN(io.Discard, client, 1<<20); return err })
-		must(client.Write(make([]byte, 1<<20)))
+		must.Get(client.Write(make([]byte, 1<<20)))
 		check(receive(t, echoed))
 		return running.Stats().Driver == Epoll
 	})
@@ -123,9 +126,9 @@ func TestLackOfDescriptorsPausesAccepting(t *testing.T) {
 	check(unix.Getrlimit(unix.RLIMIT_NOFILE, &limit))
 	check(unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Max: limit.Max}))
 	serveEcho(l)
-	eventually(t, "accepting pauses", func() bool { return e.Stats().AcceptPauses > 0 })
+	must.Eventually(t, "accepting pauses", func() bool { return e.Stats().AcceptPauses > 0 })
 	// Its twenty attempts a second take more than a rest allows, on an emulated processor.
-	eventually(t, "the process does not spin", func() bool { return cpuShare() < 0.2 })
+	must.Eventually(t, "the process does not spin", func() bool { return cpuShare() < 0.2 })
 	if e.Resize(2) == nil || e.Stats().Workers != 1 {
 		t.Error("a worker started without descriptors")
 	}
@@ -140,10 +143,10 @@ func TestIdleWorkersRestUnlessAskedToSpin(t *testing.T) {
 	eachDriver(t, func(t *testing.T, driver Driver) {
 		echoClient(t, start(t, Options{Driver: driver, Workers: 4}))
 		echoClient(t, start(t, Options{Driver: driver, BusyPoll: time.Millisecond}))
-		eventually(t, "the process rests", resting)
+		must.Eventually(t, "the process rests", resting)
 	})
 	client := echoClient(t, start(t, Options{BusyPoll: time.Hour}))
-	eventually(t, "the worker spins", func() bool { return !resting() })
+	must.Eventually(t, "the worker spins", func() bool { return !resting() })
 
 	// The client is an ordinary socket. Left to the runtime's monitor, it would be polled every 10 ms.
 	const rounds = 50
@@ -165,9 +168,9 @@ func racing() bool {
 
 func roundTrip(c *Conn, message []byte) {
 	check(c.SetDeadline(time.Now().Add(patience)))
-	must(c.Write(message))
+	must.Get(c.Write(message))
 	check(c.WaitReadable())
-	must(io.ReadFull(c, message))
+	must.Get(io.ReadFull(c, message))
 	check(c.SetDeadline(time.Time{}))
 	_ = WorkerIndex(c.Context())
 }
@@ -194,15 +197,6 @@ func TestSteadyTrafficAllocatesNothing(t *testing.T) {
 	})
 }
 
-// heapInUse leaves stacks out: one doubles if its goroutine ever has to wait for a lock.
-func heapInUse() int {
-	runtime.GC()
-	runtime.GC() // The second empties the pools.
-	var stats runtime.MemStats
-	runtime.ReadMemStats(&stats)
-	return int(stats.HeapAlloc)
-}
-
 func TestIdleConnectionHoldsNoBuffer(t *testing.T) {
 	if !isolated(t) {
 		return
@@ -212,11 +206,11 @@ func TestIdleConnectionHoldsNoBuffer(t *testing.T) {
 	l := listen(t, e, "abstract")
 	serveEcho(l)
 	message := []byte(strings.Repeat("x", 10<<10))
-	before := heapInUse()
+	before := testhost.HeapInUse()
 	for range count {
 		roundTrip(dial(e, l), message)
 	}
-	each := (heapInUse() - before) / count
+	each := (testhost.HeapInUse() - before) / count
 	if t.Logf("%d bytes for two connections and a handler", each); each > 2<<10 && !racing() {
 		t.Error("that is over 2 KiB")
 	}

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/stream"
 )
 
@@ -47,9 +48,9 @@ func (f *flow) holdsPipe() bool {
 func (f *flow) carry(t *testing.T, size int) {
 	t.Helper()
 	sent, got := make([]byte, size), make([]byte, size)
-	must(rand.NewChaCha8([32]byte{byte(size)}).Read(sent))
+	must.Get(rand.NewChaCha8([32]byte{byte(size)}).Read(sent))
 	written := background(func() error { _, err := f.sender.Write(sent); return err })
-	must(io.ReadFull(f.receiver, got))
+	must.Get(io.ReadFull(f.receiver, got))
 	if check(receive(t, written)); !bytes.Equal(got, sent) {
 		t.Fatalf("%d bytes arrived changed", size)
 	}
@@ -57,18 +58,18 @@ func (f *flow) carry(t *testing.T, size int) {
 
 func (f *flow) reachSplice(t *testing.T) {
 	t.Helper()
-	eventually(t, "bulk is spliced", func() bool { f.carry(t, 1<<20); return f.splicing() })
+	must.Eventually(t, "bulk is spliced", func() bool { f.carry(t, 1<<20); return f.splicing() })
 }
 
 // clog returns how many bytes were sent before the sender was slowed.
 func (f *flow) clog(t *testing.T) (sent int) {
 	t.Helper()
-	eventually(t, "a pipe is held up", func() bool {
+	must.Eventually(t, "a pipe is held up", func() bool {
 		f.reachSplice(t)
 		if sent = fill(t, f.sender); f.holdsPipe() {
 			return true
 		}
-		must(io.CopyN(io.Discard, f.receiver, int64(sent)))
+		must.Get(io.CopyN(io.Discard, f.receiver, int64(sent)))
 		return false
 	})
 	return sent
@@ -77,7 +78,7 @@ func (f *flow) clog(t *testing.T) (sent int) {
 func TestSpliceKeepsOrderAndCounts(t *testing.T) {
 	eachEngine(t, func(t *testing.T, e *Engine) {
 		f := startFlow(t, e, "early")
-		must(io.CopyN(io.Discard, f.receiver, 5))
+		must.Get(io.CopyN(io.Discard, f.receiver, 5))
 		total := 5
 		for _, size := range []int{1, 4 << 20, 100, bulk, 3<<20 + 7, 1} {
 			f.carry(t, size)
@@ -93,15 +94,15 @@ func TestSpliceKeepsOrderAndCounts(t *testing.T) {
 func TestIdleSpliceHoldsNothingAndSmallMessagesEndIt(t *testing.T) {
 	eachEngine(t, func(t *testing.T, e *Engine) {
 		f := startFlow(t, e, "early")
-		must(io.CopyN(io.Discard, f.receiver, 5))
+		must.Get(io.CopyN(io.Discard, f.receiver, 5))
 		f.reachSplice(t)
-		eventually(t, "nothing is held", holds(f.to, func() bool {
+		must.Eventually(t, "nothing is held", holds(f.to, func() bool {
 			return f.to.inflow.pipe == nil && f.from.received == nil && !f.to.hasOutput()
 		}))
 		before := f.progress.Load()
 		f.carry(t, 10)
-		eventually(t, "progress is reported", func() bool { return f.progress.Load() > before })
-		eventually(t, "the splice ends", func() bool { f.carry(t, 10); return !f.splicing() })
+		must.Eventually(t, "progress is reported", func() bool { return f.progress.Load() > before })
+		must.Eventually(t, "the splice ends", func() bool { f.carry(t, 10); return !f.splicing() })
 		f.reachSplice(t)
 	})
 }
@@ -112,7 +113,7 @@ func TestSlowReaderSlowsASpliceAndNobodyElse(t *testing.T) {
 		sent := f.clog(t)
 		startFlow(t, e, "").reachSplice(t)
 		check(f.sender.CloseWrite())
-		must(io.CopyN(io.Discard, f.receiver, int64(sent)))
+		must.Get(io.CopyN(io.Discard, f.receiver, int64(sent)))
 		check(receive(t, f.outcome))
 	})
 }
@@ -149,7 +150,7 @@ func TestSpliceEndsWithTheReason(t *testing.T) {
 func TestUrgentByteDoesNotStopASplice(t *testing.T) {
 	f := startFlow(t, start(t, Options{Workers: 1}), "")
 	f.reachSplice(t)
-	check(must(f.sender.SyscallConn()).Control(func(fd uintptr) { check(unix.Sendto(int(fd), []byte("!"), unix.MSG_OOB, nil)) }))
+	check(must.Get(f.sender.SyscallConn()).Control(func(fd uintptr) { check(unix.Sendto(int(fd), []byte("!"), unix.MSG_OOB, nil)) }))
 	f.carry(t, 1<<20)
 }
 
@@ -172,7 +173,7 @@ func TestPipesAreBoundedAndClosed(t *testing.T) {
 		t.Error("a pipe that holds bytes was kept")
 	}
 	ps.give(ps.take())
-	eventually(t, "an unused pipe is closed", func() bool {
+	must.Eventually(t, "an unused pipe is closed", func() bool {
 		ps.mutex.Lock()
 		defer ps.mutex.Unlock()
 		return len(ps.spare) == 0
@@ -197,7 +198,7 @@ func TestSpanTakesItsLengthAndNoMore(t *testing.T) {
 		from, sender := connect(t, e)
 		to, receiver := connect(t, e)
 		sent := make([]byte, 6<<20)
-		must(rand.NewChaCha8([32]byte{}).Read(sent))
+		must.Get(rand.NewChaCha8([32]byte{}).Read(sent))
 		written := background(func() error { _, err := sender.Write(sent); return errors.Join(err, sender.Close()) })
 		var got []byte
 		read := background(func() (err error) { got, err = io.ReadAll(receiver); return err })
@@ -206,16 +207,16 @@ func TestSpanTakesItsLengthAndNoMore(t *testing.T) {
 		for _, length := range []int64{1, 3<<20 + 1, 70_000, 1 << 20} {
 			later := time.Now().Add(time.Hour)
 			check(errors.Join(to.SetWriteDeadline(later), from.SetWriteDeadline(later)))
-			n := must(to.ReadFrom(&stream.Span{From: from, Length: length, Pace: new(pacer)}))
+			n := must.Get(to.ReadFrom(&stream.Span{From: from, Length: length, Pace: new(pacer)}))
 			if spliced += n; n > length {
 				t.Fatalf("took %d of %d bytes", n, length)
 			}
 			if n > 0 && instant(min(to.writer.deadline.Load(), from.writer.deadline.Load())) != never {
 				t.Error("progress did not move both write deadlines")
 			}
-			must(io.CopyN(struct{ io.Writer }{to}, from, length-n))
+			must.Get(io.CopyN(struct{ io.Writer }{to}, from, length-n))
 		}
-		rest := must(io.ReadAll(from))
+		rest := must.Get(io.ReadAll(from))
 		check(errors.Join(to.Close(), receive(t, written), receive(t, read)))
 		if want := 4<<20 + 70_002; spliced == 0 || !bytes.Equal(got, sent[:want]) || !bytes.Equal(rest, sent[want:]) {
 			t.Errorf("%d bytes were spliced, %d arrived and %d were left, or they changed", spliced, len(got), len(rest))
@@ -230,9 +231,9 @@ func TestSurplusAfterASpanIsReadableAtOnce(t *testing.T) {
 		const length = 20_000
 		from, sender := connect(t, e)
 		to, _ := connect(t, e)
-		must(sender.Write(make([]byte, length+1)))
+		must.Get(sender.Write(make([]byte, length+1)))
 		check(from.WaitReadable())
-		if n := must(to.ReadFrom(&stream.Span{From: from, Length: length, Pace: new(pacer)})); n != length || !from.Readable() {
+		if n := must.Get(to.ReadFrom(&stream.Span{From: from, Length: length, Pace: new(pacer)})); n != length || !from.Readable() {
 			t.Fatalf("took %d bytes, and the one more is not readable", n)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/netlab"
 )
 
@@ -34,10 +35,10 @@ func (h Host) Install() *Appliance {
 	}
 	switch {
 	case h.ordinary && os.Geteuid() == 0:
-		Must(h.t, os.Chown(dir, Nobody, Nobody))
+		must.Succeed(h.t, os.Chown(dir, Nobody, Nobody))
 	case h.namespace != nil:
 		bpffs, err := netlab.NewBPFFS()
-		Must(h.t, err)
+		must.Succeed(h.t, err)
 		h.t.Cleanup(func() { bpffs.Close() })
 		a.PinDir = filepath.Join(bpffs.Path(), "cutwater")
 	}

@@ -9,6 +9,8 @@ import (
 	"crypto/x509/pkix"
 	"encoding/pem"
 	"time"
+
+	"github.com/cutwater/cutwater/internal/must"
 )
 
 // ServerName is the name in every Certificate.
@@ -25,16 +27,16 @@ type Certificate struct {
 func NewCertificate(t T) Certificate {
 	t.Helper()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	Must(t, err)
+	must.Succeed(t, err)
 	template := &x509.Certificate{
 		Subject: pkix.Name{CommonName: ServerName}, DNSNames: []string{ServerName},
 		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().AddDate(1, 0, 0),
 		IsCA: true, BasicConstraintsValid: true,
 	}
 	certDER, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	Must(t, err)
+	must.Succeed(t, err)
 	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
-	Must(t, err)
+	must.Succeed(t, err)
 
 	certPEM := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER})
 	keyPEM := pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER})

@@ -11,6 +11,8 @@ import (
 	"syscall"
 
 	"github.com/prometheus/procfs"
+
+	"github.com/cutwater/cutwater/internal/must"
 )
 
 // MemoryCap is a memory cgroup below this process's own. It ends with the test.
@@ -46,7 +48,7 @@ func NewMemoryCap(t T, bytes int) (*MemoryCap, error) {
 	// Swap would hide an excess. Each version has one of these, if the kernel counts swap at all.
 	_, _ = c.set("memory.memsw.limit_in_bytes", bytes), c.set("memory.swap.max", 0)
 	t.Cleanup(func() {
-		Eventually(t, "the cgroup to empty", func() bool { return !errors.Is(os.Remove(dir), syscall.EBUSY) })
+		must.Eventually(t, "the cgroup to empty", func() bool { return !errors.Is(os.Remove(dir), syscall.EBUSY) })
 	})
 	return c, nil
 }
@@ -90,12 +92,12 @@ func (c *MemoryCap) Wrapper() []string {
 func (c *MemoryCap) Kills() int {
 	c.t.Helper()
 	events, err := os.ReadFile(filepath.Join(c.dir, c.files.events))
-	Must(c.t, err)
+	must.Succeed(c.t, err)
 	match := regexp.MustCompile(`(?m)^oom_kill (\d+)$`).FindSubmatch(events)
 	if match == nil {
 		c.t.Fatalf("no oom_kill in %q", events)
 	}
 	kills, err := strconv.Atoi(string(match[1]))
-	Must(c.t, err)
+	must.Succeed(c.t, err)
 	return kills
 }

@@ -8,6 +8,8 @@ import (
 	"net"
 	"net/http"
 	"time"
+
+	"github.com/cutwater/cutwater/internal/must"
 )
 
 // Conn is one HTTP/1.1 connection. Unlike http.Client it never retries or
@@ -40,7 +42,7 @@ func (h Host) Open(address string, settings *tls.Config) (*Conn, error) {
 func (h Host) Connect(address string, settings *tls.Config) *Conn {
 	h.t.Helper()
 	conn, err := h.Open(address, settings)
-	Must(h.t, err)
+	must.Succeed(h.t, err)
 	h.t.Cleanup(func() { conn.Close() })
 	return conn
 }

@@ -4,6 +4,8 @@ import (
 	"net"
 	"net/netip"
 	"time"
+
+	"github.com/cutwater/cutwater/internal/must"
 )
 
 // Datagrams is a UDP socket that ends with the test.
@@ -31,7 +33,7 @@ func (h Host) DialUDP(address string) Datagrams {
 func (h Host) openUDP(open func() (*net.UDPConn, error)) Datagrams {
 	h.t.Helper()
 	socket := Datagrams{t: h.t}
-	Must(h.t, h.do(func() (err error) {
+	must.Succeed(h.t, h.do(func() (err error) {
 		socket.UDPConn, err = open()
 		return err
 	}))
@@ -43,13 +45,13 @@ func (h Host) openUDP(open func() (*net.UDPConn, error)) Datagrams {
 func (d Datagrams) Send(text string) {
 	d.t.Helper()
 	_, err := d.Write([]byte(text))
-	Must(d.t, err)
+	must.Succeed(d.t, err)
 }
 
 // Expect ends the test unless the next datagram is this text, and returns its sender.
 func (d Datagrams) Expect(text string) net.Addr {
 	d.t.Helper()
-	Must(d.t, d.SetReadDeadline(time.Now().Add(Patience)))
+	must.Succeed(d.t, d.SetReadDeadline(time.Now().Add(Patience)))
 	buffer := make([]byte, 1500)
 	length, sender, err := d.ReadFrom(buffer)
 	if got := string(buffer[:length]); err != nil || got != text {

@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/netlab"
 )
 
@@ -119,7 +120,7 @@ func IsTimeout(err error) bool {
 // Listen opens a TCP listener that ends with the test.
 func (h Host) Listen(address string) (listener net.Listener) {
 	h.t.Helper()
-	Must(h.t, h.do(func() (err error) {
+	must.Succeed(h.t, h.do(func() (err error) {
 		listener, err = (&net.ListenConfig{Control: h.prepareSocket}).Listen(context.Background(), "tcp", address)
 		return err
 	}))

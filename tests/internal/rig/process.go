@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/prometheus/procfs"
+
+	"github.com/cutwater/cutwater/internal/must"
 )
 
 // Nobody is the id of the user and group that own nothing.
@@ -73,7 +75,7 @@ func (h Host) spawn(commandLine []string) *Process {
 	}
 	p := &Process{t: h.t, command: command, ended: make(chan struct{}), stdout: unnamedFile(h.t), stderr: unnamedFile(h.t)}
 	command.Stdout, command.Stderr = p.stdout, p.stderr
-	Must(h.t, h.do(command.Start))
+	must.Succeed(h.t, h.do(command.Start))
 	p.PID = command.Process.Pid
 	go func() {
 		_ = command.Wait() // Result reads the status.
@@ -85,8 +87,8 @@ func (h Host) spawn(commandLine []string) *Process {
 func unnamedFile(t T) *os.File {
 	t.Helper()
 	file, err := os.CreateTemp("", "cutwater-output-")
-	Must(t, err)
-	Must(t, os.Remove(file.Name()))
+	must.Succeed(t, err)
+	must.Succeed(t, os.Remove(file.Name()))
 	return file
 }
 
@@ -112,7 +114,7 @@ func (p *Process) Running() bool {
 // Signal signals the program, and none of its descendants.
 func (p *Process) Signal(signal syscall.Signal) {
 	p.t.Helper()
-	Must(p.t, p.command.Process.Signal(signal))
+	must.Succeed(p.t, p.command.Process.Signal(signal))
 }
 
 // Stop signals the program and waits for its end.
@@ -165,7 +167,7 @@ func (p *Process) Tree() (tree []procfs.Proc) {
 		return nil
 	}
 	all, err := procfs.AllProcs()
-	Must(p.t, err)
+	must.Succeed(p.t, err)
 	children := map[int][]procfs.Proc{}
 	for _, process := range all {
 		if stat, err := process.Stat(); err == nil {
@@ -182,7 +184,7 @@ func (p *Process) Tree() (tree []procfs.Proc) {
 // await waits until the program is ready, and gives up at once if it ends.
 func (p *Process) await(what string, ready func() bool) *Process {
 	p.t.Helper()
-	Eventually(p.t, what, func() bool {
+	must.Eventually(p.t, what, func() bool {
 		if !p.Running() {
 			p.t.Fatalf("ended while waiting for %s: %v", what, p.Result())
 		}

@@ -8,6 +8,8 @@ import (
 	"log"
 	"net"
 	"net/http"
+
+	"github.com/cutwater/cutwater/internal/must"
 )
 
 // Protocol is a version of HTTP, with or without TLS.
@@ -70,14 +72,14 @@ func (p Protocol) Connect(t T, address string, c Certificate) Client {
 		scheme, settings = "https", c.Client()
 	}
 	socket, err := Loopback(t).Dial(address, Patience)
-	Must(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(func() { socket.Close() })
 	transport := &http.Transport{
 		DialContext: func(context.Context, string, string) (net.Conn, error) { return socket, nil },
 		Protocols:   p.alone(), TLSClientConfig: settings, DisableCompression: true, ExpectContinueTimeout: 2 * Patience,
 	}
 	conn, err := transport.NewClientConn(t.Context(), scheme, address)
-	Must(t, err)
+	must.Succeed(t, err)
 	return Client{conn, socket.(*net.TCPConn)}
 }
 

@@ -9,7 +9,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"time"
+
+	"github.com/cutwater/cutwater/internal/must"
 )
 
 // T is the part of testing.TB that the rig needs, and that the benchmark supplies too.
@@ -25,7 +26,7 @@ type T interface {
 
 // Patience bounds every wait for something that should happen. It is long
 // because it matters only when a test fails or the machine is overloaded.
-const Patience = 30 * time.Second
+const Patience = must.Patience
 
 // Binary is the path of cutwater, from Prepare on.
 var Binary string
@@ -66,7 +67,7 @@ func install(path string) (output []byte, err error) {
 func TempDir(t T) string {
 	t.Helper()
 	dir, err := publicDir()
-	Must(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(func() { os.RemoveAll(dir) })
 	return dir
 }
@@ -83,25 +84,7 @@ func publicDir() (string, error) {
 func WriteFile(t T, dir, name, text string) string {
 	t.Helper()
 	path := filepath.Join(dir, name)
-	Must(t, os.WriteFile(path, []byte(text), 0o644))
-	Must(t, os.Chmod(path, 0o644))
+	must.Succeed(t, os.WriteFile(path, []byte(text), 0o644))
+	must.Succeed(t, os.Chmod(path, 0o644))
 	return path
-}
-
-// Must ends the test on an error.
-func Must(t T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatalf("%v", err)
-	}
-}
-
-// Eventually waits until the condition holds, or ends the test.
-func Eventually(t T, what string, holds func() bool) {
-	t.Helper()
-	for start := time.Now(); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Since(start) > Patience {
-			t.Fatalf("waited %v for %s", Patience, what)
-		}
-	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/vishvananda/netlink"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/netlab"
 	"github.com/cutwater/cutwater/internal/testhost"
 )
@@ -57,7 +58,7 @@ func newNamespace(t testing.TB) Host {
 func (h Host) setSysctls(value string, names ...string) {
 	h.t.Helper()
 	for _, name := range names {
-		Must(h.t, h.namespace.Do(func() error { return os.WriteFile("/proc/sys/net/"+name, []byte(value), 0) }))
+		must.Succeed(h.t, h.namespace.Do(func() error { return os.WriteFile("/proc/sys/net/"+name, []byte(value), 0) }))
 	}
 }
 
@@ -69,8 +70,8 @@ func (s *Site) AddLink() *Link {
 	link.device = &netlink.Bridge{LinkAttrs: netlink.NewLinkAttrs(), MulticastSnooping: new(false)}
 	link.device.Name, link.device.Flags = link.Bridge, net.FlagUp
 	link.device.HardwareAddr = net.HardwareAddr{2, 0, 0, 0, 0, link.number} // or it would change as ports join
-	Must(s.t, s.Router.namespace.Netlink.LinkAdd(link.device))
-	Must(s.t, s.Router.namespace.AddAddresses(link.Bridge, link.addresses(1)...))
+	must.Succeed(s.t, s.Router.namespace.Netlink.LinkAdd(link.device))
+	must.Succeed(s.t, s.Router.namespace.AddAddresses(link.Bridge, link.addresses(1)...))
 	return link
 }
 
@@ -88,13 +89,13 @@ func (l *Link) AddMachine() Machine {
 	l.hosts++
 	host, port := newNamespace(t), fmt.Sprintf("port%d-%d", l.number, l.hosts)
 	own := l.addresses(l.hosts)
-	Must(t, netlab.Connect(
+	must.Succeed(t, netlab.Connect(
 		netlab.End{Host: router.namespace, NIC: port},
 		netlab.End{Host: host.namespace, NIC: testhost.NIC, Addresses: own},
 	))
-	Must(t, router.namespace.Netlink.LinkSetMaster(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: port}}, l.device))
+	must.Succeed(t, router.namespace.Netlink.LinkSetMaster(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: port}}, l.device))
 	for _, gateway := range l.addresses(1) {
-		Must(t, host.namespace.Netlink.RouteAdd(&netlink.Route{Gw: gateway.Addr().AsSlice()}))
+		must.Succeed(t, host.namespace.Netlink.RouteAdd(&netlink.Route{Gw: gateway.Addr().AsSlice()}))
 	}
 	return Machine{host, own[0].Addr(), own[1].Addr()}
 }

@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -13,12 +14,12 @@ func Cost(t rig.T, proxy *rig.Process, front Front, kind Kind, connections int) 
 	t.Helper()
 	// Once it has answered, the proxy has all its processes, and what they take at their start.
 	_, err := rig.Loopback(t).Get(front.Plain, SmallPath)
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	processes := proxy.Tree()
 	resident := func() (total int) {
 		for _, process := range processes {
 			status, err := process.NewStatus()
-			rig.Must(t, err)
+			must.Succeed(t, err)
 			total += int(status.RssAnon) // The program's own pages are not the connection's.
 		}
 		return total
@@ -32,9 +33,9 @@ func Cost(t rig.T, proxy *rig.Process, front Front, kind Kind, connections int) 
 
 	before, crowd := resident(), NewCrowd(t)
 	crowd.Add(kind, visitors...)
-	rig.Eventually(t, "the clients to arrive", crowd.Arrived)
+	must.Eventually(t, "the clients to arrive", crowd.Arrived)
 	peak := before
-	rig.Eventually(t, "resident memory to stop growing", func() bool {
+	must.Eventually(t, "resident memory to stop growing", func() bool {
 		earlier := peak
 		for range 20 {
 			time.Sleep(50 * time.Millisecond)

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
@@ -25,8 +26,8 @@ const (
 
 func newRoot(t rig.T) string {
 	root := rig.TempDir(t)
-	rig.Must(t, os.Mkdir(filepath.Join(root, FilesPrefix), 0o755))
-	rig.Must(t, os.Chmod(filepath.Join(root, FilesPrefix), 0o755))
+	must.Succeed(t, os.Mkdir(filepath.Join(root, FilesPrefix), 0o755))
+	must.Succeed(t, os.Chmod(filepath.Join(root, FilesPrefix), 0o755))
 	rig.WriteFile(t, root, SmallFile, SmallBody)
 	rig.WriteFile(t, root, LargeFile, string(large()))
 	return root

@@ -10,31 +10,15 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"go.uber.org/goleak"
 	"golang.org/x/sys/unix"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(30 * time.Second); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting for %s", what)
-		}
-	}
-}
 
 func newLog(t *testing.T) *Log {
 	l := New(slog.New(slog.DiscardHandler))
@@ -45,22 +29,22 @@ func newLog(t *testing.T) *Log {
 func open(t *testing.T, l *Log, path, format string) {
 	t.Helper()
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
-	must(t, err)
+	must.Succeed(t, err)
 	defer file.Close()
-	must(t, l.Configure(config.AccessLog{Path: path, Format: format}, file))
+	must.Succeed(t, l.Configure(config.AccessLog{Path: path, Format: format}, file))
 }
 
 func read(t *testing.T, path string) []byte {
 	t.Helper()
 	text, err := os.ReadFile(path)
-	must(t, err)
+	must.Succeed(t, err)
 	return text
 }
 
 // blockingPipe is what a shell or a container gives a process for its standard output.
 func blockingPipe(t *testing.T) (reader, writer *os.File) {
 	var fds [2]int
-	must(t, unix.Pipe2(fds[:], unix.O_CLOEXEC))
+	must.Succeed(t, unix.Pipe2(fds[:], unix.O_CLOEXEC))
 	reader, writer = os.NewFile(uintptr(fds[0]), "reader"), os.NewFile(uintptr(fds[1]), "writer")
 	t.Cleanup(func() { reader.Close(); writer.Close() })
 	return reader, writer
@@ -90,7 +74,7 @@ func TestEachLineAppearsWithoutAnotherToPushIt(t *testing.T) {
 	open(t, l, path, "combined")
 	for i := range 3 {
 		write(l, 100*i, 1)
-		eventually(t, "the line", func() bool { return bytes.Count(read(t, path), []byte("\n")) == i+1 })
+		must.Eventually(t, "the line", func() bool { return bytes.Count(read(t, path), []byte("\n")) == i+1 })
 	}
 }
 
@@ -104,7 +88,7 @@ func TestLinesKeepTheFileAndFormatOfTheirTime(t *testing.T) {
 	if !l.Enabled() {
 		t.Error("the log is off")
 	}
-	must(t, l.Configure(config.AccessLog{}, nil))
+	must.Succeed(t, l.Configure(config.AccessLog{}, nil))
 	if l.Enabled() {
 		t.Error("the log is on")
 	}
@@ -140,7 +124,7 @@ func TestTwoLogsOnOnePipeKeepTheirLinesWhole(t *testing.T) {
 	var received bytes.Buffer
 	logs := []*Log{newLog(t), newLog(t)}
 	for _, l := range logs {
-		must(t, l.Configure(config.AccessLog{}, writer))
+		must.Succeed(t, l.Configure(config.AccessLog{}, writer))
 		write(l, 0, 5000)
 	}
 	writer.Close()
@@ -158,7 +142,7 @@ func TestStuckPipeCostsCountedLinesAndNoWaiting(t *testing.T) {
 	const lines = 3 * bufferLimit / 128
 	l := newLog(t)
 	reader, writer := blockingPipe(t)
-	must(t, l.Configure(config.AccessLog{Path: "-"}, writer))
+	must.Succeed(t, l.Configure(config.AccessLog{Path: "-"}, writer))
 	writer.Close()
 	write(l, 0, lines)
 	if l.Lost() == 0 || !strings.Contains(l.Warning(), "reader of its pipe") {
@@ -167,7 +151,7 @@ func TestStuckPipeCostsCountedLinesAndNoWaiting(t *testing.T) {
 	l.Close()
 	<-l.latest.done
 	text, err := io.ReadAll(reader)
-	must(t, err)
+	must.Succeed(t, err)
 	if got := countWhole(t, text); got+int(l.Lost()) != lines {
 		t.Errorf("%d written and %d lost of %d", got, l.Lost(), lines)
 	}
@@ -177,7 +161,7 @@ func TestFailingFileIsNamedWithItsError(t *testing.T) {
 	l := newLog(t)
 	open(t, l, "/dev/full", "combined")
 	write(l, 0, 3)
-	eventually(t, "the loss", func() bool { return l.Lost() == 3 })
+	must.Eventually(t, "the loss", func() bool { return l.Lost() == 3 })
 	if got, want := l.Warning(), "the access log /dev/full has lost 3 lines: no space left on device"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
@@ -192,21 +176,21 @@ func TestLineThatHalfFitsIsTakenBack(t *testing.T) {
 	// The limit on a file's size cuts a write short as a full disk does. It binds the whole process,
 	// so it lies far above the size of the test's other files.
 	const room, limit = 1000, 1 << 28
-	must(t, os.WriteFile(path, nil, 0o600))
-	must(t, os.Truncate(path, limit-room))
+	must.Succeed(t, os.WriteFile(path, nil, 0o600))
+	must.Succeed(t, os.Truncate(path, limit-room))
 	var usual unix.Rlimit
-	must(t, unix.Getrlimit(unix.RLIMIT_FSIZE, &usual))
-	must(t, unix.Setrlimit(unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: limit, Max: usual.Max}))
+	must.Succeed(t, unix.Getrlimit(unix.RLIMIT_FSIZE, &usual))
+	must.Succeed(t, unix.Setrlimit(unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: limit, Max: usual.Max}))
 	open(t, l, path, "combined")
 	write(l, 0, 20)
 	l.Close()
-	must(t, unix.Setrlimit(unix.RLIMIT_FSIZE, &usual))
+	must.Succeed(t, unix.Setrlimit(unix.RLIMIT_FSIZE, &usual))
 
 	file, err := os.Open(path)
-	must(t, err)
+	must.Succeed(t, err)
 	defer file.Close()
 	text, err := io.ReadAll(io.NewSectionReader(file, limit-room, room))
-	must(t, err)
+	must.Succeed(t, err)
 	if got := countWhole(t, text); got == 0 || got+int(l.Lost()) != 20 {
 		t.Errorf("%d written and %d lost of 20", got, l.Lost())
 	}

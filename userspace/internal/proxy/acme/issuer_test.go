@@ -25,6 +25,8 @@ import (
 	"time"
 
 	"github.com/mholt/acmez/v3/acme"
+
+	"github.com/cutwater/cutwater/internal/must"
 )
 
 var issuers atomic.Int64 // acmez remembers each directory by its URL
@@ -75,20 +77,13 @@ func inFakeTime(t *testing.T, test func(t *testing.T, ca *scriptedIssuer)) {
 
 func newScriptedIssuer(t *testing.T) *scriptedIssuer {
 	key, _, err := newKey()
-	must(t, err)
+	must.Succeed(t, err)
 	ca := &scriptedIssuer{
 		t: t, base: fmt.Sprintf("https://ca%d.test:14000", issuers.Add(1)), key: key, started: time.Now(), accounts: map[string]string{},
 		folders: Folders{Home: t.TempDir(), Spare: t.TempDir(), Name: "the-folder"},
 	}
 	t.Cleanup(ca.stop)
 	return ca
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func (ca *scriptedIssuer) subject(host string) Subject {

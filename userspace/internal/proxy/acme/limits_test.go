@@ -8,6 +8,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/cutwater/cutwater/internal/must"
 )
 
 const host = "app.test"
@@ -89,7 +91,7 @@ func TestCrashDuringAValidationCountsAsAFailure(t *testing.T) {
 			time.Sleep(15 * time.Second)
 			synctest.Wait()
 			left := t.TempDir() // what a killed engine leaves
-			must(t, os.CopyFS(left, os.DirFS(ca.folders.Home)))
+			must.Succeed(t, os.CopyFS(left, os.DirFS(ca.folders.Home)))
 			ca.folders.Home = left
 		}
 		ca.wantMinutes("challenge", 0, 1, 11)
@@ -245,7 +247,7 @@ func TestRenewOrdersWhateverWaitIsRunningAndLengthensNone(t *testing.T) {
 		ca.start(host, "other.test")
 		time.Sleep(20 * time.Minute)
 		failed, err := ca.manager.Renew(t.Context(), "App.Test.")
-		must(t, err)
+		must.Succeed(t, err)
 		if len(failed) != 1 || !strings.Contains(failed[0].Error, "dns") || failed[0].NextAttempt.Sub(ca.started).Round(time.Minute) != 111*time.Minute {
 			t.Fatalf("got %+v", failed)
 		}
@@ -269,7 +271,7 @@ func TestRenewTakesOnlyTheValidationThatTheHourHasLeft(t *testing.T) {
 		ca.start(host)
 		time.Sleep(20 * time.Minute)
 		_, err := ca.manager.Renew(t.Context(), host)
-		must(t, err)
+		must.Succeed(t, err)
 		ca.wantMinutes("challenge", 0, 0, 1, 11, 20)
 	})
 }
@@ -283,7 +285,7 @@ func TestRenewingAllOverridesAnOldHoldAndStopsAtANewOne(t *testing.T) {
 		time.Sleep(time.Minute)
 		before := len(ca.callsTo("order"))
 		refused, err := ca.manager.Renew(t.Context(), "")
-		must(t, err)
+		must.Succeed(t, err)
 		if placed := len(ca.callsTo("order")) - before; placed < 1 || placed > ordersAtOnce || before > ordersAtOnce {
 			t.Errorf("%d orders were placed, and then %d", before, placed)
 		}
@@ -293,7 +295,7 @@ func TestRenewingAllOverridesAnOldHoldAndStopsAtANewOne(t *testing.T) {
 		ca.set(func(s *script) { s.refuse = nil })
 		time.Sleep(time.Second)
 		_, err = ca.manager.Renew(t.Context(), "host0.app.test")
-		must(t, err)
+		must.Succeed(t, err)
 		time.Sleep(2 * time.Minute) // its success has ended the others' hold
 		ca.wantCount("certificate", 20)
 	})

@@ -12,10 +12,12 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/cutwater/cutwater/internal/must"
 )
 
 func namesIn(t *testing.T, folder string) (names string) {
-	must(t, fs.WalkDir(os.DirFS(folder), ".", func(_ string, entry fs.DirEntry, err error) error {
+	must.Succeed(t, fs.WalkDir(os.DirFS(folder), ".", func(_ string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
 			names += entry.Name() + " "
 		}
@@ -29,9 +31,9 @@ const everyFile = "ledger.json account.key app.test.crt app.test.json app.test.k
 func TestFolderThatCertmagicWroteOpensWhole(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, ca *scriptedIssuer) {
 		accountKey, accountPEM, err := newKey()
-		must(t, err)
+		must.Succeed(t, err)
 		key, keyPEM, err := newKey()
-		must(t, err)
+		must.Succeed(t, err)
 		ca.script.life = 12 * time.Hour
 		issuer := strings.TrimSuffix(strings.TrimPrefix(ca.base, "https://"), ":14000") + "-14000-directory"
 		stored := files{
@@ -41,7 +43,7 @@ func TestFolderThatCertmagicWroteOpensWhole(t *testing.T) {
 			"certificates/" + issuer + "/app.test/app.test.json":        []byte(`{"sans": ["app.test"], "issuer_data": {"url": "https://ca.test/1"}}`),
 			"locks/issue_cert_app.test.lock":                            []byte("{}"),
 		}
-		must(t, replaceFiles(ca.folders.Home, stored))
+		must.Succeed(t, replaceFiles(ca.folders.Home, stored))
 		ca.start(host)
 		if ca.serial(host) != 77 {
 			t.Fatal("the stored certificate is not served at once")
@@ -57,7 +59,7 @@ func TestFolderThatCertmagicWroteOpensWhole(t *testing.T) {
 		time.Sleep(2 * time.Hour)
 		ca.wantMinutes("account", 360)
 		point, err := accountKey.Public().(*ecdsa.PublicKey).Bytes()
-		must(t, err)
+		must.Succeed(t, err)
 		wantText(t, ca.callsTo("account")[0].details, base64.RawURLEncoding.EncodeToString(point[1:33]))
 	})
 }
@@ -65,15 +67,15 @@ func TestFolderThatCertmagicWroteOpensWhole(t *testing.T) {
 func TestFolderThatCannotBeWrittenCostsNoOrderAndIsWrittenWhenItCan(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, ca *scriptedIssuer) {
 		home := ca.folders.Home
-		must(t, os.Remove(home))
-		must(t, os.WriteFile(home, nil, 0o600)) // which stops root too
+		must.Succeed(t, os.Remove(home))
+		must.Succeed(t, os.WriteFile(home, nil, 0o600)) // which stops root too
 		for range 3 {
 			ca.start(host)
 			time.Sleep(time.Hour)
 			wantText(t, ca.warnings(), "acme_storage", "the-folder")
 		}
-		must(t, os.Remove(home))
-		must(t, os.Mkdir(home, 0o700))
+		must.Succeed(t, os.Remove(home))
+		must.Succeed(t, os.Mkdir(home, 0o700))
 		time.Sleep(mendInterval + time.Second)
 		ca.wantCount("order", 1)
 		if got, spare := namesIn(t, home), namesIn(t, ca.folders.Spare); got != everyFile || spare != "" || ca.warnings() != "" {
@@ -88,8 +90,8 @@ func TestEmptiedFolderIsFilledFromMemory(t *testing.T) {
 		time.Sleep(time.Minute)
 		ca.start(host)
 		time.Sleep(time.Second)
-		must(t, os.RemoveAll(filepath.Join(ca.folders.Home, accountsFolder)))
-		must(t, os.RemoveAll(filepath.Join(ca.folders.Home, certificatesFolder)))
+		must.Succeed(t, os.RemoveAll(filepath.Join(ca.folders.Home, accountsFolder)))
+		must.Succeed(t, os.RemoveAll(filepath.Join(ca.folders.Home, certificatesFolder)))
 		time.Sleep(mendInterval + time.Second)
 		if got := namesIn(t, ca.folders.Home); got != everyFile {
 			t.Errorf("the folder holds %q", got)
@@ -116,7 +118,7 @@ func TestDamagedFilesAreReplaced(t *testing.T) {
 		ca.start(host)
 		time.Sleep(time.Minute)
 		ca.stop()
-		must(t, filepath.WalkDir(ca.folders.Home, func(name string, entry fs.DirEntry, err error) error {
+		must.Succeed(t, filepath.WalkDir(ca.folders.Home, func(name string, entry fs.DirEntry, err error) error {
 			if err == nil && !entry.IsDir() {
 				err = os.Truncate(name, 10)
 			}

@@ -7,9 +7,9 @@ import (
 	"runtime/debug"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/cutwater/cutwater/internal/buffer"
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/userspace/internal/shared/report"
 )
 
@@ -49,15 +49,6 @@ func kept(all []*hoard) (mebibytes int) {
 	return mebibytes
 }
 
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("still waiting for", what)
-		}
-	}
-}
-
 func TestKeeperMeasuresRealMemoryAndShedsNoMoreThanItMust(t *testing.T) {
 	const budget = 200 << 20
 	t.Setenv("GOMEMLIMIT", "")
@@ -69,7 +60,7 @@ func TestKeeperMeasuresRealMemoryAndShedsNoMoreThanItMust(t *testing.T) {
 	defer k.Close()
 	k.Configure(budget, 0)
 
-	eventually(t, "memory to fall", func() bool { return k.Stats().Memory.Used < budget*shedding/100 && k.collector.unseen.Load() == 0 })
+	must.Eventually(t, "memory to fall", func() bool { return k.Stats().Memory.Used < budget*shedding/100 && k.collector.unseen.Load() == 0 })
 	stats := k.Stats()
 	if kept(honest) != 20 || kept(greedy) < 100 || int(stats.Memory.Shed) != 280-kept(greedy) {
 		t.Errorf("the clients keep %d and %d MiB: %+v", kept(honest), kept(greedy), stats)
@@ -81,7 +72,7 @@ func TestKeeperMeasuresRealMemoryAndShedsNoMoreThanItMust(t *testing.T) {
 	for _, h := range greedy {
 		h.Shed()
 	}
-	eventually(t, "the end of the shortage", func() bool { return !buffer.Scarce() })
+	must.Eventually(t, "the end of the shortage", func() bool { return !buffer.Scarce() })
 	if limit := debug.SetMemoryLimit(-1); limit != budget/4*5 {
 		t.Errorf("Go's limit is %d", limit)
 	}

@@ -12,16 +12,11 @@ import (
 	"time"
 
 	"go.uber.org/goleak"
+
+	"github.com/cutwater/cutwater/internal/must"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 // overTCP returns a fabric that needs no device. The end-to-end tests give it one.
 func overTCP(t *testing.T) *Fabric {
@@ -35,22 +30,13 @@ func start(t *testing.T, f *Fabric, handle func(*Conn)) (*Listener, *net.TCPConn
 	l := f.Listen("127.0.0.1:0")
 	address := l.current.Addr().String()
 	l.Start(handle)
-	client := must(net.Dial("tcp", address))
+	client := must.Get(net.Dial("tcp", address))
 	t.Cleanup(func() { l.Close(); client.Close() })
 	return l, client.(*net.TCPConn)
 }
 
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(30 * time.Second); !holds(); time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("waited in vain for " + what)
-		}
-	}
-}
-
 func TestAListenerWaitsForItsAddressAndOutlivesItsDevice(t *testing.T) {
-	rival := must(net.Listen("tcp", "127.0.0.1:0"))
+	rival := must.Get(net.Listen("tcp", "127.0.0.1:0"))
 	address := rival.Addr().String()
 	l := overTCP(t).Listen(address)
 	defer l.Close()
@@ -60,7 +46,7 @@ func TestAListenerWaitsForItsAddressAndOutlivesItsDevice(t *testing.T) {
 	}
 	for lost := rival; ; lost = l.open() {
 		lost.Close()
-		eventually(t, "an answer", func() bool {
+		must.Eventually(t, "an answer", func() bool {
 			conn, err := net.Dial("tcp", address)
 			if err != nil {
 				return false
@@ -78,14 +64,14 @@ func TestAListenerWaitsForItsAddressAndOutlivesItsDevice(t *testing.T) {
 func TestBytesAndConnectionsAreCounted(t *testing.T) {
 	f := overTCP(t)
 	_, client := start(t, f, func(c *Conn) { _, _ = c.ReadFrom(io.MultiReader(c, strings.NewReader("!"))) })
-	must(io.WriteString(client, "hello"))
+	must.Get(io.WriteString(client, "hello"))
 	if err := client.CloseWrite(); err != nil {
 		t.Fatal(err)
 	}
-	if text := must(io.ReadAll(client)); string(text) != "hello!" {
+	if text := must.Get(io.ReadAll(client)); string(text) != "hello!" {
 		t.Errorf("got %q", text)
 	}
-	eventually(t, "the connection to be forgotten", func() bool { return f.Stats().Open == 0 })
+	must.Eventually(t, "the connection to be forgotten", func() bool { return f.Stats().Open == 0 })
 	if n := f.Stats(); n.Accepted != 1 || n.BytesReceived != 5 || n.BytesSent != 6 {
 		t.Errorf("got %+v", n)
 	}
@@ -94,7 +80,7 @@ func TestBytesAndConnectionsAreCounted(t *testing.T) {
 func TestAPanicResetsItsConnectionAlone(t *testing.T) {
 	f := overTCP(t)
 	_, client := start(t, f, func(c *Conn) { _ = c.WaitReadable(); panic("broken") })
-	must(client.Write([]byte{0}))
+	must.Get(client.Write([]byte{0}))
 	if _, err := io.ReadAll(client); !errors.Is(err, syscall.ECONNRESET) || f.Panics() != 1 {
 		t.Errorf("got %v after %d panics", err, f.Panics())
 	}

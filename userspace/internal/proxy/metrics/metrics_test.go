@@ -14,19 +14,13 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/userspace/internal/shared/report"
 )
 
 const patience = 30 * time.Second
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 // A stand is a server whose supervisor is the test.
 type stand struct {
@@ -36,7 +30,7 @@ type stand struct {
 }
 
 func newStand(engine Engine) *stand {
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	listener := must.Get(net.Listen("tcp", "127.0.0.1:0"))
 	s := &stand{address: listener.Addr().String(), asked: make(chan struct{}, 100)}
 	s.Server = NewServer(Host{
 		Ask: func() { s.asked <- struct{}{} }, Engine: func() Engine { return engine }, Logger: slog.Default(),
@@ -46,7 +40,7 @@ func newStand(engine Engine) *stand {
 }
 
 func (s *stand) send(text string) net.Conn {
-	conn := must(net.Dial("tcp", s.address))
+	conn := must.Get(net.Dial("tcp", s.address))
 	_ = conn.SetDeadline(time.Now().Add(patience))
 	_, _ = io.WriteString(conn, text)
 	return conn
@@ -209,7 +203,7 @@ func TestAScraperThatStopsReadingHoldsUpNoOther(t *testing.T) {
 	defer stalled.Close()
 	<-s.asked
 	s.Deliver(nil)
-	must(stalled.Read(make([]byte, 1)))
+	must.Get(stalled.Read(make([]byte, 1)))
 
 	other := s.send(request)
 	_ = other.SetDeadline(time.Now().Add(writeTimeout * 2 / 3))

@@ -13,6 +13,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/stream"
 	"github.com/cutwater/cutwater/userspace/engine"
 )
@@ -20,13 +21,6 @@ import (
 const patience = 30 * time.Second
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 // A pair is the far ends of a running relay.
 type pair struct {
@@ -37,15 +31,15 @@ type pair struct {
 
 // eachPair relays between the engine's connections, which splice, and between package net's.
 func eachPair(t *testing.T, options Options, test func(*testing.T, pair)) {
-	e := must(engine.New(engine.Options{Workers: 1}))
+	e := must.Get(engine.New(engine.Options{Workers: 1}))
 	defer e.Shutdown(t.Context()) //nolint:errcheck // It fails only if the context ends.
-	for name, l := range map[string]net.Listener{"engine": must(e.Listen("tcp", "127.0.0.1:0")), "net": must(net.Listen("tcp", "127.0.0.1:0"))} {
+	for name, l := range map[string]net.Listener{"engine": must.Get(e.Listen("tcp", "127.0.0.1:0")), "net": must.Get(net.Listen("tcp", "127.0.0.1:0"))} {
 		t.Run(name, func(t *testing.T) {
 			defer l.Close()
 			connect := func() (*net.TCPConn, stream.Conn) {
-				far := must(net.Dial("tcp", l.Addr().String())).(*net.TCPConn)
+				far := must.Get(net.Dial("tcp", l.Addr().String())).(*net.TCPConn)
 				_ = far.SetDeadline(time.Now().Add(patience))
-				near := stream.From(must(l.Accept()))
+				near := stream.From(must.Get(l.Accept()))
 				t.Cleanup(func() { _, _ = far.Close(), near.Close() })
 				return far, near
 			}
@@ -92,7 +86,7 @@ func TestOneDirectionOutlivesTheOther(t *testing.T) {
 func TestCutIsPassedOnAsAReset(t *testing.T) {
 	eachPair(t, Options{}, func(t *testing.T, p pair) {
 		go p.server.Write(make([]byte, 1<<20)) //nolint:errcheck // The reader notices.
-		must(io.CopyN(io.Discard, p.client, 1<<20))
+		must.Get(io.CopyN(io.Discard, p.client, 1<<20))
 		_, _ = p.server.SetLinger(0), p.server.Close()
 		wantReset(t, p.client)
 		<-p.counts

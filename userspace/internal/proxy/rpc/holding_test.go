@@ -16,8 +16,10 @@ import (
 	"time"
 
 	"github.com/cutwater/cutwater/internal/buffer"
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/rpcwire"
 	"github.com/cutwater/cutwater/internal/stream"
+	"github.com/cutwater/cutwater/internal/testhost"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/budget"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/routing"
@@ -48,13 +50,6 @@ var (
 	trustedProxy = netip.MustParseAddr("198.19.0.1")
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 // A stage is a proxy between pipes, which hold no bytes of their own.
 type stage struct {
 	routing.Sources
@@ -71,12 +66,12 @@ func onStage(t *testing.T, test func(s *stage)) {
 	if err := os.WriteFile(path, []byte(routes), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	settings := must(config.Load(path, config.Options{}))
+	settings := must.Get(config.Load(path, config.Options{}))
 	synctest.Test(t, func(t *testing.T) {
 		s := &stage{t: t}
 		s.shared = routing.New(routing.Host{Dial: s.dial, Worker: func(context.Context) int { return 0 }, Logger: slog.New(slog.DiscardHandler), Sources: s})
 		defer s.shared.Close()
-		upstreams := must(s.shared.Build(settings, must(settings.ReadSecrets())))
+		upstreams := must.Get(s.shared.Build(settings, must.Get(settings.ReadSecrets())))
 		s.shared.Activate(upstreams)
 		s.server.Switch(New(s.shared).Compile(&settings.Listeners[0], upstreams))
 		t.Cleanup(synctest.Wait)
@@ -156,7 +151,7 @@ func (c *client) call(count int, method uint32, flags rpcwire.Flags, size int) {
 		c.lastID++
 		wire = rpcwire.Frame{ID: c.lastID, Method: method, Flags: flags, Body: zeros[:size]}.Append(wire)
 		if size > 100 || i == count-1 {
-			must(c.Write(wire))
+			must.Get(c.Write(wire))
 			wire = wire[:0]
 		}
 	}
@@ -169,7 +164,7 @@ func (c *client) call(count int, method uint32, flags rpcwire.Flags, size int) {
 // answers returns how many of the next outcomes are not errors.
 func (c *client) answers(outcomes int) (count int) {
 	for outcomes > 0 {
-		header := must(c.reader.Header())
+		header := must.Get(c.reader.Header())
 		if c.reader.Skip() == nil && header.Type == rpcwire.Response {
 			count++
 		}
@@ -180,19 +175,11 @@ func (c *client) answers(outcomes int) (count int) {
 	return count
 }
 
-func heapInUse() int {
-	var stats runtime.MemStats
-	runtime.GC() // pools keep their contents through one
-	runtime.GC()
-	runtime.ReadMemStats(&stats)
-	return int(stats.HeapAlloc)
-}
-
 // wantHeld checks the heap's growth, and that the only session owns up to it.
 func (s *stage) wantHeld(before, most int) budget.Entry {
 	s.t.Helper()
 	synctest.Wait()
-	grown, entry := heapInUse()-before, s.shared.Budget.AppendHolders(nil)[0]
+	grown, entry := testhost.HeapInUse()-before, s.shared.Budget.AppendHolders(nil)[0]
 	if grown > most || max(grown-entry.Memory, entry.Memory-grown) > 2*mib {
 		s.t.Errorf("the heap grew by %d KiB, of %d at most, and the session holds %d", grown>>10, most>>10, entry.Memory>>10)
 	}
@@ -203,7 +190,7 @@ func (s *stage) wantShed(entry budget.Entry, c *client, before, left int) {
 	s.t.Helper()
 	entry.Shed()
 	synctest.Wait()
-	if grown := heapInUse() - before; grown > left || len(s.shared.Budget.AppendHolders(nil)) > 0 {
+	if grown := testhost.HeapInUse() - before; grown > left || len(s.shared.Budget.AppendHolders(nil)) > 0 {
 		s.t.Errorf("the session is still listed, or %d KiB is too much to leave behind", grown>>10)
 	}
 	if _, err := c.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
@@ -213,7 +200,7 @@ func (s *stage) wantShed(entry budget.Entry, c *client, before, left int) {
 
 func TestUnreadAnswersAreBoundedAndCanBeShed(t *testing.T) {
 	onStage(t, func(s *stage) {
-		c, before := s.connect(someone), heapInUse()
+		c, before := s.connect(someone), testhost.HeapInUse()
 		c.call(80, generous, 0, 1)
 		s.wantShed(s.wantHeld(before, 26*mib), c, before, 2*mib)
 	})
@@ -239,9 +226,9 @@ func TestAClientThatIsReadingMayBeFurtherBehind(t *testing.T) {
 			s.t.Errorf("a client that read nothing got %d answers", got)
 		}
 		c.call(1, generous, 0, 16)
-		must(io.CopyN(io.Discard, c, 8*mib))
+		must.Get(io.CopyN(io.Discard, c, 8*mib))
 		c.call(50, generous, 0, 1)
-		must(io.CopyN(io.Discard, c, 8*mib+rpcwire.HeaderSize))
+		must.Get(io.CopyN(io.Discard, c, 8*mib+rpcwire.HeaderSize))
 		if got := c.answers(50); got != 50 {
 			s.t.Errorf("a client that was reading got %d answers", got)
 		}
@@ -255,7 +242,7 @@ func TestRequestsForAFrozenServerAreBoundedAndFailNoOthers(t *testing.T) {
 	}{"large": {0, 40, mib}, "many": {0, 600, 60 << 10}, "one-way": {rpcwire.OneWay, 40, mib}, "small one-way": {rpcwire.OneWay, 32_000, 1000}} {
 		t.Run(name, func(t *testing.T) {
 			onStage(t, func(s *stage) {
-				c, before, start := s.connect(someone), heapInUse(), time.Now()
+				c, before, start := s.connect(someone), testhost.HeapInUse(), time.Now()
 				c.call(flood.count, frozen, flood.flags, flood.size)
 				entry := s.wantHeld(before, 29*mib)
 				if waited := time.Since(start); waited != serverPatience || entry.Awaits != "cold" {
@@ -283,10 +270,10 @@ func TestAClientThatOutrunsAServerIsSlowedAndLosesNothing(t *testing.T) {
 func TestAnAnnouncedPayloadHoldsOnlyWhatHasCome(t *testing.T) {
 	wire := rpcwire.Frame{Method: generous, Body: zeros}.Append(nil)
 	onStage(t, func(s *stage) {
-		c, before := s.connect(someone), heapInUse()
-		must(c.Write(wire[:100]))
+		c, before := s.connect(someone), testhost.HeapInUse()
+		must.Get(c.Write(wire[:100]))
 		s.wantHeld(before, mib)
-		must(c.Write(wire[100 : 3*mib]))
+		must.Get(c.Write(wire[100 : 3*mib]))
 		s.wantShed(s.wantHeld(before, 5*mib), c, before, mib)
 	})
 	runtime.KeepAlive(wire) // or its end would hide the growth
@@ -296,7 +283,7 @@ func TestLessIsHeldWhileMemoryIsScarce(t *testing.T) {
 	buffer.SetScarce(true)
 	defer buffer.SetScarce(false)
 	onStage(t, func(s *stage) {
-		before := heapInUse()
+		before := testhost.HeapInUse()
 		s.connect(someone).call(80, generous, 0, 1)
 		s.wantHeld(before, 10*mib)
 		for range 4 { // what these leave on the links outlives them
@@ -304,7 +291,7 @@ func TestLessIsHeldWhileMemoryIsScarce(t *testing.T) {
 			c.call(10, frozen, rpcwire.OneWay, mib)
 			c.Close()
 		}
-		if grown := heapInUse() - before; grown > 20*mib {
+		if grown := testhost.HeapInUse() - before; grown > 20*mib {
 			s.t.Errorf("the heap grew by %d KiB", grown>>10)
 		}
 	})

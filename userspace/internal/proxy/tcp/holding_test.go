@@ -10,18 +10,12 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/stream"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/budget"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/routing"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 // A fullConn says that it holds a mebibyte.
 type fullConn struct{ stream.Conn }
@@ -35,7 +29,7 @@ listeners: [{address: "127.0.0.1:9000", protocol: tcp, routes: [{proxy: cold}]}]
 upstreams: {cold: {servers: ["tcp://198.18.0.1:1"]}}`), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	return must(config.Load(path, config.Options{}))
+	return must.Get(config.Load(path, config.Options{}))
 }
 
 func TestASessionIsListedAndSheddingEndsItAtOnce(t *testing.T) {
@@ -57,7 +51,7 @@ func TestASessionIsListedAndSheddingEndsItAtOnce(t *testing.T) {
 				},
 			})
 			defer r.Close()
-			upstreams := must(r.Build(settings, must(settings.ReadSecrets())))
+			upstreams := must.Get(r.Build(settings, must.Get(settings.ReadSecrets())))
 			r.Activate(upstreams)
 			proxy := New(r)
 			near, client := net.Pipe()
@@ -102,7 +96,7 @@ func TestAClientThatGaveWayIsHeldToItsShareOfSessions(t *testing.T) {
 			},
 		})
 		defer r.Close()
-		upstreams := must(r.Build(settings, must(settings.ReadSecrets())))
+		upstreams := must.Get(r.Build(settings, must.Get(settings.ReadSecrets())))
 		r.Activate(upstreams)
 		proxy := New(r)
 		listener := proxy.Compile(&settings.Listeners[0], upstreams)

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 )
 
@@ -72,7 +73,7 @@ func TestAFallbackServesUntilRDMAWorksAgain(t *testing.T) {
 
 	f.rdmaFails.Store(false)
 	f.sweep(1)
-	eventually(t, "the return to RDMA", func() bool { return f.logged("back on RDMA") == 1 })
+	must.Eventually(t, "the return to RDMA", func() bool { return f.logged("back on RDMA") == 1 })
 	if body := f.finish(held); body != "t" {
 		t.Errorf("the request in flight got %q", body)
 	}

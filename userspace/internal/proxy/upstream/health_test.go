@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 )
@@ -120,14 +121,14 @@ func TestProbesTakeAServerOutAndBringItBack(t *testing.T) {
 	upstream := of(server, naming(t, "b", 1))
 	upstream.Health = &config.Health{Path: "/healthz?full", Every: 5 * time.Millisecond, Timeout: time.Minute, Fails: 2, Passes: 2}
 	f := newFarm(t, upstream)
-	eventually(t, "the server to go down", func() bool { return !f.server(0).Healthy })
+	must.Eventually(t, "the server to go down", func() bool { return !f.server(0).Healthy })
 	f.reload(upstream)
 	f.sweep(int64(restSweeps))
 	if got, a := f.ask(4), f.server(0); got != "bbbb" || a.Error != "health check: status 503" {
 		t.Errorf("got %s, with %+v", got, a)
 	}
 	status.Store(http.StatusFound)
-	eventually(t, "the server to come back", func() bool { return f.server(0).Healthy })
+	must.Eventually(t, "the server to come back", func() bool { return f.server(0).Healthy })
 	if got := f.ask(4); strings.Count(got, "a") != 2 {
 		t.Errorf("got %s", got)
 	}

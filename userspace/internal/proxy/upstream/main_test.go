@@ -134,15 +134,6 @@ func (f *farm) sweep(times int64) {
 	}
 }
 
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(30 * time.Second); !holds(); time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("waited in vain for " + what)
-		}
-	}
-}
-
 func at(address string) config.Server {
 	return config.Server{URL: "http://" + address, Weight: 1, Protocol: config.HTTP1, Address: config.Address{Network: "tcp", Address: address}}
 }

@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/testhost"
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/internal/config"
@@ -41,7 +42,7 @@ func behindNginx(t *testing.T, handler http.HandlerFunc) config.Server {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = nginx.Wait() })
-	eventually(t, "nginx", func() bool {
+	must.Eventually(t, "nginx", func() bool {
 		conn, err := new(net.Dialer).DialContext(t.Context(), "unix", socket)
 		return err == nil && conn.Close() == nil
 	})

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/proxyproto"
 )
@@ -59,7 +60,7 @@ func TestAClosedConnectionIsNotReused(t *testing.T) {
 	used := reply.(*exchange).carrier.(*connection)
 	f.finish(reply)
 	origin.CloseClientConnections()
-	eventually(t, "the close", func() bool { return !used.Reusable() })
+	must.Eventually(t, "the close", func() bool { return !used.Reusable() })
 	f.ask(1)
 }
 

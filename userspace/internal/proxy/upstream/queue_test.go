@@ -15,6 +15,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/rpcwire"
 	"github.com/cutwater/cutwater/internal/stream"
 	"github.com/cutwater/cutwater/protocols/message"
@@ -49,7 +50,7 @@ func (f *farm) enqueue(r *message.Request, call Call) *pending {
 		defer close(p.done)
 		p.reply, p.err = group.RoundTrip(r, call)
 	}()
-	eventually(f.T, "the request to be queued", func() bool { return f.queue() != before })
+	must.Eventually(f.T, "the request to be queued", func() bool { return f.queue() != before })
 	return p
 }
 

@@ -16,6 +16,7 @@ import (
 
 	xhttp2 "golang.org/x/net/http2"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 )
@@ -83,9 +84,9 @@ func TestTheDiallingClientsDepartureFailsNoOtherRequest(t *testing.T) {
 	var others sync.WaitGroup
 	defer others.Wait()
 	others.Go(func() { _, _ = f.group.RoundTrip(leaver, Call{}) })
-	eventually(t, "the first dial", func() bool { return f.dials.Load() == 1 })
+	must.Eventually(t, "the first dial", func() bool { return f.dials.Load() == 1 })
 	others.Go(func() {
-		eventually(t, "the second request", func() bool { return f.server(0).Active == 2 })
+		must.Eventually(t, "the second request", func() bool { return f.server(0).Active == 2 })
 		leaver.Cancel(message.ErrClientGone)
 	})
 	f.ask(1)
@@ -246,7 +247,7 @@ func (f *farm) burst(size int, call Call) func() ([]message.Reply, []error) {
 func (f *farm) awaitRiders(want int) {
 	f.Helper()
 	pool := f.group.members[0].server.shared.of(0)
-	eventually(f.T, "requests to wait for a connection", func() bool {
+	must.Eventually(f.T, "requests to wait for a connection", func() bool {
 		pool.mu.Lock()
 		defer pool.mu.Unlock()
 		return pool.riders.Len() == want
@@ -266,7 +267,7 @@ func TestAColdPoolDialsOnceAndThenAllThatItsWaitersFill(t *testing.T) {
 	wait := f.burst(45, Call{})
 	f.awaitRiders(44)
 	dials <- nil
-	eventually(t, "four dials at once", func() bool { return f.dials.Load() == 5 })
+	must.Eventually(t, "four dials at once", func() bool { return f.dials.Load() == 5 })
 	close(dials)
 	replies, failures := wait()
 	if err := errors.Join(failures...); err != nil || f.dials.Load() != 5 {
@@ -304,7 +305,7 @@ func TestARequestThatWaitsForADialTakesAStreamThatFreesSooner(t *testing.T) {
 	first, second := f.begin(Call{}), f.begin(Call{})
 	dials := f.gateDials()
 	opener := f.burst(1, Call{})
-	eventually(t, "the second dial", func() bool { return f.dials.Load() == 2 })
+	must.Eventually(t, "the second dial", func() bool { return f.dials.Load() == 2 })
 	rider := f.burst(1, Call{})
 	f.awaitRiders(1)
 	peer := f.finish(first)

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 )
@@ -67,7 +68,7 @@ func serveIntranet(t *testing.T) (*intranet, config.Server) {
 
 func (n *intranet) awaitOpen(t *testing.T, want int64) {
 	t.Helper()
-	eventually(t, "connections to close", func() bool { return n.open.Load() == want })
+	must.Eventually(t, "connections to close", func() bool { return n.open.Load() == want })
 }
 
 // A visitor is one client on one downstream connection.
@@ -269,7 +270,7 @@ func TestTheNextRequestWaitsOnlyForAReplyThatIsAllButOver(t *testing.T) {
 	alice := newFarm(t, of(server)).visitor()
 	closeOnceAwaited := func(reply message.Reply) {
 		pins := pinsOf(alice.peer)
-		eventually(t, "a waiter", func() bool {
+		must.Eventually(t, "a waiter", func() bool {
 			pins.mu.Lock()
 			defer pins.mu.Unlock()
 			return pins.released != nil

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/proxyproto"
@@ -57,7 +58,7 @@ func serveTold(t *testing.T, protocol string) (*toldListener, config.Upstream) {
 
 func (l *toldListener) awaitOpen(t *testing.T, want int64) {
 	t.Helper()
-	eventually(t, "connections to close", func() bool { return l.open.Load() == want })
+	must.Eventually(t, "connections to close", func() bool { return l.open.Load() == want })
 }
 
 func (f *farm) toldVisitor() visitor {

@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/rpcwire"
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/internal/config"
@@ -68,7 +69,7 @@ func (f *farm) suffer(target string, clients ...string) {
 func awaitVerdict(t *testing.T, group *Group) {
 	t.Helper()
 	h := &group.members[0].health
-	eventually(t, "a verdict", func() bool {
+	must.Eventually(t, "a verdict", func() bool {
 		h.mu.Lock()
 		defer h.mu.Unlock()
 		return h.trial == nil
@@ -188,7 +189,7 @@ func TestALostSharedConnectionIsNotManyClientsFailures(t *testing.T) {
 	for _, client := range []string{one, another, third} {
 		go func() { _, err := f.group.RoundTrip(post("/slow"), callFrom(client)); failed <- err }()
 	}
-	eventually(t, "the bystanders", func() bool { return waiting.Load() == 4 })
+	must.Eventually(t, "the bystanders", func() bool { return waiting.Load() == 4 })
 	_ = f.fail(post("/poison"))
 	_, _, _ = <-failed, <-failed, <-failed
 	awaitVerdict(t, f.group)

@@ -8,6 +8,7 @@ import (
 	"os"
 	"testing"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 )
 
@@ -51,7 +52,7 @@ func TestAProxiedRequestAllocatesNothing(t *testing.T) {
 
 func TestCompressingAndLoggingAllocateNothing(t *testing.T) {
 	e := startEdge(t, `[{path_regex: '^/a.*z$', compress: true, respond: {body: %q}}]`, longText)
-	sink := must(os.OpenFile(os.DevNull, os.O_WRONLY, 0))
+	sink := must.Get(os.OpenFile(os.DevNull, os.O_WRONLY, 0))
 	defer sink.Close()
 	expect(t, "configuring the log", e.log.Configure(config.AccessLog{Path: os.DevNull, Format: "json"}, sink), nil)
 	for _, coding := range []string{"gzip", "zstd"} {

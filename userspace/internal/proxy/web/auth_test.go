@@ -14,10 +14,12 @@ import (
 	"testing"
 
 	"golang.org/x/crypto/bcrypt"
+
+	"github.com/cutwater/cutwater/internal/must"
 )
 
 func passwordFile(t *testing.T, user, password string) string {
-	hash := must(bcrypt.GenerateFromPassword([]byte(password), bcrypt.MinCost))
+	hash := must.Get(bcrypt.GenerateFromPassword([]byte(password), bcrypt.MinCost))
 	return writeFile(t, "htpasswd", []byte(user+":"+string(hash)+"\n"))
 }
 
@@ -157,7 +159,7 @@ func TestForwardAuthLeavesTheBodyAndExpectAlone(t *testing.T) {
 		}
 	})
 	e := startEdge(t, "[{forward_auth: {url: %q}, proxy: %q}]", judge, origin(t, func(w http.ResponseWriter, r *http.Request) {
-		_, _ = io.WriteString(w, r.Header.Get("Expect")+" "+string(must(io.ReadAll(r.Body))))
+		_, _ = io.WriteString(w, r.Header.Get("Expect")+" "+string(must.Get(io.ReadAll(r.Body))))
 	}))
 	const post = "POST / HTTP/1.1\r\nHost: a\r\nExpect: 100-continue\r\nContent-Length: 4\r\n"
 	c := e.dial()

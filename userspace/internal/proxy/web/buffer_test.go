@@ -17,6 +17,8 @@ import (
 	"time"
 
 	xhttp2 "golang.org/x/net/http2"
+
+	"github.com/cutwater/cutwater/internal/must"
 )
 
 func h2cOrigin(t *testing.T, handler http.HandlerFunc) string {
@@ -68,7 +70,7 @@ func TestWhichUploadsAreHeld(t *testing.T) {
 
 func TestAHeldBodyGoesWithItsLength(t *testing.T) {
 	c := startEdge(t, "[{proxy: %q}]", origin(t, func(w http.ResponseWriter, r *http.Request) {
-		body := must(io.ReadAll(r.Body))
+		body := must.Get(io.ReadAll(r.Body))
 		fmt.Fprintf(w, "%v%v %s %s", r.TransferEncoding, r.Trailer, r.Header.Get("Content-Length"), body)
 	})).dial()
 	for _, step := range [][2]string{
@@ -103,13 +105,13 @@ func largePost(size int) string {
 // Those of up to 1 MiB collect in the kernel unless they pause, and all may be spliced.
 func TestLargePostsArriveWholeOnLastingConnections(t *testing.T) {
 	e := startEdge(t, "[{proxy: %q}]", origin(t, func(w http.ResponseWriter, r *http.Request) {
-		fmt.Fprintf(w, "%x %s", sha256.Sum256(must(io.ReadAll(r.Body))), r.RemoteAddr)
+		fmt.Fprintf(w, "%x %s", sha256.Sum256(must.Get(io.ReadAll(r.Body))), r.RemoteAddr)
 	}))
 	logged, c := e.watchLog(), e.dial()
 	for _, pause := range []time.Duration{0, 400 * time.Millisecond} {
 		for _, size := range []int{256 << 10, 1 << 20, 5 << 20} {
 			body := make([]byte, size)
-			must(rand.Read(body))
+			must.Get(rand.Read(body))
 			c.send(largePost(size) + string(body[:size/2]))
 			time.Sleep(pause)
 			c.send(string(body[size/2:]) + "GET / HTTP/1.1\r\nHost: a\r\n\r\n")

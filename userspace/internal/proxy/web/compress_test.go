@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"github.com/klauspost/compress/zstd"
+
+	"github.com/cutwater/cutwater/internal/must"
 )
 
 const acceptGzip = "Accept-Encoding: gzip"
@@ -20,13 +22,13 @@ func (a answer) decoded() string {
 	var body io.Reader = strings.NewReader(a.body)
 	switch a.Header.Get("Content-Encoding") {
 	case "gzip":
-		body = must(gzip.NewReader(body))
+		body = must.Get(gzip.NewReader(body))
 	case "zstd":
-		reader := must(zstd.NewReader(body, zstd.WithDecoderConcurrency(1)))
+		reader := must.Get(zstd.NewReader(body, zstd.WithDecoderConcurrency(1)))
 		defer reader.Close()
 		body = reader
 	}
-	return string(must(io.ReadAll(body)))
+	return string(must.Get(io.ReadAll(body)))
 }
 
 // obliging answers with longText, under the status and the fields that the query names.
@@ -99,9 +101,9 @@ func TestCompressionHoldsNothingBackAndHidesNoFailure(t *testing.T) {
 		c := e.dial()
 		c.send("GET / HTTP/1.1\r\nHost: a\r\n" + acceptGzip + "\r\n\r\n")
 		head := c.head()
-		body, first := must(gzip.NewReader(head.Body)), make([]byte, len("first"))
+		body, first := must.Get(gzip.NewReader(head.Body)), make([]byte, len("first"))
 		body.Multistream(false)
-		must(io.ReadFull(body, first))
+		must.Get(io.ReadFull(body, first))
 		expect(t, "before the upstream goes on", string(first), "first")
 		endings <- ending
 		_, err := io.ReadAll(body)

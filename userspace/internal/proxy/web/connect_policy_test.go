@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/cutwater/cutwater/internal/must"
 )
 
 // These tests judge addresses and dial none.
@@ -64,7 +66,7 @@ func TestTunnelPolicyJudgesTheTargetAndItsAddresses(t *testing.T) {
 
 func TestTunnelPolicyTriesFewAddresses(t *testing.T) {
 	policy := policyFor(t, `"*:*"`, strings.Repeat("198.18.0.9 ", 100))
-	expect(t, "addresses", len(must(policy.resolve(t.Context(), "a.test", 443))), maxAddresses)
+	expect(t, "addresses", len(must.Get(policy.resolve(t.Context(), "a.test", 443))), maxAddresses)
 }
 
 func TestAnAddressThatMayBeLocalIsRefused(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/routing"
 )
 
@@ -31,7 +32,7 @@ func connectHead(target string, fields ...string) string {
 
 // tunnelHead reads a reply's head, and no more.
 func (w *wire) tunnelHead() *http.Response {
-	return must(http.ReadResponse(w.in, &http.Request{Method: http.MethodConnect}))
+	return must.Get(http.ReadResponse(w.in, &http.Request{Method: http.MethodConnect}))
 }
 
 func (e *edge) connectStatus(target string, fields ...string) int {
@@ -51,7 +52,7 @@ func TestTunnelKeepsEarlyBytesAndHalfCloses(t *testing.T) {
 	bulk := strings.Repeat("0123456789", 300_000)
 	w.send(bulk)
 	expect(t, "half-close", w.Conn.(*net.TCPConn).CloseWrite(), nil)
-	expect(t, "all came back", must(w.rest()) == "early "+bulk, true)
+	expect(t, "all came back", must.Get(w.rest()) == "early "+bulk, true)
 }
 
 func TestTunnelsAreJudgedByTargetAndNeverByHost(t *testing.T) {
@@ -61,7 +62,7 @@ func TestTunnelsAreJudgedByTargetAndNeverByHost(t *testing.T) {
 		w := e.dial()
 		w.send("CONNECT " + other + " HTTP/1.1\r\nHost: " + host + "\r\n\r\n" + "GET / HTTP/1.1\r\nHost: a\r\n\r\n")
 		expect(t, "status", w.answer().StatusCode, 403)
-		expect(t, "what follows a refusal", must(w.rest()), "")
+		expect(t, "what follows a refusal", must.Get(w.rest()), "")
 	}
 	_, port, _ := net.SplitHostPort(other)
 	expect(t, "by name", e.connectStatus("localhost:"+port), 403)
@@ -88,7 +89,7 @@ func TestTunnelsPassByContentButNotByRefusals(t *testing.T) {
 	w.send(connectHead(target) + "ping")
 	w.tunnelHead()
 	_ = w.Conn.(*net.TCPConn).CloseWrite()
-	expect(t, "behind content", must(w.rest()), "ping")
+	expect(t, "behind content", must.Get(w.rest()), "ping")
 
 	e.load("[{from: 127.0.0.1, respond: {status: 451}}, {connect: {allow: [%q]}}]", target)
 	expect(t, "behind a refusal", e.connectStatus(target), 451)
@@ -118,7 +119,7 @@ func TestTunnelTriesEachAddress(t *testing.T) {
 		return new(net.TCPConn), nil
 	}}}}}}
 	address := netip.MustParseAddrPort
-	must(x.dialFirst(t.Context(), []netip.AddrPort{address("198.18.0.7:1"), address("198.18.0.8:1"), address("198.18.0.9:1")}))
+	must.Get(x.dialFirst(t.Context(), []netip.AddrPort{address("198.18.0.7:1"), address("198.18.0.8:1"), address("198.18.0.9:1")}))
 	expect(t, "tried", strings.Join(tried, " "), "198.18.0.7:1 198.18.0.8:1")
 }
 

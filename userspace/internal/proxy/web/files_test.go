@@ -14,6 +14,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/cutwater/cutwater/internal/must"
 )
 
 // site makes a root whose files each hold their own name.
@@ -40,7 +42,7 @@ func TestFilesServeOnlyVisibleRegularFilesInsideTheRoot(t *testing.T) {
 	expect(t, "making odd files", errors.Join(
 		os.Symlink("a.txt", root+"/inner"),
 		os.Symlink(outside+"/secret", root+"/absolute"),
-		os.Symlink(must(filepath.Rel(root, outside)), root+"/relative"),
+		os.Symlink(must.Get(filepath.Rel(root, outside)), root+"/relative"),
 		os.Symlink("loop", root+"/loop"),
 		syscall.Mkfifo(root+"/fifo", 0o600),
 		syscall.Mkfifo(root+"/a.txt.gz", 0o600),
@@ -142,11 +144,11 @@ func TestFileConditionsAndRanges(t *testing.T) {
 	_, parameters, _ := mime.ParseMediaType(several.Header.Get("Content-Type"))
 	parts := multipart.NewReader(strings.NewReader(several.body), parameters["boundary"])
 	for _, want := range []string{"01", "56"} {
-		expect(t, "a part", string(must(io.ReadAll(must(parts.NextPart())))), want)
+		expect(t, "a part", string(must.Get(io.ReadAll(must.Get(parts.NextPart())))), want)
 	}
 
 	c.send("HEAD /" + name + " HTTP/1.1\r\nHost: a\r\nRange: bytes=0-1\r\n\r\n")
-	expect(t, "HEAD's length", must(http.ReadResponse(c.in, &http.Request{Method: http.MethodHead})).ContentLength, 20)
+	expect(t, "HEAD's length", must.Get(http.ReadResponse(c.in, &http.Request{Method: http.MethodHead})).ContentLength, 20)
 	touch(5e8)
 	expect(t, "after a change within the second", c.get("/"+name, "If-None-Match: "+tag).gist(), name)
 	expect(t, "emptying", os.Truncate(filepath.Join(root, name), 0), nil)
@@ -181,7 +183,7 @@ func TestPrecompressedSiblings(t *testing.T) {
 
 func TestOtherwiseGetsTheRequestUntouched(t *testing.T) {
 	app := origin(t, func(w http.ResponseWriter, r *http.Request) {
-		_, _ = io.WriteString(w, r.Method+" "+r.RequestURI+" "+r.Header.Get("Range")+string(must(io.ReadAll(r.Body))))
+		_, _ = io.WriteString(w, r.Method+" "+r.RequestURI+" "+r.Header.Get("Range")+string(must.Get(io.ReadAll(r.Body))))
 	})
 	c := startEdge(t, "[{path: /s, strip_prefix: true, add_prefix: /p, files: {root: %q, otherwise: %q}}]", site(t, "p/a", "p/d/b", "p/.env"), app).dial()
 	expect(t, "a file", c.get("/s/a").gist(), "p/a")
@@ -199,7 +201,7 @@ func TestRouteSettingsApplyToFiles(t *testing.T) {
 		writeFile(t, "404.html", []byte("gone")), root).dial()
 	got := c.get("/a.txt", "Accept-Encoding: gzip")
 	expect(t, "the field", got.Header.Get("Mark"), "m")
-	expect(t, "the text survives", string(must(io.ReadAll(must(gzip.NewReader(strings.NewReader(got.body)))))) == text, true)
+	expect(t, "the text survives", string(must.Get(io.ReadAll(must.Get(gzip.NewReader(strings.NewReader(got.body)))))) == text, true)
 	expect(t, "revalidating", c.get("/a.txt", "Accept-Encoding: gzip", "If-None-Match: "+got.Header.Get("ETag")).gist(), "304")
 	expect(t, "a range", c.get("/a.txt", "Accept-Encoding: gzip", "Range: bytes=0-4999").body, text[:5000])
 	expect(t, "the page", c.get("/none").body, "gone")

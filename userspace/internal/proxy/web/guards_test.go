@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 )
 
@@ -31,7 +32,7 @@ func TestNoCaseOfAPathOrAMethodAvoidsAGuard(t *testing.T) {
 		expect(t, line, c.ask("example.com", line).StatusCode, status)
 	}
 	c.send("HEAD /items HTTP/1.1\r\nHost: a\r\n\r\n")
-	expect(t, "HEAD", must(http.ReadResponse(c.in, &http.Request{Method: http.MethodHead})).StatusCode, 403)
+	expect(t, "HEAD", must.Get(http.ReadResponse(c.in, &http.Request{Method: http.MethodHead})).StatusCode, 403)
 	c.send("POST /Small HTTP/1.1\r\nHost: a\r\nContent-Length: 2\r\n\r\nab")
 	expect(t, "a large body", c.answer().StatusCode, 413)
 }

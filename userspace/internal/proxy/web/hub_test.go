@@ -14,6 +14,7 @@ import (
 
 	"github.com/gobwas/ws"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/protocols/http1"
 	"github.com/cutwater/cutwater/userspace/engine"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/routing"
@@ -51,7 +52,7 @@ func TestASilentEventStreamGetsACommentEveryThirtySeconds(t *testing.T) {
 		events := dial().subscribe("").Body
 		for range 5 { // past the stall timeout
 			start, comment := time.Now(), make([]byte, 4)
-			must(io.ReadFull(events, comment))
+			must.Get(io.ReadFull(events, comment))
 			expect(t, "the comment", string(comment), ": \n\n")
 			expect(t, "the silence", time.Since(start), 30*time.Second)
 		}
@@ -73,7 +74,7 @@ func TestAFullOrDrainingHubSaysToTryAgain(t *testing.T) {
 
 		e.router.hub.Close()
 		wantRetry(dial().ask("a", "POST /a", "Authorization: Bearer secret", "Content-Length: 0"), hub.ErrClosed)
-		expect(t, "the events", string(must(io.ReadAll(last.Body))), "")
+		expect(t, "the events", string(must.Get(io.ReadAll(last.Body))), "")
 	})
 }
 
@@ -83,12 +84,12 @@ const upgradeFields = "Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocke
 func maskedFrame(opcode ws.OpCode, final bool, payload string) string {
 	frame := ws.NewFrame(opcode, final, []byte(payload))
 	frame.Header.Masked = true
-	return string(must(ws.CompileFrame(frame)))
+	return string(must.Get(ws.CompileFrame(frame)))
 }
 
 func (w *wire) frame() ws.Frame {
-	header := must(ws.ReadHeader(w.in))
-	return ws.Frame{Header: header, Payload: must(io.ReadAll(io.LimitReader(w.in, header.Length)))}
+	header := must.Get(ws.ReadHeader(w.in))
+	return ws.Frame{Header: header, Payload: must.Get(io.ReadAll(io.LimitReader(w.in, header.Length)))}
 }
 
 func liveHeap() int64 {

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/crypto/bcrypt"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 )
 
@@ -54,7 +55,7 @@ func TestTheLogTellsWhatWasAskedAndWhatWasSent(t *testing.T) {
     response_headers: {set: {Id: "{request_id}"}}
     proxy: backend
 upstreams: {backend: {servers: [%q]}}`,
-		writeFile(t, "users", append([]byte("u:"), must(bcrypt.GenerateFromPassword([]byte("p"), bcrypt.MinCost))...)), server)
+		writeFile(t, "users", append([]byte("u:"), must.Get(bcrypt.GenerateFromPassword([]byte("p"), bcrypt.MinCost))...)), server)
 	e.trustLoopback.Store(true)
 	next, c := e.watchLog(), e.dial()
 	c.send("POST /api/a?Status=201 HTTP/1.1\r\nHost: Outer:80\r\nUser-Agent: agent\r\nReferer: there\r\n" + acceptGzip +
@@ -105,14 +106,14 @@ func TestAnUpgradedConnectionIsLoggedWhenItEnds(t *testing.T) {
 	e := startEdge(t, `[{proxy: %q}]`, rawOrigin(t, func(w *wire, _ int) {
 		w.request()
 		w.send("HTTP/1.1 101 Switching Protocols\r\n" + upgrade)
-		w.send(strings.Repeat(must(w.rest()), 2))
+		w.send(strings.Repeat(must.Get(w.rest()), 2))
 	}))
 	next, c := e.watchLog(), e.dial()
 	c.send("GET / HTTP/1.1\r\nHost: a\r\n" + upgrade)
 	c.head()
 	c.send("abc")
 	expect(t, "ending the upload", c.Conn.(*net.TCPConn).CloseWrite(), nil)
-	expect(t, "the answer", must(c.rest()), "abcabc")
+	expect(t, "the answer", must.Get(c.rest()), "abcabc")
 	next(line{"status": 101, "bytes_sent": 6, "bytes_received": 3})
 }
 

@@ -19,6 +19,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/protocols/http1"
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/engine"
@@ -30,13 +31,6 @@ import (
 const patience = 30 * time.Second
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 func expect[T comparable](t *testing.T, what string, got, want T) {
 	t.Helper()
@@ -90,7 +84,7 @@ func startEdge(t *testing.T, routes string, args ...any) *edge {
 }
 
 func startEdgeOn(t *testing.T, workers int, routes string, args ...any) *edge {
-	e := &edge{t: t, engine: must(engine.New(engine.Options{Workers: workers})), offences: make(chan routing.Offence, 100)}
+	e := &edge{t: t, engine: must.Get(engine.New(engine.Options{Workers: workers})), offences: make(chan routing.Offence, 100)}
 	e.log = accesslog.New(slog.New(slog.DiscardHandler))
 	t.Cleanup(e.log.Close)
 	e.router = New(routing.New(routing.Host{
@@ -119,9 +113,9 @@ func (e *edge) load(routes string, args ...any) {
 	if err != nil {
 		e.t.Fatal(err)
 	}
-	secrets := must(cfg.ReadSecrets())
-	upstreams := must(e.router.shared.Build(cfg, secrets))
-	table := must(e.router.Compile(cfg, secrets, upstreams))
+	secrets := must.Get(cfg.ReadSecrets())
+	upstreams := must.Get(e.router.shared.Build(cfg, secrets))
+	table := must.Get(e.router.Compile(cfg, secrets, upstreams))
 	if e.engine != nil { // pipedHub has none
 		e.router.Measure(table, cfg, e.engine.Stats().Workers)
 	}
@@ -142,7 +136,7 @@ func (e *edge) Serve(w message.ResponseWriter, r *message.Request) {
 func (e *edge) listen(network, address string) { e.listenWith(network, address, e) }
 
 func (e *edge) listenWith(network, address string, handler message.Handler) {
-	listener := must(e.engine.Listen(network, address))
+	listener := must.Get(e.engine.Listen(network, address))
 	server := &http1.Server{Handler: handler}
 	e.address = listener.Addr()
 	go func() { _ = listener.Serve(func(c *engine.Conn) { _ = server.ServeConn(c) }) }()
@@ -160,14 +154,14 @@ func newWire(conn net.Conn) *wire {
 }
 
 func (e *edge) dial() *wire {
-	w := newWire(must(net.Dial(e.address.Network(), e.address.String())))
+	w := newWire(must.Get(net.Dial(e.address.Network(), e.address.String())))
 	e.t.Cleanup(func() { w.Close() })
 	return w
 }
 
 func (w *wire) send(text string) { _, _ = io.WriteString(w, text) }
 
-func (w *wire) head() *http.Response { return must(http.ReadResponse(w.in, nil)) }
+func (w *wire) head() *http.Response { return must.Get(http.ReadResponse(w.in, nil)) }
 
 func (w *wire) rest() (string, error) {
 	rest, err := io.ReadAll(w.in)
@@ -187,7 +181,7 @@ type answer struct {
 
 func (w *wire) answer() answer {
 	head := w.head()
-	return answer{head, string(must(io.ReadAll(head.Body)))}
+	return answer{head, string(must.Get(io.ReadAll(head.Body)))}
 }
 
 // ask sends a request with no body, such as "GET /", to a host.
@@ -208,7 +202,7 @@ const okReply = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
 
 // rawOrigin runs serve for each connection, numbered from 0, and returns its URL.
 func rawOrigin(t *testing.T, serve func(w *wire, number int)) string {
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	listener := must.Get(net.Listen("tcp", "127.0.0.1:0"))
 	var group sync.WaitGroup
 	group.Go(func() {
 		for number := 0; ; number++ {

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/routing"
@@ -57,7 +58,7 @@ func numberedHosts(t testing.TB, host routing.Host, count int) message.Handler {
 	router := New(routing.New(host))
 	t.Cleanup(router.Close)
 	t.Cleanup(router.shared.Close)
-	return must(router.Compile(&config.Config{Listeners: []config.Listener{{Routes: routes}}}, nil, routing.Upstreams{})).Handler(0)
+	return must.Get(router.Compile(&config.Config{Listeners: []config.Listener{{Routes: routes}}}, nil, routing.Upstreams{})).Handler(0)
 }
 
 func streamTo(host, target string) *message.Request {

@@ -11,6 +11,8 @@ import (
 	"net/http/httptest"
 	"sync"
 	"testing"
+
+	"github.com/cutwater/cutwater/internal/must"
 )
 
 func TestAnUpstreamSeesTheClientCertificateOnlyWhileItIsConfigured(t *testing.T) {
@@ -23,7 +25,7 @@ func TestAnUpstreamSeesTheClientCertificateOnlyWhileItIsConfigured(t *testing.T)
 	t.Cleanup(server.Close)
 	pair := server.TLS.Certificates[0]
 	cert := writeFile(t, "cert.pem", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: pair.Certificate[0]}))
-	key := writeFile(t, "key.pem", pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(pair.PrivateKey))}))
+	key := writeFile(t, "key.pem", pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must.Get(x509.MarshalPKCS8PrivateKey(pair.PrivateKey))}))
 
 	const routes = "[{proxy: app}]\nupstreams: {app: {servers: %q, tls: {ca: %q%s}}}"
 	e := startEdge(t, routes, server.URL, cert, fmt.Sprintf(", cert: %q, key: %q", cert, key))

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+
+	"github.com/cutwater/cutwater/internal/must"
 )
 
 const chunkedPost = "POST / HTTP/1.1\r\nHost: a\r\nTE: trailers\r\nTransfer-Encoding: chunked\r\n\r\n"
@@ -36,7 +38,7 @@ func TestBodiesStreamBothWaysWithTrailers(t *testing.T) {
 	c.send("4\r\nping\r\n")
 	expect(t, "a piece", readText(head.Body, 4), "ping")
 	c.send("0\r\nSum: 7\r\n\r\n")
-	expect(t, "the end", string(must(io.ReadAll(head.Body))), "")
+	expect(t, "the end", string(must.Get(io.ReadAll(head.Body))), "")
 	expect(t, "the trailer", head.Trailer.Get("Echo"), "7")
 }
 
@@ -141,11 +143,11 @@ func TestAClientsResetCancelsTheUpstream(t *testing.T) {
 func TestServersTakeTurnsAndADeadOneIsPassedOver(t *testing.T) {
 	named := func(name string) http.HandlerFunc {
 		return func(w http.ResponseWriter, r *http.Request) {
-			_, _ = w.Write(append(must(io.ReadAll(r.Body)), name...))
+			_, _ = w.Write(append(must.Get(io.ReadAll(r.Body)), name...))
 		}
 	}
 	socket := filepath.Join(t.TempDir(), "s")
-	unix := &httptest.Server{Listener: must(net.Listen("unix", socket)), Config: &http.Server{Handler: named("b")}}
+	unix := &httptest.Server{Listener: must.Get(net.Listen("unix", socket)), Config: &http.Server{Handler: named("b")}}
 	unix.Start()
 	t.Cleanup(unix.Close)
 	c := startEdge(t, "[{proxy: app}]\nupstreams: {app: {servers: [%q, %q, %q]}}", origin(t, named("a")), "http+unix://"+socket, deadOrigin(t)).dial()
@@ -208,14 +210,14 @@ func TestAnUpgradeRelaysEarlyBytesAndHalfCloses(t *testing.T) {
 	c := startEdge(t, "[{proxy: %q}]", rawOrigin(t, func(w *wire, _ int) {
 		w.request()
 		w.send(upgradeReply + "hello ")
-		w.send(must(w.rest()))
+		w.send(must.Get(w.rest()))
 	})).dial()
 	c.send(upgradeRequest + "early ")
 	expect(t, "protocol", c.head().Header.Get("Upgrade"), "echo")
 	bulk := strings.Repeat("x", 1<<20)
 	c.send(bulk)
 	_ = c.Conn.(*net.TCPConn).CloseWrite()
-	expect(t, "all came back", must(c.rest()) == "hello early "+bulk, true)
+	expect(t, "all came back", must.Get(c.rest()) == "hello early "+bulk, true)
 }
 
 func TestASilentUpgradeIsReset(t *testing.T) {

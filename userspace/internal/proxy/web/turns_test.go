@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/routing"
@@ -23,7 +24,7 @@ func TestOnlyCostlyRequestsTakeTurns(t *testing.T) {
 	router := New(routing.New(routing.Host{Sources: new(testSources)}))
 	t.Cleanup(router.Close)
 	t.Cleanup(router.shared.Close)
-	handler := must(router.Compile(&config.Config{Listeners: []config.Listener{{Routes: routes}, {Routes: routes[1:]}}}, nil, routing.Upstreams{})).Handler
+	handler := must.Get(router.Compile(&config.Config{Listeners: []config.Listener{{Routes: routes}, {Routes: routes[1:]}}}, nil, routing.Upstreams{})).Handler
 	for name, test := range map[string]struct {
 		listener, pathSize int
 		longField          string

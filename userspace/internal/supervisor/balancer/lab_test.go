@@ -7,11 +7,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/vishvananda/netlink"
 	"go.uber.org/goleak"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/testhost"
 	"github.com/cutwater/cutwater/loader"
 	"github.com/cutwater/cutwater/userspace/internal/config"
@@ -112,16 +112,7 @@ func (l *lab) want(server netip.Addr, admits loader.Admission) {
 
 func (l *lab) await(server netip.Addr, admits loader.Admission) {
 	l.Helper()
-	l.eventually(fmt.Sprint(server, " has the admission ", admits), func() bool { return l.inKernel(server).Admits == admits })
-}
-
-func (l *lab) eventually(what string, done func() bool) {
-	l.Helper()
-	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			l.Fatalf("timed out waiting until %s; warnings: %s", what, l.warnings())
-		}
-	}
+	must.Eventually(l, fmt.Sprint(server, " has the admission ", admits), func() bool { return l.inKernel(server).Admits == admits })
 }
 
 func (l *lab) warnings() string {

@@ -10,6 +10,7 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/testhost"
 	"github.com/cutwater/cutwater/loader"
 )
@@ -92,7 +93,7 @@ func TestAChangedEthernetAddressReachesTheKernel(t *testing.T) {
 		changed := [6]byte{2, 0, 0, 0, 0, 7}
 		l.must(l.Client.Netlink.LinkSetHardwareAddr(theirs, changed[:]))
 		l.must(l.Server.Netlink.NeighDel(&netlink.Neigh{LinkIndex: ours.Attrs().Index, IP: first.AsSlice()}))
-		l.eventually("the hop changes", func() bool { return l.inKernel(first).Hop.To == changed })
+		must.Eventually(l, "the hop changes", func() bool { return l.inKernel(first).Hop.To == changed })
 	})
 }
 

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 	"pgregory.net/rapid"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/testhost"
 	"github.com/cutwater/cutwater/userspace/internal/shared/report"
 )
@@ -27,7 +28,7 @@ const version1 = "cutwater-bans 1\n" +
 func read(t tester, path string) []byte {
 	t.Helper()
 	text, err := os.ReadFile(path)
-	must(t, err)
+	must.Succeed(t, err)
 	return text
 }
 
@@ -95,7 +96,7 @@ func TestTornTransactionIsLostWholeAndNeverReturns(t *testing.T) {
 	s := open(t, dir, 10)
 	add(t, s, first)
 	add(t, s, newBan(numbered(2), "", 0), newBan(numbered(3), "", 0))
-	must(t, os.Truncate(path, int64(len(read(t, path))-1)))
+	must.Succeed(t, os.Truncate(path, int64(len(read(t, path))-1)))
 
 	s = open(t, dir, 10)
 	wantBans(t, s, first)
@@ -121,7 +122,7 @@ func TestDamageLosesOneLineAndKeepsACopy(t *testing.T) {
 		add(t, s, bans[1:]...)
 		text := read(t, path)
 		text[bytes.Index(text, []byte(target))+2] ^= 1
-		must(t, os.WriteFile(path, text, 0o600))
+		must.Succeed(t, os.WriteFile(path, text, 0o600))
 
 		for range 2 {
 			s = open(t, dir, 10)
@@ -132,7 +133,7 @@ func TestDamageLosesOneLineAndKeepsACopy(t *testing.T) {
 		if !bytes.Equal(read(t, kept), text) {
 			t.Error("the copy differs from the damaged journal")
 		}
-		must(t, os.Remove(kept))
+		must.Succeed(t, os.Remove(kept))
 		wantWarnings(t, open(t, dir, 10))
 	}
 }
@@ -140,7 +141,7 @@ func TestDamageLosesOneLineAndKeepsACopy(t *testing.T) {
 func TestNewerJournalIsRefusedUntouched(t *testing.T) {
 	dir := t.TempDir()
 	path, text := filepath.Join(dir, journalName), "cutwater-bans 2\nsomething new\n"
-	must(t, os.WriteFile(path, []byte(text), 0o600))
+	must.Succeed(t, os.WriteFile(path, []byte(text), 0o600))
 	_, err := Open(dir, 10, quiet)
 	if err == nil || !strings.Contains(err.Error(), "version 2") || string(read(t, path)) != text {
 		t.Errorf("got %v, and the file holds %q", err, read(t, path))
@@ -169,7 +170,7 @@ func TestRemovedJournalIsWrittenAgain(t *testing.T) {
 	first, second := newBan(numbered(1), "", 0), newBan(numbered(2), "", 0)
 	s := open(t, dir, 10)
 	add(t, s, first)
-	must(t, os.Remove(filepath.Join(dir, journalName)))
+	must.Succeed(t, os.Remove(filepath.Join(dir, journalName)))
 	add(t, s, second)
 	wantBans(t, open(t, dir, 10), first, second)
 }
@@ -178,11 +179,11 @@ func TestRemovedJournalIsWrittenAgain(t *testing.T) {
 func smallDisk(t *testing.T) string {
 	testhost.RequireRoot(t)
 	context, err := unix.Fsopen("tmpfs", unix.FSOPEN_CLOEXEC)
-	must(t, err)
+	must.Succeed(t, err)
 	defer unix.Close(context)
-	must(t, errors.Join(unix.FsconfigSetString(context, "size", "64k"), unix.FsconfigCreate(context)))
+	must.Succeed(t, errors.Join(unix.FsconfigSetString(context, "size", "64k"), unix.FsconfigCreate(context)))
 	mount, err := unix.Fsmount(context, unix.FSMOUNT_CLOEXEC, 0)
-	must(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(func() { unix.Close(mount) })
 	return fmt.Sprintf("/proc/self/fd/%d", mount)
 }
@@ -208,7 +209,7 @@ func TestFullDiskWarnsKeepsEnforcingAndRecovers(t *testing.T) {
 		wantWarnings(t, s, "journal_unwritable")
 		wantBans(t, open(t, dir, 1000), bans[0])
 
-		must(t, os.Remove(filler))
+		must.Succeed(t, os.Remove(filler))
 		time.Sleep(repairInterval + time.Second)
 		wantWarnings(t, s)
 		wantBans(t, open(t, dir, 1000), bans...)

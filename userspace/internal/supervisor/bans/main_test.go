@@ -13,6 +13,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/userspace/internal/shared/report"
 )
 
@@ -27,19 +28,12 @@ type tester interface {
 	Cleanup(func())
 }
 
-func must(t tester, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatalf("%v", err)
-	}
-}
-
 // open closes its store when the test ends. Opening a directory again before
 // that shows what a crash would have left.
 func open(t tester, dir string, capacity int) *Store {
 	t.Helper()
 	s, err := Open(dir, capacity, quiet)
-	must(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(func() { s.Close() })
 	return s
 }
@@ -62,7 +56,7 @@ func numbered(i int) string { return fmt.Sprintf("240.%d.%d.%d/32", i>>16, i>>8&
 func add(t tester, s *Store, bans ...report.Ban) {
 	t.Helper()
 	_, err := banAll(s, bans)
-	must(t, err)
+	must.Succeed(t, err)
 }
 
 func banAll(s *Store, bans []report.Ban) (displaced int, err error) {

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/userspace/internal/shared/banset"
 	"github.com/cutwater/cutwater/userspace/internal/shared/report"
 )
@@ -39,10 +40,10 @@ func banCrowd(t *testing.T, s *Store) {
 	batch, ban := s.NewBatch(), newBan(numbered(0), "", time.Hour)
 	for i := range crowd {
 		ban.Prefix, ban.Reason = nth(i), fmt.Sprint("list ", i%3) // a string of its own, as from JSON
-		must(t, batch.Add(ban))
+		must.Succeed(t, batch.Add(ban))
 	}
 	_, err := s.Ban(batch)
-	must(t, err)
+	must.Succeed(t, err)
 }
 
 func TestBansAreSmall(t *testing.T) {
@@ -71,7 +72,7 @@ func TestBansAreSmall(t *testing.T) {
 	}
 	wantCost(t, "lifting all", 700, -130, func() {
 		_, err := s.Lift(nil, func(report.Ban) bool { return true })
-		must(t, err)
+		must.Succeed(t, err)
 	})
 }
 
@@ -80,7 +81,7 @@ func TestOnlyObservedBansMakeTheirLiftingCost(t *testing.T) {
 	banCrowd(t, s)
 	observed := newBan(numbered(0), "limit", time.Hour)
 	observed.Reason = ObservedMark
-	must(t, errors.Join(s.BanAutomatically(observed), s.BanAutomatically(newBan(numbered(1), "limit", time.Hour))))
+	must.Succeed(t, errors.Join(s.BanAutomatically(observed), s.BanAutomatically(newBan(numbered(1), "limit", time.Hour))))
 	if lifted, err := s.LiftObserved(); lifted != 1 || err != nil || s.Len() != crowd+1 {
 		t.Fatalf("lifted %d and left %d: %v", lifted, s.Len(), err)
 	}
@@ -91,7 +92,7 @@ func TestBatchIsRefusedAtItsFirstBanTooMany(t *testing.T) {
 	s := open(t, "", 2)
 	batch := s.NewBatch()
 	for _, i := range []int{0, 1, 0, 1} {
-		must(t, batch.Add(newBan(numbered(i), "", 0)))
+		must.Succeed(t, batch.Add(newBan(numbered(i), "", 0)))
 	}
 	if err := batch.Add(newBan(numbered(0), "tool", 0)); !errors.Is(err, ErrFull) {
 		t.Errorf("got %v", err)

@@ -15,6 +15,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/userspace/internal/shared/banset"
 	"github.com/cutwater/cutwater/userspace/internal/shared/report"
 )
@@ -34,14 +35,14 @@ func TestStoreFollowsItsModel(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		rapid.SyncTest(t, func(t *rapid.T) {
 			dir, err := os.MkdirTemp(root, "")
-			must(t, err)
+			must.Succeed(t, err)
 			model := map[string]report.Ban{}
 			kernel := &smallKernel{capacity: len(prefixes)}
 			var s *Store
 			var mirror *banset.Set
 			start := func() {
 				s, mirror = open(t, dir, 100), &banset.Set{}
-				must(t, s.EnforceIn(kernel))
+				must.Succeed(t, s.EnforceIn(kernel))
 				current, _ := s.Subscribe(mirror.Apply)
 				mirror.Apply(current)
 			}
@@ -55,14 +56,14 @@ func TestStoreFollowsItsModel(t *testing.T) {
 					model[key(bans[1])] = bans[1]
 				case 1:
 					ban := draw(t, "limit")
-					must(t, s.BanAutomatically(ban))
+					must.Succeed(t, s.BanAutomatically(ban))
 					if old, known := model[key(ban)]; !known || !until(old).After(until(ban)) {
 						model[key(ban)] = ban
 					}
 				case 2:
 					target := draw(t, "manual", "tool", "limit")
 					_, err := s.Lift([]netip.Prefix{target.Prefix}, func(ban report.Ban) bool { return ban.Origin == target.Origin })
-					must(t, err)
+					must.Succeed(t, err)
 					delete(model, key(target))
 				case 3:
 					time.Sleep(time.Second)
@@ -109,7 +110,7 @@ func TestFullTableIsReportedAndKeepsManualBans(t *testing.T) {
 	manual := newBan(numbered(1), "", time.Minute)
 	short, long := newBan(numbered(2), "limit", time.Hour), newBan(numbered(3), "limit", 2*time.Hour)
 	add(t, s, manual)
-	must(t, errors.Join(s.BanAutomatically(long), s.BanAutomatically(short)))
+	must.Succeed(t, errors.Join(s.BanAutomatically(long), s.BanAutomatically(short)))
 	wantWarnings(t, s, "bans_full")
 	if err := s.BanAutomatically(newBan(numbered(4), "limit", 3*time.Hour)); !errors.Is(err, ErrFull) {
 		t.Fatalf("an automatic ban too many: %v", err)
@@ -135,7 +136,7 @@ func TestKernelFailureUndoesTheWholeTransaction(t *testing.T) {
 	s, kernel := open(t, dir, 1000), &smallKernel{capacity: 2 * stride} // so that it fails in a later call
 	first := newBan(numbered(1), "", time.Hour)
 	add(t, s, first)
-	must(t, s.EnforceIn(kernel))
+	must.Succeed(t, s.EnforceIn(kernel))
 	before := maps.Clone(kernel.effects)
 	s.Subscribe(func(entries []banset.Entry) { t.Errorf("the engine was told %v", entries) })
 
@@ -156,17 +157,17 @@ func TestKernelFailureUndoesTheWholeTransaction(t *testing.T) {
 func TestAutomaticBanDoesNotWaitForTheDisk(t *testing.T) {
 	dir := t.TempDir()
 	s, kernel := open(t, dir, 10), &smallKernel{capacity: 1}
-	must(t, s.EnforceIn(kernel))
+	must.Succeed(t, s.EnforceIn(kernel))
 	ban := newBan(numbered(1), "limit", time.Hour)
 
 	s.disk.Lock() // as a write or a compaction that is stuck
-	must(t, s.BanAutomatically(ban))
+	must.Succeed(t, s.BanAutomatically(ban))
 	enforced := kernel.effects[ban.Prefix]
 	s.disk.Unlock()
 	if enforced != (Effect{Prefix: ban.Prefix, Service: *ban.Expires}) {
 		t.Errorf("the kernel holds %v", enforced)
 	}
-	must(t, s.Close())
+	must.Succeed(t, s.Close())
 	wantBans(t, open(t, dir, 10), ban)
 }
 
@@ -175,7 +176,7 @@ func TestAutomaticBanLeavesAManualOneOfItsOrigin(t *testing.T) {
 	manual := newBan(numbered(1), "limit", time.Minute)
 	manual.Scope = report.ScopeHost
 	add(t, s, manual)
-	must(t, s.BanAutomatically(newBan(numbered(1), "limit", time.Hour)))
+	must.Succeed(t, s.BanAutomatically(newBan(numbered(1), "limit", time.Hour)))
 	wantBans(t, s, manual)
 }
 
@@ -196,11 +197,11 @@ func TestBansMadeDuringRewritesAreSaved(t *testing.T) {
 		s.mutex.Lock()
 		s.behind = true
 		s.mutex.Unlock()
-		must(t, s.save(false))
+		must.Succeed(t, s.save(false))
 		s.disk.Unlock()
 	}
 	banner.Wait()
-	must(t, s.Close())
+	must.Succeed(t, s.Close())
 	if got := open(t, dir, count).Len(); got != count {
 		t.Errorf("%d of %d bans were saved", got, count)
 	}

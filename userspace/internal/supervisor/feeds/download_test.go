@@ -13,6 +13,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+
+	"github.com/cutwater/cutwater/internal/must"
 )
 
 func TestABadDownloadKeepsTheLastGoodListAlsoAtBoot(t *testing.T) {
@@ -109,10 +111,10 @@ func TestAStalledServerHoldsUpNoReloadOrStop(t *testing.T) {
 	feed := blockFeed(server.URL)
 	r := newRig(t, "")
 	r.Start()
-	must(t, r.configure(feed))
+	must.Succeed(t, r.configure(feed))
 	<-asked
 	feed.Observe = true
-	must(t, r.configure(feed))
+	must.Succeed(t, r.configure(feed))
 	answer <- addresses(2)
 	p := r.paused()
 	if r.expect(2); !r.inForce()[0].Feed.Observe {
@@ -178,7 +180,7 @@ func TestSecretsInAURLReachOnlyItsServer(t *testing.T) {
 	r.Close()
 	source, _, _, _ := r.inForce()[0].Find(netip.MustParseAddr("198.18.0.1"))
 	stored, err := os.ReadFile(filepath.Join(state, "feeds", "drop.feed"))
-	must(t, err)
+	must.Succeed(t, err)
 	if all := fmt.Sprint(shown, r.log.String(), string(stored)); strings.Contains(all, "s3cret") || source != server.URL+"/list" {
 		t.Errorf("a secret shows in %s, or in %s", source, all)
 	}
@@ -189,7 +191,7 @@ func TestAURLThatHasNeverAnsweredDoesNotFailAReload(t *testing.T) {
 	r := newRig(t, t.TempDir(), feed)
 	r.Start()
 	r.paused()
-	must(t, r.configure(feed))
+	must.Succeed(t, r.configure(feed))
 	r.expect(0, "feed_missing")
 }
 

@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 )
 
@@ -36,17 +37,17 @@ func TestAWatchedFileMayShrinkOrEmptyButNotGoBad(t *testing.T) {
 		r.paused()
 		r.expect(step.size, step.warnings...)
 	}
-	must(t, os.Remove(feed.Source))
+	must.Succeed(t, os.Remove(feed.Source))
 	r.paused()
 	r.expect(1, "feed_stale")
 }
 
 func TestBootFallsBackOnTheCopyOfAFile(t *testing.T) {
 	for name, spoil := range map[string]func(path string){
-		"missing":       func(path string) { must(t, os.Remove(path)) },
+		"missing":       func(path string) { must.Succeed(t, os.Remove(path)) },
 		"error page":    func(path string) { write(t, path, errorPage) },
 		"over capacity": func(path string) { write(t, path, addresses(11)) },
-		"pipe":          func(path string) { must(t, errors.Join(os.Remove(path), syscall.Mkfifo(path, 0o600))) },
+		"pipe":          func(path string) { must.Succeed(t, errors.Join(os.Remove(path), syscall.Mkfifo(path, 0o600))) },
 	} {
 		t.Log(name)
 		state, feed := t.TempDir(), fileFeed(t, addresses(4))
@@ -63,7 +64,7 @@ func TestABadFileWarnsAtStartAndFailsAReload(t *testing.T) {
 	r := newRig(t, t.TempDir(), bad)
 	r.expect(0, "feed_missing")
 	r.Start()
-	must(t, r.configure(good))
+	must.Succeed(t, r.configure(good))
 	problems, _ := errors.AsType[config.Errors](r.configure(bad))
 	contain(t, problems, "cutwater.yaml:7: feed drop: "+bad.Source)
 	contain(t, r.configure(fileFeed(t, addresses(11))), "the table is full")
@@ -85,7 +86,7 @@ func TestAnUnchangedFileIsNeitherParsedNorEnforcedAgain(t *testing.T) {
 	r := newRig(t, "", feed)
 	before := r.inForce()[0]
 	write(t, feed.Source, addresses(2))
-	must(t, r.configure(feed))
+	must.Succeed(t, r.configure(feed))
 	r.refresh(false)
 	if r.inForce()[0].edition != before.edition || r.commits != 2 {
 		t.Errorf("parsed again, or committed %d times", r.commits)
@@ -104,9 +105,9 @@ func TestOnlyBlockFeedsAreCarved(t *testing.T) {
 	kept, allow := feed, feed
 	kept.KeepPrivate, allow.Action = true, config.FeedAllow
 	for _, uncarved := range []config.Feed{kept, allow} {
-		must(t, r.configure(feed))
+		must.Succeed(t, r.configure(feed))
 		r.expect(0)
-		must(t, r.configure(uncarved))
+		must.Succeed(t, r.configure(uncarved))
 		r.expect(1)
 	}
 }
@@ -133,12 +134,12 @@ func TestCarveOutsFollowTheHostAndKeepProvenance(t *testing.T) {
 func TestACopyIsUsedOnlyWholeAndForItsOwnSource(t *testing.T) {
 	state, feed := t.TempDir(), fileFeed(t, addresses(4))
 	newRig(t, state, feed).refresh(false)
-	must(t, os.Remove(feed.Source))
+	must.Succeed(t, os.Remove(feed.Source))
 	newRig(t, state, blockFeed(feed.Source+".other")).expect(0, "feed_missing")
 
 	path := filepath.Join(state, "feeds", "drop.feed")
 	whole, err := os.ReadFile(path)
-	must(t, err)
+	must.Succeed(t, err)
 	for _, damaged := range []string{"", string(whole[:20]), string(whole[:len(whole)-11]), strings.Replace(string(whole), `"version":1`, `"version":2`, 1)} {
 		write(t, path, damaged)
 		newRig(t, state, feed).expect(0, "feed_missing", "feed_copy")
@@ -151,7 +152,7 @@ func TestAListIsEnforcedThoughItCannotBeStored(t *testing.T) {
 	r := newRig(t, state, feed)
 	r.refresh(false)
 	r.expect(4, "feed_copy")
-	must(t, os.Remove(filepath.Join(state, "feeds")))
+	must.Succeed(t, os.Remove(filepath.Join(state, "feeds")))
 	r.refresh(false)
 	r.expect(4)
 }
@@ -181,7 +182,7 @@ func TestCheckReadsFilesAndDownloadsNothing(t *testing.T) {
 	}
 	contain(t, warnings, "list.txt:2")
 	huge := fileFeed(t, "")
-	must(t, os.Truncate(huge.Source, maxContent+1))
+	must.Succeed(t, os.Truncate(huge.Source, maxContent+1))
 	_, problems = Check([]config.Feed{huge})
 	contain(t, problems, "cutwater.yaml:7: feed drop: "+huge.Source+": it is over the limit")
 }
@@ -191,7 +192,7 @@ func FuzzCopy(f *testing.F) {
 	f.Add([]byte("198.18.0.1\n"))
 	f.Add([]byte(`{"version":1}` + "\n"))
 	f.Fuzz(func(t *testing.T, content []byte) {
-		must(t, store.save(feed.Name, newDocument(feed, content)))
+		must.Succeed(t, store.save(feed.Name, newDocument(feed, content)))
 		if stored, err := store.load(feed); err != nil || !slices.Equal(stored.content, content) {
 			t.Fatalf("the copy came back as %v, %v", stored, err)
 		}

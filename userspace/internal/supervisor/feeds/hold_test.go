@@ -3,6 +3,8 @@ package feeds
 import (
 	"os"
 	"testing"
+
+	"github.com/cutwater/cutwater/internal/must"
 )
 
 func TestAHeldListOutlivesItsFileAndAnotherSourceOfItsName(t *testing.T) {
@@ -11,14 +13,14 @@ func TestAHeldListOutlivesItsFileAndAnotherSourceOfItsName(t *testing.T) {
 	r.Start()
 	r.refresh(false)
 	r.Hold()
-	must(t, r.configure())
-	must(t, r.configure())
-	must(t, r.configure(tried))
+	must.Succeed(t, r.configure())
+	must.Succeed(t, r.configure())
+	must.Succeed(t, r.configure(tried))
 	r.refresh(false)
-	must(t, os.Remove(old.Source))
+	must.Succeed(t, os.Remove(old.Source))
 	newRig(t, state, old).expect(2, "feed_stale") // as after a crash
 
-	must(t, r.configure(old))
+	must.Succeed(t, r.configure(old))
 	r.Release()
 	r.Close()
 	r.expect(2, "feed_stale")
@@ -30,10 +32,10 @@ func TestReleaseStoresTheCopyThatHadToWait(t *testing.T) {
 	r := newRig(t, state, old)
 	r.Start()
 	r.Hold()
-	must(t, r.configure(tried))
+	must.Succeed(t, r.configure(tried))
 	r.refresh(false)
 	r.Release()
 	r.Close()
-	must(t, os.Remove(tried.Source))
+	must.Succeed(t, os.Remove(tried.Source))
 	newRig(t, state, tried).expect(5, "feed_stale")
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 )
 
@@ -33,13 +34,13 @@ func TestARemovedStateDirectoryIsWrittenAgainWithoutADownload(t *testing.T) {
 	newRig(t, state, feed).refresh(false)
 	r := newRig(t, state, feed)
 	r.upkeep, r.after = time.Millisecond, time.After
-	must(t, os.RemoveAll(state))
+	must.Succeed(t, os.RemoveAll(state))
 	write(t, state, "in the way")
 	r.Start()
-	eventually(t, "a warning", func() bool { return len(r.Warnings()) > 0 })
+	must.Eventually(t, "a warning", func() bool { return len(r.Warnings()) > 0 })
 	r.expect(2, "feed_copy")
-	must(t, os.Remove(state))
-	eventually(t, "no warning", func() bool { return len(r.Warnings()) == 0 })
+	must.Succeed(t, os.Remove(state))
+	must.Eventually(t, "no warning", func() bool { return len(r.Warnings()) == 0 })
 	r.Close()
 
 	r = daemonAt(t, time.Minute, state, feed)
@@ -59,7 +60,7 @@ func TestANewTokenKeepsTheListUntilItHasBeenTried(t *testing.T) {
 	unstored.refresh(false)
 
 	feed.Source = server.URL + "/list?token=new"
-	must(t, unstored.configure(feed))
+	must.Succeed(t, unstored.configure(feed))
 	unstored.expect(8)
 	moved, trusted := feed, feed
 	moved.Source, trusted.Action = server.URL+"/other?token=old", config.FeedTrust
@@ -80,12 +81,12 @@ func TestAWriterThatPausesLeavesTheListWhole(t *testing.T) {
 	r := newRig(t, state, feed)
 	r.refresh(false)
 	writer, err := os.Create(feed.Source)
-	must(t, err)
+	must.Succeed(t, err)
 	defer writer.Close()
 	for _, piece := range []string{"", addresses(2), addresses(2) + "198.18.9.1"} {
 		fmt.Fprint(writer, piece)
 		contain(t, r.refresh(false).Error, "still writing")
-		must(t, r.configure(feed))
+		must.Succeed(t, r.configure(feed))
 		r.expect(4, "feed_stale")
 		newRig(t, state, feed).expect(4, "feed_stale")
 	}
@@ -93,9 +94,9 @@ func TestAWriterThatPausesLeavesTheListWhole(t *testing.T) {
 	r.refresh(false)
 	r.expect(5)
 
-	must(t, writer.Truncate(int64(len(addresses(1)))))
+	must.Succeed(t, writer.Truncate(int64(len(addresses(1)))))
 	contain(t, r.refresh(false).Error, "still writing")
-	must(t, writer.Close())
+	must.Succeed(t, writer.Close())
 	r.refresh(false)
 	r.expect(1)
 }

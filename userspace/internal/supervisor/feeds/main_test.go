@@ -17,6 +17,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/shared/report"
 )
@@ -79,7 +80,7 @@ func newRigAt(t *testing.T, now time.Time, stateDir string, configured ...config
 		return end
 	}
 	t.Cleanup(r.Close)
-	must(t, r.configure(configured...))
+	must.Succeed(t, r.configure(configured...))
 	return r
 }
 
@@ -118,7 +119,7 @@ func (r *rig) expect(size int, codes ...string) {
 func (r *rig) refresh(force bool) report.Feed {
 	r.t.Helper()
 	result, err := r.Refresh("", force)
-	must(r.t, err)
+	must.Succeed(r.t, err)
 	return result.Feeds[0]
 }
 
@@ -131,13 +132,6 @@ func (r *rig) paused() pause {
 	case <-time.After(patience):
 		r.t.Fatal("no update ended")
 		return pause{}
-	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }
 
@@ -172,8 +166,8 @@ func fileFeed(t *testing.T, content string) config.Feed {
 
 func write(t *testing.T, path, content string) {
 	t.Helper()
-	must(t, os.WriteFile(path+".tmp", []byte(content), 0o600))
-	must(t, os.Rename(path+".tmp", path))
+	must.Succeed(t, os.WriteFile(path+".tmp", []byte(content), 0o600))
+	must.Succeed(t, os.Rename(path+".tmp", path))
 }
 
 // A publisher is a web server whose answer a test changes.
@@ -209,15 +203,6 @@ func (p *publisher) expect(t *testing.T, requests int) {
 	defer p.lock.Unlock()
 	if p.asked != requests {
 		t.Fatalf("the server got %d requests, want %d", p.asked, requests)
-	}
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("gave up waiting for", what)
-		}
 	}
 }
 

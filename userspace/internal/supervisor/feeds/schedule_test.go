@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 )
 
@@ -68,8 +69,8 @@ func TestEveryAnswerSetsAWaitThatOutlastsRestartsAndReloads(t *testing.T) {
 			r = daemonAt(t, time.Minute, state, feed)
 			r.pausedFor(test.wait - time.Minute)
 			r.expect(test.size, test.warnings...)
-			must(t, r.configure())
-			must(t, r.configure(feed))
+			must.Succeed(t, r.configure())
+			must.Succeed(t, r.configure(feed))
 			p := r.pausedFor(test.wait - time.Minute)
 			server.expect(t, 1)
 
@@ -127,7 +128,7 @@ func TestRefreshObeysRetryAfterUnlessForced(t *testing.T) {
 	contain(t, r.refresh(false).Error, "429")
 	server.serve(text(addresses(2)))
 	feed.Name = "renamed"
-	must(t, r.configure(feed))
+	must.Succeed(t, r.configure(feed))
 	contain(t, r.refresh(false).Error, "ends in 1h0m0s")
 	server.expect(t, 1)
 	r.refresh(true)
@@ -172,7 +173,7 @@ func TestACorrectedColumnIsTriedAtOnce(t *testing.T) {
 	r := daemonAt(t, 0, t.TempDir(), feed)
 	r.pausedFor(time.Hour)
 	feed.Column = "src"
-	must(t, r.configure(feed))
+	must.Succeed(t, r.configure(feed))
 	r.pausedFor(time.Hour)
 	r.expect(1)
 }
@@ -190,7 +191,7 @@ func TestAClockThatWasSetBackCostsOneWait(t *testing.T) {
 
 func TestACopyOfTheFirstReleaseOpensAndSetsTheWait(t *testing.T) {
 	server, state := newPublisher(t, text(addresses(3))), t.TempDir()
-	must(t, os.Mkdir(filepath.Join(state, "feeds"), 0o700))
+	must.Succeed(t, os.Mkdir(filepath.Join(state, "feeds"), 0o700))
 	write(t, filepath.Join(state, "feeds", "drop.feed"), fmt.Sprintf(
 		`{"version":1,"source_sha256":%q,"sha256":%q,"updated":"2026-01-02T11:50:00Z","etag":"\"a\""}`+"\n%s",
 		digest([]byte(server.URL)), digest([]byte(addresses(2))), addresses(2)))
@@ -211,7 +212,7 @@ func FuzzLedger(f *testing.F) {
 		r := newRig(t, "")
 		r.ledger.dir = dir
 		write(t, r.ledger.path(), fmt.Sprintf(`{"version":1,"requests":[{"feed":"drop","source_sha256":%q,%s}]}`, sourceDigest(feed), fields))
-		must(t, r.configure(feed))
+		must.Succeed(t, r.configure(feed))
 		current, _ := r.current(feed.Name)
 		wait, _ := r.untilDue(current)
 		if asked := retryAfter(http.Header{"Retry-After": {header}}, noon); wait < 0 || wait > maxRetryAfter || asked < 0 || asked > 86400 {
@@ -223,7 +224,7 @@ func FuzzLedger(f *testing.F) {
 func TestACopyThatMayHoldRangesKeepsItsAddressesInForce(t *testing.T) {
 	const doubtful = "198.18.0.0 256\n198.18.4.0 1024\n"
 	server, state := newPublisher(t, text(doubtful)), t.TempDir()
-	must(t, os.Mkdir(filepath.Join(state, "feeds"), 0o700))
+	must.Succeed(t, os.Mkdir(filepath.Join(state, "feeds"), 0o700))
 	write(t, filepath.Join(state, "feeds", "drop.feed"), fmt.Sprintf(
 		`{"version":1,"source_sha256":%q,"sha256":%q,"updated":"2026-01-02T11:50:00Z"}`+"\n%s", digest([]byte(server.URL)), digest([]byte(doubtful)), doubtful))
 	r := daemonAt(t, 0, state, hourly(server.URL))

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/testhost"
 	"github.com/cutwater/cutwater/userspace/internal/shared/report"
 )
@@ -20,17 +21,17 @@ func TestWhyFollowsAFlowToItsBalancer(t *testing.T) {
 	inLab(t, func(l lab) {
 		f := l.start(balancing)
 		f.Balancers().Watch()
-		eventually(t, "both servers are found", func() bool {
+		must.Eventually(t, "both servers are found", func() bool {
 			_, warnings := f.Balancers().Status(f.Interfaces())
 			return len(warnings) == 0
 		})
 		addr := netip.MustParseAddr
 		client, banned, web, dns := addr("198.18.9.9"), addr("198.18.9.3"), addr("198.19.0.80"), addr("198.19.0.53")
-		must(t, f.AutoBan(banned, time.Hour, report.OriginLimit, ""))
+		must.Succeed(t, f.AutoBan(banned, time.Hour, report.OriginLimit, ""))
 		want := func(flow report.Flow, want, note string) {
 			t.Helper()
 			answer, err := f.Why(flow)
-			must(t, err)
+			must.Succeed(t, err)
 			got := strings.Join(strings.Fields(strings.Join([]string{answer.Verdict, answer.Reason, answer.Balancer, answer.Server}, " ")), " ")
 			if notes := strings.Join(answer.Notes, "; "); got != want || !strings.Contains(notes, note) {
 				t.Errorf("%+v: got %q (%s), want %q (%s)", flow, got, notes, want, note)
@@ -46,21 +47,21 @@ func TestWhyFollowsAFlowToItsBalancer(t *testing.T) {
 		want(report.Flow{Source: addr("198.18.9.2"), To: web}, "drop list", "")
 		want(report.Flow{Source: banned, To: dns, Protocol: "udp"}, "drop ban", "")
 		want(report.Flow{Source: banned, To: dns, Port: 54, Protocol: "udp"}, "pass", "")
-		must(t, f.Balancers().SetDrained("web", "198.18.0.2", true))
+		must.Succeed(t, f.Balancers().SetDrained("web", "198.18.0.2", true))
 		want(report.Flow{Source: client, To: web}, "drop no_server web", "")
 
 		// With no daemon, a command that loads the program again keeps the servers' states.
-		must(t, f.Close())
+		must.Succeed(t, f.Close())
 		f = open(t, l.options)
 		_, err := f.Attach(testhost.NIC)
-		must(t, err)
+		must.Succeed(t, err)
 		want(report.Flow{Source: client, To: web}, "drop no_server web", "")
 		if got := l.stats(f).Balancers; len(got) != 2 || got[0].Servers[0].State != "drained" || got[1].Servers[0].State != "up" {
 			t.Errorf("stats has the balancers %+v", got)
 		}
 
-		must(t, f.DetachAll())
-		must(t, f.Close())
+		must.Succeed(t, f.DetachAll())
+		must.Succeed(t, f.Close())
 		f = open(t, l.options)
 		want(report.Flow{Source: client, To: web}, "forward web", "nothing is forwarded")
 	})

@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/userspace/internal/shared/report"
 )
 
@@ -21,7 +22,7 @@ func TestUnbanLiftsExactlyWhatItNames(t *testing.T) {
 		report.Ban{Prefix: prefixOf("198.18.0.7"), Origin: "fail2ban"},
 		report.Ban{Prefix: prefixOf("::ffff:198.18.0.9/120")},
 		report.Ban{Prefix: prefixOf("2001:db8::/64")})
-	must(t, f.AutoBan(netip.MustParseAddr("2001:db8::7"), time.Hour, report.OriginLimit, ""))
+	must.Succeed(t, f.AutoBan(netip.MustParseAddr("2001:db8::7"), time.Hour, report.OriginLimit, ""))
 	wantBans(t, f, "198.18.0.0/24 manual", "198.18.0.7/32 fail2ban", "198.18.0.7/32 manual", "2001:db8::/64 limit", "2001:db8::/64 manual")
 
 	for _, step := range []struct {
@@ -66,7 +67,7 @@ func TestListedBansCanBeBannedAgain(t *testing.T) {
 		ban(t, from,
 			report.Ban{Prefix: prefixOf("198.18.0.1"), Expires: new(time.Now().Add(time.Second))},
 			report.Ban{Prefix: prefixOf("198.18.0.2"), Reason: "line\nbreak\t\x1b[2J é"})
-		must(t, from.AutoBan(netip.MustParseAddr("::ffff:198.18.0.3"), time.Hour, report.OriginLimit, strings.Repeat("€", 200)))
+		must.Succeed(t, from.AutoBan(netip.MustParseAddr("::ffff:198.18.0.3"), time.Hour, report.OriginLimit, strings.Repeat("€", 200)))
 		listed, _ := from.Bans()
 		time.Sleep(time.Minute)
 
@@ -84,12 +85,12 @@ func TestListedBansCanBeBannedAgain(t *testing.T) {
 func TestTrustedProxiesEscapeBansAlsoWithNoDaemon(t *testing.T) {
 	options := Options{StateDir: t.TempDir()}
 	f := open(t, options)
-	must(t, f.Apply(parse(t, "trusted_proxies:\n  - 2001:db8::/32\n  - 198.18.1.0/24\n")))
-	must(t, f.Close())
+	must.Succeed(t, f.Apply(parse(t, "trusted_proxies:\n  - 2001:db8::/32\n  - 198.18.1.0/24\n")))
+	must.Succeed(t, f.Close())
 
 	f = open(t, options)
 	proxy := netip.MustParseAddr("198.18.1.1")
-	must(t, f.AutoBan(proxy, time.Hour, report.OriginLimit, ""))
+	must.Succeed(t, f.AutoBan(proxy, time.Hour, report.OriginLimit, ""))
 	for prefix, note := range map[string]string{
 		"198.18.1.1":    "the ban on 198.18.1.1/32 is recorded but has no effect: it is in trusted_proxies (edge.yaml:3)",
 		"198.18.0.0/16": "the ban on 198.18.0.0/16 has no effect on 198.18.1.0/24, which is in trusted_proxies (edge.yaml:3)",
@@ -108,10 +109,10 @@ func TestTrustedProxiesEscapeBansAlsoWithNoDaemon(t *testing.T) {
 
 func TestWhyNamesTheBanThatLastsLongest(t *testing.T) {
 	f := open(t, Options{})
-	must(t, f.Apply(parse(t, listener)))
+	must.Succeed(t, f.Apply(parse(t, listener)))
 	source, expires := netip.MustParseAddr("198.18.0.7"), time.Now().Add(time.Hour)
 	ban(t, f, report.Ban{Prefix: prefixOf("198.18.0.0/24"), Origin: "tool", Reason: "a scan", Expires: &expires})
-	must(t, f.AutoBan(source, 2*time.Hour, report.OriginLimit, "too fast"))
+	must.Succeed(t, f.AutoBan(source, 2*time.Hour, report.OriginLimit, "too fast"))
 
 	why, err := f.Why(report.Flow{Source: source})
 	if err != nil || why.Reason != "ban" || why.Name != "limit" || why.Ban.Reason != "too fast" || why.Flow.Port != 8080 {
@@ -137,7 +138,7 @@ func TestEmptyAnswersHaveTheirListsAndReasons(t *testing.T) {
 	stats, _ := f.Stats()
 	lifted, _ := f.Unban(report.UnbanRequest{All: true})
 	text, err := json.Marshal([]any{bans, stats, lifted, ban(t, f), f.Interfaces(), f.Warnings()})
-	must(t, err)
+	must.Succeed(t, err)
 	const ofTheEngine = `"http":null,"connections":null,"tcp":null,"hub":null,"rpc":null,"rdma":null,"budget":null`
 	if before, after, found := strings.Cut(string(text), ofTheEngine); !found || strings.Contains(before+after, "null") {
 		t.Errorf("only the engine's counters may be null: %s", text)
@@ -165,13 +166,13 @@ func TestSecondCommandWaitsForTheFirst(t *testing.T) {
 func TestUnreadableLastGoodConfigurationStopsOnlyAttach(t *testing.T) {
 	for _, text := range []string{`{"version": 2}`, `{"vers`} {
 		dir := t.TempDir()
-		must(t, os.WriteFile(filepath.Join(dir, lastGoodName), []byte(text), 0o600))
+		must.Succeed(t, os.WriteFile(filepath.Join(dir, lastGoodName), []byte(text), 0o600))
 		f := open(t, Options{StateDir: dir})
 		ban(t, f, report.Ban{Prefix: prefixOf("198.18.0.7")})
 		_, err := f.Attach("no-such-nic")
 		wantError(t, err, lastGoodName)
 		before := len(f.Warnings())
-		must(t, f.Apply(parse(t, listener)))
+		must.Succeed(t, f.Apply(parse(t, listener)))
 		if before != 1 || len(f.Warnings()) != 0 {
 			t.Errorf("%d warnings, and after Apply %v", before, f.Warnings())
 		}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/vishvananda/netlink"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/testhost"
 	"github.com/cutwater/cutwater/loader"
 	"github.com/cutwater/cutwater/userspace/internal/shared/report"
@@ -32,27 +33,27 @@ type lab struct {
 func inLab(t *testing.T, test func(lab)) {
 	testhost.RequireRoot(t)
 	l := lab{t, testhost.NewNetwork(t), Options{StateDir: t.TempDir(), PinDir: testhost.PinDir(t)}}
-	must(t, l.Server.Do(func() error { test(l); return nil }))
+	must.Succeed(t, l.Server.Do(func() error { test(l); return nil }))
 }
 
 func (l lab) start(text string) *Firewall {
 	l.Helper()
 	f := open(l.T, l.options)
-	must(l.T, f.Apply(parse(l.T, text)))
+	must.Succeed(l.T, f.Apply(parse(l.T, text)))
 	return f
 }
 
 func (l lab) stats(f *Firewall) report.Stats {
 	l.Helper()
 	stats, err := f.Stats()
-	must(l.T, err)
+	must.Succeed(l.T, err)
 	return stats
 }
 
 func (l lab) hasProgram() bool {
 	l.Helper()
 	nic, err := l.Server.Netlink.LinkByName(testhost.NIC)
-	must(l.T, err)
+	must.Succeed(l.T, err)
 	return nic.Attrs().Xdp != nil && nic.Attrs().Xdp.Attached
 }
 
@@ -75,7 +76,7 @@ func (l lab) dropped(f *Firewall, source netip.Addr, port uint16) bool {
 		_, err := l.Client.DialWith(ctx, dialer, "tcp", netip.AddrPortFrom(server, port).String())
 		answer <- err
 	})
-	eventually(l.T, "the connection is refused or dropped", func() bool {
+	must.Eventually(l.T, "the connection is refused or dropped", func() bool {
 		return len(answer) > 0 || l.stats(f).Drops["ban"] > before
 	})
 	if len(answer) == 0 {
@@ -92,8 +93,8 @@ func TestWhyAgreesWithTheXDPProgram(t *testing.T) {
 		f := open(t, l.options)
 		sources := []netip.Addr{testhost.Client4, testhost.Bystander4, testhost.Client6, testhost.Bystander6}
 		automatic := func() {
-			must(t, f.AutoBan(testhost.Client4, time.Hour, report.OriginLimit, ""))
-			must(t, f.AutoBan(testhost.Client6.Next(), time.Hour, report.OriginLimit, ""))
+			must.Succeed(t, f.AutoBan(testhost.Client4, time.Hour, report.OriginLimit, ""))
+			must.Succeed(t, f.AutoBan(testhost.Client6.Next(), time.Hour, report.OriginLimit, ""))
 		}
 		wide := func() {
 			ban(t, f, report.Ban{Prefix: prefixOf("198.18.0.0/15")}, report.Ban{Prefix: prefixOf("2001:db8::/32")})
@@ -114,7 +115,7 @@ func TestWhyAgreesWithTheXDPProgram(t *testing.T) {
 			{filtered, func() { ban(t, f, report.Ban{Prefix: prefixOf("::/0")}) }, ".. .. xx xx "},
 			{filtered + "trusted_proxies: [198.18.0.3, '2001:db8:0:2::/64']", wide, "xx .. .. xx "},
 		} {
-			must(t, f.Apply(parse(t, c.config)))
+			must.Succeed(t, f.Apply(parse(t, c.config)))
 			c.ban()
 			var kernel, why string
 			mark := map[bool]string{true: "x", false: "."}
@@ -135,38 +136,38 @@ func TestWhyAgreesWithTheXDPProgram(t *testing.T) {
 				t.Errorf("%s\nthe kernel says %q and why %q, want %q", c.config, kernel, why, c.want)
 			}
 			_, err := f.Unban(report.UnbanRequest{All: true})
-			must(t, err)
+			must.Succeed(t, err)
 		}
 	})
 }
 
 func TestCommandsActOnThePinsWithNoDaemon(t *testing.T) {
 	inLab(t, func(l lab) {
-		must(t, l.start(filtered).Close())
+		must.Succeed(t, l.start(filtered).Close())
 		f := open(t, l.options)
 		ban(t, f, report.Ban{Prefix: prefixOf("198.18.0.2")})
-		must(t, f.Close())
+		must.Succeed(t, f.Close())
 
 		// Reading with another journal must not lift the ban.
 		stranger := open(t, Options{StateDir: t.TempDir(), PinDir: l.options.PinDir})
 		if !l.dropped(stranger, testhost.Client4, 22) {
 			t.Error("the ban is not enforced")
 		}
-		must(t, stranger.Close())
+		must.Succeed(t, stranger.Close())
 
 		f = open(t, l.options)
-		must(t, f.DetachAll())
+		must.Succeed(t, f.DetachAll())
 		if l.hasProgram() || loader.Pinned(l.options.PinDir) {
 			t.Fatal("something is left")
 		}
-		must(t, f.Close())
+		must.Succeed(t, f.Close())
 
 		f = open(t, l.options)
 		attached, err := f.Attach(testhost.NIC)
 		if err != nil || attached.Mode != "native" || !l.dropped(f, testhost.Client4, 22) {
 			t.Errorf("attached again: %+v, %v", attached, err)
 		}
-		must(t, f.Detach(testhost.NIC))
+		must.Succeed(t, f.Detach(testhost.NIC))
 		if l.hasProgram() {
 			t.Error("still attached")
 		}
@@ -175,19 +176,19 @@ func TestCommandsActOnThePinsWithNoDaemon(t *testing.T) {
 
 func TestAttachWithLeavesOtherInterfaces(t *testing.T) {
 	inLab(t, func(l lab) {
-		must(t, l.Server.Netlink.LinkAdd(&netlink.Veth{LinkAttrs: netlink.LinkAttrs{Name: "lab1"}, PeerName: "lab2"}))
-		must(t, l.start(filtered).Close())
+		must.Succeed(t, l.Server.Netlink.LinkAdd(&netlink.Veth{LinkAttrs: netlink.LinkAttrs{Name: "lab1"}, PeerName: "lab2"}))
+		must.Succeed(t, l.start(filtered).Close())
 		f := open(t, l.options)
 		attached, err := f.AttachWith(parse(t, "interfaces: [{name: lab1, mode: generic}, lab2]\ntrusted_proxies: 198.18.0.2"), "lab1")
 		ban(t, f, report.Ban{Prefix: prefixOf("198.18.0.2")})
 		if err != nil || attached.Mode != "generic" || len(f.Interfaces()) != 2 || l.dropped(f, testhost.Client4, 22) {
 			t.Errorf("got %v, %v", f.Interfaces(), err)
 		}
-		must(t, f.Apply(parse(t, "interfaces: [lab1]")))
+		must.Succeed(t, f.Apply(parse(t, "interfaces: [lab1]")))
 		if l.hasProgram() {
 			t.Error("Apply left an interface that it does not name")
 		}
-		must(t, f.Apply(parse(t, listener)))
+		must.Succeed(t, f.Apply(parse(t, listener)))
 		if loader.Pinned(l.options.PinDir) {
 			t.Error("Apply with no interfaces left pins")
 		}
@@ -199,12 +200,12 @@ func TestStartMakesTheMapsEqualToTheJournalWithoutAGap(t *testing.T) {
 		inLab(t, func(l lab) {
 			f := l.start(filtered)
 			ban(t, f, report.Ban{Prefix: prefixOf("198.18.0.2")}, report.Ban{Prefix: prefixOf("198.18.0.3")})
-			must(t, f.Close())
+			must.Succeed(t, f.Close())
 			f = open(t, Options{StateDir: l.options.StateDir})
 			_, err := f.Unban(report.UnbanRequest{Prefix: prefixOf("198.18.0.3")})
-			must(t, errors.Join(err, f.Close()))
+			must.Succeed(t, errors.Join(err, f.Close()))
 			if otherLayout {
-				must(t, os.Remove(filepath.Join(l.options.PinDir, "current", "layout")))
+				must.Succeed(t, os.Remove(filepath.Join(l.options.PinDir, "current", "layout")))
 			}
 
 			arrived := l.sendDuring(func() { f = l.start(filtered) })
@@ -219,10 +220,10 @@ func TestStartMakesTheMapsEqualToTheJournalWithoutAGap(t *testing.T) {
 func (l lab) sendDuring(work func()) bool {
 	address := netip.AddrPortFrom(testhost.Server4, 9).String()
 	sink, err := l.Server.ListenPacket("udp", address)
-	must(l.T, err)
+	must.Succeed(l.T, err)
 	defer sink.Close()
 	conn, err := l.Client.DialContext(l.Context(), "udp", address)
-	must(l.T, err)
+	must.Succeed(l.T, err)
 	var sender sync.WaitGroup
 	sender.Go(func() {
 		for range 200_000 {
@@ -235,7 +236,7 @@ func (l lab) sendDuring(work func()) bool {
 	work()
 	conn.Close()
 	sender.Wait()
-	must(l.T, sink.SetReadDeadline(time.Now().Add(100*time.Millisecond)))
+	must.Succeed(l.T, sink.SetReadDeadline(time.Now().Add(100*time.Millisecond)))
 	_, _, err = sink.ReadFrom(make([]byte, 1))
 	return err == nil
 }
@@ -249,13 +250,13 @@ func TestFailedApplyChangesNothing(t *testing.T) {
 			t.Fatal("a failed start left something behind")
 		}
 
-		must(t, f.Apply(parse(t, filtered)))
+		must.Succeed(t, f.Apply(parse(t, filtered)))
 		ban(t, f, report.Ban{Prefix: prefixOf("198.18.0.2")})
 		wantError(t, f.Apply(bad), "missing0")
 		if f.Interfaces()[0].Mode != "native" || !l.dropped(f, testhost.Client4, 22) {
 			t.Errorf("the kernel changed: %v", f.Interfaces())
 		}
-		must(t, f.Close())
+		must.Succeed(t, f.Close())
 		if why, _ := open(t, l.options).Why(report.Flow{Source: testhost.Client4}); why.Verdict != report.VerdictDrop {
 			t.Errorf("the bad configuration was stored: %+v", why)
 		}
@@ -266,9 +267,9 @@ func TestExpiredBansLeaveTheMaps(t *testing.T) {
 	inLab(t, func(l lab) {
 		f := l.start(filtered + "firewall: {max_bans: 2}")
 		ban(t, f, report.Ban{Prefix: prefixOf("198.18.0.2")})
-		must(t, f.AutoBan(testhost.Bystander4, time.Hour, report.OriginLimit, ""))
+		must.Succeed(t, f.AutoBan(testhost.Bystander4, time.Hour, report.OriginLimit, ""))
 		ban(t, f, report.Ban{Prefix: prefixOf("240.0.0.1"), Expires: new(time.Now().Add(time.Second))})
-		eventually(t, "one ban is left", func() bool {
+		must.Eventually(t, "one ban is left", func() bool {
 			for _, m := range l.stats(f).Maps {
 				if m.Name == "bans" {
 					return m.Entries == 1
@@ -286,13 +287,13 @@ func TestDetachAllWorksWhenNothingElseDoes(t *testing.T) {
 		if err := DetachAll(l.options.PinDir); !errors.Is(err, ErrLocked) {
 			t.Fatalf("under a running daemon: %v", err)
 		}
-		must(t, f.Close())
-		must(t, os.WriteFile(filepath.Join(l.options.StateDir, "bans.journal"), []byte("cutwater-bans 9\n"), 0o600))
-		must(t, os.Remove(filepath.Join(l.options.PinDir, "current", "layout")))
+		must.Succeed(t, f.Close())
+		must.Succeed(t, os.WriteFile(filepath.Join(l.options.StateDir, "bans.journal"), []byte("cutwater-bans 9\n"), 0o600))
+		must.Succeed(t, os.Remove(filepath.Join(l.options.PinDir, "current", "layout")))
 		_, err := Open(l.options)
 		wantError(t, err, "version 9")
 
-		must(t, DetachAll(l.options.PinDir))
+		must.Succeed(t, DetachAll(l.options.PinDir))
 		if l.hasProgram() || loader.Pinned(l.options.PinDir) {
 			t.Error("something is left")
 		}
@@ -301,20 +302,20 @@ func TestDetachAllWorksWhenNothingElseDoes(t *testing.T) {
 
 func TestEphemeralFirewallRefusesPinnedInterfacesAndLeavesNothing(t *testing.T) {
 	inLab(t, func(l lab) {
-		must(t, l.start(filtered).Close())
+		must.Succeed(t, l.start(filtered).Close())
 		f := open(t, Options{})
 		wantError(t, f.Apply(parse(t, filtered)), testhost.NIC)
 		if !l.hasProgram() {
 			t.Fatal("the pinned program is gone")
 		}
-		must(t, DetachAll(l.options.PinDir))
+		must.Succeed(t, DetachAll(l.options.PinDir))
 
-		must(t, f.Apply(parse(t, filtered)))
-		must(t, f.AutoBan(testhost.Client4, time.Hour, report.OriginLimit, ""))
+		must.Succeed(t, f.Apply(parse(t, filtered)))
+		must.Succeed(t, f.AutoBan(testhost.Client4, time.Hour, report.OriginLimit, ""))
 		if !l.dropped(f, testhost.Client4, 8080) {
 			t.Error("the ban is not enforced")
 		}
-		must(t, f.Close())
+		must.Succeed(t, f.Close())
 		if l.hasProgram() {
 			t.Error("still attached")
 		}
@@ -328,7 +329,7 @@ func TestLockingOutNeedsForce(t *testing.T) {
 			{MultiPath: []*netlink.NexthopInfo{{Gw: net.ParseIP("198.18.0.51")}, {Gw: net.ParseIP("198.18.0.52")}}},
 		} {
 			_, route.Dst, _ = net.ParseCIDR("198.19.9.0/24")
-			must(t, l.Server.Netlink.RouteAdd(&route))
+			must.Succeed(t, l.Server.Netlink.RouteAdd(&route))
 		}
 		f := open(t, Options{})
 		request := report.BanRequest{Protected: []netip.Addr{netip.MustParseAddr("::ffff:198.19.0.9")}}
@@ -348,6 +349,6 @@ func TestLockingOutNeedsForce(t *testing.T) {
 		wantBans(t, f)
 		request.Bans = report.EachBan(harmless, report.Ban{Prefix: prefixOf("198.19.0.9"), Scope: report.ScopeService})
 		_, err := f.Ban(request)
-		must(t, err)
+		must.Succeed(t, err)
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/testhost"
 	"github.com/cutwater/cutwater/loader"
 	"github.com/cutwater/cutwater/loader/lists"
@@ -19,21 +20,21 @@ import (
 func writeFeed(t *testing.T, dir, name string, lines ...string) string {
 	t.Helper()
 	path := filepath.Join(dir, name)
-	must(t, os.WriteFile(path, []byte(strings.Join(lines, "\n")+"\n"), 0o600))
+	must.Succeed(t, os.WriteFile(path, []byte(strings.Join(lines, "\n")+"\n"), 0o600))
 	return path
 }
 
 func ask(t *testing.T, f *Firewall, source string) report.Why {
 	t.Helper()
 	why, err := f.Why(report.Flow{Source: netip.MustParseAddr(source)})
-	must(t, err)
+	must.Succeed(t, err)
 	return why
 }
 
 func refresh(t *testing.T, f *Firewall) report.Feeds {
 	t.Helper()
 	refreshed, err := f.RefreshFeeds(report.RefreshRequest{})
-	must(t, err)
+	must.Succeed(t, err)
 	return refreshed
 }
 
@@ -48,7 +49,7 @@ func everyList(t *testing.T, dir string) string {
 
 func TestWhyAndTheEnginesRolesNameAndJudgeAlike(t *testing.T) {
 	f := open(t, Options{})
-	must(t, f.Apply(parse(t, everyList(t, t.TempDir()))))
+	must.Succeed(t, f.Apply(parse(t, everyList(t, t.TempDir()))))
 	table, roles := f.Lists()
 	for _, c := range []struct {
 		source, name, file      string
@@ -74,7 +75,7 @@ func TestWhyAndTheEnginesRolesNameAndJudgeAlike(t *testing.T) {
 
 func TestAnObservingFirewallDeniesNobodyAndSaysSo(t *testing.T) {
 	f := open(t, Options{})
-	must(t, f.Apply(parse(t, everyList(t, t.TempDir())+"  mode: observe")))
+	must.Succeed(t, f.Apply(parse(t, everyList(t, t.TempDir())+"  mode: observe")))
 	notes := ban(t, f, report.Ban{Prefix: prefixOf("240.0.0.0")}).Notes
 	table, roles := f.Lists()
 	why := ask(t, f, "240.0.0.0")
@@ -86,25 +87,25 @@ func TestAnObservingFirewallDeniesNobodyAndSaysSo(t *testing.T) {
 func TestWithNoDaemonABanReadsOnlyTheListsThatExempt(t *testing.T) {
 	options, dir := Options{StateDir: t.TempDir()}, t.TempDir()
 	f := open(t, options)
-	must(t, f.Apply(parse(t, everyList(t, dir))))
+	must.Succeed(t, f.Apply(parse(t, everyList(t, dir))))
 	f.WatchFeeds()
 	refresh(t, f)
-	must(t, f.Close())
-	must(t, os.RemoveAll(dir))
+	must.Succeed(t, f.Close())
+	must.Succeed(t, os.RemoveAll(dir))
 
 	f = open(t, options)
 	stored := f.policy.Load()
 	all := stored.lists
 	stored.lists = func() (*catalog, error) { t.Error("every list was read"); return all() }
 	for source, list := range map[string]string{"240.0.0.1": "firewall.allow (edge.yaml:4)", "240.0.0.4": "good:1)", "240.0.0.5": "cdn:2)"} {
-		must(t, f.AutoBan(netip.MustParseAddr(source), time.Hour, report.OriginLimit, ""))
+		must.Succeed(t, f.AutoBan(netip.MustParseAddr(source), time.Hour, report.OriginLimit, ""))
 		if notes := ban(t, f, report.Ban{Prefix: prefixOf(source)}).Notes; len(notes) != 1 || !strings.HasSuffix(notes[0], list) {
 			t.Errorf("%s: %q", source, notes)
 		}
 	}
 	wantBans(t, f, "240.0.0.1/32 manual", "240.0.0.4/32 manual", "240.0.0.5/32 manual")
 	_, err := f.Stats()
-	must(t, err)
+	must.Succeed(t, err)
 	if read, _ := stored.exemptions(); read.roles.Listed != 0 {
 		t.Error("a block feed was read")
 	}
@@ -117,11 +118,11 @@ func TestWithNoDaemonABanReadsOnlyTheListsThatExempt(t *testing.T) {
 func TestOnlyNewContentIsCompiledAndAnnounced(t *testing.T) {
 	f, dir, announced := open(t, Options{}), t.TempDir(), 0
 	text := everyList(t, dir)
-	must(t, f.Apply(parse(t, text)))
+	must.Succeed(t, f.Apply(parse(t, text)))
 	f.OnLists(func() { announced++; f.Interfaces() })
 	first, _ := f.Lists()
 
-	must(t, f.Apply(parse(t, text+"  max_bans: 9")))
+	must.Succeed(t, f.Apply(parse(t, text+"  max_bans: 9")))
 	writeFeed(t, dir, "bad", "#", "#", "240.0.0.0/24")
 	refresh(t, f)
 	if table, _ := f.Lists(); table != first || announced != 0 || ask(t, f, "240.0.0.6").Line != 3 {
@@ -137,7 +138,7 @@ func TestOnlyNewContentIsCompiledAndAnnounced(t *testing.T) {
 func TestListsOverCapacityLeaveTheLastGoodOnes(t *testing.T) {
 	f := open(t, Options{})
 	c := parse(t, everyList(t, t.TempDir()))
-	must(t, f.Apply(c))
+	must.Succeed(t, f.Apply(c))
 	const copies = 40
 	huge := feeds.Loaded{Feed: c.Firewall.Feeds[1], Prefixes: make([]netip.Prefix, lists.MaxPrefixes/copies)}
 	wantError(t, f.enforceFeeds(slices.Repeat([]feeds.Loaded{huge}, copies)), "the longest is bad")
@@ -149,7 +150,7 @@ func TestListsOverCapacityLeaveTheLastGoodOnes(t *testing.T) {
 func TestWhySaysWhatTheQuestionLeavesOpen(t *testing.T) {
 	f := open(t, Options{})
 	c := parse(t, filtered+"firewall:\n  rules:\n  - {to: 198.18.0.1, action: pass}\n  - {name: rest, action: drop}")
-	must(t, f.configure(c, func(*policy) error { return nil }))
+	must.Succeed(t, f.configure(c, func(*policy) error { return nil }))
 	if why := ask(t, f, "240.0.0.1"); why.Name != "rest" || why.Line != 6 || len(why.Notes) != 1 || !strings.Contains(why.Notes[0], "edge.yaml:5 may match first; give --to") {
 		t.Errorf("%+v", why)
 	}
@@ -160,12 +161,12 @@ func TestAFeedReachesTheKernelButNeverUndoesADetach(t *testing.T) {
 		dir := t.TempDir()
 		flow := report.Flow{Source: netip.MustParseAddr("240.0.0.1"), To: testhost.Server4, Port: 22, Protocol: "tcp", Interface: testhost.NIC}
 		f := l.start(filtered + "firewall: {feeds: " + writeFeed(t, dir, "bad", "240.0.0.2") + "}")
-		must(t, f.Close())
+		must.Succeed(t, f.Close())
 
 		f = open(t, l.options)
 		writeFeed(t, dir, "bad", "240.0.0.1")
 		_, err := f.Attach(testhost.NIC)
-		must(t, err)
+		must.Succeed(t, err)
 		if l.judge(f, flow)["drop list"] != 1 || refresh(t, f).Feeds[0].Hits != 1 {
 			t.Error("attach did not enforce the feed, or its hit is missing")
 		}
@@ -173,7 +174,7 @@ func TestAFeedReachesTheKernelButNeverUndoesADetach(t *testing.T) {
 		if refresh(t, f); l.judge(f, flow)["drop list"] != 0 {
 			t.Error("the old list is still enforced")
 		}
-		must(t, f.DetachAll())
+		must.Succeed(t, f.DetachAll())
 		writeFeed(t, dir, "bad", "240.0.0.1")
 		if refresh(t, f); loader.Pinned(l.options.PinDir) {
 			t.Error("the feed pinned the program again")
@@ -186,8 +187,8 @@ func TestAChangeUnderWayHoldsUpNoReader(t *testing.T) {
 		f := l.start(filtered + "firewall: {limits: {name: web, connections: 1}}")
 		f.mutex.Lock()
 		defer f.mutex.Unlock()
-		must(t, f.Mark(testhost.Client4, "web", time.Now().Add(time.Hour)))
-		must(t, f.AutoBan(testhost.Bystander4, time.Hour, report.OriginLimit, ""))
+		must.Succeed(t, f.Mark(testhost.Client4, "web", time.Now().Add(time.Hour)))
+		must.Succeed(t, f.AutoBan(testhost.Bystander4, time.Hour, report.OriginLimit, ""))
 		if why := ask(t, f, testhost.Client4.String()); why.Reason != report.ReasonConnections || len(l.stats(f).Hits) != 1 {
 			t.Errorf("%+v", why)
 		}

@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/userspace/internal/shared/report"
 )
 
@@ -15,10 +16,10 @@ func TestManualAndAutomaticBansAreLoggedAlike(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var log strings.Builder
 		f := open(t, Options{Logger: slog.New(slog.NewTextHandler(&log, nil))})
-		must(t, f.Apply(parse(t, listener+"trusted_proxies: 198.18.1.1")))
+		must.Succeed(t, f.Apply(parse(t, listener+"trusted_proxies: 198.18.1.1")))
 		ban(t, f, report.Ban{Prefix: prefixOf("198.18.0.7"), Reason: "scan"})
 		for _, source := range []string{"2001:db8::7", "198.18.1.1"} {
-			must(t, f.AutoBan(netip.MustParseAddr(source), time.Hour, report.OriginLimit, "fast"))
+			must.Succeed(t, f.AutoBan(netip.MustParseAddr(source), time.Hour, report.OriginLimit, "fast"))
 		}
 		for _, want := range []string{
 			`msg=banned prefix=198.18.0.7/32 origin=manual reason=scan expires=never`,

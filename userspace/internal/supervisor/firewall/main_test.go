@@ -5,10 +5,10 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"go.uber.org/goleak"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/shared/report"
 )
@@ -16,13 +16,6 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 const listener = "listeners: [{address: ':8080', routes: [{respond: {status: 200}}]}]\n"
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func wantError(t *testing.T, err error, text string) {
 	t.Helper()
@@ -34,14 +27,14 @@ func wantError(t *testing.T, err error, text string) {
 func parse(t *testing.T, text string) *config.Config {
 	t.Helper()
 	c, err := config.Parse(config.Sources{Main: "edge.yaml", Dir: "/", Files: map[string][]byte{"edge.yaml": []byte(text)}})
-	must(t, err)
+	must.Succeed(t, err)
 	return c
 }
 
 func open(t *testing.T, options Options) *Firewall {
 	t.Helper()
 	f, err := Open(options)
-	must(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(func() { f.Close() })
 	return f
 }
@@ -57,28 +50,19 @@ func prefixOf(text string) netip.Prefix {
 func ban(t *testing.T, f *Firewall, bans ...report.Ban) report.BanResult {
 	t.Helper()
 	result, err := f.Ban(report.BanRequest{Bans: report.EachBan(bans...), Force: true})
-	must(t, err)
+	must.Succeed(t, err)
 	return result
 }
 
 func wantBans(t *testing.T, f *Firewall, want ...string) {
 	t.Helper()
 	list, err := f.Bans()
-	must(t, err)
+	must.Succeed(t, err)
 	var got []string
 	for _, ban := range list.Bans {
 		got = append(got, ban.Prefix.String()+" "+ban.Origin)
 	}
 	if !slices.Equal(got, want) {
 		t.Fatalf("bans: got %q, want %q", got, want)
-	}
-}
-
-func eventually(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(30 * time.Second); !done(); time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("timed out waiting until %s", what)
-		}
 	}
 }

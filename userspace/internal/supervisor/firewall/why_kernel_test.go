@@ -17,6 +17,7 @@ import (
 	"github.com/cilium/ebpf"
 	"github.com/vishvananda/netlink"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/testhost"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/shared/report"
@@ -56,7 +57,7 @@ func (d dice) config(t *testing.T, mode string) string {
 	add("firewall:\n  mode: %s\n  syn_cookies: never\n  allow: [%s]\n  block: [%s]\n  feeds:", mode, d.prefixes(2, ", "), d.prefixes(3, ", "))
 	for i, settings := range []string{"mode: observe", "action: block", "action: block", "action: allow", "action: trust"} {
 		path := filepath.Join(t.TempDir(), "list")
-		must(t, os.WriteFile(path, []byte(d.prefixes(2, "\n")+"\n"), 0o600))
+		must.Succeed(t, os.WriteFile(path, []byte(d.prefixes(2, "\n")+"\n"), 0o600))
 		add("  - {name: feed%d, source: %s, carve_outs: false, %s}", i, path, settings)
 	}
 	add("  rules:")
@@ -112,13 +113,13 @@ func firstFrame(flow report.Flow) []byte {
 // judge runs the attached program on a flow's first packet, and returns the counters that rose.
 func (l lab) judge(f *Firewall, flow report.Flow) map[string]uint64 {
 	nic, err := l.Server.Netlink.LinkByName(flow.Interface)
-	must(l.T, err)
+	must.Succeed(l.T, err)
 	program, err := ebpf.NewProgramFromID(ebpf.ProgramID(nic.Attrs().Xdp.ProgId))
-	must(l.T, err)
+	must.Succeed(l.T, err)
 	defer program.Close()
 	before, frame := counters(l.stats(f)), firstFrame(flow)
 	_, err = program.Run(&ebpf.RunOptions{Data: frame, Context: [6]uint32{1: uint32(len(frame)), 3: uint32(nic.Attrs().Index)}})
-	must(l.T, err)
+	must.Succeed(l.T, err)
 	risen := map[string]uint64{}
 	for name, count := range counters(l.stats(f)) {
 		if count > before[name] {
@@ -143,7 +144,7 @@ func TestWhyForetellsTheProgramsCounters(t *testing.T) {
 	seed, _ := strconv.ParseUint(os.Getenv("RAPID_SEED"), 10, 64)
 	d := dice{rand.New(rand.NewPCG(seed, 1))}
 	inLab(t, func(l lab) {
-		must(t, l.Server.Netlink.LinkAdd(&netlink.Veth{LinkAttrs: netlink.LinkAttrs{Name: "lab1"}, PeerName: "lab2"}))
+		must.Succeed(t, l.Server.Netlink.LinkAdd(&netlink.Veth{LinkAttrs: netlink.LinkAttrs{Name: "lab1"}, PeerName: "lab2"}))
 		f, seen := l.start(filtered), map[string]bool{}
 		f.kernel.stopWatching() // its goroutine is outside the lab's namespace, and would find other interfaces
 		const verdicts = 7      // a pass, and each reason for dropping a well-formed packet
@@ -152,17 +153,17 @@ func TestWhyForetellsTheProgramsCounters(t *testing.T) {
 				t.Fatalf("the flows met only the reasons %v", seen)
 			}
 			text := d.config(t, []string{"enforce", "enforce", "observe"}[round%3])
-			must(t, f.Apply(parse(t, text)))
+			must.Succeed(t, f.Apply(parse(t, text)))
 			_, err := f.Unban(report.UnbanRequest{All: true})
-			must(t, err)
+			must.Succeed(t, err)
 			for range 4 {
 				ban(t, f, report.Ban{Prefix: d.prefix(), Scope: oneOf(d, report.ScopeHost, report.ScopeService)})
-				must(t, f.Mark(d.source(true), "open", time.Now().Add(time.Hour)))
-				must(t, f.Mark(d.source(false), "open", time.Now().Add(time.Hour)))
+				must.Succeed(t, f.Mark(d.source(true), "open", time.Now().Add(time.Hour)))
+				must.Succeed(t, f.Mark(d.source(false), "open", time.Now().Add(time.Hour)))
 			}
 			for range 250 {
 				why, err := f.Why(d.flow())
-				must(t, err)
+				must.Succeed(t, err)
 				seen[why.Reason] = true
 				if risen := l.judge(f, why.Flow); !foretells(why, risen) {
 					t.Fatalf("%s\nwhy says %+v\nand the program counted %v", text, why, risen)

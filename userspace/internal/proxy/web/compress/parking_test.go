@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
-	"runtime"
 	"slices"
 	"testing"
 
 	"pgregory.net/rapid"
 
+	"github.com/cutwater/cutwater/internal/testhost"
 	"github.com/cutwater/cutwater/protocols/message"
 )
 
@@ -44,14 +44,6 @@ func newReply(coding string, text []byte, pieceSize int, peer *message.Peer) *re
 func (r *reply) step() {
 	piece, err := r.Next()
 	r.encoded, r.ended = append(r.encoded, piece...), err != nil
-}
-
-func heapInUse() int {
-	var stats runtime.MemStats
-	runtime.GC() // pools keep their contents through one
-	runtime.GC()
-	runtime.ReadMemStats(&stats)
-	return int(stats.HeapAlloc)
 }
 
 func TestAnotherCodecCanGoOnAtAnyByte(t *testing.T) {
@@ -91,7 +83,7 @@ func TestStalledRepliesHoldLittleAndSaySo(t *testing.T) {
 	for _, coding := range []string{Gzip, Zstd} {
 		for _, c := range []struct{ connections, each, most int }{{1, 100, 4 << 20}, {100, 1, 80 << 20}} {
 			var stalled []*reply
-			before, noted := heapInUse(), 0
+			before, noted := testhost.HeapInUse(), 0
 			for range c.connections {
 				for peer := range slices.Values(slices.Repeat([]*message.Peer{{}}, c.each)) {
 					r := newReply(coding, text, 4<<10, peer)
@@ -103,7 +95,7 @@ func TestStalledRepliesHoldLittleAndSaySo(t *testing.T) {
 				held, _ := r.request.Held()
 				noted += held
 			}
-			if grown := heapInUse() - before; grown > c.most || noted == 0 || noted > grown {
+			if grown := testhost.HeapInUse() - before; grown > c.most || noted == 0 || noted > grown {
 				t.Errorf("%s, %+v: the heap grew by %d KiB, and %d KiB were noted", coding, c, grown>>10, noted>>10)
 			}
 			for _, r := range stalled {

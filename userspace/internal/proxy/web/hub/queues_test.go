@@ -1,27 +1,20 @@
 package hub
 
 import (
-	"runtime"
 	"strconv"
 	"strings"
 	"testing"
 	"testing/synctest"
 
+	"github.com/cutwater/cutwater/internal/testhost"
 	"github.com/cutwater/cutwater/protocols/message"
 )
-
-func heapInUse() int {
-	var stats runtime.MemStats
-	runtime.GC()
-	runtime.ReadMemStats(&stats)
-	return int(stats.HeapAlloc)
-}
 
 func TestHistoryAndQueuesFitTheBudgetAndTheSlowestGiveWay(t *testing.T) {
 	inBubble(t, func(t *testing.T, h *Hub) {
 		const memory, channels = 32 << 20, 20
 		h.FitTo(memory)
-		text, before := strings.Repeat("a", 16<<10), heapInUse()
+		text, before := strings.Repeat("a", 16<<10), testhost.HeapInUse()
 		slightly := stall(t, subscribe(t, h, news, NoReplay))
 		quick := listen(t, subscribe(t, h, Key{Path: "0"}, NoReplay))
 		for i := range channels {
@@ -34,7 +27,7 @@ func TestHistoryAndQueuesFitTheBudgetAndTheSlowestGiveWay(t *testing.T) {
 			publish(t, h, Key{Path: strconv.Itoa(i % channels)}, 100, text)
 			synctest.Wait()
 		}
-		if grown := heapInUse() - before; grown > memory/4+memory/8+2<<20 {
+		if grown := testhost.HeapInUse() - before; grown > memory/4+memory/8+2<<20 {
 			t.Errorf("the heap grew by %d KiB", grown>>10)
 		}
 		wantCause(t, slightly, nil)
