@@ -28,11 +28,11 @@ func (d *Datapath) Watch(ctx context.Context, report func(Attachment, error)) er
 		previous := reported
 		reported = map[string]string{}
 		for _, change := range d.reattach() {
-			news := fmt.Sprint(change.attachment, change.err)
+			state := fmt.Sprint(change.attachment, change.err)
 			if change.err != nil || change.attachment.Gone {
-				reported[change.attachment.Name] = news
+				reported[change.attachment.Name] = state
 			}
-			if news != previous[change.attachment.Name] {
+			if state != previous[change.attachment.Name] {
 				report(change.attachment, change.err)
 			}
 		}

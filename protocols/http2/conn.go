@@ -11,8 +11,8 @@ import (
 	"golang.org/x/net/http2"
 	"golang.org/x/net/http2/hpack"
 
-	"github.com/cutwater/cutwater/internal/crew"
 	"github.com/cutwater/cutwater/internal/stream"
+	"github.com/cutwater/cutwater/internal/taskpool"
 	"github.com/cutwater/cutwater/protocols/message"
 )
 
@@ -66,7 +66,7 @@ type conn struct {
 	socket  stream.Conn
 	side    side
 	windows *windowSizes
-	crew    crew.Crew
+	tasks   taskpool.Pool
 	greeted chan struct{} // closed by the peer's first SETTINGS
 
 	// These belong to the goroutine that reads, as does the Framer's reading half.
@@ -143,7 +143,7 @@ func (c *conn) shutDown() {
 	c.in.discard(lingerSize)
 	c.in.release()
 	c.socket.Close()
-	c.crew.Stop()
+	c.tasks.Stop()
 }
 
 func (c *conn) block(f *flow) {

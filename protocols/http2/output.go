@@ -97,7 +97,7 @@ func (o *output) block(id uint32, block []byte, last bool) {
 func (o *output) schedule() {
 	if !o.writing {
 		o.writing = true
-		o.conn.crew.Start(o)
+		o.conn.tasks.Start(o)
 	}
 }
 

@@ -122,7 +122,7 @@ func (c *serverConn) accept(id uint32, block *section) error {
 		return c.turnAway(id, http2.ErrCodeRefusedStream)
 	}
 	c.handlers++
-	c.crew.Start(x)
+	c.tasks.Start(x)
 	if c.server.state.Draining.Load() {
 		c.review()
 	}

@@ -22,7 +22,7 @@ type upload struct {
 
 func (k *call) startUpload() {
 	k.uploading.Add(1)
-	k.conn.crew.Start(k)
+	k.conn.tasks.Start(k)
 }
 
 // permit ends the wait for a 100. The first answer stays.

@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/cutwater/cutwater/internal/buffer"
-	"github.com/cutwater/cutwater/internal/crew"
 	"github.com/cutwater/cutwater/internal/rpcwire"
 	"github.com/cutwater/cutwater/internal/stream"
+	"github.com/cutwater/cutwater/internal/taskpool"
 )
 
 var (
@@ -26,7 +26,7 @@ var (
 type session struct {
 	link
 	server   *Server
-	handlers crew.Crew
+	handlers taskpool.Pool
 
 	mu     sync.Mutex
 	active map[uint32]context.CancelFunc

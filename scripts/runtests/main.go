@@ -21,7 +21,7 @@ func main() {
 	timeout := flag.String("timeout", "15m", "time limit for each package")
 	flag.Parse()
 
-	results := newTally(os.Stdout, os.Getenv("CI") == "true")
+	results := newSummary(os.Stdout, os.Getenv("CI") == "true")
 	if flag.NArg() == 0 {
 		if err := results.read(os.Stdin); err != nil {
 			results.failed = append(results.failed, fmt.Sprintf("read the events: %v", err))
@@ -40,7 +40,7 @@ func main() {
 	}
 }
 
-func run(command *exec.Cmd, results *tally) error {
+func run(command *exec.Cmd, results *summary) error {
 	command.Stderr = os.Stderr
 	events, err := command.StdoutPipe()
 	if err != nil {

@@ -19,22 +19,22 @@ import (
 // lockedOut is filtering with a rule that cuts everyone off from port 22.
 const lockedOut = filtering + "firewall: {rules: [{name: oops, protocol: tcp, ports: 22, action: drop}]}\n"
 
-// probation is what status says of unconfirmed changes.
-type probation struct {
+// confirmation is what status says of unconfirmed changes.
+type confirmation struct {
 	ConfirmBy  *time.Time `json:"confirm_by"`
 	RolledBack *time.Time `json:"rolled_back"`
 	Warnings   []struct{ Code string }
 }
 
-func probationOf(a *rig.Appliance) probation { return rig.Read[probation](a, "status") }
+func confirmationOf(a *rig.Appliance) confirmation { return rig.Read[confirmation](a, "status") }
 
-func (p probation) warns(code string) bool {
+func (p confirmation) warns(code string) bool {
 	return slices.Contains(p.Warnings, struct{ Code string }{code})
 }
 
 func wantRolledBack(t *testing.T, a *rig.Appliance) {
 	t.Helper()
-	if p := probationOf(a); p.RolledBack == nil || p.ConfirmBy != nil || !p.warns("rolled_back") {
+	if p := confirmationOf(a); p.RolledBack == nil || p.ConfirmBy != nil || !p.warns("rolled_back") {
 		t.Fatalf("status has %+v, want a past rollback", p)
 	}
 }
@@ -101,7 +101,7 @@ func (g greeter) want(body string) {
 func TestUnconfirmedLockOutIsRolledBackAndStaysSoAfterAStart(t *testing.T) {
 	eachFamily(t, func(t *testing.T, e edge) {
 		appliance := lockOut(t, e)
-		if p := probationOf(appliance); p.ConfirmBy == nil || time.Until(*p.ConfirmBy) < 50*time.Minute || !p.warns("unconfirmed") {
+		if p := confirmationOf(appliance); p.ConfirmBy == nil || time.Until(*p.ConfirmBy) < 50*time.Minute || !p.warns("unconfirmed") {
 			t.Errorf("status has %+v, want the deadline", p)
 		}
 		expireWindow(t, appliance)
@@ -213,7 +213,7 @@ func TestConfirmedChangeStaysAndIsTheNextWayBack(t *testing.T) {
 	wantFailure(t, g.Try("reload", "--confirm-within", "0s"), 2, "24h")
 	g.try("new")
 	g.Do("confirm")
-	if p := probationOf(g.Appliance); p.ConfirmBy != nil || p.RolledBack != nil {
+	if p := confirmationOf(g.Appliance); p.ConfirmBy != nil || p.RolledBack != nil {
 		t.Errorf("status has %+v after confirm", p)
 	}
 	g.try("newer")
@@ -225,7 +225,7 @@ func TestUnconfirmedChangeIsNotConfirmedByAnotherReload(t *testing.T) {
 	t.Parallel()
 	g := newGreeter(t, "old")
 	g.try("first")
-	deadline := *probationOf(g.Appliance).ConfirmBy
+	deadline := *confirmationOf(g.Appliance).ConfirmBy
 
 	g.Do("reload")
 	g.write("second")
@@ -235,7 +235,7 @@ func TestUnconfirmedChangeIsNotConfirmedByAnotherReload(t *testing.T) {
 	g.write("third")
 	g.Daemon.Signal(syscall.SIGHUP)
 	must.Eventually(t, "the signal's reload", func() bool { return check("third")(g.host.Get(g.address, "/")) == nil })
-	if now := probationOf(g.Appliance).ConfirmBy; now == nil || !now.Equal(deadline) {
+	if now := confirmationOf(g.Appliance).ConfirmBy; now == nil || !now.Equal(deadline) {
 		t.Fatalf("the deadline moved from %v to %v", deadline, now)
 	}
 	expireWindow(t, g.Appliance)
@@ -247,7 +247,7 @@ func TestUnconfirmedChangeIsNotConfirmedByAnotherReload(t *testing.T) {
 	g.try("first")
 	g.write("old")
 	g.Do("reload")
-	if p := probationOf(g.Appliance); p.ConfirmBy != nil {
+	if p := confirmationOf(g.Appliance); p.ConfirmBy != nil {
 		t.Errorf("the confirmed file is back, and status has %+v", p)
 	}
 }
@@ -312,7 +312,7 @@ func TestRollbackOfTheFirewallWaitsForNoPortAndNoNIC(t *testing.T) {
 	squatter := e.server.Listen(":81")
 
 	appliance.Do("reload", "--confirm-within", "50ms")
-	must.Eventually(t, "the rollback to fail", func() bool { return probationOf(appliance).warns("rollback_failed") })
+	must.Eventually(t, "the rollback to fail", func() bool { return confirmationOf(appliance).warns("rollback_failed") })
 	must.Succeed(t, e.client.Knock(e.port(22), rig.Patience))
 	wantFailure(t, appliance.Try("confirm"), 1, "too late")
 

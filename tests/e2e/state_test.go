@@ -41,7 +41,7 @@ func TestARemovedStateDirectoryIsWrittenAgain(t *testing.T) {
 	g.try("unconfirmed")
 	removeState(t, g.Appliance)
 	wantStored(t, g.Appliance, "lock", "bans.journal", "last-good.json", "unconfirmed.json")
-	if p := probationOf(g.Appliance); !p.warns("state_directory") {
+	if p := confirmationOf(g.Appliance); !p.warns("state_directory") {
 		t.Errorf("status has %+v", p)
 	}
 	restart(g.Appliance, syscall.SIGKILL)

@@ -116,7 +116,7 @@ func TestAProbeNamesItsHostAndAnUpstreamThatIsDownWarns(t *testing.T) {
 listeners: [{address: "%s", routes: [{proxy: app}]}]
 upstreams: {app: {servers: ["http://%s"], health: {every: 20ms, %s}}}`
 	appliance := host.Cutwater(probing, address, particular, "path: /")
-	isDown := func() bool { return probationOf(appliance).warns("upstream_down") }
+	isDown := func() bool { return confirmationOf(appliance).warns("upstream_down") }
 	must.Eventually(t, "the warning", isDown)
 	wantText(t, appliance.Do("status").Stdout, "app: every server is down", "status 400")
 

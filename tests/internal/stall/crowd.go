@@ -21,15 +21,15 @@ const pace = time.Second
 
 // A Crowd is stalled clients. They leave when the test ends, if not before.
 type Crowd struct {
-	ctx     context.Context
-	cancel  context.CancelFunc
-	returns bool
-	running sync.WaitGroup
-	waiting atomic.Int64 // clients that have neither made their demands nor been cut off
-	tallies []*tally
+	ctx      context.Context
+	cancel   context.CancelFunc
+	returns  bool
+	running  sync.WaitGroup
+	waiting  atomic.Int64 // clients that have neither made their demands nor been cut off
+	outcomes []*outcome
 }
 
-type tally struct {
+type outcome struct {
 	name          string
 	begun, cutOff atomic.Int64
 	lastCause     atomic.Pointer[error]
@@ -52,8 +52,8 @@ func NewReturningCrowd(t rig.T) *Crowd {
 
 // Add starts one connection of that kind for each visitor.
 func (c *Crowd) Add(kind Kind, visitors ...Visitor) {
-	counts := &tally{name: kind.Name}
-	c.tallies = append(c.tallies, counts)
+	counts := &outcome{name: kind.Name}
+	c.outcomes = append(c.outcomes, counts)
 	for _, visitor := range visitors {
 		visitor.Host = visitor.Host.Narrow()
 		c.waiting.Add(1)
@@ -61,7 +61,7 @@ func (c *Crowd) Add(kind Kind, visitors ...Visitor) {
 	}
 }
 
-func (c *Crowd) attend(kind Kind, visitor Visitor, counts *tally) {
+func (c *Crowd) attend(kind Kind, visitor Visitor, counts *outcome) {
 	arrived := sync.OnceFunc(func() { c.waiting.Add(-1) })
 	for {
 		ctx, hangUp := context.WithCancel(c.ctx)
@@ -84,7 +84,7 @@ func (c *Crowd) Arrived() bool { return c.waiting.Load() == 0 }
 
 // CutOff counts the connections that were lost.
 func (c *Crowd) CutOff() (total int) {
-	for _, counts := range c.tallies {
+	for _, counts := range c.outcomes {
 		total += int(counts.cutOff.Load())
 	}
 	return total
@@ -98,7 +98,7 @@ func (c *Crowd) Leave() {
 
 func (c *Crowd) String() string {
 	var text strings.Builder
-	for _, counts := range c.tallies {
+	for _, counts := range c.outcomes {
 		fmt.Fprintf(&text, "\n%-16s %6d begun %6d cut off", counts.name, counts.begun.Load(), counts.cutOff.Load())
 		if cause := counts.lastCause.Load(); cause != nil {
 			fmt.Fprintf(&text, ", last by: %v", *cause)

@@ -72,7 +72,7 @@ func (m *abuseMonitor) strike(client netip.Addr, kind, strikes string, threshold
 	}
 	quotas := m.gate.quotas
 	if quotas.buckets().Strike(strikes, client, time.Since(quotas.started), threshold) {
-		quotas.tell(ipc.Event{Offence: &ipc.Offence{Client: client, Abuse: kind}})
+		quotas.enqueue(ipc.Event{Offence: &ipc.Offence{Client: client, Abuse: kind}})
 	}
 }
 

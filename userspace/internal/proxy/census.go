@@ -12,7 +12,7 @@ import (
 const connectionMemory = 16 << 10
 
 // A census is the process as its budget sees it.
-type census struct{ *service }
+type census struct{ *process }
 
 func (c census) Pause() (resume func()) { return c.engine.Pause() }
 func (c census) CloseIdle()             { c.routing.Pools.CloseIdle() }
@@ -52,7 +52,7 @@ func (c census) clientOf(conn *engine.Conn) netip.Addr {
 	return netip.Addr{}
 }
 
-func (s *service) fitBudget(snapshot *ipc.Snapshot) {
+func (p *process) fitBudget(snapshot *ipc.Snapshot) {
 	memory, listening := int(snapshot.Config.Engine.Memory), 0
 	if memory == 0 {
 		memory = budget.DefaultMemory()
@@ -60,6 +60,6 @@ func (s *service) fitBudget(snapshot *ipc.Snapshot) {
 	for _, sockets := range snapshot.Sockets {
 		listening += len(sockets)
 	}
-	s.router.FitTo(memory)
-	s.keeper.Configure(memory, listening)
+	p.router.FitTo(memory)
+	p.keeper.Configure(memory, listening)
 }

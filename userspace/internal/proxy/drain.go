@@ -10,42 +10,42 @@ import (
 // drain stops accepting and waits for the connections to end. While another engine takes over, an
 // idle connection is left for its client to close, since a request may be on its way. Once stopping
 // ends, nobody takes over: idle connections close, and the rest get the stop timeout.
-func (s *service) drain(stopping context.Context) {
-	if s.engine == nil {
+func (p *process) drain(stopping context.Context) {
+	if p.engine == nil {
 		return
 	}
-	for _, l := range s.listeners {
+	for _, l := range p.listeners {
 		l.drain()
 	}
-	s.router.Hub().Close() // subscribers would never leave, and publishers go to the next engine
+	p.router.Hub().Close() // subscribers would never leave, and publishers go to the next engine
 	patience, giveUp := context.WithCancel(context.Background())
 	defer giveUp()
 	hurried := context.AfterFunc(stopping, func() {
-		for _, l := range s.listeners {
+		for _, l := range p.listeners {
 			l.close()
 		}
-		callAfter(patience, s.settings.StopTimeout, giveUp)
+		callAfter(patience, p.settings.StopTimeout, giveUp)
 	})
 	defer hurried()
 	if stopping.Err() == nil {
-		go callAfter(patience, s.settings.DrainTimeout, giveUp)
+		go callAfter(patience, p.settings.DrainTimeout, giveUp)
 	}
-	context.AfterFunc(patience, s.fabric.Abort)
-	s.fabric.Drain(patience) // first, because its clients need the engine to dial
-	if err := s.engine.Shutdown(patience); err != nil {
-		s.logger.Warn("the time to drain ran out, so the remaining connections were reset")
+	context.AfterFunc(patience, p.rdma.Abort)
+	p.rdma.Drain(patience) // first, because its clients need the engine to dial
+	if err := p.engine.Shutdown(patience); err != nil {
+		p.logger.Warn("the time to drain ran out, so the remaining connections were reset")
 	}
-	s.keeper.Close()
-	s.router.Close()
-	s.routing.Close()
-	s.fabric.Close()
+	p.keeper.Close()
+	p.router.Close()
+	p.routing.Close()
+	p.rdma.Close()
 }
 
 // obeyWhileDraining lets a ban reach the connections that are left, for as long as there is a link.
-func (s *service) obeyWhileDraining(stop func()) {
-	defer s.link.Close()
+func (p *process) obeyWhileDraining(stop func()) {
+	defer p.link.Close()
 	for {
-		command, err := s.link.Receive()
+		command, err := p.link.Receive()
 		if err != nil {
 			return
 		}
@@ -55,11 +55,11 @@ func (s *service) obeyWhileDraining(stop func()) {
 		case command.Stop:
 			stop()
 		case len(command.Bans) > 0:
-			s.gate.applyBans(command.Bans)
+			p.gate.applyBans(command.Bans)
 		default:
 			answer.Error = "the engine has just been replaced"
 		}
-		if s.link.Send(answer) != nil {
+		if p.link.Send(answer) != nil {
 			return
 		}
 	}

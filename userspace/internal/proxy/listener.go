@@ -10,7 +10,7 @@ import (
 	"github.com/cutwater/cutwater/internal/stack"
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/engine"
-	"github.com/cutwater/cutwater/userspace/internal/proxy/fabric"
+	"github.com/cutwater/cutwater/userspace/internal/proxy/rdmanet"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/rpc"
 	"github.com/cutwater/cutwater/userspace/internal/shared/ipc"
 )
@@ -21,18 +21,18 @@ const unroutedStall = time.Minute
 // A listener serves one address for as long as the configuration has it. Its connections outlive a
 // reload: each request goes to the site that is current when it arrives.
 type listener struct {
-	service *service
+	service *process
 	// It has either sockets or rdma.
 	sockets *engine.Listener
-	rdma    *fabric.Listener
+	rdma    *rdmanet.Listener
 	adopted []os.FileInfo // which sockets it has
 	web     atomic.Pointer[webServers]
 	rpc     rpc.Server
 	site    atomic.Pointer[site]
 }
 
-func (s *service) newListener() *listener {
-	l := &listener{service: s}
+func (p *process) newListener() *listener {
+	l := &listener{service: p}
 	l.web.Store(l.newWebServers())
 	return l
 }
@@ -82,7 +82,7 @@ func (l *listener) serve(next *site) {
 
 func (l *listener) startAccepting() {
 	if l.rdma != nil {
-		l.rdma.Start(func(conn *fabric.Conn) { l.serveConnection(conn) })
+		l.rdma.Start(func(conn *rdmanet.Conn) { l.serveConnection(conn) })
 		return
 	}
 	go l.sockets.Serve(func(conn *engine.Conn) { l.serveConnection(conn) }) //nolint:errcheck // it ends only because the listener is closed

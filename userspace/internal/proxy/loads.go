@@ -7,18 +7,18 @@ import (
 
 // publishLoads moves the workers' loads to a new array, or to none. A failure costs only balance, so it
 // is reported and refuses nothing.
-func (s *service) publishLoads(array *ipc.Descriptor) {
-	s.engine.WatchLoads(nil)
-	s.loads.Close()
-	s.loads, s.loadsProblem = nil, ""
+func (p *process) publishLoads(array *ipc.Descriptor) {
+	p.engine.WatchLoads(nil)
+	p.loads.Close()
+	p.loads, p.loadsProblem = nil, ""
 
 	file, err := array.File()
 	if file != nil {
-		s.loads, err = loads.Map(file)
+		p.loads, err = loads.Map(file)
 	}
 	if err != nil {
-		s.loadsProblem = err.Error()
-	} else if s.loads != nil {
-		s.engine.WatchLoads(s.loads.Publish)
+		p.loadsProblem = err.Error()
+	} else if p.loads != nil {
+		p.engine.WatchLoads(p.loads.Publish)
 	}
 }

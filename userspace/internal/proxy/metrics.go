@@ -8,18 +8,18 @@ import (
 	"github.com/cutwater/cutwater/userspace/internal/shared/ipc"
 )
 
-func (s *service) newMetricsServer() *metrics.Server {
+func (p *process) newMetricsServer() *metrics.Server {
 	return metrics.NewServer(metrics.Host{
-		// Not as news, which is dropped during the very floods that metrics should show.
-		Ask:    func() { go s.link.Send(ipc.Event{Scraped: true}) }, //nolint:errcheck // with no supervisor there is nobody to ask
-		Engine: s.figures,
-		Logger: s.logger,
+		// Not through the eventSender, whose events are dropped during the very floods that metrics should show.
+		Ask:    func() { go p.link.Send(ipc.Event{Scraped: true}) }, //nolint:errcheck // with no supervisor there is nobody to ask
+		Engine: p.figures,
+		Logger: p.logger,
 	})
 }
 
-func (s *service) figures() metrics.Engine {
-	figures := metrics.Engine{Upstreams: s.reportUpstreams().Upstreams, Routes: s.router.Routes()}
-	s.count().AddTo(&figures.Stats)
+func (p *process) figures() metrics.Engine {
+	figures := metrics.Engine{Upstreams: p.reportUpstreams().Upstreams, Routes: p.router.Routes()}
+	p.count().AddTo(&figures.Stats)
 	return figures
 }
 

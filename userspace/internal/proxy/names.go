@@ -5,14 +5,14 @@ import (
 	"github.com/cutwater/cutwater/userspace/internal/shared/ipc"
 )
 
-func (s *service) rememberNames(names []ipc.Name) {
+func (p *process) rememberNames(names []ipc.Name) {
 	for _, name := range names {
-		s.engine.Remember(engine.Name(name))
+		p.engine.Remember(engine.Name(name))
 	}
 }
 
-func (s *service) reportNames() (names []ipc.Name) {
-	for _, name := range s.engine.Names() {
+func (p *process) reportNames() (names []ipc.Name) {
+	for _, name := range p.engine.Names() {
 		names = append(names, ipc.Name(name))
 	}
 	return names

@@ -23,7 +23,7 @@ const quotaBuckets = 1 << 16
 // quotas applies firewall.limits to accepted connections. XDP drops most of the excess earlier, but
 // only a completed handshake proves a source, so open connections and bans are reckoned here.
 type quotas struct {
-	tell     func(ipc.Event)
+	enqueue  func(ipc.Event)
 	current  atomic.Pointer[[]quota]
 	buckets  func() *limit.Table // made when a configuration first needs it
 	started  time.Time
@@ -63,9 +63,9 @@ type claim struct {
 	limits []string
 }
 
-func newQuotas(tell func(ipc.Event)) *quotas {
+func newQuotas(enqueue func(ipc.Event)) *quotas {
 	q := &quotas{
-		tell:    tell,
+		enqueue: enqueue,
 		buckets: sync.OnceValue(func() *limit.Table { return limit.NewTable(quotaBuckets) }),
 		started: time.Now(),
 		seed:    maphash.MakeSeed(),
@@ -145,7 +145,7 @@ func (q *quotas) charge(one *quota, claimed *claim, now time.Time) bool {
 		return true
 	}
 	if reached && one.Ban > 0 && q.buckets().StrikeSecond(one.Name, claimed.source, elapsed, one.BanAfter) {
-		q.tell(ipc.Event{Offence: &ipc.Offence{Client: claimed.source, Limit: one.Name, Firewall: true}})
+		q.enqueue(ipc.Event{Offence: &ipc.Offence{Client: claimed.source, Limit: one.Name, Firewall: true}})
 	}
 	return !over
 }
@@ -161,7 +161,7 @@ func (q *quotas) open(one *quota, claimed *claim, now time.Time) int {
 	open := used.open + 1
 	if open > one.Connections && now.Sub(used.markedAt) > ipc.MarkLifetime/2 {
 		used.markedAt = now
-		q.tell(ipc.Event{Mark: &ipc.Mark{Client: claimed.source, Limit: one.Name, Over: true}})
+		q.enqueue(ipc.Event{Mark: &ipc.Mark{Client: claimed.source, Limit: one.Name, Over: true}})
 	}
 	if open <= one.Connections || one.Observe {
 		used.open = open
@@ -179,7 +179,7 @@ func (q *quotas) release(claimed *claim, now time.Time) {
 		shard.mu.Lock()
 		used := shard.usage[key]
 		if now.Sub(used.markedAt) < ipc.MarkLifetime {
-			q.tell(ipc.Event{Mark: &ipc.Mark{Client: claimed.source, Limit: name}})
+			q.enqueue(ipc.Event{Mark: &ipc.Mark{Client: claimed.source, Limit: name}})
 		}
 		if used.open > 1 {
 			shard.usage[key] = usage{open: used.open - 1}

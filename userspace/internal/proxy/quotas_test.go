@@ -24,9 +24,9 @@ type quotaTest struct {
 
 func startQuotas(limits ...config.SourceLimit) *quotaTest {
 	q := &quotaTest{}
-	q.quotas = newQuotas(func(news ipc.Event) {
-		if news.Mark != nil {
-			q.marks = append(q.marks, news.Mark.Over)
+	q.quotas = newQuotas(func(event ipc.Event) {
+		if event.Mark != nil {
+			q.marks = append(q.marks, event.Mark.Over)
 		} else {
 			q.offences++
 		}

@@ -13,27 +13,27 @@ import (
 	"github.com/cutwater/cutwater/userspace/internal/shared/report"
 )
 
-func (s *service) dial(ctx context.Context, network, address string) (net.Conn, error) {
+func (p *process) dial(ctx context.Context, network, address string) (net.Conn, error) {
 	if network == config.RDMA {
-		return s.fabric.Dial(ctx, address)
+		return p.rdma.Dial(ctx, address)
 	}
-	return s.engine.DialContext(ctx, network, address)
+	return p.engine.DialContext(ctx, network, address)
 }
 
 // openRDMA adds a listener for each RDMA address. A new one that cannot be opened fails a reload. It does
 // not fail an engine's start, since the rest should serve and the engine before may still hold the port.
-func (s *service) openRDMA(wanted []config.Listener, listeners map[config.Address]*listener) error {
+func (p *process) openRDMA(wanted []config.Listener, listeners map[config.Address]*listener) error {
 	for _, settings := range wanted {
 		for _, address := range settings.Addresses {
 			if !address.IsRDMA() {
 				continue
 			}
-			if listeners[address] = s.listeners[address]; listeners[address] != nil {
+			if listeners[address] = p.listeners[address]; listeners[address] != nil {
 				continue
 			}
-			l := s.newListener()
-			l.rdma, listeners[address] = s.fabric.Listen(address.Address), l
-			if err := l.rdma.Problem(); err != nil && s.configured && !s.onlyWeHold(address.Endpoints()[0]) {
+			l := p.newListener()
+			l.rdma, listeners[address] = p.rdma.Listen(address.Address), l
+			if err := l.rdma.Problem(); err != nil && p.configured && !p.onlyWeHold(address.Endpoints()[0]) {
 				return fmt.Errorf("%s: %w", settings.Position, err)
 			}
 		}
@@ -43,15 +43,15 @@ func (s *service) openRDMA(wanted []config.Listener, listeners map[config.Addres
 
 // onlyWeHold reports whether all that keeps an endpoint from opening is a listener of ours, as when a
 // reload goes from one device to all, or back.
-func (s *service) onlyWeHold(wanted netip.AddrPort) bool {
-	for address, l := range s.listeners {
+func (p *process) onlyWeHold(wanted netip.AddrPort) bool {
+	for address, l := range p.listeners {
 		if l.rdma == nil || l.rdma.Problem() != nil {
 			continue
 		}
 		held := address.Endpoints()[0]
 		if held.Port() == wanted.Port() && (held.Addr().IsUnspecified() || wanted.Addr().IsUnspecified()) {
 			// The kernel's error does not tell such a clash from a wrong address, so any other port is tried.
-			trial := s.fabric.Listen(netip.AddrPortFrom(wanted.Addr(), 0).String())
+			trial := p.rdma.Listen(netip.AddrPortFrom(wanted.Addr(), 0).String())
 			defer trial.Close()
 			return trial.Problem() == nil
 		}
@@ -59,9 +59,9 @@ func (s *service) onlyWeHold(wanted netip.AddrPort) bool {
 	return false
 }
 
-func (s *service) describeRDMA(r *ipc.Report) {
+func (p *process) describeRDMA(r *ipc.Report) {
 	var unopened []report.Warning
-	for _, l := range s.listeners {
+	for _, l := range p.listeners {
 		if l.rdma == nil {
 			continue
 		}
@@ -71,5 +71,5 @@ func (s *service) describeRDMA(r *ipc.Report) {
 	}
 	slices.SortFunc(unopened, func(a, b report.Warning) int { return strings.Compare(a.Message, b.Message) })
 	r.Unopened = len(unopened)
-	r.Warnings = slices.Concat(r.Warnings, unopened, s.routing.Pools.Warnings())
+	r.Warnings = slices.Concat(r.Warnings, unopened, p.routing.Pools.Warnings())
 }

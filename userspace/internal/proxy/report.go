@@ -8,24 +8,24 @@ import (
 	"github.com/cutwater/cutwater/userspace/internal/shared/report"
 )
 
-func (s *service) report() *ipc.Report {
-	r := s.count()
-	r.LoadsProblem = s.loadsProblem
-	if fallback := s.engine.Stats().Fallback; fallback != "" {
+func (p *process) report() *ipc.Report {
+	r := p.count()
+	r.LoadsProblem = p.loadsProblem
+	if fallback := p.engine.Stats().Fallback; fallback != "" {
 		r.Warnings = append(r.Warnings, report.Warning{Code: "driver_fallback", Message: "the epoll driver serves: " + fallback})
 	}
-	if problem := s.log.Warning(); problem != "" {
+	if problem := p.log.Warning(); problem != "" {
 		r.Warnings = append(r.Warnings, report.Warning{Code: "access_log", Message: problem})
 	}
 	r.Warnings = append(r.Warnings, budget.Warnings(r.Budget)...)
-	s.describeRDMA(r)
-	s.issuance.describe(r)
+	p.describeRDMA(r)
+	p.issuance.describe(r)
 	return r
 }
 
 // count is the part of a report that any goroutine may take.
-func (s *service) count() *ipc.Report {
-	workers, requests, rdma := s.engine.Stats(), s.router.Stats(), s.fabric.Stats()
+func (p *process) count() *ipc.Report {
+	workers, requests, rdma := p.engine.Stats(), p.router.Stats(), p.rdma.Stats()
 	r := &ipc.Report{
 		Driver:  string(workers.Driver),
 		Workers: workers.Workers,
@@ -34,24 +34,24 @@ func (s *service) count() *ipc.Report {
 			Responses:      map[string]uint64{},
 			Limited:        requests.Limited,
 			Denied:         requests.Denied,
-			Refused:        s.refused.Load(),
+			Refused:        p.refused.Load(),
 			UpstreamErrors: requests.UpstreamErrors,
-			LogLinesLost:   s.log.Lost(),
+			LogLinesLost:   p.log.Lost(),
 		},
 		Connections: report.ConnectionStats{
-			Open:     s.gate.openConnections(),
-			ByWorker: s.engine.Loads(),
+			Open:     p.gate.openConnections(),
+			ByWorker: p.engine.Loads(),
 			Accepted: workers.Accepted + rdma.Accepted,
-			Denied:   s.gate.denied.Load(),
-			Limited:  s.gate.quotas.refused.Load(),
-			Panics:   workers.Panics + s.streamPanics.Load() + s.fabric.Panics(),
+			Denied:   p.gate.denied.Load(),
+			Limited:  p.gate.quotas.refused.Load(),
+			Panics:   workers.Panics + p.streamPanics.Load() + p.rdma.Panics(),
 		},
-		TCP:    s.tcp.Stats(),
-		RPC:    s.rpc.Stats(),
-		Hub:    s.router.Hub().Stats(),
-		Budget: s.keeper.Stats(),
+		TCP:    p.tcp.Stats(),
+		RPC:    p.rpc.Stats(),
+		Hub:    p.router.Hub().Stats(),
+		Budget: p.keeper.Stats(),
 		RDMA:   rdma,
-		Abuse:  s.abuse.report(),
+		Abuse:  p.abuse.report(),
 	}
 	for class := 1; class < len(requests.Responses); class++ {
 		r.HTTP.Responses[fmt.Sprintf("%dxx", class)] = requests.Responses[class]

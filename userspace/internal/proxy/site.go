@@ -28,17 +28,17 @@ type site struct {
 	proxyProtocol bool
 }
 
-func (s *service) buildSites(snapshot *ipc.Snapshot, table *web.Table, upstreams routing.Upstreams, manager *acme.Manager) (map[config.Address]*site, error) {
+func (p *process) buildSites(snapshot *ipc.Snapshot, table *web.Table, upstreams routing.Upstreams, manager *acme.Manager) (map[config.Address]*site, error) {
 	sites := map[config.Address]*site{}
 	for i, settings := range snapshot.Config.Listeners {
 		built := &site{handler: table.Handler(i), timeouts: settings.Timeouts, proxyProtocol: settings.ProxyProtocol}
 		built.logRefusal = func(peer *message.Peer, status int) { table.LogRefusal(i, peer, status) }
 		if settings.Protocol == config.ProtocolTCP {
-			relays := s.tcp.Compile(&snapshot.Config.Listeners[i], upstreams)
+			relays := p.tcp.Compile(&snapshot.Config.Listeners[i], upstreams)
 			built.streams = func(_ *listener, conn net.Conn) { relays.Serve(conn) }
 		}
 		if settings.Protocol == config.ProtocolRPC {
-			built.rpc, built.streams = s.rpc.Compile(&snapshot.Config.Listeners[i], upstreams), (*listener).serveRPC
+			built.rpc, built.streams = p.rpc.Compile(&snapshot.Config.Listeners[i], upstreams), (*listener).serveRPC
 		}
 		if settings.Protocol != config.ProtocolHTTP {
 			built.handler = misdirected{}

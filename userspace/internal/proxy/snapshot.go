@@ -15,31 +15,31 @@ import (
 )
 
 // apply switches to a snapshot, or fails and goes on serving the last one.
-func (s *service) apply(snapshot *ipc.Snapshot, names []ipc.Name) error {
+func (p *process) apply(snapshot *ipc.Snapshot, names []ipc.Name) error {
 	defer forgetWebRoutes(snapshot.Config)
-	if s.engine == nil {
-		if err := s.startEngine(snapshot); err != nil {
+	if p.engine == nil {
+		if err := p.startEngine(snapshot); err != nil {
 			return err
 		}
 	}
-	s.rememberNames(names)
-	upstreams, err := s.routing.Build(snapshot.Config, snapshot.Secrets)
+	p.rememberNames(names)
+	upstreams, err := p.routing.Build(snapshot.Config, snapshot.Secrets)
 	if err != nil {
 		return err
 	}
-	table, err := s.router.Compile(snapshot.Config, snapshot.Secrets, upstreams)
+	table, err := p.router.Compile(snapshot.Config, snapshot.Secrets, upstreams)
 	if err != nil {
 		return err
 	}
-	manager, err := s.issuance.prepare(snapshot.ACMEFolder, s.logger)
+	manager, err := p.issuance.prepare(snapshot.ACMEFolder, p.logger)
 	if err != nil {
 		return err
 	}
-	sites, err := s.buildSites(snapshot, table, upstreams, manager)
+	sites, err := p.buildSites(snapshot, table, upstreams, manager)
 	if err != nil || snapshot.Rehearsal {
 		return err
 	}
-	if err := s.spoolTo(snapshot.Spool); err != nil {
+	if err := p.spoolTo(snapshot.Spool); err != nil {
 		return err
 	}
 	scraped, err := adoptMetricsSockets(snapshot)
@@ -47,35 +47,35 @@ func (s *service) apply(snapshot *ipc.Snapshot, names []ipc.Name) error {
 		return err
 	}
 	listeners := map[config.Address]*listener{}
-	err = s.openRDMA(snapshot.Config.Listeners, listeners)
+	err = p.openRDMA(snapshot.Config.Listeners, listeners)
 	if err == nil {
-		err = s.adoptSockets(snapshot, listeners) // late, since a listener cannot give a socket back
+		err = p.adoptSockets(snapshot, listeners) // late, since a listener cannot give a socket back
 	}
 	if err == nil {
-		err = s.engine.Resize(snapshot.Workers)
+		err = p.engine.Resize(snapshot.Workers)
 	}
 	if err == nil {
-		err = s.logTo(snapshot.Config.AccessLog, snapshot.AccessLog)
+		err = p.logTo(snapshot.Config.AccessLog, snapshot.AccessLog)
 	}
 	if err != nil {
-		closeListenersExcept(listeners, s.listeners)
+		closeListenersExcept(listeners, p.listeners)
 		scraped.Close()
 		return err
 	}
 
-	s.router.Measure(table, snapshot.Config, snapshot.Workers)
-	s.fitBudget(snapshot)
-	s.publishLoads(snapshot.Loads)
-	s.gate.configure(snapshot.Config.Firewall)
-	s.abuse.configure(snapshot.Config.Firewall.Abuse)
-	s.issuance.follow(manager, sites)
+	p.router.Measure(table, snapshot.Config, snapshot.Workers)
+	p.fitBudget(snapshot)
+	p.publishLoads(snapshot.Loads)
+	p.gate.configure(snapshot.Config.Firewall)
+	p.abuse.configure(snapshot.Config.Firewall.Abuse)
+	p.issuance.follow(manager, sites)
 	for address, l := range listeners {
 		l.serve(sites[address])
 	}
-	closeListenersExcept(s.listeners, listeners)
-	s.routing.Activate(upstreams)
-	s.metrics.Serve(scraped)
-	s.listeners, s.settings, s.configured = listeners, snapshot.Config.Engine, true
+	closeListenersExcept(p.listeners, listeners)
+	p.routing.Activate(upstreams)
+	p.metrics.Serve(scraped)
+	p.listeners, p.settings, p.configured = listeners, snapshot.Config.Engine, true
 	return nil
 }
 
@@ -92,13 +92,13 @@ func forgetWebRoutes(c *config.Config) {
 	}
 }
 
-func (s *service) startEngine(snapshot *ipc.Snapshot) (err error) {
+func (p *process) startEngine(snapshot *ipc.Snapshot) (err error) {
 	settings := snapshot.Config.Engine
-	s.engine, err = engine.New(engine.Options{
+	p.engine, err = engine.New(engine.Options{
 		Workers:      snapshot.Workers,
 		Driver:       engine.Driver(settings.Driver),
 		BusyPoll:     settings.BusyPoll,
-		Logger:       s.logger,
+		Logger:       p.logger,
 		BeforeAccept: descriptors.Admit,
 		BeforeDial:   descriptors.Await,
 		Opened:       descriptors.Opened,
@@ -106,34 +106,34 @@ func (s *service) startEngine(snapshot *ipc.Snapshot) (err error) {
 	if err != nil {
 		return err
 	}
-	s.routing = routing.New(routing.Host{
-		Dial:      s.dial,
+	p.routing = routing.New(routing.Host{
+		Dial:      p.dial,
 		Worker:    engine.WorkerIndex,
-		Logger:    s.logger,
-		Budget:    s.gate.budget,
-		Sources:   s.gate,
-		Offend:    s.offend,
-		Abused:    s.abuse.note,
-		Mishap:    s.abuse.noteMishap,
-		Challenge: s.issuance.answer,
-		Log:       s.log,
+		Logger:    p.logger,
+		Budget:    p.gate.budget,
+		Sources:   p.gate,
+		Offend:    p.offend,
+		Abused:    p.abuse.note,
+		Mishap:    p.abuse.noteMishap,
+		Challenge: p.issuance.answer,
+		Log:       p.log,
 	})
-	s.router, s.tcp, s.rpc = web.New(s.routing), tcp.New(s.routing), rpc.New(s.routing)
-	s.keeper = s.routing.Budget.Keep(census{s}, s.logger)
-	s.routing.Pools.Drain(s.drained)
+	p.router, p.tcp, p.rpc = web.New(p.routing), tcp.New(p.routing), rpc.New(p.routing)
+	p.keeper = p.routing.Budget.Keep(census{p}, p.logger)
+	p.routing.Pools.Drain(p.drained)
 	return nil
 }
 
-func (s *service) spoolTo(folder *ipc.Descriptor) error {
+func (p *process) spoolTo(folder *ipc.Descriptor) error {
 	dir, err := folder.File()
 	if dir == nil {
 		return err
 	}
-	return s.router.Bodies().UseFolder(dir)
+	return p.router.Bodies().UseFolder(dir)
 }
 
 // adoptSockets adds a listener for each address of the snapshot. New listeners accept nothing yet.
-func (s *service) adoptSockets(snapshot *ipc.Snapshot, listeners map[config.Address]*listener) error {
+func (p *process) adoptSockets(snapshot *ipc.Snapshot, listeners map[config.Address]*listener) error {
 	for address, sockets := range snapshot.Sockets {
 		if address == snapshot.Config.Metrics.Address {
 			continue
@@ -145,9 +145,9 @@ func (s *service) adoptSockets(snapshot *ipc.Snapshot, listeners map[config.Addr
 				return err
 			}
 		}
-		l := s.listeners[address]
+		l := p.listeners[address]
 		if l == nil {
-			l = s.newListener()
+			l = p.newListener()
 		}
 		if err := l.adopt(files); err != nil {
 			return fmt.Errorf("cannot accept on %s: %w", address, err)

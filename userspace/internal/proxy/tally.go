@@ -10,7 +10,7 @@ import (
 )
 
 // keepTally holds on to the pipe for the final report, which would close with its command.
-func (s *service) keepTally(passed *ipc.Descriptor) error {
+func (p *process) keepTally(passed *ipc.Descriptor) error {
 	pipe, err := passed.File()
 	if err != nil {
 		return err
@@ -19,15 +19,15 @@ func (s *service) keepTally(passed *ipc.Descriptor) error {
 	if err != nil {
 		return os.NewSyscallError("fcntl", err)
 	}
-	s.tally.Close()
-	s.tally = os.NewFile(uintptr(fd), passed.Name)
+	p.tally.Close()
+	p.tally = os.NewFile(uintptr(fd), passed.Name)
 	return nil
 }
 
 // sendTally gives the supervisor the final counters, if it asked for them.
-func (s *service) sendTally() {
-	if s.tally != nil && s.engine != nil {
-		_ = json.NewEncoder(s.tally).Encode(s.report()) // the supervisor may have gone
+func (p *process) sendTally() {
+	if p.tally != nil && p.engine != nil {
+		_ = json.NewEncoder(p.tally).Encode(p.report()) // the supervisor may have gone
 	}
-	s.tally.Close()
+	p.tally.Close()
 }

@@ -8,14 +8,14 @@ import (
 
 // applyDrains may come ahead of the first snapshot, so that a drained server gets no request at all
 // from a new engine.
-func (s *service) applyDrains(drains *ipc.Drains) {
-	s.drained = nil
+func (p *process) applyDrains(drains *ipc.Drains) {
+	p.drained = nil
 	for _, drain := range drains.Servers {
-		s.drained = append(s.drained, upstream.Name(drain))
+		p.drained = append(p.drained, upstream.Name(drain))
 	}
-	if s.router != nil {
-		s.routing.Pools.Drain(s.drained)
+	if p.router != nil {
+		p.routing.Pools.Drain(p.drained)
 	}
 }
 
-func (s *service) reportUpstreams() *report.Upstreams { return new(s.routing.Pools.Report()) }
+func (p *process) reportUpstreams() *report.Upstreams { return new(p.routing.Pools.Report()) }

@@ -12,15 +12,15 @@ import (
 
 const rollbackRetry = 2 * time.Second
 
-// A probation is a change that is taken back unless it is confirmed in time. Like a deployment, it is
+// An unconfirmedChange is taken back unless it is confirmed in time. Like a deployment, it is
 // replaced and never edited.
-type probation struct {
+type unconfirmedChange struct {
 	confirmed *deployment // the way back; its descriptors may be closed
 	deadline  time.Time
 	failure   error // of the last attempt to roll back
 }
 
-func (p *probation) isOpen() bool { return p != nil && time.Now().Before(p.deadline) }
+func (p *unconfirmedChange) isOpen() bool { return p != nil && time.Now().Before(p.deadline) }
 
 // A rollback says when and why the last confirmed configuration took the file's place.
 type rollback struct {
@@ -35,8 +35,8 @@ func substitute(options Options, c *config.Config) (confirmed *config.Config, re
 	return firewall.Substitute(options.StateDir, c)
 }
 
-// abandonProbation comes first in a start, so that one that fails leaves no unconfirmed program pinned.
-func abandonProbation(options Options) {
+// abandonUnconfirmed comes first in a start, so that one that fails leaves no unconfirmed program pinned.
+func abandonUnconfirmed(options Options) {
 	if options.Ephemeral {
 		return
 	}
@@ -45,10 +45,10 @@ func abandonProbation(options Options) {
 	}
 }
 
-// try deploys next on probation. With no time given, it joins the probation that is open.
+// try deploys next as an unconfirmed change. With no time given, it joins the one that is open.
 func (s *supervisor) try(next *deployment, excused excuses, within time.Duration) error {
-	earlier := s.probation.Load()
-	begun := probation{confirmed: s.current.Load()}
+	earlier := s.unconfirmed.Load()
+	begun := unconfirmedChange{confirmed: s.current.Load()}
 	if earlier != nil {
 		begun.confirmed, begun.deadline = earlier.confirmed, earlier.deadline
 	}
@@ -61,7 +61,7 @@ func (s *supervisor) try(next *deployment, excused excuses, within time.Duration
 		case s.Enforces(begun.confirmed.config):
 			s.EndTrial()
 		default: // the firewall changed, and could not be put back
-			s.rollBackAfter(0, &probation{begun.confirmed, time.Now(), err})
+			s.rollBackAfter(0, &unconfirmedChange{begun.confirmed, time.Now(), err})
 		}
 		return err
 	}
@@ -73,21 +73,21 @@ func (s *supervisor) try(next *deployment, excused excuses, within time.Duration
 	return nil
 }
 
-// rollBackAfter makes p the probation, and rolls it back later unless it has been replaced.
-func (s *supervisor) rollBackAfter(delay time.Duration, p *probation) {
-	s.probation.Store(p)
+// rollBackAfter makes p the unconfirmed change, and rolls it back later unless it has been replaced.
+func (s *supervisor) rollBackAfter(delay time.Duration, p *unconfirmedChange) {
+	s.unconfirmed.Store(p)
 	if s.rollbackTimer != nil {
 		s.rollbackTimer.Stop()
 	}
 	s.rollbackTimer = time.AfterFunc(delay, func() {
 		s.changing.Lock()
 		defer s.changing.Unlock()
-		if s.probation.Load() != p {
+		if s.unconfirmed.Load() != p {
 			return
 		}
 		err := s.rollBack(p)
 		if err == nil {
-			s.probation.Store(nil)
+			s.unconfirmed.Store(nil)
 			s.EndTrial()
 			s.logger.Warn("rolled back to the last confirmed configuration")
 			return
@@ -95,13 +95,13 @@ func (s *supervisor) rollBackAfter(delay time.Duration, p *probation) {
 		if p.failure == nil || p.failure.Error() != err.Error() {
 			s.logger.Error("cannot finish the rollback, and it is tried again", "error", err)
 		}
-		s.rollBackAfter(rollbackRetry, &probation{p.confirmed, p.deadline, err})
+		s.rollBackAfter(rollbackRetry, &unconfirmedChange{p.confirmed, p.deadline, err})
 	})
 }
 
 // rollBack begins with the firewall, which is what locks an operator out, so that no trouble with a
 // port or an engine can hold that up.
-func (s *supervisor) rollBack(p *probation) error {
+func (s *supervisor) rollBack(p *unconfirmedChange) error {
 	if p.failure == nil || !s.Enforces(p.confirmed.config) {
 		if err := s.Restore(p.confirmed.written); err != nil {
 			return err
@@ -121,9 +121,9 @@ func (s *supervisor) rollBack(p *probation) error {
 	return s.deploy(back, excusesOf(p.confirmed, s.current.Load()))
 }
 
-// endProbation is the rollback of a daemon that stops: only what is pinned outlives it. The caller holds changing.
-func (s *supervisor) endProbation() {
-	p := s.probation.Swap(nil)
+// rollBackAtStop is the rollback of a daemon that stops: only what is pinned outlives it. The caller holds changing.
+func (s *supervisor) rollBackAtStop() {
+	p := s.unconfirmed.Swap(nil)
 	if p == nil {
 		return
 	}
@@ -135,12 +135,12 @@ func (s *supervisor) endProbation() {
 	s.logger.Warn("rolled the firewall back to the last confirmed configuration, before stopping")
 }
 
-// Confirm keeps the change that is on probation.
+// Confirm keeps the change that awaits confirmation.
 func (s *supervisor) Confirm() error {
 	asked := time.Now()
 	s.changing.Lock()
 	defer s.changing.Unlock()
-	p := s.probation.Load()
+	p := s.unconfirmed.Load()
 	switch past := s.current.Load().rollback; {
 	case p == nil && past != nil:
 		return fmt.Errorf("nothing awaits confirmation: the configuration was rolled back at %s; `cutwater reload --confirm-within 60s` tries the file again", past.at.Format(time.RFC3339))
@@ -160,21 +160,21 @@ func (s *supervisor) Confirm() error {
 func (s *supervisor) settle() error {
 	err := s.Firewall.Confirm()
 	if err == nil {
-		s.probation.Store(nil)
+		s.unconfirmed.Store(nil)
 	}
 	return err
 }
 
-// refuseOnProbation is for what would lose the way back. The caller holds changing.
-func (s *supervisor) refuseOnProbation() error {
-	if s.probation.Load() != nil {
+// refuseWhileUnconfirmed is for what would lose the way back. The caller holds changing.
+func (s *supervisor) refuseWhileUnconfirmed() error {
+	if s.unconfirmed.Load() != nil {
 		return errors.New("a change awaits confirmation; run `cutwater confirm`, or wait for the rollback")
 	}
 	return nil
 }
 
-func (s *supervisor) describeProbation(status *report.Status, warn func(code, message string)) {
-	switch p, past := s.probation.Load(), s.current.Load().rollback; {
+func (s *supervisor) describeUnconfirmed(status *report.Status, warn func(code, message string)) {
+	switch p, past := s.unconfirmed.Load(), s.current.Load().rollback; {
 	case p != nil && p.failure != nil:
 		warn("rollback_failed", "a change was not confirmed, and its rollback is unfinished and tried again: "+p.failure.Error())
 	case p != nil:

@@ -126,7 +126,7 @@ func (s *supervisor) deploy(next *deployment, excused excuses) (err error) {
 		s.await(namesOf(next.written.Interfaces))
 	}
 	s.retrySoon(0)
-	s.judge.follow(next.written)
+	s.autoBanner.follow(next.written)
 	s.secrets.follow(next.config.Files())
 	s.drains.follow(next.written)
 	s.keepDrains()
@@ -183,7 +183,7 @@ func (s *supervisor) startEngine(settings config.Engine) (*engineProcess, error)
 	}
 	s.engines = append(slices.DeleteFunc(s.engines, (*engineProcess).hasExited), engine)
 	go func() {
-		engine.receive(s.hearing(engine))
+		engine.receive(s.eventHandler(engine))
 		s.suspectEngine()
 	}()
 	if err := engine.mirror.start(s.Firewall); err != nil {

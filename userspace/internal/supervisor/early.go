@@ -75,7 +75,7 @@ func (e *earlyFilter) isStale() bool {
 }
 
 func (e *earlyFilter) apply() error {
-	abandonProbation(e.options)
+	abandonUnconfirmed(e.options)
 	chosen, _, fault := choose(e.options)
 	wall, err := firewall.Open(firewall.Options{StateDir: e.options.StateDir, PinDir: e.options.PinDir, Logger: e.options.Logger})
 	if errors.Is(err, firewall.ErrLocked) {

@@ -14,7 +14,7 @@ import (
 // may be behind it.
 func (s *supervisor) refuseLockOut(next *config.Config, sessions []report.SSHSession) error {
 	current := s.current.Load().config
-	if s.probation.Load().isOpen() && next.Sources.Digest() == current.Sources.Digest() {
+	if s.unconfirmed.Load().isOpen() && next.Sources.Digest() == current.Sources.Digest() {
 		return nil // it is on trial already
 	}
 	confirmed, reason, err := substitute(s.options, next)

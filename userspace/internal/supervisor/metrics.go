@@ -15,9 +15,9 @@ const (
 	longestRest  = time.Second
 )
 
-// hearing returns what takes an engine's news. It never waits for figures, since gathering them
+// eventHandler returns what takes an engine's events. It never waits for figures, since gathering them
 // needs the engine's own answers.
-func (s *supervisor) hearing(engine *engineProcess) func(news ipc.Event) {
+func (s *supervisor) eventHandler(engine *engineProcess) func(event ipc.Event) {
 	scraped := make(chan struct{}, 1)
 	go pace(scraped, engine.lost, func() bool {
 		// A scrape that was queued on the socket may come before the engine is known to serve.
@@ -27,10 +27,10 @@ func (s *supervisor) hearing(engine *engineProcess) func(news ipc.Event) {
 		_ = engine.link.Send(ipc.Command{Figures: s.figures()}) // a send that fails ends the link
 		return true
 	})
-	judge := s.judge.listen(engine.lost)
-	return func(news ipc.Event) {
-		if !news.Scraped {
-			judge(news)
+	enforce := s.autoBanner.listen(engine.lost)
+	return func(event ipc.Event) {
+		if !event.Scraped {
+			enforce(event)
 			return
 		}
 		select {
@@ -67,7 +67,7 @@ func (s *supervisor) figures() *report.Figures {
 	figures.Status, _ = s.Status() // what fails there is one of its warnings
 	figures.Bans, figures.Feeds = s.Census()
 	if stats, err := s.Firewall.Stats(); err == nil {
-		stats.Lost = s.judge.losses()
+		stats.Lost = s.autoBanner.losses()
 		figures.Stats = &stats
 	} else {
 		figures.Status.Warnings = append(figures.Status.Warnings, report.Warning{Code: "counters_unreadable", Message: err.Error()})

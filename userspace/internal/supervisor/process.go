@@ -199,8 +199,8 @@ func (p *engineProcess) forget(id uint64) (call awaited, found bool) {
 	return call, found
 }
 
-// receive hands out the engine's events until the link ends or its news is nonsense.
-func (p *engineProcess) receive(hear func(news ipc.Event)) {
+// receive hands out the engine's events until the link ends or an event is nonsense.
+func (p *engineProcess) receive(handle func(event ipc.Event)) {
 	defer close(p.lost)
 	defer p.link.Close()
 	for {
@@ -209,11 +209,11 @@ func (p *engineProcess) receive(hear func(news ipc.Event)) {
 			return
 		}
 		if arrival.ID == 0 {
-			news, err := arrival.Decode()
+			event, err := arrival.Decode()
 			if err != nil {
 				return
 			}
-			hear(news)
+			handle(event)
 		} else if call, found := p.forget(arrival.ID); found {
 			if call.answer <- arrival; call.place != nil {
 				<-call.place

@@ -8,7 +8,7 @@ import (
 	"github.com/cutwater/cutwater/userspace/internal/shared/report"
 )
 
-const maxProbation = 24 * time.Hour
+const maxTimeToConfirm = 24 * time.Hour
 
 // A reloadRequest says how much trust the file gets.
 type reloadRequest struct {
@@ -23,8 +23,8 @@ func (s *supervisor) Reload(request report.ReloadRequest) (report.ReloadResult, 
 
 // ReloadUnconfirmed is a Reload that is rolled back unless Confirm follows in time.
 func (s *supervisor) ReloadUnconfirmed(within time.Duration) (report.ReloadResult, error) {
-	if within <= 0 || within > maxProbation {
-		return report.ReloadResult{}, fmt.Errorf("the time to confirm must be above zero and at most %v", maxProbation)
+	if within <= 0 || within > maxTimeToConfirm {
+		return report.ReloadResult{}, fmt.Errorf("the time to confirm must be above zero and at most %v", maxTimeToConfirm)
 	}
 	return s.reload(reloadRequest{within: within})
 }
@@ -56,7 +56,7 @@ func (s *supervisor) applyFile(request reloadRequest) error {
 		return loaded.Mended
 	}
 	next, excused := prepare(loaded, nil), excusesOf(s.current.Load())
-	p := s.probation.Load()
+	p := s.unconfirmed.Load()
 	if p != nil && loaded.Sources.Digest() == p.confirmed.config.Sources.Digest() {
 		excused = excusesOf(s.current.Load(), p.confirmed)
 	}

@@ -37,7 +37,7 @@ func start(options Options) (*supervisor, error) {
 
 // filterAndServe only filters if there is an obstacle to serving.
 func filterAndServe(options Options, obstacle error) (*supervisor, error) {
-	abandonProbation(options)
+	abandonUnconfirmed(options)
 	chosen, past, fault := choose(options)
 	s, err := openAfterEarly(options)
 	if err != nil {

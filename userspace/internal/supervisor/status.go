@@ -44,7 +44,7 @@ func (s *supervisor) Status() (report.Status, error) {
 	if engine.sharesOurUser() {
 		warn("shared_user", "the engine runs as the supervisor's own user, so it could reach the ban journal and the control socket; start cutwater as root, with an engine.user that is not root, to keep them apart")
 	}
-	s.describeProbation(&status, warn)
+	s.describeUnconfirmed(&status, warn)
 	steers := s.also.describe(warn)
 	answer, err := engine.report()
 	if err != nil {
@@ -66,7 +66,7 @@ func (s *supervisor) Stats() (report.Stats, error) {
 	if err != nil {
 		return stats, err
 	}
-	stats.Lost = s.judge.losses()
+	stats.Lost = s.autoBanner.losses()
 	engine := s.engine.Load()
 	if answer, err := engine.report(); err == nil {
 		s.tallies.addTo(answer, engine)

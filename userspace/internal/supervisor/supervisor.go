@@ -36,14 +36,14 @@ type Options struct {
 
 type supervisor struct {
 	*firewall.Firewall
-	options Options
-	logger  *slog.Logger
-	judge   *judge
-	drains  drainSet
-	tallies tallies
-	also    alsoSteering
-	awaited awaitedInterfaces
-	control *control.Server
+	options    Options
+	logger     *slog.Logger
+	autoBanner *autoBanner
+	drains     drainSet
+	tallies    tallies
+	also       alsoSteering
+	awaited    awaitedInterfaces
+	control    *control.Server
 
 	// lifetime ends when the daemon is told to stop.
 	lifetime    context.Context
@@ -56,8 +56,8 @@ type supervisor struct {
 	engine  atomic.Pointer[engineProcess]
 	// workerSteering is set before the first deployment is current.
 	workerSteering atomic.Pointer[workerSteering]
-	// probation is nil unless a change awaits confirmation or rollback. Changing it takes changing.
-	probation atomic.Pointer[probation]
+	// unconfirmed is nil unless a change awaits confirmation or rollback. Changing it takes changing.
+	unconfirmed atomic.Pointer[unconfirmedChange]
 	// engineLost gets a token whenever the serving engine may be lost.
 	engineLost   chan struct{}
 	reloadFailed atomic.Bool
@@ -75,7 +75,7 @@ type supervisor struct {
 	ticketsDue time.Time // for rotation
 	secrets    *secretsWatch
 	acme       acmeFolder
-	// rollbackTimer is nil until the first probation.
+	// rollbackTimer is nil until the first unconfirmed change.
 	rollbackTimer *time.Timer
 	// engines holds every process that may still run: the serving one and those that drain.
 	engines []*engineProcess
@@ -131,7 +131,7 @@ func open(options Options) (*supervisor, error) {
 		Firewall:   wall,
 		options:    options,
 		logger:     options.Logger,
-		judge:      newJudge(wall, options.Logger),
+		autoBanner: newAutoBanner(wall, options.Logger),
 		secrets:    newSecretsWatch(),
 		engineLost: make(chan struct{}, 1),
 		upgrading:  make(chan *handover, 1),
@@ -195,7 +195,7 @@ func (s *supervisor) stop() {
 		overtaken.close()
 	default:
 	}
-	s.endProbation()
+	s.rollBackAtStop()
 	s.keepDrains() // the state directory may have been removed or repaired
 	s.secrets.close()
 	s.awaited.set(nil)

@@ -61,7 +61,7 @@ func (s *supervisor) prepareUpgrade() (*handover, error) {
 	case s.options.Ephemeral && len(s.Interfaces()) > 0:
 		return nil, errors.New("`run --listen` pins nothing, so an upgrade would leave its interfaces unfiltered; restart it instead")
 	}
-	if err := s.refuseOnProbation(); err != nil {
+	if err := s.refuseWhileUnconfirmed(); err != nil {
 		return nil, err
 	}
 	h := &handover{Version: handoverVersion, From: s.options.Version, Binary: s.binary}
@@ -133,7 +133,7 @@ func (s *supervisor) handOver(ctx context.Context, h *handover, closeFirewall fu
 	s.logger.Info("upgrading", "binary", h.Binary)
 	s.control.FinishCalls()
 	s.gatherState(h)
-	s.judge.follow(&config.Config{}) // the journal takes no more bans
+	s.autoBanner.follow(&config.Config{}) // the journal takes no more bans
 	if err := closeFirewall(); err != nil {
 		s.logger.Warn("the latest automatic bans may be lost", "error", err)
 	}

@@ -17,11 +17,11 @@ const meanHold = 10 * time.Second
 // served: each connection or holder of its own that ends makes room for another.
 type share struct {
 	connections, holders atomic.Int32 // how many more it may have; negative until those that were shed are gone
-	most                 tally
+	most                 usage
 	until                time.Time
 }
 
-type tally struct{ connections, holders int32 }
+type usage struct{ connections, holders int32 }
 
 // shares is never changed once it is published.
 type shares map[netip.Prefix]*share
@@ -64,7 +64,7 @@ func (all shares) size(census []Entry) {
 	staying, leaving := all.count(census)
 	for _, s := range all {
 		kept := staying[s]
-		s.most = tally{max(kept.connections, 1), kept.holders + max((kept.connections+kept.holders)/16, 1)}
+		s.most = usage{max(kept.connections, 1), kept.holders + max((kept.connections+kept.holders)/16, 1)}
 		s.connections.Store(s.most.connections - kept.connections - leaving[s].connections)
 		s.holders.Store(s.most.holders - kept.holders - leaving[s].holders)
 	}
@@ -91,8 +91,8 @@ func raise(room *atomic.Int32, least int32) {
 	}
 }
 
-func (all shares) count(census []Entry) (staying, leaving map[*share]tally) {
-	staying, leaving = map[*share]tally{}, map[*share]tally{}
+func (all shares) count(census []Entry) (staying, leaving map[*share]usage) {
+	staying, leaving = map[*share]usage{}, map[*share]usage{}
 	for i := range census {
 		e := &census[i]
 		s := all[banset.Source(e.Client)]

@@ -33,7 +33,7 @@ type bucket struct {
 	fullAt   time.Duration
 	interval time.Duration // the cost of a request that fullAt was reckoned with
 	requests uint64        // admitted or not, since the bucket was last at rest
-	refusals tally
+	refusals slidingWindow
 }
 
 func (t *Table) shardOf(id key) *shard {

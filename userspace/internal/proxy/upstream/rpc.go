@@ -68,18 +68,18 @@ func (r *RPC) Start(ctx context.Context, group *Group) {
 	r.dispatchAndUnlock(rpcDrained)
 }
 
-// Cancel tells the server, and reports whether that was news. The call stays open until the server
+// Cancel tells the server, and reports whether the call was still running. The call stays open until the server
 // answers, so that cancelling is no way to start more work than the limits on open calls allow.
 func (r *RPC) Cancel() bool {
 	r.mu.Lock()
-	news := !r.cancelled && !r.ended
+	running := !r.cancelled && !r.ended
 	r.cancelled = true
-	if news && !r.link.cancel(r.id) {
+	if running && !r.link.cancel(r.id) {
 		r.endAndUnlock(rpcCancelled)
 	} else {
 		r.mu.Unlock()
 	}
-	return news
+	return running
 }
 
 // Abandon cancels the call and ends it at once.

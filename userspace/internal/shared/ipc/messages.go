@@ -124,7 +124,7 @@ type Lists struct {
 	Roles lists.Roles
 }
 
-// An Event is the answer to a command or, if its ID is zero, news.
+// An Event is the answer to a command or, if its ID is zero, a report that nobody asked for.
 type Event struct {
 	ID        uint64             `json:"id,omitempty"`
 	Error     string             `json:"error,omitempty"`

@@ -8,7 +8,7 @@ import (
 
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/shared/feeds/format"
-	"github.com/cutwater/cutwater/userspace/internal/supervisor/lifeline"
+	"github.com/cutwater/cutwater/userspace/internal/supervisor/essential"
 )
 
 // A hole is a range that block feeds do not block.
@@ -31,13 +31,13 @@ var fixedHoles = []hole{
 	{netip.MustParsePrefix("ff00::/8"), "multicast"},
 }
 
-// findHoles returns the fixed ranges, and the host's lifelines and subnets that lie outside them.
+// findHoles returns the fixed ranges, and the host's essential addresses and subnets that lie outside them.
 func findHoles() ([]hole, error) {
-	lifelines, subnets, err := lifeline.Survey()
+	essentials, subnets, err := essential.Survey()
 	if err != nil {
 		return nil, fmt.Errorf("find this host's addresses and gateways, to carve them out of block feeds: %w", err)
 	}
-	lifelines.AddResolvers(os.DirFS("/"))
+	essentials.AddResolvers(os.DirFS("/"))
 	holes := slices.Clone(fixedHoles)
 	add := func(prefix netip.Prefix, reason string) {
 		if !slices.ContainsFunc(fixedHoles, func(h hole) bool { return h.prefix.Contains(prefix.Addr()) }) {
@@ -47,7 +47,7 @@ func findHoles() ([]hole, error) {
 	for _, subnet := range subnets {
 		add(subnet, "a subnet of this host")
 	}
-	for _, l := range lifelines.Sorted() {
+	for _, l := range essentials.Sorted() {
 		add(netip.PrefixFrom(l.Address, l.Address.BitLen()), l.Role)
 	}
 	return holes, nil

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cutwater/cutwater/userspace/internal/supervisor/lifeline"
+	"github.com/cutwater/cutwater/userspace/internal/supervisor/essential"
 )
 
 const (
@@ -36,8 +36,8 @@ func (m *Manager) arrangeHostFollower() {
 		default:
 		}
 	}
-	m.routines.Go(func() { m.warnUnfollowed(lifeline.Follow(ctx, notify)) })
-	for _, name := range lifeline.ResolverFiles {
+	m.routines.Go(func() { m.warnUnfollowed(essential.Follow(ctx, notify)) })
+	for _, name := range essential.ResolverFiles {
 		m.followResolvers(ctx, "/"+name, notify)
 	}
 	m.routines.Go(func() { m.followHost(ctx, changed) })

@@ -7,7 +7,7 @@ import (
 
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/shared/report"
-	"github.com/cutwater/cutwater/userspace/internal/supervisor/lifeline"
+	"github.com/cutwater/cutwater/userspace/internal/supervisor/essential"
 )
 
 // SpareSessions returns an error if applying c would cut one of the sessions. One that is
@@ -23,7 +23,7 @@ func (f *Firewall) SpareSessions(c *config.Config, sessions []report.SSHSession)
 	filtered := f.Interfaces()
 	for _, session := range sessions {
 		for _, nic := range c.Interfaces {
-			if !lifeline.MayCross(nic.Name, session.Client.Addr(), session.Server.Addr()) {
+			if !essential.MayCross(nic.Name, session.Client.Addr(), session.Server.Addr()) {
 				continue
 			}
 			cause := f.cutBy(next, session, nic.Name)

@@ -16,7 +16,7 @@ import (
 
 	"github.com/cutwater/cutwater/loader"
 	"github.com/cutwater/cutwater/userspace/internal/config"
-	"github.com/cutwater/cutwater/userspace/internal/supervisor/lifeline"
+	"github.com/cutwater/cutwater/userspace/internal/supervisor/essential"
 )
 
 // A start that has filtered and does not serve yet leaves a mark among the pins, so that a service
@@ -177,7 +177,7 @@ func Surroundings(c *config.Config) string {
 	}
 	var spared map[netip.Addr]string
 	if len(c.Firewall.Feeds) > 0 {
-		found, failure := lifeline.OfHost()
+		found, failure := essential.OfHost()
 		spared, err = found, errors.Join(err, failure)
 	}
 	return fingerprint(named, members, spared, err)

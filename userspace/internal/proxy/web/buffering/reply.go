@@ -135,7 +135,7 @@ func (a *readAhead) swap() error {
 	defer a.mu.Unlock()
 	a.lent = a.lent && !repaid
 	a.changed.Broadcast()
-	for !a.hasNews() {
+	for !a.isReady() {
 		a.changed.Wait()
 	}
 	switch {
@@ -151,15 +151,15 @@ func (a *readAhead) swap() error {
 	return nil
 }
 
-// hasBytes and hasNews need the lock.
+// hasBytes and isReady need the lock.
 func (a *readAhead) hasBytes() bool { return len(a.full) > 0 || a.filling.size > 0 }
-func (a *readAhead) hasNews() bool  { return a.hasBytes() || a.err != nil || a.interrupted }
+func (a *readAhead) isReady() bool  { return a.hasBytes() || a.err != nil || a.interrupted }
 
 func (a *readAhead) Ready() bool {
 	a.start()
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return !a.draining.drained() || a.hasNews()
+	return !a.draining.drained() || a.isReady()
 }
 
 func (a *readAhead) Trailer() *message.Header {

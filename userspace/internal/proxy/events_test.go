@@ -16,27 +16,27 @@ type heard struct {
 	skippedOffences, skippedMarks uint64
 }
 
-// deliver runs a courier that has been given so many marks and then so many offences.
+// deliver runs a eventSender that has been given so many marks and then so many offences.
 func deliver(t *testing.T, marks, offences int) func() heard {
 	var mu sync.Mutex
 	var sum heard
-	c := newCourier(func(news ipc.Event) error {
+	c := newEventSender(func(event ipc.Event) error {
 		mu.Lock()
 		defer mu.Unlock()
-		if news.Offence != nil {
+		if event.Offence != nil {
 			sum.offences++
-			sum.skippedOffences += news.Skipped
+			sum.skippedOffences += event.Skipped
 		} else {
 			sum.marks++
-			sum.skippedMarks += news.Skipped
+			sum.skippedMarks += event.Skipped
 		}
 		return nil
 	})
 	for range marks {
-		c.tell(ipc.Event{Mark: &ipc.Mark{Client: visitor, Over: true}})
+		c.enqueue(ipc.Event{Mark: &ipc.Mark{Client: visitor, Over: true}})
 	}
 	for range offences {
-		c.tell(ipc.Event{Offence: &ipc.Offence{Client: visitor}})
+		c.enqueue(ipc.Event{Offence: &ipc.Offence{Client: visitor}})
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	var running sync.WaitGroup

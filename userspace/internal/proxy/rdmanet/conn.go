@@ -1,4 +1,4 @@
-package fabric
+package rdmanet
 
 import (
 	"context"
@@ -13,28 +13,28 @@ import (
 // A Conn is an RDMA connection whose bytes are counted.
 type Conn struct {
 	stream.Conn
-	fabric        *Fabric
+	network       *Network
 	remote, local netip.AddrPort
 }
 
-func (f *Fabric) adopt(conn net.Conn) *Conn {
-	c := &Conn{Conn: stream.From(conn), fabric: f}
+func (n *Network) adopt(conn net.Conn) *Conn {
+	c := &Conn{Conn: stream.From(conn), network: n}
 	c.remote, c.local = stream.Addresses(conn)
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.open[c] = struct{}{}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.open[c] = struct{}{}
 	return c
 }
 
 func (c *Conn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
-	c.fabric.received.Add(uint64(n))
+	c.network.received.Add(uint64(n))
 	return n, err
 }
 
 func (c *Conn) Write(p []byte) (int, error) {
 	n, err := c.Conn.Write(p)
-	c.fabric.sent.Add(uint64(n))
+	c.network.sent.Add(uint64(n))
 	return n, err
 }
 
@@ -67,13 +67,13 @@ func (c *Conn) Abort() error {
 }
 
 func (c *Conn) forget() {
-	c.fabric.mu.Lock()
-	defer c.fabric.mu.Unlock()
-	delete(c.fabric.open, c)
+	c.network.mu.Lock()
+	defer c.network.mu.Unlock()
+	delete(c.network.open, c)
 }
 
-// Context ends when the fabric is aborted.
-func (c *Conn) Context() context.Context { return c.fabric.ctx }
+// Context ends when the network is aborted.
+func (c *Conn) Context() context.Context { return c.network.ctx }
 
 // RemoteAddrPort is the peer's address, which lists, bans and limits apply to.
 func (c *Conn) RemoteAddrPort() netip.AddrPort { return c.remote }

@@ -16,8 +16,8 @@ const modulePath = "github.com/cutwater/cutwater/"
 // event is one line of go test -json. Test is empty for a package's own events.
 type event struct{ Action, Package, Test, Output string }
 
-// tally counts tests and subtests as they end.
-type tally struct {
+// summary counts tests and subtests as they end.
+type summary struct {
 	out         io.Writer
 	forbidSkips bool
 
@@ -28,14 +28,14 @@ type tally struct {
 	skipped map[string][]string // names, by reason
 }
 
-func newTally(out io.Writer, forbidSkips bool) *tally {
-	return &tally{
+func newSummary(out io.Writer, forbidSkips bool) *summary {
+	return &summary{
 		out: out, forbidSkips: forbidSkips,
 		output: map[string]map[string][]string{}, broken: map[string]bool{}, skipped: map[string][]string{},
 	}
 }
 
-func (t *tally) read(events io.Reader) error {
+func (s *summary) read(events io.Reader) error {
 	for decoder := json.NewDecoder(events); ; {
 		var e event
 		if err := decoder.Decode(&e); errors.Is(err, io.EOF) {
@@ -43,63 +43,63 @@ func (t *tally) read(events io.Reader) error {
 		} else if err != nil {
 			return err
 		}
-		t.record(e)
+		s.record(e)
 	}
 }
 
-func (t *tally) record(e event) {
+func (s *summary) record(e event) {
 	switch e.Action {
 	case "build-output":
-		fmt.Fprint(t.out, e.Output)
+		fmt.Fprint(s.out, e.Output)
 	case "start":
-		t.output[e.Package] = map[string][]string{}
+		s.output[e.Package] = map[string][]string{}
 	case "output":
 		if !strings.HasPrefix(e.Output, "=== ") {
-			t.output[e.Package][e.Test] = append(t.output[e.Package][e.Test], e.Output)
+			s.output[e.Package][e.Test] = append(s.output[e.Package][e.Test], e.Output)
 		}
 	case "pass", "fail", "skip":
 		if e.Test == "" {
-			t.endPackage(e)
+			s.endPackage(e)
 		} else {
-			t.endTest(e)
+			s.endTest(e)
 		}
 	}
 }
 
-func (t *tally) endTest(e event) {
+func (s *summary) endTest(e event) {
 	name := strings.TrimPrefix(e.Package, modulePath) + " " + e.Test
-	output := strings.Join(t.output[e.Package][e.Test], "")
-	delete(t.output[e.Package], e.Test)
+	output := strings.Join(s.output[e.Package][e.Test], "")
+	delete(s.output[e.Package], e.Test)
 	switch {
 	case e.Action == "pass":
-		t.passed++
-	case e.Action == "skip" && !t.forbidSkips:
+		s.passed++
+	case e.Action == "skip" && !s.forbidSkips:
 		reason := skipReason(output)
-		t.skipped[reason] = append(t.skipped[reason], name)
+		s.skipped[reason] = append(s.skipped[reason], name)
 	default:
 		if e.Action == "skip" {
 			name += " (CI=true forbids skipping)"
 		}
-		fmt.Fprint(t.out, output)
-		t.failed = append(t.failed, name)
-		t.broken[e.Package] = true
+		fmt.Fprint(s.out, output)
+		s.failed = append(s.failed, name)
+		s.broken[e.Package] = true
 	}
 }
 
-func (t *tally) endPackage(e event) {
-	output := t.output[e.Package]
-	delete(t.output, e.Package)
+func (s *summary) endPackage(e event) {
+	output := s.output[e.Package]
+	delete(s.output, e.Package)
 	switch e.Action {
 	case "pass":
 		lines := output[""]
-		fmt.Fprint(t.out, lines[len(lines)-1])
+		fmt.Fprint(s.out, lines[len(lines)-1])
 	case "fail":
 		// After a crash or a time-out, the cause is with a test that never ended.
 		for _, test := range slices.Backward(slices.Sorted(maps.Keys(output))) {
-			fmt.Fprint(t.out, strings.Join(output[test], ""))
+			fmt.Fprint(s.out, strings.Join(output[test], ""))
 		}
-		if !t.broken[e.Package] {
-			t.failed = append(t.failed, strings.TrimPrefix(e.Package, modulePath))
+		if !s.broken[e.Package] {
+			s.failed = append(s.failed, strings.TrimPrefix(e.Package, modulePath))
 		}
 	}
 }
@@ -116,20 +116,20 @@ func skipReason(output string) string {
 }
 
 // summarize prints the summary and reports whether the run succeeded.
-func (t *tally) summarize() bool {
+func (s *summary) summarize() bool {
 	skipped := 0
-	for _, reason := range slices.Sorted(maps.Keys(t.skipped)) {
-		t.list("Skipped ("+reason+")", t.skipped[reason])
-		skipped += len(t.skipped[reason])
+	for _, reason := range slices.Sorted(maps.Keys(s.skipped)) {
+		s.list("Skipped ("+reason+")", s.skipped[reason])
+		skipped += len(s.skipped[reason])
 	}
-	if len(t.failed) > 0 {
-		t.list("Failed", t.failed)
+	if len(s.failed) > 0 {
+		s.list("Failed", s.failed)
 	}
-	fmt.Fprintf(t.out, "\n%d passed, %d failed, %d skipped\n", t.passed, len(t.failed), skipped)
-	return t.passed > 0 && len(t.failed) == 0
+	fmt.Fprintf(s.out, "\n%d passed, %d failed, %d skipped\n", s.passed, len(s.failed), skipped)
+	return s.passed > 0 && len(s.failed) == 0
 }
 
-func (t *tally) list(heading string, names []string) {
+func (s *summary) list(heading string, names []string) {
 	slices.Sort(names)
-	fmt.Fprintf(t.out, "\n%s:\n  %s\n", heading, strings.Join(names, "\n  "))
+	fmt.Fprintf(s.out, "\n%s:\n  %s\n", heading, strings.Join(names, "\n  "))
 }

@@ -13,18 +13,18 @@ import (
 	"github.com/cutwater/cutwater/userspace/internal/shared/report"
 )
 
-type sentences struct {
+type recordedBans struct {
 	bans  []time.Duration
 	marks []time.Time
 	stuck chan struct{} // if set, a mark waits until it closes
 }
 
-func (s *sentences) AutoBan(_ netip.Addr, duration time.Duration, _, _ string) error {
+func (s *recordedBans) AutoBan(_ netip.Addr, duration time.Duration, _, _ string) error {
 	s.bans = append(s.bans, duration)
 	return nil
 }
 
-func (s *sentences) Mark(_ netip.Addr, _ string, until time.Time) error {
+func (s *recordedBans) Mark(_ netip.Addr, _ string, until time.Time) error {
 	if s.stuck != nil {
 		<-s.stuck
 	}
@@ -32,9 +32,9 @@ func (s *sentences) Mark(_ netip.Addr, _ string, until time.Time) error {
 	return nil
 }
 
-func testJudge() (*judge, *sentences) {
-	made := &sentences{}
-	j := newJudge(made, slog.New(slog.DiscardHandler))
+func testAutoBanner() (*autoBanner, *recordedBans) {
+	made := &recordedBans{}
+	j := newAutoBanner(made, slog.New(slog.DiscardHandler))
 	j.follow(&config.Config{
 		Limits:   map[string]config.Limit{"strict": {Ban: time.Hour}, "mild": {}},
 		Firewall: config.Firewall{Limits: []config.SourceLimit{{Name: "web", Connections: 5, Ban: time.Minute}, {Name: "dns"}}, Abuse: config.Abuse{Ban: time.Second}},
@@ -45,8 +45,8 @@ func testJudge() (*judge, *sentences) {
 var client = netip.MustParseAddr("198.18.0.9")
 
 func TestTheEngineGetsOnlyTheBansThatAreConfigured(t *testing.T) {
-	j, made := testJudge()
-	hear := j.listen(t.Context().Done())
+	j, made := testAutoBanner()
+	handle := j.listen(t.Context().Done())
 	for _, offence := range []ipc.Offence{
 		{Client: client, Limit: "mild"},
 		{Client: client, Limit: "invented"},
@@ -58,7 +58,7 @@ func TestTheEngineGetsOnlyTheBansThatAreConfigured(t *testing.T) {
 		{Client: client, Abuse: "invented"},
 		{Client: client, Abuse: "slow_headers"},
 	} {
-		hear(ipc.Event{Offence: &offence})
+		handle(ipc.Event{Offence: &offence})
 	}
 	if !slices.Equal(made.bans, []time.Duration{time.Hour, time.Minute, time.Second}) {
 		t.Errorf("bans made: %v", made.bans)
@@ -70,11 +70,11 @@ func TestTheEngineGetsOnlyTheBansThatAreConfigured(t *testing.T) {
 
 func TestMarksExpireAndNeedAConnectionLimit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		j, made := testJudge()
-		hear := j.listen(t.Context().Done())
+		j, made := testAutoBanner()
+		handle := j.listen(t.Context().Done())
 		for _, mark := range []ipc.Mark{{Limit: "dns", Over: true}, {Limit: "web", Over: true}, {Limit: "web"}} {
 			mark.Client = client
-			hear(ipc.Event{Mark: &mark})
+			handle(ipc.Event{Mark: &mark})
 		}
 		synctest.Wait()
 		if !slices.EqualFunc(made.marks, []time.Time{time.Now().Add(ipc.MarkLifetime), {}}, time.Time.Equal) {
@@ -85,11 +85,11 @@ func TestMarksExpireAndNeedAConnectionLimit(t *testing.T) {
 
 func TestTheEngineGetsBansAtABoundedRate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		j, made := testJudge()
-		hear := j.listen(t.Context().Done())
+		j, made := testAutoBanner()
+		handle := j.listen(t.Context().Done())
 		for _, want := range []int{automaticBanBurst, automaticBanBurst + automaticBansPerSecond} {
 			for range 2 * automaticBanBurst {
-				hear(ipc.Event{Offence: &ipc.Offence{Client: client, Limit: "strict"}})
+				handle(ipc.Event{Offence: &ipc.Offence{Client: client, Limit: "strict"}})
 			}
 			if len(made.bans) != want {
 				t.Errorf("%d bans made, want %d", len(made.bans), want)
@@ -104,17 +104,17 @@ func TestTheEngineGetsBansAtABoundedRate(t *testing.T) {
 
 func TestABanDoesNotWaitForMarksAndEveryLossIsCounted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		j, made := testJudge()
+		j, made := testAutoBanner()
 		made.stuck = make(chan struct{})
 		defer close(made.stuck)
-		hear := j.listen(t.Context().Done())
+		handle := j.listen(t.Context().Done())
 		mark := &ipc.Mark{Client: client, Limit: "web", Over: true}
-		hear(ipc.Event{Mark: mark, Skipped: 5})
+		handle(ipc.Event{Mark: mark, Skipped: 5})
 		synctest.Wait()
 		for range ipc.MarksPerSecond + 9 {
-			hear(ipc.Event{Mark: mark})
+			handle(ipc.Event{Mark: mark})
 		}
-		hear(ipc.Event{Offence: &ipc.Offence{Client: client, Limit: "strict"}, Skipped: 3})
+		handle(ipc.Event{Offence: &ipc.Offence{Client: client, Limit: "strict"}, Skipped: 3})
 		want := report.Losses{Bans: report.Loss{Backlog: 3}, Marks: report.Loss{Backlog: 5 + ipc.MarksPerSecond - 1 - markBacklog, Rate: 10}}
 		if got := j.losses(); len(made.bans) != 1 || got != want {
 			t.Errorf("%d bans made; lost %+v, want %+v", len(made.bans), got, want)

@@ -1,6 +1,6 @@
-// Package fabric gives the engine process its RDMA connections: it dials, listens, counts and ends
+// Package rdmanet gives the engine process its RDMA connections: it dials, listens, counts and ends
 // them. They belong to no worker, and use the first one's pools.
-package fabric
+package rdmanet
 
 import (
 	"context"
@@ -15,8 +15,8 @@ import (
 	"github.com/cutwater/cutwater/userspace/internal/shared/report"
 )
 
-// A Fabric touches neither library nor device until it has an address to dial or to listen on.
-type Fabric struct {
+// A Network touches neither library nor device until it has an address to dial or to listen on.
+type Network struct {
 	logger  *slog.Logger
 	listen  func(address string) (net.Listener, error)
 	ctx     context.Context // of every connection
@@ -29,43 +29,43 @@ type Fabric struct {
 	open map[*Conn]struct{}
 }
 
-// New returns a fabric with no connections.
-func New(logger *slog.Logger) *Fabric {
-	f := &Fabric{logger: logger, listen: rdma.Listen, open: map[*Conn]struct{}{}}
-	f.ctx, f.cancel = context.WithCancel(context.Background())
-	return f
+// New returns a network with no connections.
+func New(logger *slog.Logger) *Network {
+	n := &Network{logger: logger, listen: rdma.Listen, open: map[*Conn]struct{}{}}
+	n.ctx, n.cancel = context.WithCancel(context.Background())
+	return n
 }
 
 // Dial connects to "host:port".
-func (f *Fabric) Dial(ctx context.Context, address string) (net.Conn, error) {
+func (n *Network) Dial(ctx context.Context, address string) (net.Conn, error) {
 	conn, err := rdma.Dial(ctx, address)
 	if err != nil {
-		f.failed.Add(1)
+		n.failed.Add(1)
 		return nil, err
 	}
-	f.dialed.Add(1)
-	return f.adopt(conn), nil
+	n.dialed.Add(1)
+	return n.adopt(conn), nil
 }
 
 // Stats returns the counters.
-func (f *Fabric) Stats() report.RDMAStats {
-	f.mu.Lock()
-	defer f.mu.Unlock()
+func (n *Network) Stats() report.RDMAStats {
+	n.mu.Lock()
+	defer n.mu.Unlock()
 	return report.RDMAStats{
-		Dialed: f.dialed.Load(), Accepted: f.accepted.Load(), Open: uint64(len(f.open)), Failed: f.failed.Load(),
-		BytesSent: f.sent.Load(), BytesReceived: f.received.Load(),
+		Dialed: n.dialed.Load(), Accepted: n.accepted.Load(), Open: uint64(len(n.open)), Failed: n.failed.Load(),
+		BytesSent: n.sent.Load(), BytesReceived: n.received.Load(),
 	}
 }
 
 // Panics counts the connections that a handler's panic has ended.
-func (f *Fabric) Panics() uint64 { return f.panics.Load() }
+func (n *Network) Panics() uint64 { return n.panics.Load() }
 
 // Drain waits until the handlers have returned, or ctx ends. The listeners must have been closed.
 // Dialing still works afterwards.
-func (f *Fabric) Drain(ctx context.Context) {
+func (n *Network) Drain(ctx context.Context) {
 	done := make(chan struct{})
 	go func() {
-		f.serving.Wait()
+		n.serving.Wait()
 		close(done)
 	}()
 	select {
@@ -75,17 +75,17 @@ func (f *Fabric) Drain(ctx context.Context) {
 }
 
 // Abort resets every connection and cancels their context.
-func (f *Fabric) Abort() {
-	f.cancel()
-	for _, conn := range f.connections() {
+func (n *Network) Abort() {
+	n.cancel()
+	for _, conn := range n.connections() {
 		_ = conn.Abort() // it fails only if the connection has ended anyway
 	}
 }
 
 // Close closes every connection and waits for its last bytes, which no kernel would send after the
 // process's exit. Abort cuts the wait short.
-func (f *Fabric) Close() {
-	open := f.connections()
+func (n *Network) Close() {
+	open := n.connections()
 	for _, conn := range open {
 		conn.Close()
 	}
@@ -94,8 +94,8 @@ func (f *Fabric) Close() {
 	}
 }
 
-func (f *Fabric) connections() []*Conn {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return slices.Collect(maps.Keys(f.open))
+func (n *Network) connections() []*Conn {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return slices.Collect(maps.Keys(n.open))
 }

@@ -1,4 +1,4 @@
-package lifeline
+package essential
 
 import (
 	"fmt"
@@ -14,8 +14,8 @@ func TestResolversComeFromBothFiles(t *testing.T) {
 		"run/systemd/resolve/resolv.conf": {Data: []byte("nameserver fe80::1%eth0\nnameserver bad\nnameserver ::ffff:198.18.0.53")},
 	})
 	var got []netip.Addr
-	for _, lifeline := range set.Sorted() {
-		got = append(got, lifeline.Address)
+	for _, entry := range set.Sorted() {
+		got = append(got, entry.Address)
 	}
 	if want := "[127.0.0.53 198.18.0.53 fe80::1]"; fmt.Sprint(got) != want {
 		t.Errorf("got %v, want %s", got, want)

@@ -34,9 +34,9 @@ type enforcer interface {
 	Mark(address netip.Addr, limit string, until time.Time) error
 }
 
-// A judge turns what the engine reports into bans and marks. The engine parses clients' bytes, so it
+// An autoBanner turns what the engine reports into bans and marks. The engine parses clients' bytes, so it
 // is believed about one address at a time, and never about for how long.
-type judge struct {
+type autoBanner struct {
 	enforcer    enforcer
 	logger      *slog.Logger
 	config      atomic.Pointer[config.Config]
@@ -53,60 +53,60 @@ func (l *loss) report() report.Loss {
 	return report.Loss{Backlog: l.backlog.Load(), Rate: l.rate.Load(), Refused: l.refused.Load()}
 }
 
-func newJudge(enforcer enforcer, logger *slog.Logger) *judge {
-	j := &judge{
+func newAutoBanner(enforcer enforcer, logger *slog.Logger) *autoBanner {
+	b := &autoBanner{
 		enforcer: enforcer,
 		logger:   logger,
 		bans:     rate.NewLimiter(automaticBansPerSecond, automaticBanBurst),
 		marks:    rate.NewLimiter(ipc.MarksPerSecond, ipc.MarksPerSecond),
 		refusals: rate.Sometimes{Interval: 10 * time.Second},
 	}
-	j.follow(&config.Config{})
-	return j
+	b.follow(&config.Config{})
+	return b
 }
 
-func (j *judge) follow(current *config.Config) { j.config.Store(current) }
+func (b *autoBanner) follow(current *config.Config) { b.config.Store(current) }
 
-func (j *judge) losses() report.Losses {
-	return report.Losses{Bans: j.lostBans.report(), Marks: j.lostMarks.report()}
+func (b *autoBanner) losses() report.Losses {
+	return report.Losses{Bans: b.lostBans.report(), Marks: b.lostMarks.report()}
 }
 
-// listen returns what takes one engine's news, until done. Marks are set aside for another goroutine,
+// listen returns what takes one engine's events, until done. Marks are set aside for another goroutine,
 // so that an offence never waits behind them.
-func (j *judge) listen(done <-chan struct{}) func(news ipc.Event) {
+func (b *autoBanner) listen(done <-chan struct{}) func(event ipc.Event) {
 	marks := make(chan ipc.Mark, markBacklog)
 	go func() {
 		for {
 			select {
 			case mark := <-marks:
-				j.note(&j.lostMarks, j.mark(mark))
+				b.note(&b.lostMarks, b.mark(mark))
 			case <-done:
 				return
 			}
 		}
 	}()
-	return func(news ipc.Event) {
+	return func(event ipc.Event) {
 		switch {
-		case news.Offence != nil:
-			j.lostBans.backlog.Add(news.Skipped)
-			j.note(&j.lostBans, j.ban(*news.Offence))
-		case news.Mark != nil:
-			j.lostMarks.backlog.Add(news.Skipped)
-			if err := j.admit(*news.Mark); err != nil { // first, so that no name of any length is kept
-				j.note(&j.lostMarks, err)
+		case event.Offence != nil:
+			b.lostBans.backlog.Add(event.Skipped)
+			b.note(&b.lostBans, b.ban(*event.Offence))
+		case event.Mark != nil:
+			b.lostMarks.backlog.Add(event.Skipped)
+			if err := b.admit(*event.Mark); err != nil { // first, so that no name of any length is kept
+				b.note(&b.lostMarks, err)
 				return
 			}
 			select {
-			case marks <- *news.Mark:
+			case marks <- *event.Mark:
 			default:
-				j.lostMarks.backlog.Add(1)
+				b.lostMarks.backlog.Add(1)
 			}
 		}
 	}
 }
 
 // note counts and logs a request that failed.
-func (j *judge) note(lost *loss, err error) {
+func (b *autoBanner) note(lost *loss, err error) {
 	switch {
 	case err == nil:
 		return
@@ -115,28 +115,28 @@ func (j *judge) note(lost *loss, err error) {
 	default:
 		lost.refused.Add(1)
 	}
-	j.refusals.Do(func() { j.logger.Warn("an automatic ban or mark was not made", "error", err) })
+	b.refusals.Do(func() { b.logger.Warn("an automatic ban or mark was not made", "error", err) })
 }
 
-func (j *judge) ban(offence ipc.Offence) error {
-	duration, origin, reason := j.sentence(offence)
+func (b *autoBanner) ban(offence ipc.Offence) error {
+	duration, origin, reason := b.banFor(offence)
 	switch {
 	case duration <= 0:
 		return fmt.Errorf("the configuration has no ban for %.80q", reason)
 	case !isPlain(offence.Client):
 		return errNoPlainAddress
-	case !j.bans.Allow():
+	case !b.bans.Allow():
 		return fmt.Errorf("%w: over %d bans a second", errTooFast, automaticBansPerSecond)
 	}
-	if err := j.enforcer.AutoBan(offence.Client, duration, origin, reason); err != nil {
+	if err := b.enforcer.AutoBan(offence.Client, duration, origin, reason); err != nil {
 		return fmt.Errorf("ban %s: %w", offence.Client, err)
 	}
 	return nil
 }
 
-// sentence returns no duration for an offence that the configuration does not punish.
-func (j *judge) sentence(offence ipc.Offence) (duration time.Duration, origin, reason string) {
-	current := j.config.Load()
+// banFor returns no duration for an offence that the configuration does not punish.
+func (b *autoBanner) banFor(offence ipc.Offence) (duration time.Duration, origin, reason string) {
+	current := b.config.Load()
 	switch {
 	case offence.Abuse != "":
 		if slices.Contains(report.AbuseKinds, offence.Abuse) {
@@ -144,36 +144,36 @@ func (j *judge) sentence(offence ipc.Offence) (duration time.Duration, origin, r
 		}
 		return duration, report.OriginAbuse, "abused the protocol: " + offence.Abuse
 	case offence.Firewall:
-		duration = j.firewallLimit(offence.Limit).Ban
+		duration = b.firewallLimit(offence.Limit).Ban
 	default:
 		duration = current.Limits[offence.Limit].Ban
 	}
 	return duration, report.OriginLimit, "kept exceeding the limit " + offence.Limit
 }
 
-func (j *judge) admit(mark ipc.Mark) error {
+func (b *autoBanner) admit(mark ipc.Mark) error {
 	switch {
-	case j.firewallLimit(mark.Limit).Connections == 0:
+	case b.firewallLimit(mark.Limit).Connections == 0:
 		return fmt.Errorf("no limit named %.64q counts connections", mark.Limit)
 	case !isPlain(mark.Client):
 		return errNoPlainAddress
-	case !j.marks.Allow():
+	case !b.marks.Allow():
 		return fmt.Errorf("%w: over %d marks a second", errTooFast, ipc.MarksPerSecond)
 	}
 	return nil
 }
 
-func (j *judge) mark(mark ipc.Mark) error {
+func (b *autoBanner) mark(mark ipc.Mark) error {
 	var until time.Time
 	if mark.Over {
 		until = time.Now().Add(ipc.MarkLifetime)
 	}
-	return j.enforcer.Mark(mark.Client, mark.Limit, until)
+	return b.enforcer.Mark(mark.Client, mark.Limit, until)
 }
 
 // firewallLimit returns the zero limit for an unknown name.
-func (j *judge) firewallLimit(name string) config.SourceLimit {
-	for _, limit := range j.config.Load().Firewall.Limits {
+func (b *autoBanner) firewallLimit(name string) config.SourceLimit {
+	for _, limit := range b.config.Load().Firewall.Limits {
 		if limit.Name == name {
 			return limit
 		}

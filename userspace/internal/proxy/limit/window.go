@@ -23,8 +23,8 @@ type threshold struct {
 	seconds int // separate ones with an event
 }
 
-// A tally counts the refusals of the last minute.
-type tally struct {
+// A slidingWindow counts the refusals of the last minute.
+type slidingWindow struct {
 	counts      [steps]uint32 // newest first
 	seconds     uint64        // a bit for each second that had one, the newest step lowest
 	forgottenAt time.Duration // when the newest step leaves the window
@@ -32,32 +32,32 @@ type tally struct {
 }
 
 // add counts a refusal. If that reaches the threshold it reports true, and starts afresh after the grace.
-func (t *tally) add(now time.Duration, offence threshold) bool {
-	if now < t.resumeAt {
+func (w *slidingWindow) add(now time.Duration, offence threshold) bool {
+	if now < w.resumeAt {
 		return false
 	}
-	if end := now.Truncate(step) + window; end > t.forgottenAt {
-		passed := min((end-t.forgottenAt)/step, steps)
-		copy(t.counts[passed:], t.counts[:])
-		clear(t.counts[:passed])
-		t.seconds = t.seconds << (passed * secondsOfStep) & (1<<secondsOfWindow - 1)
-		t.forgottenAt = end
+	if end := now.Truncate(step) + window; end > w.forgottenAt {
+		passed := min((end-w.forgottenAt)/step, steps)
+		copy(w.counts[passed:], w.counts[:])
+		clear(w.counts[:passed])
+		w.seconds = w.seconds << (passed * secondsOfStep) & (1<<secondsOfWindow - 1)
+		w.forgottenAt = end
 	}
-	t.counts[0]++
-	t.seconds |= 1 << (max(now, 0) % step / time.Second)
+	w.counts[0]++
+	w.seconds |= 1 << (max(now, 0) % step / time.Second)
 
-	if !t.reaches(offence) {
+	if !w.reaches(offence) {
 		return false
 	}
-	t.counts, t.seconds, t.resumeAt = [steps]uint32{}, 0, now+grace
+	w.counts, w.seconds, w.resumeAt = [steps]uint32{}, 0, now+grace
 	return true
 }
 
-func (t *tally) reaches(offence threshold) bool {
+func (w *slidingWindow) reaches(offence threshold) bool {
 	events := 0
-	for _, count := range t.counts {
+	for _, count := range w.counts {
 		events += int(count)
 	}
 	return offence.events > 0 && events >= offence.events ||
-		offence.seconds > 0 && bits.OnesCount64(t.seconds) >= offence.seconds
+		offence.seconds > 0 && bits.OnesCount64(w.seconds) >= offence.seconds
 }

@@ -1,4 +1,4 @@
-package fabric
+package rdmanet
 
 import (
 	"errors"
@@ -20,7 +20,7 @@ const warningInterval = time.Minute
 // A Listener keeps one address open. While it cannot, for want of a device or because another process
 // holds the port, it keeps trying.
 type Listener struct {
-	fabric  *Fabric
+	network *Network
 	address string
 	closed  chan struct{}
 
@@ -30,9 +30,9 @@ type Listener struct {
 }
 
 // Listen makes a first attempt to open "host:port". Problem tells how that went.
-func (f *Fabric) Listen(address string) *Listener {
-	l := &Listener{fabric: f, address: address, closed: make(chan struct{})}
-	l.current, l.problem = f.listen(address)
+func (n *Network) Listen(address string) *Listener {
+	l := &Listener{network: n, address: address, closed: make(chan struct{})}
+	l.current, l.problem = n.listen(address)
 	return l
 }
 
@@ -45,7 +45,7 @@ func (l *Listener) Problem() error {
 
 // Start runs handle on a new goroutine for each connection, and closes the connection when it returns.
 func (l *Listener) Start(handle func(*Conn)) {
-	l.fabric.serving.Go(func() {
+	l.network.serving.Go(func() {
 		for pause := firstPause; ; pause = min(2*pause, longestPause) {
 			if opened := l.open(); opened != nil {
 				l.fail(l.accept(opened, handle))
@@ -64,8 +64,8 @@ func (l *Listener) open() net.Listener {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.current == nil && !l.isClosed() {
-		if l.current, l.problem = l.fabric.listen(l.address); l.problem == nil {
-			l.fabric.logger.Info("listening on RDMA", "address", l.address)
+		if l.current, l.problem = l.network.listen(l.address); l.problem == nil {
+			l.network.logger.Info("listening on RDMA", "address", l.address)
 		}
 	}
 	return l.current
@@ -77,19 +77,19 @@ func (l *Listener) accept(opened net.Listener, handle func(*Conn)) error {
 	for {
 		conn, err := opened.Accept()
 		if isRefusal(err) {
-			l.fabric.failed.Add(1)
+			l.network.failed.Add(1)
 			if time.Since(warned) > warningInterval {
 				warned = time.Now()
-				l.fabric.logger.Warn("an RDMA client was refused", "error", err)
+				l.network.logger.Warn("an RDMA client was refused", "error", err)
 			}
 			continue
 		}
 		if err != nil {
 			return err
 		}
-		l.fabric.accepted.Add(1)
-		c := l.fabric.adopt(conn)
-		l.fabric.serving.Go(func() { l.fabric.serve(c, handle) })
+		l.network.accepted.Add(1)
+		c := l.network.adopt(conn)
+		l.network.serving.Go(func() { l.network.serve(c, handle) })
 	}
 }
 
@@ -99,12 +99,12 @@ func isRefusal(err error) bool {
 	return ok && failure.Temporary()
 }
 
-func (f *Fabric) serve(c *Conn, handle func(*Conn)) {
+func (n *Network) serve(c *Conn, handle func(*Conn)) {
 	defer c.Close()
 	defer func() {
 		if value := recover(); value != nil {
-			f.logger.Error("a panic ended a connection", "peer", c.remote, "panic", value, "stack", string(debug.Stack()))
-			f.panics.Add(1)
+			n.logger.Error("a panic ended a connection", "peer", c.remote, "panic", value, "stack", string(debug.Stack()))
+			n.panics.Add(1)
 			_ = c.Abort() // it fails only if the connection has ended anyway
 		}
 	}()
@@ -118,7 +118,7 @@ func (l *Listener) fail(cause error) {
 	if l.current != nil {
 		l.current.Close()
 		l.current, l.problem = nil, cause
-		l.fabric.logger.Warn("an RDMA listener failed, and is opened again when it can be", "address", l.address, "error", cause)
+		l.network.logger.Warn("an RDMA listener failed, and is opened again when it can be", "address", l.address, "error", cause)
 	}
 }
 

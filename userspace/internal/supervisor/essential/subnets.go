@@ -1,4 +1,4 @@
-package lifeline
+package essential
 
 import (
 	"net"

@@ -28,7 +28,7 @@ func TestSummary(t *testing.T) {
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			var out strings.Builder
-			results := newTally(&out, test.ci)
+			results := newSummary(&out, test.ci)
 			ending := []event{{Action: "output", Output: "the package's line\n"}, {Action: test.end}}
 			for _, events := range [][]event{{{Action: "start"}}, passing, test.events, ending} {
 				for _, e := range events {

@@ -1,6 +1,6 @@
-// Package lifeline finds the addresses that this host cannot do without, so
+// Package essential finds the addresses that this host cannot do without, so
 // that no ban or feed cuts it off from them.
-package lifeline
+package essential
 
 import (
 	"errors"
@@ -13,8 +13,8 @@ import (
 	"github.com/vishvananda/netlink"
 )
 
-// Lifeline is an address, and what it is to this host.
-type Lifeline struct {
+// An Entry is an address, and what it is to this host.
+type Entry struct {
 	Address netip.Addr
 	Role    string
 }
@@ -89,12 +89,12 @@ func (s Set) AddResolvers(root fs.FS) {
 	}
 }
 
-// Sorted returns the lifelines in the order of their addresses.
-func (s Set) Sorted() []Lifeline {
-	lifelines := make([]Lifeline, 0, len(s))
+// Sorted returns the entries in the order of their addresses.
+func (s Set) Sorted() []Entry {
+	essentials := make([]Entry, 0, len(s))
 	for address, role := range s {
-		lifelines = append(lifelines, Lifeline{address, role})
+		essentials = append(essentials, Entry{address, role})
 	}
-	slices.SortFunc(lifelines, func(a, b Lifeline) int { return a.Address.Compare(b.Address) })
-	return lifelines
+	slices.SortFunc(essentials, func(a, b Entry) int { return a.Address.Compare(b.Address) })
+	return essentials
 }

@@ -16,46 +16,46 @@ const (
 	markBurst = 64
 )
 
-// A courier takes offences and marks to the supervisor. Each kind has a queue and a goroutine of its own,
+// An eventSender takes offences and marks to the supervisor. Each kind has a queue and a goroutine of its own,
 // and marks leave no faster than the supervisor takes them, so they never crowd out a request for a ban.
-type courier struct {
+type eventSender struct {
 	send     func(ipc.Event) error
 	offences backlog[ipc.Offence]
 	marks    backlog[ipc.Mark]
 }
 
-func newCourier(send func(ipc.Event) error) *courier {
-	return &courier{
+func newEventSender(send func(ipc.Event) error) *eventSender {
+	return &eventSender{
 		send:     send,
 		offences: backlog[ipc.Offence]{limit: offenceBacklog, filled: make(chan struct{}, 1)},
 		marks:    backlog[ipc.Mark]{limit: markBacklog, filled: make(chan struct{}, 1)},
 	}
 }
 
-// tell never blocks.
-func (c *courier) tell(news ipc.Event) {
-	if news.Offence != nil {
-		c.offences.put(*news.Offence)
+// enqueue never blocks.
+func (s *eventSender) enqueue(event ipc.Event) {
+	if event.Offence != nil {
+		s.offences.put(*event.Offence)
 	} else {
-		c.marks.put(*news.Mark)
+		s.marks.put(*event.Mark)
 	}
 }
 
 // run returns when ctx has ended. It ignores a send that fails: with no supervisor there is nobody to ask.
-func (c *courier) run(ctx context.Context) {
+func (s *eventSender) run(ctx context.Context) {
 	var marking sync.WaitGroup
 	defer marking.Wait()
 	marking.Go(func() {
 		sent := 0
-		c.marks.drain(ctx, func(mark ipc.Mark, skipped uint64) {
-			_ = c.send(ipc.Event{Mark: &mark, Skipped: skipped})
+		s.marks.drain(ctx, func(mark ipc.Mark, skipped uint64) {
+			_ = s.send(ipc.Event{Mark: &mark, Skipped: skipped})
 			if sent++; sent%markBurst == 0 {
 				time.Sleep(markBurst * time.Second / ipc.MarksPerSecond)
 			}
 		})
 	})
-	c.offences.drain(ctx, func(offence ipc.Offence, skipped uint64) {
-		_ = c.send(ipc.Event{Offence: &offence, Skipped: skipped})
+	s.offences.drain(ctx, func(offence ipc.Offence, skipped uint64) {
+		_ = s.send(ipc.Event{Offence: &offence, Skipped: skipped})
 	})
 }
 

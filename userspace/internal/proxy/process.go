@@ -20,8 +20,8 @@ import (
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/accesslog"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/budget"
-	"github.com/cutwater/cutwater/userspace/internal/proxy/fabric"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/metrics"
+	"github.com/cutwater/cutwater/userspace/internal/proxy/rdmanet"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/routing"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/rpc"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/tcp"
@@ -31,12 +31,13 @@ import (
 	"github.com/cutwater/cutwater/userspace/internal/shared/logging"
 )
 
-type service struct {
+// A process is the state of the engine process.
+type process struct {
 	link         *ipc.EngineEnd
 	logger       *slog.Logger
-	fabric       *fabric.Fabric
+	rdma         *rdmanet.Network
 	gate         *gate
-	news         *courier
+	events       *eventSender
 	abuse        *abuseMonitor
 	log          *accesslog.Log
 	metrics      *metrics.Server
@@ -88,56 +89,56 @@ func Main() error {
 		return err
 	}
 	defer logging.Flush(logger)
-	newService(link, logger).run(terminated)
+	newProcess(link, logger).run(terminated)
 	return nil
 }
 
-func newService(link *ipc.EngineEnd, logger *slog.Logger) *service {
-	s := &service{
+func newProcess(link *ipc.EngineEnd, logger *slog.Logger) *process {
+	p := &process{
 		link:      link,
 		logger:    logger,
-		fabric:    fabric.New(logger),
+		rdma:      rdmanet.New(logger),
 		log:       accesslog.New(logger),
-		news:      newCourier(link.Send),
+		events:    newEventSender(link.Send),
 		listeners: map[config.Address]*listener{},
 	}
-	s.gate = newGate(newQuotas(s.news.tell))
-	s.abuse = newAbuseMonitor(s.gate)
-	s.metrics = s.newMetricsServer()
-	return s
+	p.gate = newGate(newQuotas(p.events.enqueue))
+	p.abuse = newAbuseMonitor(p.gate)
+	p.metrics = p.newMetricsServer()
+	return p
 }
 
-func (s *service) run(terminated context.Context) {
+func (p *process) run(terminated context.Context) {
 	stopping, stop := context.WithCancel(terminated)
 	defer stop()
-	context.AfterFunc(stopping, func() { s.link.Close() })
+	context.AfterFunc(stopping, func() { p.link.Close() })
 
 	var background sync.WaitGroup
 	defer background.Wait()
 	running, finish := context.WithCancel(context.Background())
 	defer finish()
-	background.Go(func() { s.news.run(running) })
-	background.Go(func() { s.gate.patrol(running) })
+	background.Go(func() { p.events.run(running) })
+	background.Go(func() { p.gate.patrol(running) })
 
-	defer s.link.Close()
-	s.obey(stop)
-	background.Go(func() { s.obeyWhileDraining(stop) })
-	background.Go(s.metrics.Close)
-	s.issuance.close()
-	s.drain(stopping)
-	s.log.Close()
-	s.sendTally()
+	defer p.link.Close()
+	p.obey(stop)
+	background.Go(func() { p.obeyWhileDraining(stop) })
+	background.Go(p.metrics.Close)
+	p.issuance.close()
+	p.drain(stopping)
+	p.log.Close()
+	p.sendTally()
 }
 
 // obey runs the supervisor's commands until the link ends or the engine is to yield.
-func (s *service) obey(stop func()) {
+func (p *process) obey(stop func()) {
 	linked, unlink := context.WithCancel(context.Background())
 	defer unlink()
-	profiles := &profiler{link: s.link}
+	profiles := &profiler{link: p.link}
 	for {
-		command, err := s.link.Receive()
+		command, err := p.link.Receive()
 		if err != nil {
-			s.link.Close()
+			p.link.Close()
 			return
 		}
 		if command.Profile != nil {
@@ -145,21 +146,21 @@ func (s *service) obey(stop func()) {
 			continue
 		}
 		if command.Renew != nil {
-			go s.issuance.renew(s.link, command)
+			go p.issuance.renew(p.link, command)
 			continue
 		}
 		profiles.cancel(command.CancelProfile)
 		answer := ipc.Event{ID: command.ID}
-		if err := s.execute(command, &answer); err != nil {
+		if err := p.execute(command, &answer); err != nil {
 			answer.Error = err.Error()
 		}
 		command.Close()
-		err = s.link.Send(answer)
+		err = p.link.Send(answer)
 		if command.Stop {
 			stop()
 		}
 		if err != nil {
-			s.link.Close()
+			p.link.Close()
 		}
 		if err != nil || command.Yield {
 			return
@@ -167,71 +168,71 @@ func (s *service) obey(stop func()) {
 	}
 }
 
-func (s *service) execute(command ipc.Command, answer *ipc.Event) error {
+func (p *process) execute(command ipc.Command, answer *ipc.Event) error {
 	if len(command.Bans) > 0 {
-		s.gate.applyBans(command.Bans)
+		p.gate.applyBans(command.Bans)
 	}
 	// Lists come before the listeners that they guard.
 	if command.Lists != nil {
-		if err := s.gate.applyLists(command.Lists); err != nil {
+		if err := p.gate.applyLists(command.Lists); err != nil {
 			return err
 		}
 	}
 	if command.Drained != nil {
-		s.applyDrains(command.Drained)
+		p.applyDrains(command.Drained)
 	}
 	if command.Snapshot != nil {
-		if err := s.apply(command.Snapshot, command.KnownNames); err != nil {
+		if err := p.apply(command.Snapshot, command.KnownNames); err != nil {
 			return err
 		}
 	}
-	if command.ACMEFolder != nil && s.issuance.manager.Load() != nil {
-		if _, err := s.issuance.prepare(command.ACMEFolder, s.logger); err != nil {
+	if command.ACMEFolder != nil && p.issuance.manager.Load() != nil {
+		if _, err := p.issuance.prepare(command.ACMEFolder, p.logger); err != nil {
 			return err
 		}
 	}
 	if command.AccessLog != nil {
-		if err := s.logTo(s.logging, command.AccessLog); err != nil {
+		if err := p.logTo(p.logging, command.AccessLog); err != nil {
 			return err
 		}
 	}
 	if command.Tally != nil {
-		if err := s.keepTally(command.Tally); err != nil {
+		if err := p.keepTally(command.Tally); err != nil {
 			return err
 		}
 	}
 	if command.Figures != nil {
-		s.metrics.Deliver(command.Figures)
+		p.metrics.Deliver(command.Figures)
 	}
-	if s.engine == nil && (command.Report || command.OverLimit || command.Upstreams || command.Names) {
+	if p.engine == nil && (command.Report || command.OverLimit || command.Upstreams || command.Names) {
 		return errors.New("the engine has no configuration yet")
 	}
 	if command.Report {
-		answer.Report = s.report()
+		answer.Report = p.report()
 	}
 	if command.Names {
-		answer.Names = s.reportNames()
+		answer.Names = p.reportNames()
 	}
 	if command.OverLimit {
-		answer.OverLimit = append(s.routing.OverLimit(), s.gate.quotas.overLimit()...)
+		answer.OverLimit = append(p.routing.OverLimit(), p.gate.quotas.overLimit()...)
 	}
 	if command.Upstreams {
-		answer.Upstreams = s.reportUpstreams()
+		answer.Upstreams = p.reportUpstreams()
 	}
 	return nil
 }
 
-func (s *service) logTo(settings config.AccessLog, passed *ipc.Descriptor) error {
+func (p *process) logTo(settings config.AccessLog, passed *ipc.Descriptor) error {
 	file, err := passed.File()
 	if err == nil {
-		err = s.log.Configure(settings, file)
+		err = p.log.Configure(settings, file)
 	}
 	if err == nil {
-		s.logging = settings
+		p.logging = settings
 	}
 	return err
 }
 
-func (s *service) offend(offence routing.Offence) {
-	s.news.tell(ipc.Event{Offence: &ipc.Offence{Client: offence.Client, Limit: offence.Limit}})
+func (p *process) offend(offence routing.Offence) {
+	p.events.enqueue(ipc.Event{Offence: &ipc.Offence{Client: offence.Client, Limit: offence.Limit}})
 }

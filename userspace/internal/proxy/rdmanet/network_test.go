@@ -1,4 +1,4 @@
-package fabric
+package rdmanet
 
 import (
 	"context"
@@ -18,16 +18,16 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// overTCP returns a fabric that needs no device. The end-to-end tests give it one.
-func overTCP(t *testing.T) *Fabric {
-	f := New(slog.New(slog.DiscardHandler))
-	f.listen = func(address string) (net.Listener, error) { return net.Listen("tcp", address) }
-	t.Cleanup(func() { f.Drain(context.Background()); f.Close() })
-	return f
+// overTCP returns a network that needs no device. The end-to-end tests give it one.
+func overTCP(t *testing.T) *Network {
+	n := New(slog.New(slog.DiscardHandler))
+	n.listen = func(address string) (net.Listener, error) { return net.Listen("tcp", address) }
+	t.Cleanup(func() { n.Drain(context.Background()); n.Close() })
+	return n
 }
 
-func start(t *testing.T, f *Fabric, handle func(*Conn)) (*Listener, *net.TCPConn) {
-	l := f.Listen("127.0.0.1:0")
+func start(t *testing.T, n *Network, handle func(*Conn)) (*Listener, *net.TCPConn) {
+	l := n.Listen("127.0.0.1:0")
 	address := l.current.Addr().String()
 	l.Start(handle)
 	client := must.Get(net.Dial("tcp", address))
@@ -62,8 +62,8 @@ func TestAListenerWaitsForItsAddressAndOutlivesItsDevice(t *testing.T) {
 }
 
 func TestBytesAndConnectionsAreCounted(t *testing.T) {
-	f := overTCP(t)
-	_, client := start(t, f, func(c *Conn) { _, _ = c.ReadFrom(io.MultiReader(c, strings.NewReader("!"))) })
+	n := overTCP(t)
+	_, client := start(t, n, func(c *Conn) { _, _ = c.ReadFrom(io.MultiReader(c, strings.NewReader("!"))) })
 	must.Get(io.WriteString(client, "hello"))
 	if err := client.CloseWrite(); err != nil {
 		t.Fatal(err)
@@ -71,24 +71,24 @@ func TestBytesAndConnectionsAreCounted(t *testing.T) {
 	if text := must.Get(io.ReadAll(client)); string(text) != "hello!" {
 		t.Errorf("got %q", text)
 	}
-	must.Eventually(t, "the connection to be forgotten", func() bool { return f.Stats().Open == 0 })
-	if n := f.Stats(); n.Accepted != 1 || n.BytesReceived != 5 || n.BytesSent != 6 {
+	must.Eventually(t, "the connection to be forgotten", func() bool { return n.Stats().Open == 0 })
+	if n := n.Stats(); n.Accepted != 1 || n.BytesReceived != 5 || n.BytesSent != 6 {
 		t.Errorf("got %+v", n)
 	}
 }
 
 func TestAPanicResetsItsConnectionAlone(t *testing.T) {
-	f := overTCP(t)
-	_, client := start(t, f, func(c *Conn) { _ = c.WaitReadable(); panic("broken") })
+	n := overTCP(t)
+	_, client := start(t, n, func(c *Conn) { _ = c.WaitReadable(); panic("broken") })
 	must.Get(client.Write([]byte{0}))
-	if _, err := io.ReadAll(client); !errors.Is(err, syscall.ECONNRESET) || f.Panics() != 1 {
-		t.Errorf("got %v after %d panics", err, f.Panics())
+	if _, err := io.ReadAll(client); !errors.Is(err, syscall.ECONNRESET) || n.Panics() != 1 {
+		t.Errorf("got %v after %d panics", err, n.Panics())
 	}
 }
 
 func TestAbortEndsWhatADrainWaitsFor(t *testing.T) {
-	f, begun := overTCP(t), make(chan struct{})
-	l, client := start(t, f, func(c *Conn) {
+	n, begun := overTCP(t), make(chan struct{})
+	l, client := start(t, n, func(c *Conn) {
 		close(begun)
 		_ = c.WaitReadable()
 		<-c.Context().Done()
@@ -97,10 +97,10 @@ func TestAbortEndsWhatADrainWaitsFor(t *testing.T) {
 	l.Close()
 	brief, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
 	defer cancel()
-	if f.Drain(brief); brief.Err() == nil {
+	if n.Drain(brief); brief.Err() == nil {
 		t.Error("the drain did not wait for the handler")
 	}
-	f.Abort()
+	n.Abort()
 	if _, err := io.ReadAll(client); !errors.Is(err, syscall.ECONNRESET) {
 		t.Errorf("got %v", err)
 	}
