@@ -41,8 +41,8 @@ func (p *process) drain(stopping context.Context) {
 	p.rdma.Close()
 }
 
-// obeyWhileDraining lets a ban reach the connections that are left, for as long as there is a link.
-func (p *process) obeyWhileDraining(stop func()) {
+// runCommandsWhileDraining lets a ban reach the connections that are left, for as long as there is a link.
+func (p *process) runCommandsWhileDraining(stop func()) {
 	defer p.link.Close()
 	for {
 		command, err := p.link.Receive()

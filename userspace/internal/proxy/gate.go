@@ -135,7 +135,8 @@ func (g *gate) admit(conn clientConn) bool {
 // A watched client is reset if it is denied, now or later. Any other stays, since the router answers
 // each of its requests with 403.
 func (g *gate) admitRelayed(conn clientConn, client relayedClient) bool {
-	if g.leave(conn); !g.list(conn, client.address) {
+	g.leave(conn)
+	if !g.list(conn, client.address) {
 		return false
 	}
 	shard := g.shardOf(conn)
@@ -166,7 +167,8 @@ func (g *gate) list(conn clientConn, source netip.Addr) bool {
 	var claimed *claim
 	if g.quotas.exist() && source.IsValid() && !g.Exempt(source) && !g.Denied(source) {
 		var admitted bool
-		if claimed, admitted = g.quotas.claim(source, conn.LocalAddrPort().Port(), time.Now()); !admitted {
+		claimed, admitted = g.quotas.claim(source, conn.LocalAddrPort().Port(), time.Now())
+		if !admitted {
 			g.budget.Disconnect(source)
 			_ = conn.Abort() // it fails only if the connection has ended anyway
 			return false
@@ -208,8 +210,8 @@ func (g *gate) shardOf(conn clientConn) *gateShard {
 	return &g.shards[engine.WorkerIndex(conn.Context())%gateShards]
 }
 
-// patrol evicts the connections that a change has denied, until ctx ends.
-func (g *gate) patrol(ctx context.Context) {
+// evictDenied evicts the connections that a change has denied, until ctx ends.
+func (g *gate) evictDenied(ctx context.Context) {
 	for {
 		select {
 		case <-g.changed:

@@ -21,7 +21,7 @@ const unroutedStall = time.Minute
 // A listener serves one address for as long as the configuration has it. Its connections outlive a
 // reload: each request goes to the site that is current when it arrives.
 type listener struct {
-	service *process
+	process *process
 	// It has either sockets or rdma.
 	sockets *engine.Listener
 	rdma    *rdmanet.Listener
@@ -32,7 +32,7 @@ type listener struct {
 }
 
 func (p *process) newListener() *listener {
-	l := &listener{service: p}
+	l := &listener{process: p}
 	l.web.Store(l.newWebServers())
 	return l
 }
@@ -55,7 +55,7 @@ func (l *listener) adopt(files []*os.File) (err error) {
 		return err
 	}
 	if l.sockets == nil {
-		l.sockets, err = l.service.engine.Adopt(gained...)
+		l.sockets, err = l.process.engine.Adopt(gained...)
 	} else {
 		err = l.sockets.Add(gained...)
 	}
@@ -111,10 +111,10 @@ func (l *listener) close() {
 
 func (l *listener) serveConnection(conn clientConn) {
 	stack.Reserve[[2 << 10]byte]() // Every protocol needs that much.
-	if !l.service.gate.admit(conn) {
+	if !l.process.gate.admit(conn) {
 		return
 	}
-	defer l.service.gate.leave(conn)
+	defer l.process.gate.leave(conn)
 	current := l.site.Load()
 	// How a client's connection ends is no fault of ours.
 	switch opened, protocol := l.open(conn, current); {
@@ -134,18 +134,18 @@ func (l *listener) Serve(w message.ResponseWriter, r *message.Request) {
 }
 
 func (l *listener) refused(peer *message.Peer, refusal *message.Refusal) {
-	l.service.refused.Add(1)
-	l.service.abuse.noteRefusal(peer.Remote.Addr(), refusal)
+	l.process.refused.Add(1)
+	l.process.abuse.noteRefusal(peer.Remote.Addr(), refusal)
 	if !refusal.InBody { // the router logs the requests that reach it
 		l.site.Load().logRefusal(peer, refusal.Status)
 	}
 }
 
 func (l *listener) abused(peer *message.Peer, kind string) {
-	l.service.abuse.note(peer.Remote.Addr(), kind)
+	l.process.abuse.note(peer.Remote.Addr(), kind)
 }
 
 func (l *listener) panicked(value any) {
-	l.service.streamPanics.Add(1)
-	l.service.logger.Error("an HTTP/2 handler panicked", "panic", value, "stack", string(debug.Stack()))
+	l.process.streamPanics.Add(1)
+	l.process.logger.Error("an HTTP/2 handler panicked", "panic", value, "stack", string(debug.Stack()))
 }

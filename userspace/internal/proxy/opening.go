@@ -35,7 +35,7 @@ func (l *listener) open(conn clientConn, current *site) (opened net.Conn, protoc
 
 // relay reads the PROXY header of a trusted peer. The directory of a Unix socket says who is trusted.
 func (l *listener) relay(conn clientConn, current *site) stream.Conn {
-	gate, peer := l.service.gate, conn.RemoteAddrPort().Addr()
+	gate, peer := l.process.gate, conn.RemoteAddrPort().Addr()
 	if peer.IsValid() && !gate.Trusted(peer) {
 		gate.evict(conn)
 		return nil
@@ -46,7 +46,7 @@ func (l *listener) relay(conn clientConn, current *site) stream.Conn {
 	client, local, err := proxyproto.Read(conn)
 	switch {
 	case err != nil:
-		l.service.refused.Add(1)
+		l.process.refused.Add(1)
 		return nil
 	case !client.IsValid():
 		return conn // the proxy speaks for itself
@@ -65,7 +65,7 @@ func (l *listener) secure(transport stream.Conn, current *site) (net.Conn, strin
 	// Shutdown aborts the connection, so the handshake need not watch the context.
 	session, err := tls.Server(context.Background(), transport, current.tls)
 	if err != nil {
-		l.service.abuse.noteHandshake(client.Addr(), err)
+		l.process.abuse.noteHandshake(client.Addr(), err)
 		return nil, ""
 	}
 	return session, negotiated(session)

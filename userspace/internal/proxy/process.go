@@ -118,11 +118,11 @@ func (p *process) run(terminated context.Context) {
 	running, finish := context.WithCancel(context.Background())
 	defer finish()
 	background.Go(func() { p.events.run(running) })
-	background.Go(func() { p.gate.patrol(running) })
+	background.Go(func() { p.gate.evictDenied(running) })
 
 	defer p.link.Close()
-	p.obey(stop)
-	background.Go(func() { p.obeyWhileDraining(stop) })
+	p.runCommands(stop)
+	background.Go(func() { p.runCommandsWhileDraining(stop) })
 	background.Go(p.metrics.Close)
 	p.issuance.close()
 	p.drain(stopping)
@@ -130,8 +130,8 @@ func (p *process) run(terminated context.Context) {
 	p.sendTally()
 }
 
-// obey runs the supervisor's commands until the link ends or the engine is to yield.
-func (p *process) obey(stop func()) {
+// runCommands serves the supervisor until the link ends or the engine is to yield.
+func (p *process) runCommands(stop func()) {
 	linked, unlink := context.WithCancel(context.Background())
 	defer unlink()
 	profiles := &profiler{link: p.link}

@@ -28,7 +28,8 @@ func (p *process) openRDMA(wanted []config.Listener, listeners map[config.Addres
 			if !address.IsRDMA() {
 				continue
 			}
-			if listeners[address] = p.listeners[address]; listeners[address] != nil {
+			if kept := p.listeners[address]; kept != nil {
+				listeners[address] = kept
 				continue
 			}
 			l := p.newListener()
