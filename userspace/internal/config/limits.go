@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -98,11 +99,11 @@ type lineage struct {
 
 func (l lineage) child(route Route) lineage {
 	const maxLabel = 64
-	var identity any = route.Match
-	if route.Name != "" {
-		identity = route.Name
+	identity := strconv.Quote(route.Name)
+	if route.Name == "" {
+		identity = spellMatchers(route.Match)
 	}
-	l.digest = sha256.Sum256(fmt.Appendf(l.digest[:], "%q", identity))
+	l.digest = sha256.Sum256(append(l.digest[:], identity...))
 	for _, label := range slices.Concat([]string{route.Name}, route.Match.ExactPaths, route.Match.Paths, route.names()) {
 		if label != "" && len(label) <= maxLabel && utf8.ValidString(label) && !strings.ContainsFunc(label, isUnprintable) {
 			l.label = label

@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,17 +17,44 @@ import (
 // maxPathLength is the request line's: no longer path could ever match.
 const maxPathLength = 8 << 10
 
-func decodeMatch(s *section) match.Set {
-	return match.Set{
-		Hosts:       parseList(s.get("host"), parseHostPattern),
-		Paths:       parseList(s.get("path"), parsePathPrefix),
-		ExactPaths:  parseList(s.get("exact_path"), parseExactPath),
-		PathRegexps: parseList(s.get("path_regex"), parsePathRegexp),
-		Methods:     parseList(s.get("methods"), parseMethod),
-		From:        parseList(s.get("from"), ParsePrefix),
-		SNI:         parseList(s.get("sni"), parseNamePattern),
-		RPCMethods:  parseList(s.get("rpc_methods"), parseRPCMethods),
+// A matcher is a key that says which requests a route takes.
+type matcher struct {
+	key       string
+	protocols []string
+	decode    func(n *node, set *match.Set)
+}
+
+var matchers = []matcher{
+	{"host", onlyHTTP, func(n *node, m *match.Set) { m.Hosts = parseList(n, parseHostPattern) }},
+	{"path", onlyHTTP, func(n *node, m *match.Set) { m.Paths = parseList(n, parsePathPrefix) }},
+	{"exact_path", onlyHTTP, func(n *node, m *match.Set) { m.ExactPaths = parseList(n, parseExactPath) }},
+	{"path_regex", onlyHTTP, func(n *node, m *match.Set) { m.PathRegexps = parseList(n, parsePathRegexp) }},
+	{"methods", onlyHTTP, func(n *node, m *match.Set) { m.Methods = parseList(n, parseMethod) }},
+	{"from", everyProtocol, func(n *node, m *match.Set) { m.From = parseList(n, ParsePrefix) }},
+	{"sni", onlyTCP, func(n *node, m *match.Set) { m.SNI = parseList(n, parseNamePattern) }},
+	{"rpc_methods", onlyRPC, func(n *node, m *match.Set) { m.RPCMethods = parseList(n, parseRPCMethods) }},
+}
+
+func decodeMatch(s *section) (set match.Set) {
+	for _, matcher := range matchers {
+		matcher.decode(s.get(matcher.key), &set)
 	}
+	return set
+}
+
+// spellMatchers returns the text of a match.Set that the names of unnamed limits are derived from. Bans
+// and metrics carry those names, so a field beyond the first eight counts only where a route sets it.
+func spellMatchers(set any) string {
+	const alwaysSpelled = 8
+	var fields []string
+	for field, value := range reflect.ValueOf(set).Fields() {
+		if len(fields) < alwaysSpelled {
+			fields = append(fields, fmt.Sprintf("%q", value.Interface()))
+		} else if !value.IsZero() {
+			fields = append(fields, fmt.Sprintf("%s:%q", field.Name, value.Interface()))
+		}
+	}
+	return "{" + strings.Join(fields, " ") + "}"
 }
 
 func parseRPCMethods(text string) (match.RPCMethods, error) {

@@ -3,7 +3,6 @@ package config
 import (
 	"net/http"
 	"net/netip"
-	"slices"
 
 	"github.com/cutwater/cutwater/userspace/internal/shared/match"
 )
@@ -20,9 +19,9 @@ func (r *Route) Conditions() match.All {
 
 // judgesTunnels reports whether CONNECT requests can match the route. They pass by content, but not by a refusal.
 func (r *Route) judgesTunnels() bool {
-	if m := r.Match; r.Refuses() {
-		return len(m.Paths)+len(m.ExactPaths)+len(m.PathRegexps) == 0 &&
-			(len(m.Methods) == 0 || slices.Contains(m.Methods, http.MethodConnect))
+	if r.Refuses() {
+		conditions := r.Match.Compile()
+		return !conditions.Has(match.ReadsPath) && !conditions.Excludes(match.All{{match.Tunnel(true)}})
 	}
 	for i := range r.Routes {
 		if r.Routes[i].judgesTunnels() {
@@ -45,7 +44,7 @@ func (w WebSocket) IsTightened() bool {
 // Allows reports whether the client is in the route's "allow", and in that of each of its groups.
 func (s *Settings) Allows(client netip.Addr) bool {
 	for _, networks := range s.Allow {
-		if !slices.ContainsFunc(networks, func(network netip.Prefix) bool { return network.Contains(client) }) {
+		if !match.IsFrom(networks, client) {
 			return false
 		}
 	}

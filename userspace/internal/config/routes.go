@@ -44,21 +44,22 @@ func listenerScope(name, protocol string) scope {
 
 // action is a key that says what a route does.
 type action struct {
-	key    string
-	decode func(n *node, route *Route, own scope)
+	key       string
+	protocols []string
+	decode    func(n *node, route *Route, own scope)
 	// usesPath is whether strip_prefix and add_prefix mean anything to it.
 	usesPath bool
 }
 
 func (d *decoder) actions() []action {
 	return []action{
-		{"proxy", func(n *node, r *Route, own scope) { r.Proxy = d.decodeProxy(n, own.protocol) }, true},
-		{"respond", func(n *node, r *Route, _ scope) { r.Respond = decodeRespond(n) }, false},
-		{"redirect", func(n *node, r *Route, _ scope) { r.Redirect = decodeRedirect(n) }, false},
-		{"files", func(n *node, r *Route, _ scope) { r.Files = d.decodeFiles(n) }, true},
-		{"hub", func(n *node, r *Route, _ scope) { r.Hub = decodeHub(n) }, false},
-		{"connect", func(n *node, r *Route, _ scope) { r.Connect = decodeConnect(n) }, false},
-		{"routes", func(n *node, r *Route, own scope) { r.Routes = d.decodeRoutes(n.filledList(), own) }, false},
+		{"proxy", everyProtocol, func(n *node, r *Route, own scope) { r.Proxy = d.decodeProxy(n, own.protocol) }, true},
+		{"respond", onlyHTTP, func(n *node, r *Route, _ scope) { r.Respond = decodeRespond(n) }, false},
+		{"redirect", onlyHTTP, func(n *node, r *Route, _ scope) { r.Redirect = decodeRedirect(n) }, false},
+		{"files", onlyHTTP, func(n *node, r *Route, _ scope) { r.Files = d.decodeFiles(n) }, true},
+		{"hub", onlyHTTP, func(n *node, r *Route, _ scope) { r.Hub = decodeHub(n) }, false},
+		{"connect", onlyHTTP, func(n *node, r *Route, _ scope) { r.Connect = decodeConnect(n) }, false},
+		{"routes", everyProtocol, func(n *node, r *Route, own scope) { r.Routes = d.decodeRoutes(n.filledList(), own) }, false},
 	}
 }
 

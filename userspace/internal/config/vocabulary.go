@@ -9,17 +9,18 @@ import (
 type vocabulary map[string][]string
 
 var (
-	onlyHTTP = []string{ProtocolHTTP}
-	notTCP   = []string{ProtocolHTTP, ProtocolRPC}
+	everyProtocol = []string{ProtocolHTTP, ProtocolTCP, ProtocolRPC}
+	onlyHTTP      = []string{ProtocolHTTP}
+	onlyTCP       = []string{ProtocolTCP}
+	onlyRPC       = []string{ProtocolRPC}
+	notTCP        = []string{ProtocolHTTP, ProtocolRPC}
 
+	// routeKeys gains the matchers and the actions in init.
 	routeKeys = vocabulary{
-		"host": onlyHTTP, "path": onlyHTTP, "exact_path": onlyHTTP, "path_regex": onlyHTTP, "methods": onlyHTTP,
-		"respond": onlyHTTP, "redirect": onlyHTTP, "files": onlyHTTP, "hub": onlyHTTP, "connect": onlyHTTP,
 		"strip_prefix": onlyHTTP, "add_prefix": onlyHTTP, "max_body": onlyHTTP, "websocket": onlyHTTP,
 		"request_headers": onlyHTTP, "response_headers": onlyHTTP, "basic_auth": onlyHTTP, "forward_auth": onlyHTTP,
 		"errors": onlyHTTP, "compress": onlyHTTP, "buffer": onlyHTTP,
-		"sni":         {ProtocolTCP},
-		"rpc_methods": {ProtocolRPC}, "max_message": {ProtocolRPC},
+		"max_message": onlyRPC,
 	}
 	routeTimeoutKeys    = vocabulary{"response": notTCP}
 	listenerTimeoutKeys = vocabulary{"idle": notTCP}
@@ -34,6 +35,22 @@ var (
 		{"idle", ProtocolTCP}:         "timeouts: {stall: DURATION} on a route",
 	}
 )
+
+// A group's decoder refers to routeKeys, so the variable's own initializer cannot refer to the actions.
+func init() {
+	for _, matcher := range matchers {
+		routeKeys.confine(matcher.key, matcher.protocols)
+	}
+	for _, action := range new(decoder).actions() {
+		routeKeys.confine(action.key, action.protocols)
+	}
+}
+
+func (v vocabulary) confine(key string, protocols []string) {
+	if !slices.Equal(protocols, everyProtocol) {
+		v[key] = protocols
+	}
+}
 
 // anyProtocol stands for a protocol that was reported as unknown. Everything
 // fits it, so that one mistake gives one error.

@@ -110,7 +110,7 @@ func (c *compiler) route(source *config.Route) (compiled *route, err error) {
 			return nil, err
 		}
 		compiled.children.Add(child, child.conditions)
-		if source.Routes[i].Match.HeedsCase() && child.isGuarded() {
+		if child.conditions.Has(match.HeedsCase) && child.isGuarded() {
 			compiled.caseHidesGuard = true
 		}
 	}

@@ -31,3 +31,5 @@ func (h host) Excludes(other Matcher) bool {
 }
 
 func (h host) Label() string { return string(h) }
+
+func (host) Traits() Traits { return 0 }

@@ -1,6 +1,6 @@
 // Package match decides which route takes a request, for listeners of every protocol and for `check`.
 //
-// Each kind of matcher has a file of its own, and a line in Set.Compile.
+// Each kind of matcher has a file of its own, a field in Set and a line in Set.Compile.
 package match
 
 import (
@@ -36,10 +36,22 @@ type Matcher interface {
 	Excludes(other Matcher) bool
 	// Label names it in metrics, or is empty.
 	Label() string
+	Traits() Traits
 }
 
+// Traits are what routers must know of a matcher besides its outcome.
+type Traits uint8
+
+// The traits of a matcher.
+const (
+	// ReadsPath marks a matcher that is not meant for CONNECT requests, which have no path.
+	ReadsPath Traits = 1 << iota
+	// HeedsCase marks a matcher that may hold for more requests if they have Folded.
+	HeedsCase
+)
+
 // Set holds a route's matchers as plain data. Each list that is not empty must hold, and holds if any
-// of its entries does.
+// of its entries does. Add new fields at the end, because the names of unnamed limits depend on the order.
 type Set struct {
 	// Hosts are lower case, with no port, brackets or trailing dot. "*.example.com" covers one label.
 	Hosts []string
@@ -73,11 +85,6 @@ func (s Set) Compile() All {
 	return append(make(All, 0, len(conditions)+1), conditions...) // most routes add a Tunnel
 }
 
-// HeedsCase reports whether ignoring case can make the set match more.
-func (s Set) HeedsCase() bool {
-	return len(s.Paths)+len(s.ExactPaths)+len(s.PathRegexps)+len(s.Methods) > 0
-}
-
 // Any is the entries of one key, of which one must hold. It is never empty.
 type Any []Matcher
 
@@ -108,6 +115,16 @@ func (a All) Holds(r *Request) bool {
 		}
 	}
 	return true
+}
+
+// Has reports whether any of the matchers has the trait.
+func (a All) Has(trait Traits) bool {
+	for _, key := range a {
+		if slices.ContainsFunc(key, func(entry Matcher) bool { return entry.Traits()&trait != 0 }) {
+			return true
+		}
+	}
+	return false
 }
 
 // Label joins the labels of each condition's first entry.

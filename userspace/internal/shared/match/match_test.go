@@ -1,9 +1,11 @@
 package match
 
 import (
+	"bytes"
 	"fmt"
 	"net/http"
 	"net/netip"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -11,37 +13,33 @@ import (
 	"pgregory.net/rapid"
 )
 
-func some[T any](t *rapid.T, choices ...T) []T {
-	if rapid.IntRange(0, 2).Draw(t, "absent") > 0 {
-		return nil
-	}
-	return rapid.SliceOfN(rapid.SampledFrom(choices), 1, 2).Draw(t, "entries")
-}
-
 var (
-	networks = []netip.Prefix{netip.MustParsePrefix("198.18.0.0/16"), netip.MustParsePrefix("198.18.1.0/24"), netip.MustParsePrefix("2001:db8::/32")}
 	patterns = []string{"a.test", "b.test", "*.test", "*.a.test"}
 	names    = []string{"a.test", "b.test", "x.a.test", "c.test", ""}
 	paths    = []string{"/", "/a", "/a/", "/a/b", "/ab", "/A", "/b", "/b/c.css", "/É"}
 )
 
-func drawHTTP(t *rapid.T) All {
-	conditions := Set{
-		Hosts:       some(t, patterns...),
-		Paths:       some(t, "/", "/a", "/a/b", "/A", "/b", "/é"),
-		ExactPaths:  some(t, paths...),
-		PathRegexps: some(t, `^/a`, `^/a/`, `^/b/.*`, `\.css$`, `^/a|^/b`, `(?i)^/a`, `^/[^a-z]`, `^/ab?`),
-		Methods:     some(t, "GET", "HEAD", "POST", "CONNECT"),
-		From:        some(t, networks...),
-	}.Compile()
-	if tunnel := some(t, true, false); tunnel != nil {
-		conditions = append(conditions, Any{Tunnel(tunnel[0])})
-	}
-	return conditions
+// samples has entries for every kind of matcher. All of these tests draw from it.
+var samples = Set{
+	Hosts:       patterns,
+	Paths:       []string{"/", "/a", "/a/b", "/A", "/b", "/é"},
+	ExactPaths:  paths,
+	PathRegexps: []string{`^/a`, `^/a/`, `^/b/.*`, `\.css$`, `^/a|^/b`, `(?i)^/a`, `^/[^a-z]`, `^/ab?`},
+	Methods:     []string{"GET", "HEAD", "POST", "CONNECT"},
+	From:        []netip.Prefix{netip.MustParsePrefix("198.18.0.0/16"), netip.MustParsePrefix("198.18.1.0/24"), netip.MustParsePrefix("2001:db8::/32")},
+	SNI:         patterns,
+	RPCMethods:  []RPCMethods{{1, 1}, {1, 2}, {2, 3}},
 }
 
-func drawStream(t *rapid.T) All {
-	return Set{SNI: some(t, patterns...), From: some(t, networks...), RPCMethods: some(t, RPCMethods{1, 1}, RPCMethods{1, 2}, RPCMethods{2, 3})}.Compile()
+var sampled = append(samples.Compile(), Any{Tunnel(true), Tunnel(false)})
+
+func drawConditions(t *rapid.T) (conditions All) {
+	for _, key := range sampled {
+		if rapid.IntRange(0, 3).Draw(t, "absent") == 0 {
+			conditions = append(conditions, rapid.SliceOfN(rapid.SampledFrom(key), 1, 2).Draw(t, "entries"))
+		}
+	}
+	return conditions
 }
 
 // everyRequest holds one request for each case that the drawn matchers tell apart.
@@ -61,31 +59,88 @@ func everyRequest() (requests []*Request) {
 	return requests
 }
 
-func TestWhatComparisonsClaimHoldsOfEveryRequest(t *testing.T) {
+func TestEveryFieldOfASetIsAMatcher(t *testing.T) {
 	requests := everyRequest()
-	for _, draw := range []func(*rapid.T) All{drawHTTP, drawStream} {
-		rapid.Check(t, func(t *rapid.T) {
-			for range 20 {
-				a, b := draw(t), draw(t)
-				covers, excludes := b.Throughout(a.Covers), a.Excludes(b)
-				if !a.Covers(a) || excludes != b.Excludes(a) {
-					t.Fatalf("%q does not cover itself, or it and %q disagree", a.Label(), b.Label())
+	for field, entries := range reflect.ValueOf(samples).Fields() {
+		var set Set
+		reflect.ValueOf(&set).Elem().FieldByIndex(field.Index).Set(entries)
+		conditions := set.Compile()
+		switch {
+		case entries.IsZero():
+			t.Errorf("samples has no %s", field.Name)
+		case len(conditions) == 0:
+			t.Errorf("Set.Compile has no line for %s", field.Name)
+		case conditions.Label() == "":
+			t.Errorf("%s has no label", field.Name)
+		case !slices.ContainsFunc(conditions[0], func(m Matcher) bool { return tellsApart(m, requests) }):
+			t.Errorf("%s treats all of everyRequest alike; vary what it reads there", field.Name)
+		}
+	}
+}
+
+func tellsApart(m Matcher, requests []*Request) bool {
+	return slices.ContainsFunc(requests, func(r *Request) bool { return m.Holds(r) != m.Holds(requests[0]) })
+}
+
+func TestTraitsSayWhatAnOutcomeDependsOn(t *testing.T) {
+	requests := everyRequest()
+	for _, key := range sampled {
+		var found Traits
+		for _, r := range requests {
+			pathless, shouted := *r, *r
+			pathless.Path = nil
+			shouted.Path, shouted.Method = bytes.ToUpper(r.Path), strings.ToLower(r.Method)
+			caseless := shouted
+			caseless.Folded = AppendFolded(nil, shouted.Path)
+			for _, m := range key {
+				if m.Holds(r) != m.Holds(&pathless) {
+					found |= ReadsPath
 				}
-				for _, r := range requests {
-					if b.Holds(r) && (covers && !a.Holds(r) || excludes && a.Holds(r)) {
-						t.Fatalf("%q covers (%t) or excludes (%t) %q, but not for %+v", a.Label(), covers, excludes, b.Label(), r)
-					}
+				if m.Holds(&shouted) != m.Holds(&caseless) {
+					found |= HeedsCase
 				}
 			}
-		})
+		}
+		if stated := key[0].Traits(); stated != found {
+			t.Errorf("%T states the traits %02b, but has %02b", key[0], stated, found)
+		}
 	}
+}
+
+func checkClaims(t rapid.TB, a, b All, requests []*Request) {
+	covers, excludes := b.Throughout(a.Covers), a.Excludes(b)
+	if !a.Covers(a) || excludes != b.Excludes(a) {
+		t.Fatalf("%q does not cover itself, or it and %q disagree", a.Label(), b.Label())
+	}
+	if !covers && !excludes {
+		return
+	}
+	for _, r := range requests {
+		if b.Holds(r) && (covers && !a.Holds(r) || excludes && a.Holds(r)) {
+			t.Fatalf("%q covers (%t) or excludes (%t) %q, but not for %+v", a.Label(), covers, excludes, b.Label(), r)
+		}
+	}
+}
+
+func TestWhatComparisonsClaimHoldsOfEveryRequest(t *testing.T) {
+	requests, entries := everyRequest(), slices.Concat(sampled...)
+	for _, a := range entries {
+		for _, b := range entries {
+			checkClaims(t, All{{a}}, All{{b}}, requests)
+		}
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		for range 40 {
+			checkClaims(t, drawConditions(t), drawConditions(t), requests)
+		}
+	})
 }
 
 func TestTheIndexFindsWhatASearchInOrderFinds(t *testing.T) {
 	requests := everyRequest()
 	rapid.Check(t, func(t *rapid.T) {
 		var list List[int]
-		routes := rapid.SliceOfN(rapid.Custom(drawHTTP), 0, 8).Draw(t, "routes")
+		routes := rapid.SliceOfN(rapid.Custom(drawConditions), 0, 8).Draw(t, "routes")
 		for i, conditions := range routes {
 			list.Add(i, conditions)
 		}
@@ -101,7 +156,7 @@ func TestTheIndexFindsWhatASearchInOrderFinds(t *testing.T) {
 func TestIgnoringCaseMatchesEverySpellingOfWhatMatched(t *testing.T) {
 	requests := everyRequest()
 	rapid.Check(t, func(t *rapid.T) {
-		conditions := drawHTTP(t)
+		conditions := drawConditions(t)
 		for _, r := range requests {
 			caseless := *r
 			if !strings.Contains(conditions.Label(), "~") && r.Method != http.MethodConnect { // a class such as [^a-z] is about case

@@ -29,3 +29,5 @@ func (m method) Excludes(other Matcher) bool {
 }
 
 func (m method) Label() string { return string(m) }
+
+func (method) Traits() Traits { return HeedsCase }

@@ -59,6 +59,8 @@ func (p *path) Excludes(other Matcher) bool {
 
 func (p *path) Label() string { return p.label }
 
+func (*path) Traits() Traits { return ReadsPath | HeedsCase }
+
 // Segments returns how many segments of the request's path strip_prefix removes: those of the longest
 // prefix that holds, or else of the exact path.
 func (a All) Segments(r *Request) (segments int) {

@@ -71,3 +71,5 @@ func (p *pathRegexp) Excludes(other Matcher) bool {
 func diverge(a, b string) bool { return !strings.HasPrefix(a, b) && !strings.HasPrefix(b, a) }
 
 func (p *pathRegexp) Label() string { return "~" + p.written }
+
+func (*pathRegexp) Traits() Traits { return ReadsPath | HeedsCase }

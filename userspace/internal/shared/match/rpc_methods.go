@@ -22,3 +22,6 @@ func (m RPCMethods) Excludes(other Matcher) bool {
 
 // Label implements Matcher.
 func (m RPCMethods) Label() string { return fmt.Sprintf("%d-%d", m.First, m.Last) }
+
+// Traits implements Matcher.
+func (RPCMethods) Traits() Traits { return 0 }

@@ -18,3 +18,5 @@ func (s serverName) Excludes(other Matcher) bool {
 }
 
 func (s serverName) Label() string { return string(s) }
+
+func (serverName) Traits() Traits { return 0 }

@@ -26,3 +26,6 @@ func (t Tunnel) Label() string {
 	}
 	return ""
 }
+
+// Traits implements Matcher.
+func (Tunnel) Traits() Traits { return 0 }
