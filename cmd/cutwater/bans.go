@@ -85,7 +85,10 @@ func requestedBans(c *cli.Context) (banList, error) {
 	expires, reason := time.Now().Add(lifetime), c.String("reason")
 	flagged := func(yield func(userspace.Ban, error) bool) {
 		for ban, err := range bans {
-			ban.Reason, ban.Origin = cmp.Or(reason, ban.Reason), cmp.Or(origin, ban.Origin)
+			ban.Reason = cmp.Or(reason, ban.Reason)
+			if origin != "" { // the ban is now that tool's, on this node
+				ban.Origin, ban.Automatic, ban.Node = origin, false, ""
+			}
 			if lifetime > 0 {
 				ban.Expires = &expires
 			}

@@ -30,6 +30,10 @@ type Ban struct {
 	Origin  string       `json:"origin"`
 	Created time.Time    `json:"created"`
 	Expires *time.Time   `json:"expires"` // nil: until unbanned
+	// Automatic says that a client's own behaviour earned the ban. Only one with ScopeService can be.
+	Automatic bool `json:"automatic,omitempty"`
+	// Node names the node that made the ban, and is empty if this one did.
+	Node string `json:"node,omitempty"`
 }
 
 // Bans lists the bans in force, by prefix and then origin.

@@ -17,8 +17,12 @@ import (
 const (
 	MaxReason  = 512 // bytes
 	MaxOrigin  = 64  // bytes
+	maxNode    = 64  // bytes
 	maxOrigins = 64
 )
+
+// ThisNode is the node of a ban or a lift that was made here.
+const ThisNode = ""
 
 // Normalize checks a ban, fills in its defaults and spells it the one way.
 func Normalize(ban report.Ban, now time.Time) (report.Ban, error) {
@@ -29,6 +33,7 @@ func Normalize(ban report.Ban, now time.Time) (report.Ban, error) {
 	if ban.Scope == "" {
 		ban.Scope = report.ScopeHost
 	}
+	ban.Automatic = ban.Automatic && ban.Scope == report.ScopeService || termsOf(ban).impliesAutomatic()
 	if ban.Created.Unix() <= 0 || ban.Created.After(now) {
 		ban.Created = now
 	}
@@ -46,15 +51,13 @@ func Normalize(ban report.Ban, now time.Time) (report.Ban, error) {
 		return ban, fmt.Errorf("the ban on %s has the scope %.20q: use %q or %q", ban.Prefix, ban.Scope, report.ScopeHost, report.ScopeService)
 	case len(ban.Origin) > MaxOrigin:
 		return ban, fmt.Errorf("the origin of the ban on %s has %d bytes: shorten it to %d", ban.Prefix, len(ban.Origin), MaxOrigin)
+	case len(ban.Node) > maxNode:
+		return ban, fmt.Errorf("the node of the ban on %s has %d bytes: shorten it to %d", ban.Prefix, len(ban.Node), maxNode)
 	case len(ban.Reason) > MaxReason:
 		return ban, fmt.Errorf("the reason for the ban on %s has %d bytes: shorten it to %d", ban.Prefix, len(ban.Reason), MaxReason)
 	}
 	return ban, nil
 }
-
-// Automatic reports whether Cutwater itself made the ban. Only such a ban may
-// give way to another.
-func Automatic(ban report.Ban) bool { return termsOf(ban).automatic() }
 
 // ObservedMark ends the reason of a ban that was earned while the firewall only observed.
 const ObservedMark = " (observed)"
@@ -64,17 +67,22 @@ func Observed(ban report.Ban) bool { return termsOf(ban).observed() }
 
 // terms is what many bans have in common.
 type terms struct {
-	scope          report.Scope
-	origin, reason string
+	scope                report.Scope
+	origin, reason, node string
+	automatic            bool // only such a ban may give way to another
 }
 
-func termsOf(ban report.Ban) terms { return terms{ban.Scope, ban.Origin, ban.Reason} }
+func termsOf(ban report.Ban) terms {
+	return terms{scope: ban.Scope, origin: ban.Origin, reason: ban.Reason, node: ban.Node, automatic: ban.Automatic}
+}
 
-func (t terms) automatic() bool {
+// impliesAutomatic is how version 1 of the journal, and the handovers and lists of its time, say that a ban
+// is automatic. It never gains an origin.
+func (t terms) impliesAutomatic() bool {
 	return t.scope == report.ScopeService && (t.origin == report.OriginLimit || t.origin == report.OriginAbuse)
 }
 
-func (t terms) observed() bool { return t.automatic() && strings.HasSuffix(t.reason, ObservedMark) }
+func (t terms) observed() bool { return t.automatic && strings.HasSuffix(t.reason, ObservedMark) }
 
 // InForce reports whether the ban has yet to expire.
 func InForce(ban report.Ban, now time.Time) bool {

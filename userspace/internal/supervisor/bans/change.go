@@ -34,13 +34,13 @@ func (s *Store) Ban(batch *Batch) (displaced int, err error) {
 }
 
 // Lift lifts the bans on these canonical prefixes, or on all if there are none,
-// that match. It returns their number once that is on disk.
-func (s *Store) Lift(prefixes []netip.Prefix, match func(report.Ban) bool) (lifted int, err error) {
+// that match, at a node's wish. It returns their number once that is on disk.
+func (s *Store) Lift(node string, prefixes []netip.Prefix, match func(report.Ban) bool) (lifted int, err error) {
 	err = s.transact(func() ([]record, error) {
 		var records []record
 		consider := func(r record) {
 			if match(r.ban()) {
-				records = append(records, r.lifted())
+				records = append(records, r.liftedBy(node))
 			}
 		}
 		for _, prefix := range prefixes {
@@ -67,7 +67,7 @@ func (s *Store) LiftObserved() (lifted int, err error) {
 	if observed == 0 {
 		return 0, nil
 	}
-	return s.Lift(nil, Observed)
+	return s.Lift(ThisNode, nil, Observed)
 }
 
 // BanAutomatically enforces a normalized, automatic ban, and leaves saving it to
@@ -77,7 +77,7 @@ func (s *Store) BanAutomatically(ban report.Ban) error {
 	defer s.mutex.Unlock()
 	old := s.table.find(ban.Prefix, ban.Origin)
 	switch {
-	case old != nil && old.inForce(time.Now()) && (!old.automatic() || old.expires.After(until(ban))):
+	case old != nil && old.inForce(time.Now()) && (!old.automatic || old.expires.After(until(ban))):
 		return nil
 	case old == nil && s.table.count >= s.capacity:
 		return s.full()
@@ -128,8 +128,8 @@ func (s *Store) makeRoom(batch *Batch) ([]record, error) {
 
 	var lifts []record
 	for r := range s.table.records {
-		if r.automatic() && !batch.has(r) {
-			lifts = append(lifts, r.lifted())
+		if r.automatic && !batch.has(r) {
+			lifts = append(lifts, r.liftedBy(ThisNode))
 		}
 	}
 	if len(lifts) < excess {

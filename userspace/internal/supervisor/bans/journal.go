@@ -20,6 +20,7 @@ const (
 // A journal is the file that bans survive in. It has one user at a time.
 type journal struct {
 	dir     string
+	version int // of its header
 	size    int // bytes that hold whole transactions; 0 if there is no header yet
 	records int
 	damaged []byte // the text that was found damaged, until a copy of it is kept
@@ -41,7 +42,7 @@ func openJournal(dir string, apply func(record)) (*journal, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the ban journal %s: %w", j.path(), err)
 	}
-	j.size, j.records = found.size, found.records
+	j.version, j.size, j.records = found.version, found.size, found.records
 	return j, nil
 }
 
@@ -50,6 +51,9 @@ func (j *journal) path() string { return filepath.Join(j.dir, journalName) }
 // append makes the records durable, as one transaction or each on its own.
 // After an error only rewrite makes the journal whole again.
 func (j *journal) append(records []record, together bool) error {
+	if versionFor(records) > j.version {
+		return errors.New("the journal's version cannot hold these records")
+	}
 	file, err := os.OpenFile(j.path(), os.O_WRONLY|os.O_APPEND, 0)
 	if err != nil {
 		return err
@@ -97,7 +101,7 @@ func writeLines(w io.Writer, text []byte, records []record, mark string) (size i
 
 // rewrite replaces the journal by one that holds only these bans. A damaged
 // journal is never replaced before a copy of it is safe.
-func (j *journal) rewrite(bans []record) error {
+func (j *journal) rewrite(bans []record, leastVersion int) error {
 	if j.damaged != nil {
 		name := fmt.Sprintf("%s%08x", damagedPrefix, crc32.Checksum(j.damaged, castagnoli))
 		if err := statefile.Replace(filepath.Join(j.dir, name), j.damaged); err != nil {
@@ -105,15 +109,16 @@ func (j *journal) rewrite(bans []record) error {
 		}
 		j.damaged = nil
 	}
+	version := max(leastVersion, versionFor(bans))
 	var size int
 	err := statefile.ReplaceBy(j.path(), func(w io.Writer) (err error) {
-		size, err = writeLines(w, header(), bans, markLast)
+		size, err = writeLines(w, header(version), bans, markLast)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	j.size, j.records = size, len(bans)
+	j.version, j.size, j.records = version, size, len(bans)
 	return nil
 }
 

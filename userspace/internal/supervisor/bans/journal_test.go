@@ -45,17 +45,18 @@ func remaining(text []byte) ([]string, replayed) {
 
 func TestFormatStaysReadable(t *testing.T) {
 	got, result := remaining([]byte(version1))
-	want := `198.18.0.0/24 "manual" host "a scan\n" 2026-01-02 03:04:05 +0000 UTC 9999-12-31 00:00:00 +0000 UTC`
-	if !slices.Equal(got, []string{want}) || result != (replayed{size: len(version1), records: 3}) {
+	want := `198.18.0.0/24 "manual" host "a scan\n" 2026-01-02 03:04:05 +0000 UTC 9999-12-31 00:00:00 +0000 UTC false ""`
+	if !slices.Equal(got, []string{want}) || result != (replayed{version: 1, size: len(version1), records: 3}) {
 		t.Errorf("got %v, %+v", got, result)
 	}
 }
 
 func FuzzReplay(f *testing.F) {
 	f.Add([]byte(version1))
-	f.Add([]byte("cutwater-bans 2\n\t\n"))
+	f.Add([]byte("cutwater-bans 3\n\t\n"))
+	f.Add([]byte(version2))
 	f.Fuzz(func(t *testing.T, text []byte) {
-		again := header()
+		again := header(latestVersion)
 		result, _ := replay(bytes.NewReader(text), func(r record) { again = r.appendLine(again, markLast) })
 		want, _ := remaining(text)
 		got, rewritten := remaining(again)
@@ -67,7 +68,7 @@ func FuzzReplay(f *testing.F) {
 
 func TestCutAtAnyByteLeavesWholeTransactions(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		text := header()
+		text := header(latestVersion)
 		ends := []int{0}
 		states := [][]string{nil}
 		var bans []report.Ban
@@ -140,10 +141,10 @@ func TestDamageLosesOneLineAndKeepsACopy(t *testing.T) {
 
 func TestNewerJournalIsRefusedUntouched(t *testing.T) {
 	dir := t.TempDir()
-	path, text := filepath.Join(dir, journalName), "cutwater-bans 2\nsomething new\n"
+	path, text := filepath.Join(dir, journalName), "cutwater-bans 3\nsomething new\n"
 	must.Succeed(t, os.WriteFile(path, []byte(text), 0o600))
 	_, err := Open(dir, 10, quiet)
-	if err == nil || !strings.Contains(err.Error(), "version 2") || string(read(t, path)) != text {
+	if err == nil || !strings.Contains(err.Error(), "version 3") || string(read(t, path)) != text {
 		t.Errorf("got %v, and the file holds %q", err, read(t, path))
 	}
 }
@@ -219,15 +220,15 @@ func TestFullDiskWarnsKeepsEnforcingAndRecovers(t *testing.T) {
 func TestAnOverlongLineIsDamageThatDoesNotSpread(t *testing.T) {
 	want, _ := remaining([]byte(version1))
 	text := strings.Replace(version1, "\n", "\n"+strings.Repeat("\x00", 3*maxLine)+"\n", 1)
-	if got, result := remaining([]byte(text)); !slices.Equal(got, want) || result != (replayed{size: len(text), records: 3, damaged: 1}) {
+	if got, result := remaining([]byte(text)); !slices.Equal(got, want) || result != (replayed{version: 1, size: len(text), records: 3, damaged: 1}) {
 		t.Errorf("got %v, %+v", got, result)
 	}
 }
 
 func TestTheLongestRecordFitsALine(t *testing.T) {
 	ban := newBan("2001:db8:1111:2222:3333:4444:5555:6666/128", strings.Repeat("\x00", MaxOrigin), time.Hour)
-	ban.Reason = strings.Repeat("\xff", MaxReason)
-	if got, _ := remaining(new(packer).pack(ban).appendLine(header(), markLast)); !slices.Equal(got, spell([]report.Ban{ban})) {
+	ban.Reason, ban.Node = strings.Repeat("\xff", MaxReason), strings.Repeat("\xff", maxNode)
+	if got, _ := remaining(new(packer).pack(ban).appendLine(header(latestVersion), markLast)); !slices.Equal(got, spell([]report.Ban{ban})) {
 		t.Errorf("got %.80q", got)
 	}
 }

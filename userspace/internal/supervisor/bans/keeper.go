@@ -74,7 +74,7 @@ func (s *Store) sweep() {
 		if r.inForce(now) {
 			s.expectExpiry(r.expires)
 		} else {
-			expired = append(expired, r.lifted())
+			expired = append(expired, r.liftedBy(ThisNode))
 		}
 	})
 	for bans := range slices.Chunk(expired, stride) {
@@ -137,7 +137,7 @@ func (s *Store) save(together bool) error {
 	if behind || s.journal.append(records, together) != nil {
 		all := make([]record, 0, s.Len()+stride)
 		s.walk(func(r record) { all = append(all, r) })
-		err = s.journal.rewrite(all)
+		err = s.journal.rewrite(all, versionFor(records))
 	}
 
 	s.mutex.Lock()

@@ -38,11 +38,11 @@ func open(t tester, dir string, capacity int) *Store {
 	return s
 }
 
-// newBan makes an automatic ban if the origin is "limit", and one for ever if the duration is 0.
+// newBan makes an automatic ban if the origin is "limit" or "trap", and one for ever if the duration is 0.
 func newBan(prefix, origin string, duration time.Duration) report.Ban {
 	ban := report.Ban{Prefix: netip.MustParsePrefix(prefix), Origin: origin}
-	if origin == report.OriginLimit {
-		ban.Scope = report.ScopeService
+	if origin == report.OriginLimit || origin == "trap" {
+		ban.Scope, ban.Automatic = report.ScopeService, true
 	}
 	if duration != 0 {
 		ban.Expires = new(time.Now().Add(duration))
@@ -72,7 +72,8 @@ func banAll(s *Store, bans []report.Ban) (displaced int, err error) {
 func spell(bans []report.Ban) []string {
 	var lines []string
 	for _, ban := range bans {
-		lines = append(lines, fmt.Sprintf("%s %q %s %q %s %s", ban.Prefix, ban.Origin, ban.Scope, ban.Reason, ban.Created, until(ban)))
+		lines = append(lines, fmt.Sprintf("%s %q %s %q %s %s %t %q",
+			ban.Prefix, ban.Origin, ban.Scope, ban.Reason, ban.Created, until(ban), ban.Automatic, ban.Node))
 	}
 	slices.Sort(lines)
 	return lines

@@ -71,7 +71,7 @@ func TestBansAreSmall(t *testing.T) {
 		}
 	}
 	wantCost(t, "lifting all", 700, -130, func() {
-		_, err := s.Lift(nil, func(report.Ban) bool { return true })
+		_, err := s.Lift(ThisNode, nil, func(report.Ban) bool { return true })
 		must.Succeed(t, err)
 	})
 }

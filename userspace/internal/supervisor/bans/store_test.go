@@ -26,8 +26,10 @@ func TestStoreFollowsItsModel(t *testing.T) {
 	prefixes := []string{"198.18.0.1/32", "198.18.0.0/24", "0.0.0.0/0", "2001:db8::/64", "2001:db8::1/128"}
 	probes := []string{"198.18.0.1", "::ffff:198.18.0.9", "240.0.0.1", "2001:db8::1", "2001:db8::2", "2001:db8:1::"}
 	draw := func(t *rapid.T, origins ...string) report.Ban {
-		return newBan(rapid.SampledFrom(prefixes).Draw(t, "prefix"), rapid.SampledFrom(origins).Draw(t, "origin"),
+		ban := newBan(rapid.SampledFrom(prefixes).Draw(t, "prefix"), rapid.SampledFrom(origins).Draw(t, "origin"),
 			time.Duration(rapid.IntRange(0, 4).Draw(t, "seconds"))*time.Second)
+		ban.Node = rapid.SampledFrom([]string{ThisNode, ThisNode, "ams-1"}).Draw(t, "node")
+		return ban
 	}
 	key := func(ban report.Ban) string { return ban.Prefix.String() + ban.Origin }
 	root := t.TempDir()
@@ -55,14 +57,14 @@ func TestStoreFollowsItsModel(t *testing.T) {
 					model[key(bans[0])] = bans[0]
 					model[key(bans[1])] = bans[1]
 				case 1:
-					ban := draw(t, "limit")
+					ban := draw(t, "limit", "trap")
 					must.Succeed(t, s.BanAutomatically(ban))
 					if old, known := model[key(ban)]; !known || !until(old).After(until(ban)) {
 						model[key(ban)] = ban
 					}
 				case 2:
-					target := draw(t, "manual", "tool", "limit")
-					_, err := s.Lift([]netip.Prefix{target.Prefix}, func(ban report.Ban) bool { return ban.Origin == target.Origin })
+					target := draw(t, "manual", "tool", "limit", "trap")
+					_, err := s.Lift(target.Node, []netip.Prefix{target.Prefix}, func(ban report.Ban) bool { return ban.Origin == target.Origin })
 					must.Succeed(t, err)
 					delete(model, key(target))
 				case 3:
@@ -174,7 +176,7 @@ func TestAutomaticBanDoesNotWaitForTheDisk(t *testing.T) {
 func TestAutomaticBanLeavesAManualOneOfItsOrigin(t *testing.T) {
 	s := open(t, "", 10)
 	manual := newBan(numbered(1), "limit", time.Minute)
-	manual.Scope = report.ScopeHost
+	manual.Scope, manual.Automatic = report.ScopeHost, false
 	add(t, s, manual)
 	must.Succeed(t, s.BanAutomatically(newBan(numbered(1), "limit", time.Hour)))
 	wantBans(t, s, manual)

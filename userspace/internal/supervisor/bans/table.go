@@ -51,7 +51,10 @@ func (p *packer) pack(ban report.Ban) record {
 			p.shared = map[terms]*terms{}
 		}
 		// The strings may be parts of a longer one.
-		shared = &terms{report.Scope(strings.Clone(string(ban.Scope))), strings.Clone(ban.Origin), strings.Clone(ban.Reason)}
+		shared = &terms{
+			scope: report.Scope(strings.Clone(string(ban.Scope))), origin: strings.Clone(ban.Origin),
+			reason: strings.Clone(ban.Reason), node: strings.Clone(ban.Node), automatic: ban.Automatic,
+		}
 		p.shared[*shared] = shared
 	}
 	return record{prefix: ban.Prefix, held: &held{terms: shared, created: ban.Created, expires: until(ban)}}

@@ -15,8 +15,11 @@ import (
 
 // AutoBan keeps an address, or its /64, away from our own listeners for a time.
 // It returns once the ban is enforced, without waiting for the disk, and ignores
-// an exempt address. The origin is report.OriginLimit or report.OriginAbuse.
+// an exempt address.
 func (f *Firewall) AutoBan(address netip.Addr, duration time.Duration, origin, reason string) error {
+	if duration <= 0 {
+		return fmt.Errorf("an automatic ban cannot last %s", duration)
+	}
 	policy := f.policy.Load()
 	compiled, err := policy.exemptions()
 	if err != nil || compiled.roles.Exempts(compiled.table.Lookup(address)) {
@@ -34,12 +37,11 @@ func (f *Firewall) AutoBan(address netip.Addr, duration time.Duration, origin, r
 		reason += bans.ObservedMark
 	}
 	now := time.Now()
-	ban, err := bans.Normalize(report.Ban{Prefix: source, Scope: report.ScopeService, Origin: origin, Reason: reason, Expires: new(now.Add(duration))}, now)
+	ban, err := bans.Normalize(report.Ban{
+		Prefix: source, Scope: report.ScopeService, Origin: origin, Reason: reason, Expires: new(now.Add(duration)), Automatic: true,
+	}, now)
 	if err != nil {
 		return err
-	}
-	if !bans.Automatic(ban) || duration <= 0 {
-		return fmt.Errorf("an automatic ban cannot have the origin %q and last %s", origin, duration)
 	}
 	if err := f.store.BanAutomatically(ban); err != nil {
 		return err

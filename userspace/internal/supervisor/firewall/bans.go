@@ -109,9 +109,9 @@ func (f *Firewall) Unban(request report.UnbanRequest) (report.UnbanResult, error
 	if err := f.enforcePinned(); err != nil {
 		return report.UnbanResult{}, err
 	}
-	lifted, err := f.store.Lift(prefixes, func(ban report.Ban) bool {
+	lifted, err := f.store.Lift(bans.ThisNode, prefixes, func(ban report.Ban) bool {
 		return (request.Origin == "" || ban.Origin == request.Origin) &&
-			(request.All || ban.Prefix == prefix || bans.Automatic(ban))
+			(request.All || ban.Prefix == prefix || ban.Automatic)
 	})
 	if tookEffect(err) && lifted > 0 {
 		f.logUnban(request, lifted)

@@ -53,6 +53,7 @@ func TestOneBadBanRefusesTheRequest(t *testing.T) {
 		"no prefix": {},
 		"scope":     {Prefix: good.Prefix, Scope: "world"},
 		"origin":    {Prefix: good.Prefix, Origin: strings.Repeat("x", 65)},
+		"node":      {Prefix: good.Prefix, Node: strings.Repeat("x", 65)},
 		"reason":    {Prefix: good.Prefix, Reason: strings.Repeat("x", 513)},
 	} {
 		_, err := f.Ban(report.BanRequest{Bans: report.EachBan(good, bad), Force: true})
@@ -68,10 +69,14 @@ func TestListedBansCanBeBannedAgain(t *testing.T) {
 			report.Ban{Prefix: prefixOf("198.18.0.1"), Expires: new(time.Now().Add(time.Second))},
 			report.Ban{Prefix: prefixOf("198.18.0.2"), Reason: "line\nbreak\t\x1b[2J é"})
 		must.Succeed(t, from.AutoBan(netip.MustParseAddr("::ffff:198.18.0.3"), time.Hour, report.OriginLimit, strings.Repeat("€", 200)))
+		must.Succeed(t, from.AutoBan(netip.MustParseAddr("198.18.0.4"), time.Hour, "trap", ""))
 		listed, _ := from.Bans()
+		if !listed.Bans[3].Automatic {
+			t.Errorf("got %+v", listed.Bans[3])
+		}
 		time.Sleep(time.Minute)
 
-		if result := ban(t, to, listed.Bans...); result.Banned != 2 || !strings.Contains(result.Notes[0], "expired") {
+		if result := ban(t, to, listed.Bans...); result.Banned != 3 || !strings.Contains(result.Notes[0], "expired") {
 			t.Errorf("got %+v", result)
 		}
 		copied, _ := to.Bans()

@@ -132,7 +132,10 @@ func (f *Firewall) recoverBans() error {
 		if expires.Equal(loader.Forever) {
 			expires = banset.Forever
 		}
-		record, err := bans.Normalize(report.Ban{Prefix: ban.Prefix, Scope: scope, Origin: origin, Reason: "recovered from the kernel", Expires: &expires}, now)
+		record, err := bans.Normalize(report.Ban{
+			Prefix: ban.Prefix, Scope: scope, Origin: origin, Reason: "recovered from the kernel", Expires: &expires,
+			Automatic: scope == report.ScopeService,
+		}, now)
 		if err == nil && expires.After(now) {
 			recovered = append(recovered, record)
 		}
