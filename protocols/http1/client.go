@@ -174,7 +174,7 @@ func (c *ClientConn) accept(terms replyTerms) error {
 	if terms.keepAlive >= 0 {
 		c.keepAlive = terms.keepAlive
 	}
-	c.reply.switched = switches(r.Method, head.Status)
+	c.reply.switched = grammar.Switches(r.Method, head.Status)
 	if head.Status == http.StatusSwitchingProtocols && len(head.Upgrade) == 0 && grammar.TokenLength(r.Upgrade) == len(r.Upgrade) {
 		head.Upgrade = r.Upgrade // the only protocol that it can mean
 	}

@@ -4,13 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"os"
 	"sync"
 	"sync/atomic"
 
 	"github.com/cutwater/cutwater/internal/stream"
 	"github.com/cutwater/cutwater/protocols/internal/grammar"
+	"github.com/cutwater/cutwater/protocols/internal/sending"
 	"github.com/cutwater/cutwater/protocols/message"
 )
 
@@ -31,22 +31,19 @@ type exchange struct {
 
 // exchangeState is the part of an exchange that starts from zero each time.
 type exchangeState struct {
+	sending.Writer
 	conn *serverConn
 	out  output
 	span stream.Span // here, so that offering one allocates nothing
 
 	// What the client asked for, since the handler may edit the request.
-	method      string
 	version     message.Version
 	persists    bool
 	upgrading   bool
 	expects     bool
 	discardable bool
 
-	phase    phase
-	bodiless bool // the response has no body
-	closing  bool // the connection ends with this response
-	err      error
+	closing bool // the connection ends with this response
 
 	// activity rises before and after each write, so it is odd during one. A tunnel leaves it odd.
 	activity atomic.Uint32
@@ -58,7 +55,7 @@ type exchangeState struct {
 
 func newExchange(c *serverConn) *exchange {
 	x := exchanges.Get().(*exchange)
-	x.conn, x.out.conn, x.out.request = c, c.in.conn, &x.request
+	x.Wire, x.conn, x.out.conn, x.out.request = x, c, c.in.conn, &x.request
 	x.request.Peer = &c.peer
 	x.request.SetStallTimeout(c.server.state.Timeouts().Stall)
 	return x
@@ -89,7 +86,7 @@ func (x *exchange) readRequest() error {
 	r, in := &x.request, &x.conn.in
 	var fault *message.Refusal
 	x.persists, fault = parseRequest(head, r)
-	x.method = r.Method
+	x.Method = r.Method
 	// A proxy before this one may not take LF for a line's end, and so see other requests than we do.
 	x.persists = x.persists && !s.bare
 	if fault != nil {
@@ -188,11 +185,7 @@ func (x *exchange) report(fault *message.Refusal) {
 
 func (x *exchange) writeRefusal(fault *message.Refusal) {
 	x.persists = false
-	head := &message.Response{Status: fault.Status, Length: int64(len(fault.Reason) + 1)}
-	head.Header.Add("Content-Type", "text/plain; charset=utf-8")
-	if x.WriteHead(head) == nil {
-		_, _ = x.Write([]byte(fault.Reason + "\n")) // kept in x.err
-	}
+	x.Refuse(fault)
 }
 
 // finish completes the response once the handler has returned.
@@ -200,21 +193,10 @@ func (x *exchange) finish() (again bool, err error) {
 	if x.body.state.Load() == bodyFailed {
 		err = x.answerFailedBody()
 	}
-	if x.phase == beforeHead || x.phase == inBody && x.out.framing != byLength && !x.bodiless {
-		// A handler that was cancelled has given up, so what it left is not a whole answer.
-		if cause := x.request.Err(); cause != nil {
-			_ = x.abort(cause) // kept in x.err
-		}
-	}
-	if x.phase == beforeHead {
-		_ = x.WriteHead(&emptyOK) // kept in x.err
-	}
-	if x.phase == inBody {
-		_ = x.WriteTrailer(nil) // kept in x.err
-	}
+	whole, failure := x.Finish(&x.request)
 	switch {
-	case x.phase != complete:
-		return false, x.err
+	case !whole:
+		return false, failure
 	case !x.closing && x.skipBody():
 		return true, nil
 	case x.persists || !x.body.ended() || x.out.framing == byClose || len(x.conn.in.unread) > 0:
@@ -226,7 +208,7 @@ func (x *exchange) finish() (again bool, err error) {
 func (x *exchange) answerFailedBody() error {
 	if fault, ok := errors.AsType[*message.Refusal](x.body.err); ok {
 		x.report(fault)
-		if x.phase == beforeHead {
+		if x.CheckHead() == nil {
 			x.writeRefusal(fault)
 		}
 	}
@@ -280,9 +262,3 @@ func (x *exchange) explain(err error) error {
 	x.request.Cancel(message.ErrClientGone)
 	return fmt.Errorf("%w: %w", message.ErrClientGone, err)
 }
-
-// Heads for handlers that write none.
-var (
-	emptyOK    = message.Response{Status: http.StatusOK}
-	streamedOK = message.Response{Status: http.StatusOK, Length: message.UnknownLength}
-)

@@ -42,12 +42,6 @@ func bodyRefusal(status int, reason string) *message.Refusal {
 // Faults in how this package is used, and the ends that its user asked for.
 var (
 	errInterrupted = errors.New("reading the body was interrupted")
-	errAborted     = errors.New("the exchange was aborted")
-	errOverrun     = errors.New("the body is longer than its declared length")
-	errShort       = errors.New("the body is shorter than its declared length")
-	errHeadWritten = errors.New("the final head has been written already")
-	errEnded       = errors.New("the response has ended")
-	errStatus      = errors.New("the status is not from 100 to 999, or is a 101 without Takeover")
 	errBodyUnread  = errors.New("the new protocol starts after the request's body, which has not been read")
 	errNoSwitch    = errors.New("only a 101 to an upgrade or a 2xx to CONNECT can be taken over")
 )

@@ -6,6 +6,7 @@ import (
 	"github.com/cutwater/cutwater/internal/buffer"
 	"github.com/cutwater/cutwater/internal/stream"
 	"github.com/cutwater/cutwater/protocols/internal/grammar"
+	"github.com/cutwater/cutwater/protocols/internal/sending"
 	"github.com/cutwater/cutwater/protocols/message"
 )
 
@@ -22,7 +23,7 @@ type output struct {
 	request   *message.Request // keeps the stall timeout
 	held      *buffer.Buffer
 	framing   framing
-	remaining int64 // with byLength
+	remaining sending.Remaining // of a request; a reply has its sending.Writer count
 }
 
 // room returns what is held, with space for n more bytes. The caller appends and stores it in held.B.
@@ -44,17 +45,6 @@ func (o *output) size() int {
 		return 0
 	}
 	return len(o.held.B)
-}
-
-// count checks a piece against the declared length before any of it leaves.
-func (o *output) count(piece []byte) error {
-	if o.framing == byLength {
-		if int64(len(piece)) > o.remaining {
-			return errOverrun
-		}
-		o.remaining -= int64(len(piece))
-	}
-	return nil
 }
 
 // add holds a piece of the body that has been counted.
@@ -90,20 +80,26 @@ func (o *output) send(piece []byte) error {
 	}
 }
 
-// end holds the end of the body. trailer may be nil.
+// end is holdEnd for a request, whose length it checks.
 func (o *output) end(trailer *message.Header) error {
-	switch {
-	case o.framing == byLength && o.remaining > 0:
-		return errShort
-	case o.framing == byChunks:
-		var fields []message.Field
-		if trailer != nil {
-			fields = trailer.Fields
-		}
-		b, _ := appendFields(append(o.room(fieldsSize(fields)), "0\r\n"...), fields)
-		o.held.B = append(b, crlf...)
+	if err := o.remaining.End(); err != nil {
+		return err
 	}
+	o.holdEnd(trailer)
 	return nil
+}
+
+// holdEnd holds the end of the body. trailer may be nil.
+func (o *output) holdEnd(trailer *message.Header) {
+	if o.framing != byChunks {
+		return
+	}
+	var fields []message.Field
+	if trailer != nil {
+		fields = trailer.Fields
+	}
+	b, _ := appendFields(append(o.room(fieldsSize(fields)), "0\r\n"...), fields)
+	o.held.B = append(b, crlf...)
 }
 
 func (o *output) flush() error {
@@ -144,16 +140,11 @@ func fieldsSize(fields []message.Field) (size int) {
 	return size
 }
 
-// appendFields leaves out every field that could change how the message is framed or split.
 func appendFields(b []byte, fields []message.Field) (_ []byte, dated bool) {
-	for i := range fields {
-		field := &fields[i]
-		name := grammar.Lookup(field.Name)
-		if name.EndToEnd() && grammar.IsToken(field.Name) && grammar.IsValue(field.Value) {
-			b = append(append(b, field.Name...), ": "...)
-			b = append(append(b, field.Value...), crlf...)
-			dated = dated || name == grammar.Date
-		}
+	for field, name := range sending.Fields(fields) {
+		b = append(append(b, field.Name...), ": "...)
+		b = append(append(b, field.Value...), crlf...)
+		dated = dated || name == grammar.Date
 	}
 	return b, dated
 }

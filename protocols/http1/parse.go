@@ -130,8 +130,3 @@ func parseTrailer(text []byte, trailer *message.Header) *message.Refusal {
 	}
 	return nil
 }
-
-// switches reports whether a response turns the connection into a byte stream.
-func switches(method string, status int) bool {
-	return status == http.StatusSwitchingProtocols || method == http.MethodConnect && status/100 == 2
-}

@@ -56,7 +56,7 @@ func parseResponse(head []byte, method string, r *message.Response) (terms reply
 
 func hasBody(method string, status int) bool {
 	return status >= http.StatusOK && status != http.StatusNoContent && status != http.StatusNotModified &&
-		method != http.MethodHead && !switches(method, status)
+		method != http.MethodHead && !grammar.Switches(method, status)
 }
 
 // parseStatusLine takes any spacing, and any version of two numbers. A reason that cannot be passed on

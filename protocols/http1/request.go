@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/cutwater/cutwater/protocols/internal/grammar"
+	"github.com/cutwater/cutwater/protocols/internal/sending"
 	"github.com/cutwater/cutwater/protocols/message"
 )
 
@@ -57,11 +58,11 @@ func (c *ClientConn) holdHead(r *message.Request) {
 	}
 	switch {
 	case r.Body != nil && r.Length < 0:
-		c.out.framing = byChunks
+		c.out.framing, c.out.remaining = byChunks, message.UnknownLength
 		b = append(b, "Transfer-Encoding: chunked\r\n"...)
 	case r.Length > 0, r.Method == http.MethodPost, r.Method == http.MethodPut, r.Method == http.MethodPatch:
-		c.out.remaining = max(r.Length, 0)
-		b = appendLength(b, c.out.remaining)
+		c.out.remaining = sending.Remaining(max(r.Length, 0))
+		b = appendLength(b, int64(c.out.remaining))
 	}
 	c.out.held.B = append(b, crlf...)
 }
@@ -70,7 +71,7 @@ func (c *ClientConn) holdHead(r *message.Request) {
 func (c *ClientConn) nextPiece() (piece []byte, last bool, err error) {
 	piece, err = c.out.request.Body.Next()
 	if last = err == io.EOF; err == nil || last { //nolint:errorlint // a wrapped io.EOF is a failure
-		err = c.out.count(piece)
+		err = c.out.remaining.Take(piece)
 	}
 	if err != nil {
 		return nil, false, err

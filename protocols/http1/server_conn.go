@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/cutwater/cutwater/internal/stream"
+	"github.com/cutwater/cutwater/protocols/internal/sending"
 	"github.com/cutwater/cutwater/protocols/message"
 )
 
@@ -145,7 +146,7 @@ func (c *serverConn) close() {
 	defer c.peer.End()
 	// An exchange is left only by a panic. Its memory may still be in use, so it is not recycled.
 	if x := c.detach(); x != nil {
-		x.request.Cancel(errAborted)
+		x.request.Cancel(sending.ErrAborted)
 		c.flushBeforeReset()
 		_ = c.in.conn.Abort()
 		return

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/cutwater/cutwater/internal/stream"
+	"github.com/cutwater/cutwater/protocols/internal/sending"
 )
 
 const (
@@ -54,26 +55,25 @@ func (b *body) AwaitWhole() bool {
 // WriteSpan implements stream.SpanWriter.
 func (u *upload) WriteSpan(from stream.Conn, length int64) (int64, error) {
 	o := &u.conn.out
-	if o.held != nil || o.framing != byLength || length > o.remaining {
+	if o.held != nil || sending.Remaining(length) > o.remaining {
 		return 0, nil
 	}
 	u.span = stream.Span{From: from, Length: length, Pace: o.request}
 	o.renewDeadline()
 	n, err := o.conn.ReadFrom(&u.span)
-	o.remaining -= n
+	o.remaining -= sending.Remaining(n)
 	return n, err
 }
 
 // WriteSpan implements stream.SpanWriter.
 func (x *exchange) WriteSpan(from stream.Conn, length int64) (int64, error) {
 	o := &x.out
-	if x.phase != inBody || x.bodiless || o.held != nil || o.framing != byLength || length > o.remaining || x.conn.peer.TLS != nil {
+	if !x.Fits(length) || o.held != nil || x.conn.peer.TLS != nil {
 		return 0, nil
 	}
 	x.span = stream.Span{From: from, Length: length, Pace: &x.request}
 	o.renewDeadline()
 	x.activity.Add(1)
 	n, err := o.conn.ReadFrom(&x.span)
-	o.remaining -= n
-	return n, x.noteSent(err)
+	return n, x.NoteSent(n, x.afterWrite(err))
 }

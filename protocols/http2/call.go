@@ -13,6 +13,7 @@ import (
 
 	"github.com/cutwater/cutwater/internal/buffer"
 	"github.com/cutwater/cutwater/protocols/internal/grammar"
+	"github.com/cutwater/cutwater/protocols/internal/sending"
 	"github.com/cutwater/cutwater/protocols/message"
 )
 
@@ -26,7 +27,7 @@ var (
 
 var calls = sync.Pool{New: func() any {
 	k := &call{flow: newFlow()}
-	k.cancel = func() { k.lockAndReset(errAborted) }
+	k.cancel = func() { k.lockAndReset(sending.ErrAborted) }
 	return k
 }}
 
@@ -46,6 +47,7 @@ type callState struct {
 	isHead  bool
 	heads   int                 // of any status, so far
 	informs []*message.Response // 1xx heads that RoundTrip has yet to pass on
+	unsent  sending.Remaining   // of the request's body; belongs to the sender
 	upload
 }
 
@@ -85,8 +87,9 @@ func (k *call) send() error {
 	if !grammar.IsToken(r.Method) || !grammar.IsTarget(r.Target) || !grammar.IsValue(r.Host) {
 		return errUnsendable
 	}
-	if k.unsent = max(r.Length, message.UnknownLength); r.Body == nil && r.Length > 0 {
-		return errShort
+	k.unsent = sending.Remaining(max(r.Length, message.UnknownLength))
+	if err := k.unsent.End(); err != nil && r.Body == nil {
+		return err
 	}
 	block := encodeRequest(r, c.scheme)
 	defer block.Release()
@@ -265,7 +268,7 @@ func (k *call) Close() error {
 func (k *call) stop() {
 	k.request.OnCancel(nil)
 	k.conn.mu.Lock()
-	k.reset(http2.ErrCodeCancel, errAborted)
+	k.reset(http2.ErrCodeCancel, sending.ErrAborted)
 	reading := k.reading
 	k.conn.mu.Unlock()
 	if reading {

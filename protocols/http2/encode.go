@@ -8,6 +8,7 @@ import (
 
 	"github.com/cutwater/cutwater/internal/buffer"
 	"github.com/cutwater/cutwater/protocols/internal/grammar"
+	"github.com/cutwater/cutwater/protocols/internal/sending"
 	"github.com/cutwater/cutwater/protocols/message"
 )
 
@@ -75,15 +76,10 @@ func appendNumber(b []byte, name string, n int64) []byte {
 	return appendField(b, name, strconv.AppendInt(digits[:0], n, 10))
 }
 
-// appendFields leaves out every field that would make the message malformed.
 func appendFields(b []byte, fields []message.Field) (_ []byte, dated bool) {
-	for i := range fields {
-		field := &fields[i]
-		name := grammar.Lookup(field.Name)
-		if name.EndToEnd() && grammar.IsToken(field.Name) && grammar.IsValue(field.Value) {
-			b = appendField(b, field.Name, grammar.Trim(field.Value))
-			dated = dated || name == grammar.Date
-		}
+	for field, name := range sending.Fields(fields) {
+		b = appendField(b, field.Name, grammar.Trim(field.Value))
+		dated = dated || name == grammar.Date
 	}
 	return b, dated
 }

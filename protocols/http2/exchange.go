@@ -9,6 +9,7 @@ import (
 	"golang.org/x/net/http2"
 
 	"github.com/cutwater/cutwater/internal/buffer"
+	"github.com/cutwater/cutwater/protocols/internal/sending"
 	"github.com/cutwater/cutwater/protocols/message"
 )
 
@@ -31,15 +32,12 @@ type exchangeState struct {
 	conn         *serverConn
 	fault        *message.Refusal // in the request's head
 	claim        headClaim
-	isHead       bool // the method as it came, since the handler may edit the request
-	expects      bool // the same for its expectation
+	expects      bool // as the request came, since the handler may edit it
 	owesContinue bool
 
 	// These belong to the goroutine that writes the response.
-	phase    phase
-	head     *buffer.Buffer // the final head until it leaves
-	bodiless bool
-	err      error
+	sending.Writer
+	head *buffer.Buffer // the final head until it leaves
 }
 
 // newExchange returns nil if there is no room for the head.
@@ -52,7 +50,8 @@ func newExchange(c *serverConn, id uint32, block *section) *exchange {
 		x.recycle()
 		return nil
 	}
-	x.isHead, x.expects, x.owesContinue = r.Method == http.MethodHead, r.ExpectsContinue, r.ExpectsContinue
+	x.Wire, x.Method = x, r.Method
+	x.expects, x.owesContinue = r.ExpectsContinue, r.ExpectsContinue
 	r.Peer = &c.peer
 	r.SetStallTimeout(c.timeouts().Stall)
 	f.conn, f.request, f.owner = &c.conn, r, x
@@ -81,7 +80,7 @@ func (x *exchange) Run() {
 		x.conn.server.Handler.Serve(x, &x.request)
 	}
 	x.answerFault(served)
-	x.finish()
+	_, _ = x.Finish(&x.request) // a failure has reset the stream
 	returned = true
 	x.release()
 }
@@ -96,7 +95,7 @@ func (x *exchange) abandon(panicked any) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	x.flow.stopReading(errAborted)
+	x.flow.stopReading(sending.ErrAborted)
 	x.claim.release()
 	c.handlerReturned()
 }
@@ -117,41 +116,18 @@ func (x *exchange) answerFault(served bool) {
 	if c.server.Refused != nil {
 		c.server.Refused(&c.peer, fault)
 	}
-	if x.phase != beforeHead {
-		return
-	}
-	head := &message.Response{Status: fault.Status, Length: int64(len(fault.Reason) + 1)}
-	head.Header.Add("Content-Type", "text/plain; charset=utf-8")
-	if x.WriteHead(head) == nil {
-		_, _ = x.Write([]byte(fault.Reason + "\n")) // kept in x.err
-	}
-}
-
-// finish completes the response once the handler has returned.
-func (x *exchange) finish() {
-	if x.phase == beforeHead || x.phase == inBody && x.flow.unsent == message.UnknownLength {
-		// A handler that was cancelled has given up, so what it left is not a whole answer.
-		if cause := x.request.Err(); cause != nil {
-			_ = x.abort(cause) // kept in x.err
-		}
-	}
-	if x.phase == beforeHead {
-		_ = x.WriteHead(&emptyOK) // kept in x.err
-	}
-	if x.phase == inBody {
-		_ = x.WriteTrailer(nil) // kept in x.err
-	}
+	x.Refuse(fault)
 }
 
 func (x *exchange) release() {
 	c, f := x.conn, &x.flow
 	c.mu.Lock()
-	f.stopReading(errEnded)
+	f.stopReading(sending.ErrEnded)
 	if !f.closed() {
 		for deadline := after(uploadGrace); !f.closed() && f.readable.wait(&c.mu, deadline); {
 			continue
 		}
-		f.reset(http2.ErrCodeNo, errEnded)
+		f.reset(http2.ErrCodeNo, sending.ErrEnded)
 	}
 	f.release()
 	x.claim.release()
@@ -187,9 +163,3 @@ func markInBody(err error) error {
 }
 
 var continueBlock = appendNumber([]byte(emptyTable), ":status", http.StatusContinue)
-
-// Heads for handlers that write none.
-var (
-	emptyOK    = message.Response{Status: http.StatusOK}
-	streamedOK = message.Response{Status: http.StatusOK, Length: message.UnknownLength}
-)

@@ -38,12 +38,6 @@ func refusal(status int, reason string) *message.Refusal {
 // Faults in how this package is used, and the ends that its user asked for.
 var (
 	errInterrupted = errors.New("reading the body was interrupted")
-	errAborted     = errors.New("the exchange was aborted")
-	errOverrun     = errors.New("the body is longer than its declared length")
-	errShort       = errors.New("the body is shorter than its declared length")
-	errHeadWritten = errors.New("the final head has been written already")
-	errEnded       = errors.New("the response has ended")
-	errStatus      = errors.New("the status is not from 100 to 999, or is a 101")
 	errNoTakeover  = fmt.Errorf("taking over an HTTP/2 stream: %w", errors.ErrUnsupported)
 	errStalled     = fmt.Errorf("the stream has stalled: %w", os.ErrDeadlineExceeded)
 	errFinished    = errors.New("the connection has been shut down")

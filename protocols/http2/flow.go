@@ -6,6 +6,7 @@ import (
 	"golang.org/x/net/http2"
 
 	"github.com/cutwater/cutwater/internal/buffer"
+	"github.com/cutwater/cutwater/protocols/internal/sending"
 	"github.com/cutwater/cutwater/protocols/message"
 )
 
@@ -30,8 +31,7 @@ type flowState struct {
 	// Sending.
 	sendWindow int64
 	hunger     hunger
-	unsent     int64 // of the declared length, or message.UnknownLength; belongs to the sender
-	sent       bool  // END_STREAM has been queued
+	sent       bool // END_STREAM has been queued
 	lastData   struct {
 		batch uint64
 		flags int // the offset in that batch; zero if the stream's latest frame is not DATA
@@ -96,7 +96,7 @@ func (f *flow) reset(code http2.ErrCode, cause error) {
 
 // release gives back all that a closed stream has borrowed.
 func (f *flow) release() {
-	f.stopReading(errEnded)
+	f.stopReading(sending.ErrEnded)
 	f.returnLent()
 	f.trailer.Reset()
 	f.hold(-f.held)
@@ -118,18 +118,6 @@ func (f *flow) widen(increment int64) bool {
 	}
 	f.sendWindow += increment
 	return f.sendWindow <= maxWindow
-}
-
-// count checks a piece against the declared length before any of it leaves. It needs no lock.
-func (f *flow) count(piece []byte) error {
-	if f.unsent == message.UnknownLength {
-		return nil
-	}
-	if int64(len(piece)) > f.unsent {
-		return errOverrun
-	}
-	f.unsent -= int64(len(piece))
-	return nil
 }
 
 // awaitRoom waits until a frame may be queued and, for data, until both windows are open. Its caller

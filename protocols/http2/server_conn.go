@@ -12,6 +12,7 @@ import (
 	"golang.org/x/net/http2"
 
 	"github.com/cutwater/cutwater/internal/stream"
+	"github.com/cutwater/cutwater/protocols/internal/sending"
 	"github.com/cutwater/cutwater/protocols/message"
 )
 
@@ -49,7 +50,7 @@ func newServerConn(server *Server, socket net.Conn) *serverConn {
 
 // serve is the reading goroutine. It takes the lock where it needs it.
 func (c *serverConn) serve() (err error) {
-	err = errAborted // stays only through a panic
+	err = sending.ErrAborted // stays only through a panic
 	defer func() { err = c.close(err) }()
 	c.lockAndReview()
 	if err := c.readPreface(); err != nil {
@@ -170,7 +171,7 @@ func (c *serverConn) onFailure(f *flow, cause error) error {
 	} else if !f.received {
 		c.silence(f.id)
 	}
-	if !errors.Is(cause, errEnded) {
+	if !errors.Is(cause, sending.ErrEnded) {
 		f.request.Cancel(markInBody(cause))
 	}
 	return cause

@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/net/http2"
 
+	"github.com/cutwater/cutwater/protocols/internal/sending"
 	"github.com/cutwater/cutwater/protocols/message"
 )
 
@@ -66,7 +67,7 @@ func (k *call) sendPiece() {
 	k.reading = !last
 	if err != nil && k.err == nil {
 		k.bodyErr = err
-		k.reset(http2.ErrCodeCancel, errAborted)
+		k.reset(http2.ErrCodeCancel, sending.ErrAborted)
 	}
 	if k.sendData(piece) == nil && last {
 		_ = k.sendEnd(trailer)
@@ -78,13 +79,13 @@ func (k *call) nextPiece() (piece []byte, trailer *message.Header, last bool, er
 	body := k.request.Body
 	piece, err = body.Next()
 	if last = err == io.EOF; err == nil || last { //nolint:errorlint // a wrapped io.EOF is a failure
-		err = k.count(piece)
+		err = k.unsent.Take(piece)
 	}
-	switch {
-	case err != nil || !last:
+	if err != nil || !last {
 		return piece, nil, false, err
-	case k.unsent > 0:
-		return nil, nil, false, errShort
+	}
+	if err := k.unsent.End(); err != nil {
+		return nil, nil, false, err
 	}
 	return piece, body.Trailer(), true, nil
 }

@@ -156,3 +156,8 @@ func Method(text []byte) string {
 	}
 	return string(text)
 }
+
+// Switches reports whether a response turns its connection or stream into a byte stream.
+func Switches(method string, status int) bool {
+	return status == http.StatusSwitchingProtocols || method == http.MethodConnect && status/100 == 2
+}
