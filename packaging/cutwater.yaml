@@ -1,3 +1,5 @@
+# yaml-language-server: $schema=/usr/share/cutwater/schema.json
+#
 # Cutwater's configuration. As shipped, it opens no port and filters no interface.
 # Remove the "#" before the settings that you want, and put in your own names and addresses. Then:
 #

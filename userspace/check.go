@@ -43,6 +43,9 @@ func Check(file, as string) (CheckResult, error) {
 	return CheckResult{File: file, Valid: err == nil, Errors: findings(problems), Warnings: findings(warnings)}, err
 }
 
+// Schema returns a JSON Schema that every valid configuration file fits, included ones too.
+func Schema() ([]byte, error) { return config.Schema() }
+
 // checkNamedFiles returns all of a configuration's warnings, and what is wrong with the files that it names.
 func checkNamedFiles(loaded *config.Config) ([]config.Problem, error) {
 	_, err := loaded.ReadSecrets()

@@ -35,7 +35,7 @@ func runCommands() []*cli.Command {
 			jsonFlag(),
 		},
 		Action: check,
-	}, {
+	}, schemaCommand(), {
 		Name:  "reload",
 		Usage: "apply the daemon's configuration file, whole or not at all",
 		Flags: []cli.Flag{

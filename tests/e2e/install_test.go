@@ -69,6 +69,19 @@ func TestInstallAndUninstallKeepTheConfiguration(t *testing.T) {
 	}
 }
 
+func TestInstalledConfigurationPointsToTheInstalledSchema(t *testing.T) {
+	t.Parallel()
+	root := installedRoot(t, "PREFIX=/opt/edge")
+	configuration, err := os.ReadFile(root + "/etc/cutwater/cutwater.yaml")
+	rig.Must(t, err)
+	first, _, _ := strings.Cut(string(configuration), "\n")
+	schema, err := os.ReadFile(root + strings.TrimPrefix(first, "# yaml-language-server: $schema="))
+	rig.Must(t, err)
+	if string(schema) != succeeded(t, rig.Loopback(t).Run(rig.Binary, "schema")) {
+		t.Errorf("%q does not lead to this binary's schema", first)
+	}
+}
+
 func TestInstallRefusesAPrefixThatWouldBreakTheUnit(t *testing.T) {
 	t.Parallel()
 	for _, prefix := range []string{"relative", "/opt/two words", "/opt/%n"} {

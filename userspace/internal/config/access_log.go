@@ -36,7 +36,7 @@ func decodeAccessLog(n *node) AccessLog {
 func parseUnlogged(text string) (bool, error) {
 	logged, err := parseBool(text)
 	if err != nil && text != "none" {
-		return false, fmt.Errorf(`%s is neither "none" nor "on"; the log's path is set at the top level`, quote(text))
+		return false, expecting(fmt.Errorf(`%s is neither "none" nor "on"; the log's path is set at the top level`, quote(text)), switches()...)
 	}
 	return !logged, nil
 }

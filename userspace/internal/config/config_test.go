@@ -33,6 +33,7 @@ func mustParse(t fataler, text string) *Config {
 	if err != nil {
 		t.Fatalf("refused:\n%v\nfile:\n%s", err, text)
 	}
+	expectToFitSchema(t, config)
 	return config
 }
 

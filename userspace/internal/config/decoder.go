@@ -36,8 +36,8 @@ func newDecoder(sources Sources, files fileTree) *decoder {
 	}
 }
 
-// decode reads every section of root, which is nil for an empty or unreadable file.
-func (d *decoder) decode(root *node) (*Config, error) {
+// decodeSections takes nil for an empty or unreadable file.
+func (d *decoder) decodeSections(root *node) {
 	top := root.section()
 	d.config.Interfaces = decodeInterfaces(top.get("interfaces"))
 	d.config.Engine = decodeEngine(top.get("engine"))
@@ -52,13 +52,13 @@ func (d *decoder) decode(root *node) (*Config, error) {
 	d.config.AccessLog = decodeAccessLog(top.get("access_log"))
 	d.config.Metrics = d.decodeMetrics(top.get("metrics"))
 	d.checkProxyProtocolIsTrusted()
-	for _, entry := range top.entries {
-		if strings.HasPrefix(entry.key.text, "x-") {
-			top.ignore(entry.key.text)
-		}
-	}
+	top.ignore("x-")
 	top.finish()
+}
 
+// decode returns the Config that root holds, or all that is wrong with it.
+func (d *decoder) decode(root *node) (*Config, error) {
+	d.decodeSections(root)
 	if len(d.errors) > 0 {
 		errs := Errors(inOrder(d.errors))
 		if len(d.errors) >= maxProblems {

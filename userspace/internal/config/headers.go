@@ -59,7 +59,7 @@ func decodeOperation(n *node, operation Operation, side side) []HeaderEdit {
 		}
 		return edits
 	}
-	for _, entry := range n.section().entries {
+	for _, entry := range n.pairs() {
 		each := operation
 		for _, item := range entry.value.filledList() {
 			name, _ := parse(entry.key, headerNameFor(each, side))

@@ -26,6 +26,7 @@ func mustLoad(t *testing.T, files map[string]string) *Config {
 	t.Helper()
 	config, err := Load(writeTree(t, files), Options{})
 	expect(t, "load", err, nil)
+	expectToFitSchema(t, config)
 	return config
 }
 

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 	"unicode/utf8"
+
+	"github.com/cutwater/cutwater/userspace/internal/config/schema"
 )
 
 const (
@@ -145,7 +147,8 @@ func parseRate(text string) (Rate, error) {
 	count, countErr := between(1, maxRateCount)(countText)
 	period, periodErr := ParseDuration(periodText)
 	if countErr != nil || periodErr != nil || period < time.Second || period > maxRatePeriod {
-		return Rate{}, fmt.Errorf("%s is not a rate; write a whole number from 1 for a period from 1s to 365d, as in 100/s, 30/m or 5/10m", quote(text))
+		return Rate{}, expecting(fmt.Errorf("%s is not a rate; write a whole number from 1 for a period from 1s to 365d, as in 100/s, 30/m or 5/10m", quote(text)),
+			schema.Matching(`^\+?[0-9]+(/| / )([smhd]|[0-9].*)$`))
 	}
 	return Rate{Count: count, Period: period, Burst: count}, nil
 }

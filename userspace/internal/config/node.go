@@ -3,8 +3,11 @@ package config
 import (
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/cutwater/cutwater/userspace/internal/config/schema"
 )
 
 // node is a YAML value, with aliases and merges resolved. A nil *node is a key
@@ -29,6 +32,8 @@ type origin struct {
 	content  []byte
 	includer *origin // nil for the main file
 	nesting  int     // how many files lie above it
+
+	form *schema.Form // of a probe, which has an origin of its own
 }
 
 type entry struct{ key, value *node }
@@ -41,22 +46,30 @@ const (
 	sequence
 	mapping
 	broken // already reported
+	probe  // see probe.go
 )
 
 func (n *node) is(k kind) bool { return n != nil && n.kind == k }
 
-// isOff reports whether n is "none", or a switch that is off.
+// isOff is saysOff for a key that may be turned off.
 func (n *node) isOff() bool {
+	if n.is(probe) {
+		n.form.Scalars = append(n.form.Scalars, schema.Enum("none"), schema.Boolean(false, offWords))
+	}
+	return n.saysOff()
+}
+
+// saysOff reports whether n is "none", or a switch that is off.
+func (n *node) saysOff() bool {
 	if !n.is(scalar) {
 		return false
 	}
-	on, err := parseBool(n.text)
-	return n.text == "none" || err == nil && !on
+	return n.text == "none" || slices.Contains(offWords, strings.ToLower(n.text))
 }
 
 // fail reports an error at n's line, under the name of its key.
 func (n *node) fail(format string, args ...any) {
-	if n.kind == broken {
+	if n.kind == broken || n.kind == probe {
 		return
 	}
 	message := fmt.Sprintf(format, args...)
@@ -73,6 +86,8 @@ func (n *node) list() []*node {
 		return nil
 	case n.kind == sequence:
 		return splice(n.items)
+	case n.kind == probe:
+		return []*node{n.probeBelow(&n.form.Item)}
 	case n.isInclude():
 		return splice([]*node{n})
 	}
@@ -109,6 +124,8 @@ func parse[T any](n *node, from parser[T]) (value T, ok bool) {
 			return parsed, true
 		}
 		n.fail("%v", err)
+	case n.kind == probe:
+		n.form.Scalars = append(n.form.Scalars, scalarsOf(from)...)
 	case n.kind == empty:
 		n.fail("has no value")
 	case n.kind == sequence:

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/cutwater/cutwater/userspace/internal/config/schema"
 )
 
 // maxInherited bounds the settings that add up, over all routes together. Each
@@ -19,6 +21,7 @@ const maxInherited = 64 << 20
 // scope is what a listener or a group hands down to its routes.
 type scope struct {
 	protocol  string // the listener's
+	group     *node  // nil for a listener
 	settings  Settings
 	size      int // of the settings that add up, in the units of node.size
 	lineage   lineage
@@ -80,10 +83,14 @@ func (d *decoder) decodeRoutes(items []*node, parent scope) []Route {
 
 func (d *decoder) decodeRoute(n *node, parent scope) Route {
 	route := Route{Position: n.position}
+	if n.recurs(parent.group) {
+		return route
+	}
 	s := n.sectionFor(parent.protocol, routeKeys)
 	read(s.get("name"), &route.Name, parseName)
 	route.Match = decodeMatch(s)
 	own := parent
+	own.group = n
 	own.lineage = parent.lineage.child(route)
 	own.belowRoot = parent.belowRoot || isBelowRoot(route.Match)
 	d.decodeSettings(s, &own)
@@ -107,7 +114,7 @@ func (d *decoder) decodeSettings(s *section, own *scope) {
 	}
 	addsUpOrFails := func(key string) *node {
 		n := addsUp(key)
-		if n.isOff() {
+		if n.saysOff() {
 			n.fail("adds to what the route's groups set, which cannot be lifted; remove this key, and move the route out of any group that has it")
 			return nil
 		}
@@ -258,8 +265,9 @@ func parseLocation(text string) (Template, error) {
 }
 
 func parseRedirectStatus(text string) (int, error) {
-	if !slices.Contains([]string{"301", "302", "303", "307", "308"}, text) {
-		return 0, fmt.Errorf("%s is not a redirect's status; use 301, 302, 303, 307 or 308", quote(text))
+	statuses := []string{"301", "302", "303", "307", "308"}
+	if !slices.Contains(statuses, text) {
+		return 0, expecting(fmt.Errorf("%s is not a redirect's status; use 301, 302, 303, 307 or 308", quote(text)), schema.Enum(statuses...))
 	}
 	return strconv.Atoi(text)
 }

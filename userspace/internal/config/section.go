@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/agnivade/levenshtein"
+
+	"github.com/cutwater/cutwater/userspace/internal/config/schema"
 )
 
 // usualKeys is room for all that a route may have.
@@ -19,7 +21,7 @@ type section struct {
 	node    *node
 	entries []entry
 	known   []string
-	ignored map[string]bool
+	ignored string // see ignore
 	missing []string
 	lacked  func(key string) bool // see sectionFor; may be nil
 }
@@ -33,13 +35,26 @@ func (n *node) section() *section {
 		n.fail(`expected keys with values ("key: value", with a space after the colon), but found %s`, quote(n.text))
 	case n.is(sequence):
 		n.fail("expected keys with values, but found a list")
+	case n.is(probe) && n.form.Keys == nil:
+		n.form.Keys = map[string]*schema.Form{}
 	}
 	return s
+}
+
+// pairs returns the entries of a mapping whose keys the user chooses.
+func (n *node) pairs() []entry {
+	if n.is(probe) {
+		return []entry{{n.probe(&schema.Form{}), n.probeBelow(&n.form.Values)}}
+	}
+	return n.section().entries
 }
 
 // sectionOr is section for a value that has a short form: a lone scalar stands
 // for the value of key.
 func (n *node) sectionOr(key string) *section {
+	if n.is(probe) {
+		n.form.Short = key
+	}
 	if !n.is(scalar) {
 		return n.section()
 	}
@@ -61,6 +76,9 @@ func (s *section) get(key string) *node {
 		s.known = make([]string, 0, usualKeys)
 	}
 	s.known = append(s.known, key)
+	if s.node.is(probe) {
+		s.entries = append(s.entries, entry{&node{text: key}, s.node.probe(s.node.form.Key(key))})
+	}
 	return s.peek(key)
 }
 
@@ -80,18 +98,21 @@ func (s *section) require(key string) *node {
 	if value == nil {
 		s.lacks(strconv.Quote(key))
 	}
+	if value.is(probe) {
+		s.node.form.Required = append(s.node.form.Required, key)
+	}
 	return value
 }
 
 // lacks makes finish report that the section needs what.
 func (s *section) lacks(what string) { s.missing = append(s.missing, what) }
 
-// ignore accepts key without ever suggesting it.
-func (s *section) ignore(key string) {
-	if s.ignored == nil {
-		s.ignored = map[string]bool{}
+// ignore accepts the keys that start with prefix, whatever they hold.
+func (s *section) ignore(prefix string) {
+	s.ignored = prefix
+	if s.node.is(probe) {
+		s.node.form.FreePrefix = prefix
 	}
-	s.ignored[key] = true
 }
 
 // finish reports the keys that nobody asked for or, if there are none, those
@@ -103,7 +124,7 @@ func (s *section) finish() {
 	allKnown := true
 	for _, entry := range s.entries {
 		key := entry.key.text
-		if slices.Contains(s.known, key) || s.ignored[key] {
+		if slices.Contains(s.known, key) || s.ignored != "" && strings.HasPrefix(key, s.ignored) {
 			continue
 		}
 		allKnown = false

@@ -40,7 +40,7 @@ const maxWeight = 1000
 func isURL(text string) bool { return strings.Contains(text, "://") }
 
 func (d *decoder) decodeUpstreams(n *node) {
-	for _, entry := range n.section().entries {
+	for _, entry := range n.pairs() {
 		name, ok := parse(entry.key, parseName)
 		if isURL(name) {
 			entry.key.fail(`an upstream's name cannot be a URL; choose a word, and put the URL under "servers"`)
@@ -112,10 +112,8 @@ func (u Upstream) Kind() string {
 }
 
 func parseHTTPVersion(text string) (string, error) {
-	if text == "2.0" {
-		return "2", nil
-	}
-	return oneOf("auto", "1.1", "2")(text)
+	version, err := oneOf("auto", "1.1", "2", "2.0")(text)
+	return strings.TrimSuffix(version, ".0"), err
 }
 
 // fixHTTPVersion narrows what a server's scheme allows to the upstream's http_version.

@@ -12,6 +12,8 @@ import (
 	"unicode"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/cutwater/cutwater/userspace/internal/config/schema"
 )
 
 func parseText(text string) (string, error) { return text, nil }
@@ -27,20 +29,29 @@ func parseName(text string) (string, error) {
 
 func isUnprintable(r rune) bool { return !unicode.IsPrint(r) }
 
+var (
+	onWords  = []string{"true", "yes", "on"}
+	offWords = []string{"false", "no", "off"}
+)
+
+func switches() []schema.Scalar {
+	return []schema.Scalar{schema.Boolean(true, onWords), schema.Boolean(false, offWords)}
+}
+
 func parseBool(text string) (bool, error) {
-	switch strings.ToLower(text) {
-	case "true", "yes", "on":
+	switch word := strings.ToLower(text); {
+	case slices.Contains(onWords, word):
 		return true, nil
-	case "false", "no", "off":
+	case slices.Contains(offWords, word):
 		return false, nil
 	}
-	return false, fmt.Errorf("%s is neither true nor false", quote(text))
+	return false, expecting(fmt.Errorf("%s is neither true nor false", quote(text)), switches()...)
 }
 
 func oneOf(choices ...string) parser[string] {
 	return func(text string) (string, error) {
 		if !slices.Contains(choices, text) {
-			return "", fmt.Errorf("unknown value %s; %s", quote(text), suggest(text, choices))
+			return "", expecting(fmt.Errorf("unknown value %s; %s", quote(text), suggest(text, choices)), schema.Enum(choices...))
 		}
 		return text, nil
 	}
@@ -50,7 +61,7 @@ func between(least, most int) parser[int] {
 	return func(text string) (int, error) {
 		number, err := strconv.Atoi(text)
 		if err != nil || number < least || number > most {
-			return 0, fmt.Errorf("%s is not a whole number from %d to %d", quote(text), least, most)
+			return 0, expecting(fmt.Errorf("%s is not a whole number from %d to %d", quote(text), least, most), schema.Integer(least, most))
 		}
 		return number, nil
 	}
@@ -92,21 +103,24 @@ var (
 	parseTimeout = orNone(ParseDuration)
 
 	durationPattern = regexp.MustCompile(`^(?:(\d+(?:\.\d+)?)d)?(\d.*)?$`)
-	sizePattern     = regexp.MustCompile(`(?i)^\d+(\.\d+)? ?([kmgt]i?b)$|^\d+ ?b?$`)
+	sizePattern     = regexp.MustCompile(`^\d+(\.\d+)? ?[KMGTkmgt][Ii]?[Bb]$|^\d+ ?[Bb]?$`)
 )
 
 // ParseDuration reads a duration such as 50us, 30s, 1h30m or 7d. A day is 24
 // hours. It refuses negative ones.
 func ParseDuration(text string) (time.Duration, error) {
-	bad := fmt.Errorf("%s is not a duration; write a number and a unit, as in 30s, 10m, 1h30m or 7d", quote(text))
+	bad := func() error {
+		return expecting(fmt.Errorf("%s is not a duration; write a number and a unit, as in 30s, 10m, 1h30m or 7d", quote(text)),
+			schema.Matching(`^([0-9.]+(ns|us|µs|μs|ms|s|m|h|d))+$`))
+	}
 	parts := durationPattern.FindStringSubmatch(text)
 	if parts == nil || text == "" {
-		return 0, bad
+		return 0, bad()
 	}
 	daysAsHours, daysErr := time.ParseDuration("0" + parts[1] + "h")
 	rest, restErr := time.ParseDuration("0" + parts[2])
 	if daysErr != nil || restErr != nil {
-		return 0, bad
+		return 0, bad()
 	}
 	if daysAsHours > (math.MaxInt64-rest)/24 {
 		return 0, fmt.Errorf("%s is too long; the limit is 292 years", quote(text))
@@ -118,7 +132,8 @@ func ParseDuration(text string) (time.Duration, error) {
 func parseSize(text string) (int64, error) {
 	size, err := humanize.ParseBytes(text)
 	if err != nil || !sizePattern.MatchString(text) || size > math.MaxInt64 {
-		return 0, fmt.Errorf("%s is not a size; write bytes, or a number and a unit, as in 64KiB, 10MB or 1.5GiB", quote(text))
+		return 0, expecting(fmt.Errorf("%s is not a size; write bytes, or a number and a unit, as in 64KiB, 10MB or 1.5GiB", quote(text)),
+			schema.Quantity(sizePattern.String()))
 	}
 	return int64(size), nil
 }
