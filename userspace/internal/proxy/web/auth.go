@@ -1,6 +1,9 @@
 package web
 
-import "github.com/cutwater/cutwater/userspace/internal/config"
+import (
+	"github.com/cutwater/cutwater/protocols/message"
+	"github.com/cutwater/cutwater/userspace/internal/config"
+)
 
 // A guard decides whether a request may go on. If not, it has answered it.
 type guard interface {
@@ -35,9 +38,9 @@ func (x *exchange) authenticate() bool {
 
 // authorization returns nil if there are several fields: the upstream might believe another one
 // than we had checked.
-func (x *exchange) authorization(name string) (value []byte) {
+func authorization(header *message.Header, name string) (value []byte) {
 	count := 0
-	for _, field := range x.request.Header.Fields {
+	for _, field := range header.Fields {
 		if field.Is(name) {
 			value = field.Value
 			count++

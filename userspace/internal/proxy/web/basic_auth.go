@@ -32,11 +32,11 @@ func (c *compiler) users(file config.File) (*auth.Users, error) {
 
 func (g basicAuth) admit(x *exchange) bool {
 	answerField, challengeField, status := "Authorization", "WWW-Authenticate", http.StatusUnauthorized
-	if x.wantsTunnel() {
+	if wantsTunnel(x.request) {
 		answerField, challengeField, status = "Proxy-Authorization", "Proxy-Authenticate", http.StatusProxyAuthRequired
 	}
-	if credentials, ok := auth.ParseBasic(x.authorization(answerField)); ok {
-		valid, err := g.users.Verify(x.request.Context(), x.client, credentials)
+	if credentials, ok := auth.ParseBasic(authorization(&x.request.Header, answerField)); ok {
+		valid, err := g.users.Verify(x.request.Context(), x.client.address, credentials)
 		if err != nil {
 			x.head.Header.Add("Retry-After", "1")
 			x.fail(http.StatusServiceUnavailable, "too many passwords are waiting to be checked")

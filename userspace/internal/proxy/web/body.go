@@ -22,7 +22,7 @@ func (x *exchange) admitLength() bool {
 func (x *exchange) refuseLargeBody() {
 	x.router.shared.Logger.Warn(
 		"a request's body is too large; raise the route's max_body, or stream without a bound with buffer: none and max_body: none",
-		"route", x.route.Name, "client", x.client, "limit", cmp.Or(x.route.MaxBody, buffering.DefaultMaxBody))
+		"route", x.route.Name, "client", x.client.address, "limit", cmp.Or(x.route.MaxBody, buffering.DefaultMaxBody))
 	x.fail(errBodyTooLarge.Status, errBodyTooLarge.Reason)
 }
 

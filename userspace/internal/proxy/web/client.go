@@ -13,49 +13,63 @@ import (
 	"github.com/cutwater/cutwater/userspace/internal/proxy/routing"
 )
 
-// identifyClient derives the one address and the one scheme that routes, limits, bans and upstreams see.
-func (x *exchange) identifyClient() {
-	sources := x.router.shared.Sources
-	x.client, x.secure = x.peerAddress(), x.request.Peer.TLS != nil
-	x.trustedPeer = x.client.IsValid() && sources.Trusted(x.client)
-	if !x.trustedPeer {
+// A client has the one address and the one scheme that routes, limits, bans and upstreams see.
+type client struct {
+	address     netip.Addr // not valid on a Unix socket
+	trustedPeer bool
+	named       bool // by the trusted peer's client_header
+	secure      bool // it used TLS, to us or to a trusted proxy
+}
+
+// identify believes only a trusted peer about who stands behind it.
+func (c *client) identify(r *message.Request, l *listener) {
+	sources := l.router.shared.Sources
+	c.address, c.secure = peerAddress(r.Peer), r.Peer.TLS != nil
+	c.trustedPeer = c.address.IsValid() && sources.Trusted(c.address)
+	if !c.trustedPeer {
 		return
 	}
-	fields := x.request.Header.Fields
-	if client := forwardedClient(fields, x.claims.ClientHeader, sources); client.IsValid() {
-		x.client, x.named = client, true
+	if address := forwardedClient(r.Header.Fields, l.claims.ClientHeader, sources); address.IsValid() {
+		c.address, c.named = address, true
 	}
-	x.secure = forwardedSecure(fields, x.secure)
+	c.secure = forwardedSecure(r.Header.Fields, c.secure)
 }
 
 // exempt reports whether limits pass the client by. To lie in a trusted range spares a proxy, but not
 // a client that one names: anybody can send requests from a CDN's addresses.
-func (x *exchange) exempt() bool {
-	if !x.client.IsValid() {
+func (c *client) exempt(sources routing.Sources) bool {
+	if !c.address.IsValid() {
 		return false
 	}
-	if x.named {
-		return x.router.shared.Sources.Allowed(x.client)
+	if c.named {
+		return sources.Allowed(c.address)
 	}
-	return x.router.shared.Sources.Exempt(x.client)
+	return sources.Exempt(c.address)
 }
 
-func (x *exchange) peerAddress() netip.Addr { return x.request.Peer.Remote.Addr().WithZone("") }
+func peerAddress(peer *message.Peer) netip.Addr { return peer.Remote.Addr().WithZone("") }
 
-// clientEndpoint has port 0 for a client behind a proxy, whose port nobody has told us.
-func (x *exchange) clientEndpoint() netip.AddrPort {
-	if x.named && x.client != x.peerAddress() {
-		return netip.AddrPortFrom(x.client, 0)
+// endpoint has port 0 for a client behind a proxy, whose port nobody has told us.
+func (c *client) endpoint(peer *message.Peer) netip.AddrPort {
+	if c.named && c.address != peerAddress(peer) {
+		return netip.AddrPortFrom(c.address, 0)
 	}
-	return netip.AddrPortFrom(x.client, x.request.Peer.Remote.Port())
+	return netip.AddrPortFrom(c.address, peer.Remote.Port())
+}
+
+func (c *client) scheme() []byte {
+	if c.secure {
+		return secureScheme
+	}
+	return plainScheme
 }
 
 // admitClient applies the route's allow, and keeps out a client that the packet filter cannot see,
 // because a proxy stands before it.
 func (x *exchange) admitClient() bool {
-	if (x.relayed || x.named) && x.router.shared.Sources.Denied(x.client) {
+	if (x.listener.relayed || x.client.named) && x.router.shared.Sources.Denied(x.client.address) {
 		x.counters.denied.Add(1)
-	} else if x.route.Allows(x.client) {
+	} else if x.route.Allows(x.client.address) {
 		return true
 	}
 	x.fail(http.StatusForbidden, "")

@@ -11,24 +11,30 @@ import (
 
 	"github.com/cutwater/cutwater/internal/stream"
 	"github.com/cutwater/cutwater/protocols/message"
+	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/relay"
 )
 
 // connect is the action that opens a tunnel to the target that the client names.
-type connect struct{ policy tunnelPolicy }
+type connect struct {
+	policy tunnelPolicy
+	dial   func(ctx context.Context, network, address string) (net.Conn, error)
+}
 
-func (x *exchange) wantsTunnel() bool { return x.request.Method == http.MethodConnect }
+func (c *compiler) connect(source *config.Route) (action, error) {
+	return connect{newTunnelPolicy(source.Connect), c.router.shared.Dial}, nil
+}
 
 func (a connect) serve(x *exchange) {
 	if server := a.open(x); server != nil {
 		defer server.Close()
-		if client := x.confirmTunnel(); client != nil {
-			x.relayTunnel(client, server)
+		if client := a.confirmTunnel(x); client != nil {
+			a.relayTunnel(x, client, server)
 		}
 	}
 }
 
-func (x *exchange) relayTunnel(client, server stream.Conn) {
+func (a connect) relayTunnel(x *exchange, client, server stream.Conn) {
 	x.request.SetCarrier(&server)
 	defer x.request.SetCarrier(nil)
 	x.tunnel.Store(&server)
@@ -47,10 +53,10 @@ func (a connect) open(x *exchange) stream.Conn {
 		ctx, cancel = context.WithTimeout(ctx, limit)
 		defer cancel()
 	}
-	targets, err := a.policy.resolve(ctx, string(x.host), targetPort(x.target))
+	targets, err := a.policy.resolve(ctx, string(x.host), targetPort(x.request.Target))
 	var server net.Conn
 	if err == nil {
-		server, err = x.dialFirst(ctx, targets)
+		server, err = a.dialFirst(ctx, targets)
 	}
 	if err != nil {
 		x.failRoundTrip(err)
@@ -70,13 +76,13 @@ func targetPort(target []byte) uint16 {
 
 // dialFirst dials the very addresses that were judged, so a name cannot change its answer in between.
 // Each gets its share of the time that is left.
-func (x *exchange) dialFirst(ctx context.Context, targets []netip.AddrPort) (conn net.Conn, err error) {
+func (a connect) dialFirst(ctx context.Context, targets []netip.AddrPort) (conn net.Conn, err error) {
 	for i, target := range targets {
 		attempt, cancel := ctx, func() {}
 		if deadline, ok := ctx.Deadline(); ok {
 			attempt, cancel = context.WithTimeout(ctx, time.Until(deadline)/time.Duration(len(targets)-i))
 		}
-		conn, err = x.router.shared.Dial(attempt, "tcp", target.String())
+		conn, err = a.dial(attempt, "tcp", target.String())
 		cancel()
 		if err == nil || ctx.Err() != nil {
 			break
@@ -86,7 +92,7 @@ func (x *exchange) dialFirst(ctx context.Context, targets []netip.AddrPort) (con
 }
 
 // confirmTunnel sends the 200, and returns the client's connection or nil.
-func (x *exchange) confirmTunnel() stream.Conn {
+func (a connect) confirmTunnel(x *exchange) stream.Conn {
 	defer x.head.Reset()
 	x.head.Status = http.StatusOK
 	x.finishHead(&x.head)

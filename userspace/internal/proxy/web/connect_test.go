@@ -11,7 +11,6 @@ import (
 	"testing"
 
 	"github.com/cutwater/cutwater/internal/must"
-	"github.com/cutwater/cutwater/userspace/internal/proxy/routing"
 )
 
 // echoTarget returns its input once that has ended.
@@ -112,14 +111,14 @@ func TestTunnelIsConfirmedOnlyOnceConnected(t *testing.T) {
 
 func TestTunnelTriesEachAddress(t *testing.T) {
 	var tried []string
-	x := &exchange{progress: progress{router: &Router{shared: &routing.Shared{Host: routing.Host{Dial: func(_ context.Context, _, address string) (net.Conn, error) {
+	a := connect{dial: func(_ context.Context, _, address string) (net.Conn, error) {
 		if tried = append(tried, address); len(tried) == 1 {
 			return nil, errors.New("refused")
 		}
 		return new(net.TCPConn), nil
-	}}}}}}
+	}}
 	address := netip.MustParseAddrPort
-	must.Get(x.dialFirst(t.Context(), []netip.AddrPort{address("198.18.0.7:1"), address("198.18.0.8:1"), address("198.18.0.9:1")}))
+	must.Get(a.dialFirst(t.Context(), []netip.AddrPort{address("198.18.0.7:1"), address("198.18.0.8:1"), address("198.18.0.9:1")}))
 	expect(t, "tried", strings.Join(tried, " "), "198.18.0.7:1 198.18.0.8:1")
 }
 

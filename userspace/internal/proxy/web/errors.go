@@ -47,14 +47,3 @@ func (x *exchange) fail(status int, reason string) {
 func holdsStatus(ranges []config.Range, status int) bool {
 	return slices.ContainsFunc(ranges, func(r config.Range) bool { return r.Contains(status) })
 }
-
-// notFound is the action of a group, for the requests that none of its children matches.
-type notFound struct{}
-
-func (notFound) serve(x *exchange) {
-	if x.wantsTunnel() {
-		x.fail(http.StatusMethodNotAllowed, "CONNECT is off")
-	} else {
-		x.fail(http.StatusNotFound, "")
-	}
-}

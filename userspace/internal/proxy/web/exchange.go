@@ -1,8 +1,6 @@
 package web
 
 import (
-	"net/http"
-	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -32,44 +30,40 @@ type exchange struct {
 // progress is the part of an exchange that starts from zero each time.
 type progress struct {
 	router   *Router
+	listener *listener
 	writer   message.ResponseWriter
 	request  *message.Request
 	worker   int
 	counters *counters
 	arrived  time.Duration // since the router started; zero unless metrics are on
 
-	target      []byte     // as received
-	client      netip.Addr // not valid on a Unix socket
-	trustedPeer bool
-	named       bool // by the trusted peer's client_header
-	secure      bool // the client used TLS, to us or to a trusted proxy
-	relayed     bool // as the listener
-	route       *route
-	claims      *claims
-	subject     match.Request // what the route matched
-	requestID   [16]byte      // zero until something asks for it
-	user        []byte        // who authentication says the client is; it must last until Serve returns
-	grant       *grant        // nil unless forward_auth has run
-	upload      boundedBody
-	screened    screenedBody
-	stored      storedContent
-	coding      string // for a reply that suits compression; "": none
-	encoded     encodedContent
-	meter       meteredWriter
-	logged      bool
+	receivedTarget []byte // never changes; request.Target is the current one
+	client         client
+	route          *route
+	subject        match.Request // what the route matched
+	requestID      [16]byte      // zero until something asks for it
+	user           []byte        // who authentication says the client is; it must last until Serve returns
+	grant          *grant        // nil unless forward_auth has run
+	upload         boundedBody
+	screened       screenedBody
+	stored         storedContent
+	coding         string // for a reply that suits compression; "": none
+	encoded        encodedContent
+	meter          meteredWriter
+	logged         bool
 
 	// The budget's goroutine reads these.
-	tunnel     atomic.Pointer[stream.Conn] // to the target of a CONNECT
-	ticket     budget.Ticket
-	connection message.ResponseWriter // writer, before any stage wraps it
-	received   message.Body           // likewise
-	awaited    atomic.Pointer[proxy]  // nil unless an upstream's head is due
+	tunnel       atomic.Pointer[stream.Conn] // to the target of a CONNECT
+	ticket       budget.Ticket
+	connection   message.ResponseWriter // writer, before any stage wraps it
+	receivedBody message.Body           // likewise
+	awaited      atomic.Pointer[proxy]  // nil unless an upstream's head is due
 }
 
 // memory is what an exchange keeps between requests. The limits on a request's head bound it.
 type memory struct {
 	host    []byte           // as routes match it
-	path    []byte           // as routes match it
+	path    []byte           // of the current target, as routes match it
 	scratch []byte           // free for any stage to use until it returns
 	head    message.Response // for our own reply
 	record  *record          // nil until a request is logged, so that no other pays for it
@@ -80,10 +74,9 @@ var exchanges = sync.Pool{New: func() any { return new(exchange) }}
 // Serve answers one request.
 func (l *listener) Serve(w message.ResponseWriter, r *message.Request) {
 	x := exchanges.Get().(*exchange)
-	x.router, x.route, x.writer, x.request, x.target = l.router, l.root, w, r, r.Target
-	x.connection = w
+	x.router, x.listener, x.route, x.writer, x.request = l.router, l, l.root, w, r
+	x.connection, x.receivedTarget = w, r.Target
 	x.worker = l.router.worker(r.Peer)
-	x.relayed, x.claims = l.relayed, l.claims
 	x.counters = &l.router.counters[x.worker%counterShards]
 	x.counters.requests.Add(1)
 	if l.root.tally != nil {
@@ -91,7 +84,7 @@ func (l *listener) Serve(w message.ResponseWriter, r *message.Request) {
 	}
 
 	if l.router.shared.Log.Enabled() {
-		x.serveLogged(l.name)
+		x.serveLogged()
 	} else {
 		x.serve()
 	}
@@ -102,7 +95,7 @@ func (l *listener) Serve(w message.ResponseWriter, r *message.Request) {
 
 // serve is the path of a request. A stage that returns false has answered it.
 func (x *exchange) serve() {
-	x.identifyClient()
+	x.client.identify(x.request, x.listener)
 	admitted := x.openTicket()
 	defer x.ticket.Close()
 	if !admitted || !x.readTarget() || x.answerChallenge() || !x.chooseRoute() {
@@ -113,20 +106,4 @@ func (x *exchange) serve() {
 	if x.admitClient() && x.chargeLimits() && x.admitLength() && x.authenticate() {
 		x.route.action.serve(x)
 	}
-}
-
-// readTarget fills in the host and the path that routes match.
-func (x *exchange) readTarget() bool {
-	x.host = appendHostName(x.host[:0], x.request.Host)
-	if x.wantsTunnel() {
-		x.path = x.path[:0]
-		return true
-	}
-	path, _ := splitTarget(x.target)
-	var err error
-	if x.path, err = appendNormalPath(x.path[:0], path); err != nil {
-		x.fail(http.StatusBadRequest, err.Error())
-		return false
-	}
-	return true
 }

@@ -23,7 +23,7 @@ func (c *compiler) files(source *config.Route) (action, error) {
 	hidden := files.Hidden{Patterns: source.Files.Hide, ServePHP: source.Files.ServePHP}
 	a := static{folder: files.NewFolder(source.Files.Root, source.Files.Index, hidden)}
 	if name := source.Files.Otherwise; name != "" {
-		a.otherwise = c.proxy(name, source)
+		a.otherwise = c.proxyTo(name, &source.Settings)
 	}
 	return a, nil
 }
@@ -35,13 +35,13 @@ func (a static) serve(x *exchange) {
 	switch {
 	case err == nil:
 		defer file.Close()
-		x.sendFile(file)
+		a.sendFile(x, file)
 	case errors.Is(err, files.ErrNeedsSlash):
-		x.redirectToFolder()
+		a.redirectToFolder(x)
 	case a.otherwise != nil && (errors.Is(err, files.ErrMissing) || errors.Is(err, errNotReading)):
 		a.otherwise.forward(x)
 	default:
-		x.failFile(err)
+		a.failFile(x, err)
 	}
 }
 
@@ -50,17 +50,16 @@ func (a static) open(x *exchange) (*files.File, error) {
 	if r.Method != http.MethodGet && r.Method != http.MethodHead {
 		return nil, errNotReading
 	}
-	return a.folder.Open(r, x.filePath())
+	return a.folder.Open(r, a.filePath(x))
 }
 
-// filePath returns the decoded path after strip_prefix and add_prefix, and leaves the request as it
-// was. It ends in a slash only if the client's does, since relative links depend on that.
-func (x *exchange) filePath() string {
-	x.editPrefix()
-	edited, _ := splitTarget(x.request.Target)
-	x.request.Target = x.target
+// filePath returns the decoded path after strip_prefix and add_prefix. It ends in a slash only if the
+// client's does, since relative links depend on that.
+func (a static) filePath(x *exchange) string {
+	edited, _ := splitTarget(x.prefixedTarget())
 	path, err := appendNormalPath(x.scratch[:0], edited)
-	if x.scratch = path; err != nil {
+	x.scratch = path
+	if err != nil {
 		return "/." // hidden, and so missing
 	}
 	if !bytes.HasSuffix(x.path, []byte("/")) {
@@ -69,7 +68,7 @@ func (x *exchange) filePath() string {
 	return string(path)
 }
 
-func (x *exchange) sendFile(file *files.File) {
+func (a static) sendFile(x *exchange, file *files.File) {
 	head := &x.head
 	defer head.Reset()
 	if body, answered := file.AnswerWhole(x.request, head); answered {
@@ -87,14 +86,14 @@ func (x *exchange) sendFile(file *files.File) {
 
 // redirectToFolder starts from the path that routes match, whose separators are merged: a client's
 // "//elsewhere.example" cannot make the location name a host.
-func (x *exchange) redirectToFolder() {
+func (a static) redirectToFolder(x *exchange) {
 	folder := url.URL{Path: string(x.path) + "/"}
-	_, query := splitTarget(x.target)
+	_, query := splitTarget(x.request.Target)
 	x.head.Header.AddBytes("Location", appendVisible([]byte(folder.EscapedPath()), query))
 	x.reply(http.StatusMovedPermanently, nil)
 }
 
-func (x *exchange) failFile(err error) {
+func (a static) failFile(x *exchange, err error) {
 	switch {
 	case errors.Is(err, errNotReading):
 		x.head.Header.Add("Allow", "GET, HEAD")

@@ -14,12 +14,12 @@ import (
 // forwardAuth is the guard that puts a question to another server.
 type forwardAuth struct {
 	*config.ForwardAuth
-	upstream *upstream.Group
-	copied   []string // CopyHeaders, folded
+	origin upstream.Origin
+	copied []string // CopyHeaders, folded
 }
 
 func (c *compiler) forwardAuth(source *config.ForwardAuth) guard {
-	g := &forwardAuth{ForwardAuth: source, upstream: c.upstreams[source.Upstream]}
+	g := &forwardAuth{ForwardAuth: source, origin: c.upstreams[source.Upstream]}
 	for _, name := range source.CopyHeaders {
 		g.copied = append(g.copied, fold([]byte(name)))
 	}
@@ -36,11 +36,11 @@ func (g *forwardAuth) admit(x *exchange) bool {
 	defer question.Reset()
 	x.request.OnCancel(func() { question.Cancel(message.ErrClientGone) })
 	defer x.request.OnCancel(nil)
-	answer, err := g.upstream.RoundTrip(question, upstream.Call{
+	answer, err := g.origin.RoundTrip(question, upstream.Call{
 		CallOptions:    message.CallOptions{ResponseTimeout: x.route.Timeouts.Response},
 		Worker:         x.worker,
 		ConnectTimeout: x.route.Timeouts.Connect,
-		Client:         x.clientEndpoint(),
+		Client:         x.client.endpoint(x.request.Peer),
 		Local:          x.request.Peer.Local,
 		Subrequest:     true,
 	})
@@ -68,10 +68,10 @@ func (g *forwardAuth) question(x *exchange) *message.Request {
 	question := &message.Request{Method: http.MethodGet, Target: []byte(g.Target), Host: []byte(g.Host), Peer: r.Peer}
 	question.SetStallTimeout(x.route.Timeouts.Stall)
 	header := &question.Header
-	header.Fields = slices.DeleteFunc(slices.Clone(r.Header.Fields), x.withholds)
+	header.Fields = slices.DeleteFunc(slices.Clone(r.Header.Fields), func(field message.Field) bool { return g.withholds(x, field) })
 
-	scheme, host, uri := string(x.scheme()), x.routedAuthority(), string(appendVisible(nil, x.target))
-	if uri == "*" || x.wantsTunnel() {
+	scheme, host, uri := string(x.client.scheme()), g.routedAuthority(x), string(appendVisible(nil, x.receivedTarget))
+	if uri == "*" || wantsTunnel(x.request) {
 		uri = "/"
 	}
 	header.Add("X-Forwarded-Method", r.Method)
@@ -80,29 +80,29 @@ func (g *forwardAuth) question(x *exchange) *message.Request {
 	header.Add("X-Forwarded-Uri", uri)
 	header.Add("X-Original-Method", r.Method)
 	header.Add("X-Original-URL", scheme+"://"+host+uri)
-	if x.client.IsValid() {
-		header.Add(forwardedFor, x.client.String())
-		header.Add(realIP, x.client.String())
+	if x.client.address.IsValid() {
+		header.Add(forwardedFor, x.client.address.String())
+		header.Add(realIP, x.client.address.String())
 	}
 	return question
 }
 
 // withholds reports whether a field of the client's stays out of the question.
-func (x *exchange) withholds(field message.Field) bool {
+func (g *forwardAuth) withholds(x *exchange, field message.Field) bool {
 	switch name := fold(field.Name); name {
 	case "authorization", "cookie":
 		return false // they are what is judged, even if the answer is to replace them
 	case "range", "if-range", "if-match", "if-none-match", "if-modified-since", "if-unmodified-since":
 		return true // they are about another resource
 	default:
-		return x.claims.includes(field) || strings.HasPrefix(name, "x-original-") || slices.Contains(x.grant.reserved, name)
+		return x.listener.claims.includes(field) || strings.HasPrefix(name, "x-original-") || slices.Contains(x.grant.reserved, name)
 	}
 }
 
 // routedAuthority is the host as routes matched it, with the port that the client named. Not even a
 // trusted proxy's X-Forwarded-Host replaces it: many pass on their client's, which could then be
 // judged by one site's policy and served by another site.
-func (x *exchange) routedAuthority() string {
+func (g *forwardAuth) routedAuthority(x *exchange) string {
 	authority := x.appendPart(nil, config.Part{Placeholder: config.Host})
 	received := x.request.Host
 	if rest := bytes.TrimRight(received, "0123456789"); len(rest) < len(received) && bytes.HasSuffix(rest, []byte(":")) {

@@ -26,38 +26,30 @@ var (
 )
 
 // addForwarding tells the upstream who the client is and what it asked for, in place of the client's own claims.
-func (x *exchange) addForwarding() {
-	r, header := x.request, &x.request.Header
+func (c *client) addForwarding(r *message.Request, claims *claims) {
+	header := &r.Header
 	header.Fields = slices.DeleteFunc(header.Fields, func(field message.Field) bool {
-		return x.claims.includes(field) && (!x.trustedPeer || !x.claims.vouchedFor(field))
+		return claims.includes(field) && (!c.trustedPeer || !claims.vouchedFor(field))
 	})
-	if x.client.IsValid() {
-		x.scratch = x.client.AppendTo(x.scratch[:0])
-		client := header.Keep(x.scratch)
-		x.addClaim(forwardedForName, client)
-		x.addClaim(realIPName, client)
-		if x.named && x.claims.ownClientHeader != nil {
-			x.addClaim(x.claims.ownClientHeader, client)
+	if c.address.IsValid() {
+		var room [len("ffff:") * 8]byte
+		address := header.Keep(c.address.AppendTo(room[:0]))
+		c.addClaim(header, forwardedForName, address)
+		c.addClaim(header, realIPName, address)
+		if c.named && claims.ownClientHeader != nil {
+			c.addClaim(header, claims.ownClientHeader, address)
 		}
 	}
-	x.addClaim(forwardedProtoName, x.scheme())
+	c.addClaim(header, forwardedProtoName, c.scheme())
 	if len(r.Host) > 0 {
-		x.addClaim(forwardedHostName, r.Host)
+		c.addClaim(header, forwardedHostName, r.Host)
 	}
 }
 
 // addClaim gives way to a trusted proxy's field that has passed.
-func (x *exchange) addClaim(name, value []byte) {
-	header := &x.request.Header
-	if x.trustedPeer && slices.ContainsFunc(header.Fields, func(field message.Field) bool { return bytes.EqualFold(field.Name, name) }) {
+func (c *client) addClaim(header *message.Header, name, value []byte) {
+	if c.trustedPeer && slices.ContainsFunc(header.Fields, func(field message.Field) bool { return bytes.EqualFold(field.Name, name) }) {
 		return
 	}
 	header.Fields = append(header.Fields, message.Field{Name: name, Value: value})
-}
-
-func (x *exchange) scheme() []byte {
-	if x.secure {
-		return secureScheme
-	}
-	return plainScheme
 }

@@ -44,7 +44,7 @@ func (r *route) overrides(field message.Field) bool {
 
 // finishHead applies response_headers to a final head, an upstream's or our own, and counts it.
 func (x *exchange) finishHead(head *message.Response) {
-	x.addGrantedCookies(head)
+	x.grant.addCookies(head)
 	for i := range x.route.ResponseHeaders {
 		edit := &x.route.ResponseHeaders[i]
 		if len(edit.Statuses) == 0 || holdsStatus(edit.Statuses, head.Status) {

@@ -19,13 +19,14 @@ var errGaveWay = &message.Refusal{Status: http.StatusServiceUnavailable, Reason:
 //
 //go:noinline
 func (x *exchange) openTicket() (admitted bool) {
-	client := x.client
-	if x.trustedPeer && !x.named {
+	client := x.client.address
+	if x.client.trustedPeer && !x.client.named {
 		client = netip.Addr{}
 	}
-	x.received = x.request.Body
+	x.receivedBody = x.request.Body
 	x.ticket = x.router.shared.Budget.Open(x.worker, client, holder{x})
-	if admitted = x.router.shared.Budget.Admits(client); !admitted {
+	admitted = x.router.shared.Budget.Admits(client)
+	if !admitted {
 		x.giveWay()
 	}
 	return admitted
@@ -48,7 +49,7 @@ func (h holder) Holding() budget.Holding {
 		holding.Awaits = awaited.name
 	}
 	// A trusted proxy's connection is its client's for as long as it carries nothing else.
-	if own, alone := x.connection.(stream.Holder); alone && x.named {
+	if own, alone := x.connection.(stream.Holder); alone && x.client.named {
 		holding.Memory, holding.Descriptors = holding.Memory+own.Held(), holding.Descriptors+1
 	}
 	return holding
@@ -59,8 +60,8 @@ func (h holder) Shed() {
 	x := h.x
 	if x.awaited.Load() != nil && x.request.Err() == nil {
 		x.request.Cancel(errGaveWay)
-		if x.received != nil {
-			x.received.Interrupt()
+		if x.receivedBody != nil {
+			x.receivedBody.Interrupt()
 		}
 	} else if connection, can := x.connection.(message.Cutter); can {
 		connection.Cut(budget.ErrShed)

@@ -20,8 +20,8 @@ type hubRoute struct {
 	tokenHash [sha256.Size]byte // hashes have one length, so comparing them tells nothing by its time
 }
 
-func (c *compiler) hub(source *config.Hub) action {
-	return &hubRoute{source, sha256.Sum256(source.Token(c.secrets))}
+func (c *compiler) hub(source *config.Route) (action, error) {
+	return &hubRoute{source.Hub, sha256.Sum256(source.Hub.Token(c.secrets))}, nil
 }
 
 // Hub returns the channels of all hub routes.
@@ -47,7 +47,7 @@ func (a *hubRoute) channel(x *exchange) hub.Key {
 	return hub.Key{Space: a.PublishToken.Path, Path: string(x.path)}
 }
 
-func (x *exchange) failForNow(cause error) {
+func (a *hubRoute) failForNow(x *exchange, cause error) {
 	x.head.Header.Add("Retry-After", "1")
 	x.fail(http.StatusServiceUnavailable, cause.Error())
 }

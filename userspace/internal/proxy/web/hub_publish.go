@@ -15,18 +15,18 @@ import (
 )
 
 func (a *hubRoute) publish(x *exchange) {
-	if !a.isToken(x.authorization("Authorization")) {
+	if !a.isToken(authorization(&x.request.Header, "Authorization")) {
 		x.head.Header.Add("WWW-Authenticate", "Bearer")
 		x.fail(http.StatusUnauthorized, "")
 		return
 	}
-	_, query := splitTarget(x.target)
+	_, query := splitTarget(x.request.Target)
 	parameters, err := url.ParseQuery(string(bytes.TrimPrefix(query, []byte("?"))))
 	if err != nil {
 		x.fail(http.StatusBadRequest, "the query is malformed")
 		return
 	}
-	text, err := x.readPublished()
+	text, err := a.readPublished(x)
 	if refusal, ok := errors.AsType[*message.Refusal](err); ok {
 		x.fail(refusal.Status, refusal.Reason)
 		return
@@ -36,7 +36,7 @@ func (a *hubRoute) publish(x *exchange) {
 	}
 	switch id, err := x.router.hub.Publish(a.channel(x), a.History, parameters.Get("event"), text); {
 	case errors.Is(err, hub.ErrClosed):
-		x.failForNow(err)
+		a.failForNow(x, err)
 	case err != nil:
 		x.fail(http.StatusBadRequest, "a message must be UTF-8, and its event one line of it")
 	default:
@@ -53,7 +53,7 @@ func (a *hubRoute) isToken(authorization []byte) bool {
 	return subtle.ConstantTimeCompare(hash[:], a.tokenHash[:]) == 1
 }
 
-func (x *exchange) readPublished() ([]byte, error) {
+func (a *hubRoute) readPublished(x *exchange) ([]byte, error) {
 	switch {
 	case x.request.Body == nil:
 		return nil, nil

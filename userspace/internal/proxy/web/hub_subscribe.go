@@ -27,19 +27,19 @@ func (a *hubRoute) subscribe(x *exchange) {
 	if !a.admitOrigin(x) {
 		return
 	}
-	follow, ctx, after := x.followByWebSocket, context.Background(), uint64(hub.NoReplay)
+	follow, ctx, after := a.followByWebSocket, context.Background(), uint64(hub.NoReplay)
 	if !websocket.IsUpgrade(x.request) {
-		follow, ctx = x.followByEvents, x.request.Context()
+		follow, ctx = a.followByEvents, x.request.Context()
 		if id, err := strconv.ParseUint(sse.LastID(x.request), 10, 64); err == nil {
 			after = id
 		}
 	}
 	subscriber, err := x.router.hub.Subscribe(ctx, a.channel(x), after, x.request)
 	if err != nil {
-		x.failForNow(err)
+		a.failForNow(x, err)
 		return
 	}
-	follow(subscriber)
+	follow(x, subscriber)
 }
 
 // admitOrigin lets in a request without Origin: a browser names each page that is not the host's own.
@@ -66,7 +66,7 @@ func (a *hubRoute) admitOrigin(x *exchange) bool {
 
 // followByEvents keeps the route's ordinary stall timeout. Here it bounds only a send that waits, and
 // is what ends the connection of a client that reads nothing.
-func (x *exchange) followByEvents(subscriber *hub.Subscriber) {
+func (a *hubRoute) followByEvents(x *exchange, subscriber *hub.Subscriber) {
 	defer subscriber.Leave()
 	events, err := sse.Start(headFinisher{x.writer, x})
 	if err != nil {
@@ -92,13 +92,13 @@ func (x *exchange) followByEvents(subscriber *hub.Subscriber) {
 }
 
 // followByWebSocket discards what the client sends, once it has been checked.
-func (x *exchange) followByWebSocket(subscriber *hub.Subscriber) {
+func (a *hubRoute) followByWebSocket(x *exchange, subscriber *hub.Subscriber) {
 	var sent, received int64
 	defer func() {
 		subscriber.Leave()
 		x.noteRelayed(sent, received)
 	}()
-	conn, err := x.acceptWebSocket()
+	conn, err := a.acceptWebSocket(x)
 	if err != nil {
 		return
 	}
@@ -122,7 +122,7 @@ func (x *exchange) followByWebSocket(subscriber *hub.Subscriber) {
 	}
 }
 
-func (x *exchange) acceptWebSocket() (*websocket.Conn, error) {
+func (a *hubRoute) acceptWebSocket(x *exchange) (*websocket.Conn, error) {
 	limits := &x.route.WebSocket
 	options := websocket.Options{
 		MaxMessage: cmp.Or(limits.MaxMessage, -1),
@@ -130,7 +130,7 @@ func (x *exchange) acceptWebSocket() (*websocket.Conn, error) {
 		Period:     limits.Messages.Refill(),
 		Origins:    []string{"*"}, // admitOrigin has judged
 	}
-	if x.exempt() {
+	if x.client.exempt(x.router.shared.Sources) {
 		options.Messages = -1
 	}
 	return websocket.Accept(headFinisher{x.writer, x}, x.request, options)

@@ -7,10 +7,10 @@ import (
 )
 
 func (x *exchange) chargeLimits() bool {
-	if x.route.limits.Empty() || !x.client.IsValid() || x.exempt() {
+	if x.route.limits.Empty() || !x.client.address.IsValid() || x.client.exempt(x.router.shared.Sources) {
 		return true
 	}
-	wait := x.route.limits.ChargeAnyone(x.client)
+	wait := x.route.limits.ChargeAnyone(x.client.address)
 	if wait > 0 {
 		x.refuseFor(wait)
 	}

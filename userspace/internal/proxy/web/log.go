@@ -22,26 +22,24 @@ type record struct {
 }
 
 // serveLogged is serve, with a line in the access log.
-func (x *exchange) serveLogged(listenerName string) {
+func (x *exchange) serveLogged() {
 	r := x.request
 	if x.record == nil {
 		x.record = new(record)
 	}
 	x.record.entry = accesslog.Entry{
-		Start: time.Now(), Listener: listenerName, Destination: r.Peer.Local, TLS: tlsVersion(r.Peer),
-		Method: r.Method, Target: r.Target, Host: r.Host, Version: r.Version,
+		Start: time.Now(), Listener: x.listener.name, Destination: r.Peer.Local, TLS: tlsVersion(r.Peer),
+		Method: r.Method, Target: x.receivedTarget, Host: r.Host, Version: r.Version,
 		Referer: r.Header.Get("Referer"), UserAgent: r.Header.Get("User-Agent"),
 	}
 	x.logged = true
 	x.meterWriter()
-	received := r.Body
-	if received != nil {
-		x.record.upload.Body, r.Body = received, &x.record.upload
+	if r.Body != nil {
+		x.record.upload.Body, r.Body = r.Body, &x.record.upload
 	}
 
 	x.serve()
 
-	r.Body = received
 	if !x.route.NoAccessLog {
 		x.router.shared.Log.Write(x.worker, x.finishEntry())
 	}
@@ -51,7 +49,7 @@ func (x *exchange) serveLogged(listenerName string) {
 // finishEntry adds what is known once the request has been answered.
 func (x *exchange) finishEntry() *accesslog.Entry {
 	e, attempt := &x.record.entry, &x.record.attempt
-	e.Duration, e.Client, e.User, e.Route = time.Since(e.Start), x.client, x.user, x.route.Name
+	e.Duration, e.Client, e.User, e.Route = time.Since(e.Start), x.client.address, x.user, x.route.Name
 	e.Status, e.BytesSent, e.BytesReceived = cmp.Or(x.meter.status, http.StatusOK), x.meter.sent, x.record.upload.received
 	if x.meter.status == 0 && x.request.Err() != nil {
 		e.Status = statusClientLeft
@@ -87,7 +85,7 @@ func (t *Table) LogRefusal(listenerIndex int, peer *message.Peer, status int) {
 	if log := l.router.shared.Log; log.Enabled() {
 		log.Write(l.router.worker(peer), &accesslog.Entry{
 			Start: time.Now(), Listener: l.name, Destination: peer.Local, TLS: tlsVersion(peer),
-			Client: peer.Remote.Addr().WithZone(""), Status: status,
+			Client: peerAddress(peer), Status: status,
 		})
 	}
 }

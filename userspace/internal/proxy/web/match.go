@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"net/http"
 
+	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/internal/shared/match"
 )
 
@@ -13,9 +14,13 @@ type destination struct {
 	caseless *route // with case ignored; written, if that could add no guard
 }
 
+// chooseRoute routes the current target, from the top of the listener's routes.
 func (x *exchange) chooseRoute() bool {
-	x.subject = match.Request{Host: x.host, Method: x.request.Method, Client: x.client, Sender: x.request, Worker: x.worker}
-	found, ambiguity := x.soleRouting()
+	x.subject = match.Request{Host: x.host, Method: x.request.Method, Client: x.client.address, Sender: x.request, Worker: x.worker}
+	s := search{root: x.listener.root, subject: &x.subject, path: x.path, folded: x.scratch}
+	s.rawPath, _ = splitTarget(x.request.Target)
+	found, ambiguity := s.soleDestination(&x.request.Header)
+	x.scratch = s.folded
 	switch {
 	case x.subject.Abandoned():
 		x.writer.Abort()
@@ -31,34 +36,42 @@ func (x *exchange) chooseRoute() bool {
 	return true
 }
 
-// soleRouting objects to a path whose route depends on whether ";" starts parameters. To a servlet
+// A search tries each way in which a server might read one path. It answers nothing and charges no limit.
+type search struct {
+	root    *route
+	subject *match.Request
+	rawPath []byte // as the target spells it
+	path    []byte // as routes match it
+	folded  []byte // room for a path without case
+}
+
+// soleDestination objects to a path whose route depends on whether ";" starts parameters. To a servlet
 // container "/admin;x/y" is "/admin/y", and to other servers it is not.
 // Parameters may be cut before or after decoding, which decides whether "%2F" ends them.
-func (x *exchange) soleRouting() (found destination, ambiguity string) {
-	defer x.subject.Finish()
-	found = x.routingOf(x.path)
-	if bytes.IndexByte(x.path, ';') >= 0 {
-		received, _ := splitTarget(x.target)
-		cutFirst, err := appendNormalPath(nil, appendWithoutParameters(nil, received))
-		if err != nil || x.routingOf(cutFirst) != found || x.routingOf(appendWithoutParameters(nil, x.path)) != found {
+func (s *search) soleDestination(header *message.Header) (found destination, ambiguity string) {
+	defer s.subject.Finish()
+	found = s.destinationOf(s.path)
+	if bytes.IndexByte(s.path, ';') >= 0 {
+		cutFirst, err := appendNormalPath(nil, appendWithoutParameters(nil, s.rawPath))
+		if err != nil || s.destinationOf(cutFirst) != found || s.destinationOf(appendWithoutParameters(nil, s.path)) != found {
 			return found, "the path's route depends on the meaning of its semicolon"
 		}
 	}
-	if x.lastDotMatters(found) {
+	if s.lastDotMatters(found) {
 		return found, "the path's route depends on the meaning of its last dot"
 	}
-	x.subject.Owe(x.stepsAhead())
+	s.subject.Owe(stepsAhead(s.path, header))
 	return found, ""
 }
 
 // stepsAhead estimates what a long path and long fields can cost the later stages, which walk the
 // segments of one and the lists in the others.
-func (x *exchange) stepsAhead() int {
+func stepsAhead(path []byte, header *message.Header) int {
 	const stepsInPath, stepsInField, shortField = 16, 2, 128 // for a byte; in bytes
-	steps := stepsInPath * len(x.path)
-	for i := range x.request.Header.Fields {
+	steps := stepsInPath * len(path)
+	for i := range header.Fields {
 		// Credentials are long in ordinary requests, and hold no list that is read here.
-		if field := &x.request.Header.Fields[i]; len(field.Value) > shortField && !field.Is("Cookie") && !field.Is("Authorization") {
+		if field := &header.Fields[i]; len(field.Value) > shortField && !field.Is("Cookie") && !field.Is("Authorization") {
 			steps += stepsInField * len(field.Value)
 		}
 	}
@@ -67,26 +80,24 @@ func (x *exchange) stepsAhead() int {
 
 // lastDotMatters reports whether a path such as "/a.sql/." may lead elsewhere for a server that reads
 // it as "/a.sql". Others read "/a.sql/", as routes do.
-func (x *exchange) lastDotMatters(found destination) bool {
-	last := len(x.path) - 1
-	if last < 1 || x.path[last] != '/' {
+func (s *search) lastDotMatters(found destination) bool {
+	last := len(s.path) - 1
+	if last < 1 || s.path[last] != '/' {
 		return false
 	}
-	received, _ := splitTarget(x.target)
-	return bytes.HasSuffix(received, []byte("/.")) && (bytes.IndexByte(x.path, ';') >= 0 || x.routingOf(x.path[:last]) != found)
+	return bytes.HasSuffix(s.rawPath, []byte("/.")) && (bytes.IndexByte(s.path, ';') >= 0 || s.destinationOf(s.path[:last]) != found)
 }
 
-// routingOf starts from x.route, which is still the listener's root.
-func (x *exchange) routingOf(path []byte) destination {
-	x.subject.Path = path
-	written, caseHidesGuard := x.route.find(&x.subject)
+func (s *search) destinationOf(path []byte) destination {
+	s.subject.Path = path
+	written, caseHidesGuard := s.root.find(s.subject)
 	if !caseHidesGuard || len(path) == 0 {
 		return destination{written, written}
 	}
-	x.scratch = match.AppendFolded(x.scratch[:0], path)
-	x.subject.Folded = x.scratch
-	caseless, _ := x.route.find(&x.subject)
-	x.subject.Folded = nil
+	s.folded = match.AppendFolded(s.folded[:0], path)
+	s.subject.Folded = s.folded
+	caseless, _ := s.root.find(s.subject)
+	s.subject.Folded = nil
 	return destination{written, caseless}
 }
 

@@ -14,14 +14,6 @@ var (
 	errFragment   = errors.New("the path has a fragment")
 )
 
-// splitTarget returns the path, and the query with its "?".
-func splitTarget(target []byte) (path, query []byte) {
-	if i := bytes.IndexByte(target, '?'); i >= 0 {
-		return target[:i], target[i:]
-	}
-	return target, nil
-}
-
 // isSeparator counts the backslash, because some servers and every browser do.
 func isSeparator(c byte) bool { return c == '/' || c == '\\' }
 

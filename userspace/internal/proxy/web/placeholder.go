@@ -22,9 +22,9 @@ func (x *exchange) expand(template config.Template) []byte {
 func (x *exchange) appendPart(text []byte, part config.Part) []byte {
 	switch part.Placeholder {
 	case config.Client:
-		return x.client.AppendTo(text)
+		return x.client.address.AppendTo(text)
 	case config.Scheme:
-		return append(text, x.scheme()...)
+		return append(text, x.client.scheme()...)
 	case config.Host:
 		if bytes.IndexByte(x.host, ':') >= 0 {
 			return append(appendVisible(append(text, '['), x.host), ']')
@@ -36,13 +36,13 @@ func (x *exchange) appendPart(text []byte, part config.Part) []byte {
 		}
 		return text
 	case config.Path:
-		path, _ := splitTarget(x.target)
+		path, _ := splitTarget(x.receivedTarget)
 		return appendVisible(text, path)
 	case config.Query:
-		_, query := splitTarget(x.target)
+		_, query := splitTarget(x.receivedTarget)
 		return appendVisible(text, bytes.TrimPrefix(query, []byte("?")))
 	case config.URI:
-		return appendVisible(text, x.target)
+		return appendVisible(text, x.receivedTarget)
 	case config.RequestID:
 		return x.appendRequestID(text)
 	default:

@@ -2,16 +2,17 @@ package web
 
 import "bytes"
 
-// editPrefix applies strip_prefix and add_prefix to the request's target.
-func (x *exchange) editPrefix() {
-	segments := 0
+// prefixedTarget returns the current target after strip_prefix and add_prefix, and leaves the request as it is.
+func (x *exchange) prefixedTarget() []byte {
+	target, segments := x.request.Target, 0
 	if x.route.StripPrefix {
 		segments = x.route.conditions.Segments(&x.subject)
 	}
-	if (segments > 0 || x.route.AddPrefix != "") && string(x.target) != "*" {
-		x.scratch = appendEditedTarget(x.scratch[:0], x.target, segments, x.route.AddPrefix)
-		x.request.Target = x.request.Header.Keep(x.scratch)
+	if segments == 0 && x.route.AddPrefix == "" || string(target) == "*" {
+		return target
 	}
+	x.scratch = appendEditedTarget(x.scratch[:0], target, segments, x.route.AddPrefix)
+	return x.request.Header.Keep(x.scratch)
 }
 
 // appendEditedTarget appends target with its first segments replaced by prefix. One slash joins the

@@ -1,15 +1,11 @@
 package web
 
 import (
-	"errors"
-	"net"
 	"net/http"
 
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/upstream"
-	"github.com/cutwater/cutwater/userspace/internal/proxy/web/buffering"
-	"github.com/cutwater/cutwater/userspace/internal/shared/descriptors"
 )
 
 // proxy is the action that passes the request to an upstream, and its reply back.
@@ -18,36 +14,37 @@ type proxy struct {
 	origin upstream.Origin
 }
 
-func (c *compiler) proxy(name string, source *config.Route) *proxy {
-	return &proxy{name, c.router.bodies.Wrap(c.upstreams[name], &source.Settings)}
+func (c *compiler) proxy(source *config.Route) (action, error) {
+	return c.proxyTo(source.Proxy, &source.Settings), nil
+}
+
+func (c *compiler) proxyTo(name string, settings *config.Settings) *proxy {
+	return &proxy{name, c.origin(name, settings)}
 }
 
 func (a *proxy) serve(x *exchange) {
-	x.editPrefix()
+	x.request.Target = x.prefixedTarget()
 	a.forward(x)
 }
 
-// forward leaves the target as it is.
+// forward sends the current target.
 func (a *proxy) forward(x *exchange) {
 	r, timeouts := x.request, &x.route.Timeouts
 	if isGRPC(r) {
 		r.SetStallTimeout(timeouts.StreamStall)
 	}
-	x.addForwarding()
-	x.addIdentity()
+	x.client.addForwarding(r, x.listener.claims)
+	x.grant.addIdentity(&r.Header)
 	x.editRequest()
-	x.screenUpgrade()
-
-	received := r.Body
-	r.Body = x.screenTrailer(x.boundedUpload())
-	defer func() { r.Body = received }()
+	screenUpgrade(r)
+	r.Body = a.screenTrailer(x, x.boundedUpload())
 
 	x.awaited.Store(a)
 	reply, err := a.origin.RoundTrip(r, upstream.Call{
 		CallOptions:    message.CallOptions{ResponseTimeout: timeouts.Response, Inform: x.writer},
 		Worker:         x.worker,
 		ConnectTimeout: timeouts.Connect,
-		Client:         x.clientEndpoint(),
+		Client:         x.client.endpoint(r.Peer),
 		Local:          r.Peer.Local,
 		Tried:          x.noteUpstream(a.name),
 	})
@@ -58,28 +55,8 @@ func (a *proxy) forward(x *exchange) {
 	}
 	defer reply.Close()
 	if reply.Head().Status == http.StatusSwitchingProtocols {
-		x.switchProtocols(reply)
+		a.switchProtocols(x, reply)
 	} else {
 		x.sendContent(reply.Head(), reply)
-	}
-}
-
-// failRoundTrip answers a request that got no head from its upstream.
-func (x *exchange) failRoundTrip(err error) {
-	if errors.Is(x.request.Err(), errGaveWay) || descriptors.Exhausted(err) {
-		x.giveWay()
-	} else if errors.Is(err, buffering.ErrTooLarge) {
-		x.refuseLargeBody()
-	} else if refusal, ok := errors.AsType[*message.Refusal](err); ok {
-		if upstream.IsBusy(err) {
-			x.head.Header.Add("Retry-After", "1")
-		}
-		x.fail(refusal.Status, refusal.Reason)
-	} else if x.request.Err() != nil {
-		x.writer.Abort()
-	} else if cause, ok := errors.AsType[net.Error](err); ok && cause.Timeout() {
-		x.fail(http.StatusGatewayTimeout, "")
-	} else {
-		x.fail(http.StatusBadGateway, "")
 	}
 }

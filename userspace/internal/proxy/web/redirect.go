@@ -10,6 +10,10 @@ import (
 // redirect is the action that sends the client elsewhere.
 type redirect struct{ *config.Redirect }
 
+func (*compiler) redirect(source *config.Route) (action, error) {
+	return redirect{source.Redirect}, nil
+}
+
 func (a redirect) serve(x *exchange) {
 	location := x.expand(a.To)
 	if len(location) > 1 && isSeparator(location[0]) && !strings.HasPrefix(a.To[0].Text, "//") {

@@ -14,11 +14,3 @@ func (x *exchange) replyAs(status int, contentType string, body []byte) {
 	}
 	x.sendBytes(head, body)
 }
-
-// respond is the action that sends a fixed reply.
-type respond struct {
-	status int
-	body   []byte
-}
-
-func (a respond) serve(x *exchange) { x.reply(a.status, a.body) }

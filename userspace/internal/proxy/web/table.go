@@ -48,11 +48,6 @@ type conduct struct {
 // noChildren is shared by all routes but groups.
 var noChildren = new(match.List[*route])
 
-// An action answers a request that has passed every stage.
-type action interface {
-	serve(x *exchange)
-}
-
 // Compile builds a table, and changes nothing that serves. The table keeps references into cfg.
 func (r *Router) Compile(cfg *config.Config, secrets config.Secrets, upstreams routing.Upstreams) (*Table, error) {
 	c := compiler{router: r, upstreams: upstreams.Groups, secrets: secrets, joined: new(sync.Map)}
@@ -95,10 +90,12 @@ func (c *compiler) route(source *config.Route) (compiled *route, err error) {
 		children: noChildren, refuses: source.Refuses() || len(source.Routes) > 0, joined: c.joined,
 	}
 	compiled.errorPages = c.errorPages(source.Errors)
-	if compiled.guards, err = c.guards(source.Auth); err != nil {
+	compiled.guards, err = c.guards(source.Auth)
+	if err != nil {
 		return nil, err
 	}
-	if compiled.action, err = c.action(source); err != nil {
+	compiled.action, err = c.action(source)
+	if err != nil {
 		return nil, err
 	}
 	if len(source.Routes) > 0 {
@@ -115,23 +112,4 @@ func (c *compiler) route(source *config.Route) (compiled *route, err error) {
 		}
 	}
 	return compiled, nil
-}
-
-func (c *compiler) action(source *config.Route) (action, error) {
-	switch {
-	case source.Proxy != "":
-		return c.proxy(source.Proxy, source), nil
-	case source.Respond != nil:
-		return respond{source.Respond.Status, []byte(source.Respond.Body)}, nil
-	case source.Redirect != nil:
-		return redirect{source.Redirect}, nil
-	case source.Files != nil:
-		return c.files(source)
-	case source.Connect != nil:
-		return connect{newTunnelPolicy(source.Connect)}, nil
-	case source.Hub != nil:
-		return c.hub(source.Hub), nil
-	default:
-		return notFound{}, nil
-	}
 }

@@ -7,11 +7,11 @@ import (
 )
 
 // screenTrailer keeps the client's claims out of the trailer too, which some servers merge with the header.
-func (x *exchange) screenTrailer(body message.Body) message.Body {
+func (a *proxy) screenTrailer(x *exchange, body message.Body) message.Body {
 	if r := x.request; body == nil || r.Version != message.HTTP2 && r.Length != message.UnknownLength {
 		return body // in HTTP/1 only chunks can have one
 	}
-	x.screened = screenedBody{body, x.route, x.claims, x.grant}
+	x.screened = screenedBody{body, x.route, x.listener.claims, x.grant}
 	return &x.screened
 }
 

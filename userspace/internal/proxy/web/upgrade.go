@@ -12,25 +12,25 @@ import (
 // screenUpgrade forgets an offer to switch to a protocol that carries HTTP requests: those would
 // reach the upstream without meeting a route. The request is then answered as a plain one. So is a
 // WebSocket handshake with a body, which the upstream might read as frames that nobody has checked.
-func (x *exchange) screenUpgrade() {
-	if len(x.request.Upgrade) == 0 {
+func screenUpgrade(r *message.Request) {
+	if len(r.Upgrade) == 0 {
 		return
 	}
-	for offer := range bytes.SplitSeq(x.request.Upgrade, []byte(",")) {
+	for offer := range bytes.SplitSeq(r.Upgrade, []byte(",")) {
 		name, _, _ := bytes.Cut(bytes.TrimSpace(offer), []byte("/"))
 		switch string(bytes.ToLower(name)) {
 		case "h2c", "h2", "http", "tls":
-			x.request.Upgrade = nil
+			r.Upgrade = nil
 		case "websocket":
-			if x.request.Length != 0 {
-				x.request.Upgrade = nil
+			if r.Length != 0 {
+				r.Upgrade = nil
 			}
 		}
 	}
 }
 
 // switchProtocols passes a 101 on, and relays bytes until both directions have ended.
-func (x *exchange) switchProtocols(reply message.Reply) {
+func (a *proxy) switchProtocols(x *exchange, reply message.Reply) {
 	server, err := reply.Takeover()
 	if err != nil || len(x.request.Upgrade) == 0 {
 		x.fail(http.StatusBadGateway, "")
@@ -45,16 +45,16 @@ func (x *exchange) switchProtocols(reply message.Reply) {
 	toClient, toServer := stream.From(client), stream.From(server)
 	isWebSocket := hasPrefix(reply.Head().Upgrade, "websocket")
 	if isWebSocket {
-		guard := x.guardWebSocket(reply.Head(), toClient, toServer)
+		guard := a.guardWebSocket(x, reply.Head(), toClient, toServer)
 		defer guard.Stop()
 		toClient, toServer = guard.Conns()
 	}
-	x.dropHeads(reply.Head())
+	dropHeads(x.request, reply.Head())
 	x.noteRelayed(relay.Run(toClient, toServer, relay.Options{Stall: x.route.Timeouts.StreamStall, Sparse: isWebSocket}))
 }
 
 // dropHeads frees what a connection that may last for days no longer needs.
-func (x *exchange) dropHeads(reply *message.Response) {
-	x.request.Header = message.Header{}
+func dropHeads(r *message.Request, reply *message.Response) {
+	r.Header = message.Header{}
 	*reply = message.Response{Status: reply.Status}
 }

@@ -13,13 +13,13 @@ import (
 // line so that its large frame is not under an idle connection's wait.
 //
 //go:noinline
-func (x *exchange) guardWebSocket(head *message.Response, client, server stream.Conn) *wsframe.Guard {
+func (a *proxy) guardWebSocket(x *exchange, head *message.Response, client, server stream.Conn) *wsframe.Guard {
 	limits := &x.route.WebSocket
 	rules := wsframe.Rules{
 		MaxMessage: limits.MaxMessage,
 		Messages:   int64(limits.Messages.Burst),
 		Period:     limits.Messages.Refill(),
-		Unmetered:  x.exempt(),
+		Unmetered:  x.client.exempt(x.router.shared.Sources),
 	}
 	for _, field := range head.Header.Fields {
 		if field.Is("Sec-WebSocket-Extensions") {
@@ -32,8 +32,8 @@ func (x *exchange) guardWebSocket(head *message.Response, client, server stream.
 // noteBreach leaves out a message that is too large, which an honest client may send.
 func (x *exchange) noteBreach(breach *wsframe.Breach) {
 	if breach.Code == ws.StatusPolicyViolation {
-		x.router.shared.Abused(x.client, report.AbuseWebSocketMessages)
+		x.router.shared.Abused(x.client.address, report.AbuseWebSocketMessages)
 	} else if breach.Code != ws.StatusMessageTooBig {
-		x.router.shared.Abused(x.client, report.AbuseWebSocketProtocol)
+		x.router.shared.Abused(x.client.address, report.AbuseWebSocketProtocol)
 	}
 }

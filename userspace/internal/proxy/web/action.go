@@ -1,0 +1,45 @@
+package web
+
+import (
+	"net/http"
+
+	"github.com/cutwater/cutwater/userspace/internal/config"
+)
+
+// An action answers a request that has passed every stage.
+type action interface {
+	serve(x *exchange)
+}
+
+// actions has a line for each action, which has a file of its own.
+var actions = []struct {
+	isSet   func(*config.Route) bool
+	compile func(*compiler, *config.Route) (action, error)
+}{
+	{func(r *config.Route) bool { return r.Proxy != "" }, (*compiler).proxy},
+	{func(r *config.Route) bool { return r.Respond != nil }, (*compiler).respond},
+	{func(r *config.Route) bool { return r.Redirect != nil }, (*compiler).redirect},
+	{func(r *config.Route) bool { return r.Files != nil }, (*compiler).files},
+	{func(r *config.Route) bool { return r.Hub != nil }, (*compiler).hub},
+	{func(r *config.Route) bool { return r.Connect != nil }, (*compiler).connect},
+}
+
+func (c *compiler) action(source *config.Route) (action, error) {
+	for _, kind := range actions {
+		if kind.isSet(source) {
+			return kind.compile(c, source)
+		}
+	}
+	return notFound{}, nil
+}
+
+// notFound is the action of a group, for the requests that none of its children matches.
+type notFound struct{}
+
+func (notFound) serve(x *exchange) {
+	if wantsTunnel(x.request) {
+		x.fail(http.StatusMethodNotAllowed, "CONNECT is off")
+	} else {
+		x.fail(http.StatusNotFound, "")
+	}
+}

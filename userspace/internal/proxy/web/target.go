@@ -1,0 +1,40 @@
+package web
+
+import (
+	"bytes"
+	"net/http"
+
+	"github.com/cutwater/cutwater/protocols/message"
+)
+
+// A request has two targets. exchange.receivedTarget is what the client sent, and serves whatever tells
+// of the client: the log, placeholders and forward_auth. Request.Target is the current one, which routes
+// and actions go by. It only moves forward: a stage that replaces it does so for all later ones, and
+// calls readTarget if any of them looks at the path.
+
+// readTarget derives the host and the path that routes match from the current target.
+func (x *exchange) readTarget() bool {
+	x.host = appendHostName(x.host[:0], x.request.Host)
+	if wantsTunnel(x.request) {
+		x.path = x.path[:0]
+		return true
+	}
+	path, _ := splitTarget(x.request.Target)
+	var err error
+	x.path, err = appendNormalPath(x.path[:0], path)
+	if err != nil {
+		x.fail(http.StatusBadRequest, err.Error())
+		return false
+	}
+	return true
+}
+
+func wantsTunnel(r *message.Request) bool { return r.Method == http.MethodConnect }
+
+// splitTarget returns the path, and the query with its "?".
+func splitTarget(target []byte) (path, query []byte) {
+	if i := bytes.IndexByte(target, '?'); i >= 0 {
+		return target[:i], target[i:]
+	}
+	return target, nil
+}
