@@ -2,9 +2,7 @@ package supervisor
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 
@@ -56,20 +54,8 @@ type storedDrains struct {
 
 // readDrains returns none if there is no file.
 func readDrains(path string) ([]handedDrain, error) {
-	var stored storedDrains
-	text, err := os.ReadFile(path)
-	if errors.Is(err, os.ErrNotExist) {
-		return nil, nil
-	} else if err == nil {
-		err = json.Unmarshal(text, &stored)
-	}
-	if err == nil && stored.Version != drainsVersion {
-		err = fmt.Errorf("it has format version %d, and this program reads version %d", stored.Version, drainsVersion)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return stored.Drained, nil
+	stored, _, err := statefile.ReadJSON[storedDrains](path, "", drainsVersion)
+	return stored.Drained, err
 }
 
 // drainsPath is empty if nothing is stored.

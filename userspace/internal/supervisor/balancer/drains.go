@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -55,19 +54,9 @@ func (s *Set) loadDrains() {
 		return
 	}
 	path := filepath.Join(s.options.StateDir, drainsName)
-	var stored storedDrains
-	text, err := os.ReadFile(path)
-	if err == nil {
-		err = json.Unmarshal(text, &stored)
-	}
-	if err == nil && stored.Version != drainsVersion {
-		err = fmt.Errorf("it has format version %d, and this program reads version %d", stored.Version, drainsVersion)
-	}
+	stored, _, err := statefile.ReadJSON[storedDrains](path, "", drainsVersion)
 	if err != nil {
-		if !errors.Is(err, os.ErrNotExist) {
-			s.options.Logger.Warn("cannot read the stored drains; see `cutwater upstreams`, and drain again what should be", "file", path, "error", err)
-		}
-		return
+		s.options.Logger.Warn("cannot read the stored drains; see `cutwater upstreams`, and drain again what should be", "file", path, "error", err)
 	}
 	for _, id := range stored.Drained {
 		s.members[id] = &member{drained: true}

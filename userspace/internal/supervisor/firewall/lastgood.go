@@ -2,9 +2,6 @@ package firewall
 
 import (
 	"encoding/json"
-	"errors"
-	"fmt"
-	"os"
 	"path/filepath"
 
 	"github.com/cutwater/cutwater/userspace/internal/config"
@@ -35,18 +32,9 @@ func saveLastGood(dir string, sources config.Sources) error {
 // loadLastGood returns nil if none is stored.
 func loadLastGood(dir string) (*config.Config, error) {
 	path := filepath.Join(dir, lastGoodName)
-	text, err := os.ReadFile(path)
-	if errors.Is(err, os.ErrNotExist) {
-		return nil, nil
-	} else if err != nil {
+	stored, found, err := statefile.ReadJSON[lastGood](path, path, lastGoodVersion)
+	if !found {
 		return nil, err
-	}
-	var stored lastGood
-	if err := json.Unmarshal(text, &stored); err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	if stored.Version != lastGoodVersion {
-		return nil, fmt.Errorf("%s has format version %d, and this program reads version %d", path, stored.Version, lastGoodVersion)
 	}
 	return config.Parse(config.Sources{Main: stored.Main, Dir: stored.Dir, Files: stored.Files})
 }

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 
@@ -39,21 +38,10 @@ func (u *unconfirmed) remove(confirmed config.Sources) {
 }
 
 // loadUnconfirmed returns an empty record if none is stored, and with any error.
-func loadUnconfirmed(dir string) (stored unconfirmed, err error) {
+func loadUnconfirmed(dir string) (unconfirmed, error) {
 	path := filepath.Join(dir, unconfirmedName)
-	text, err := os.ReadFile(path)
-	if errors.Is(err, os.ErrNotExist) {
-		return stored, nil
-	} else if err != nil {
-		return stored, err
-	}
-	if err := json.Unmarshal(text, &stored); err != nil {
-		return unconfirmed{}, fmt.Errorf("%s: %w", path, err)
-	}
-	if stored.Version != unconfirmedVersion {
-		return unconfirmed{}, fmt.Errorf("%s has format version %d, and this program reads version %d", path, stored.Version, unconfirmedVersion)
-	}
-	return stored, nil
+	stored, _, err := statefile.ReadJSON[unconfirmed](path, path, unconfirmedVersion)
+	return stored, err
 }
 
 // amendUnconfirmed writes only if the record changes or cannot be read.
