@@ -35,32 +35,32 @@ func stats(c *cli.Context) error {
 
 func describeTotals(p *page, stats userspace.Stats) {
 	packets := stats.Packets
-	p.row("packets", tally{{packets.Received, "received"}, {packets.Passed, "passed"}, {packets.Dropped, "dropped"},
+	p.row("packets", countList{{packets.Received, "received"}, {packets.Passed, "passed"}, {packets.Dropped, "dropped"},
 		{packets.Forwarded, "forwarded"}, {packets.Answered, "answered"}})
 	if n := stats.Connections; n != nil {
-		p.row("connections", tally{{n.Accepted, "accepted"}, {n.Open, "open"}, {n.Denied, "denied"}, {n.Limited, "limited"}, {n.Panics, "panicked"}})
+		p.row("connections", countList{{n.Accepted, "accepted"}, {n.Open, "open"}, {n.Denied, "denied"}, {n.Limited, "limited"}, {n.Panics, "panicked"}})
 	}
 	if n := stats.Budget; n != nil {
-		p.row("memory", fmt.Sprintf("%s of %s, %s", humanize.IBytes(n.Memory.Used), humanize.IBytes(n.Memory.Limit), tally{{n.Memory.Shed, "shed"}}))
-		p.row("descriptors", fmt.Sprintf("%s of %s, %s", humanize.Comma(int64(n.Descriptors.Used)), humanize.Comma(int64(n.Descriptors.Limit)), tally{{n.Descriptors.Shed, "shed"}}))
+		p.row("memory", fmt.Sprintf("%s of %s, %s", humanize.IBytes(n.Memory.Used), humanize.IBytes(n.Memory.Limit), countList{{n.Memory.Shed, "shed"}}))
+		p.row("descriptors", fmt.Sprintf("%s of %s, %s", humanize.Comma(int64(n.Descriptors.Used)), humanize.Comma(int64(n.Descriptors.Limit)), countList{{n.Descriptors.Shed, "shed"}}))
 		if n.Refused > 0 {
-			p.row("over a share", tally{{n.Refused, "refused"}})
+			p.row("over a share", countList{{n.Refused, "refused"}})
 		}
 	}
 	if n := stats.TCP; n != nil && n.Connections > 0 {
-		p.row("tcp", tally{{n.Connections, "connections"}, {n.Open, "open"}, {n.Refused, "refused"}, {n.Unrouted, "unrouted"},
+		p.row("tcp", countList{{n.Connections, "connections"}, {n.Open, "open"}, {n.Refused, "refused"}, {n.Unrouted, "unrouted"},
 			{n.Limited, "limited"}, {n.Failed, "failed upstream"}, {n.BytesSent, "bytes sent"}, {n.BytesReceived, "bytes received"}})
 	}
 	if n := stats.RPC; n != nil && n.Connections > 0 {
-		p.row("rpc", tally{{n.Connections, "connections"}, {n.Open, "open"}, {n.Calls, "calls"}, {n.Refused, "refused"},
+		p.row("rpc", countList{{n.Connections, "connections"}, {n.Open, "open"}, {n.Calls, "calls"}, {n.Refused, "refused"},
 			{n.Unrouted, "unrouted"}, {n.Limited, "limited"}, {n.Failed, "failed upstream"}})
 	}
 	if n := stats.RDMA; n != nil && n.Dialed+n.Accepted+n.Failed > 0 {
-		p.row("rdma", tally{{n.Dialed, "dialed"}, {n.Accepted, "accepted"}, {n.Open, "open"}, {n.Failed, "failed to connect"},
+		p.row("rdma", countList{{n.Dialed, "dialed"}, {n.Accepted, "accepted"}, {n.Open, "open"}, {n.Failed, "failed to connect"},
 			{n.BytesSent, "bytes sent"}, {n.BytesReceived, "bytes received"}})
 	}
 	if n := stats.Hub; n != nil && n.Subscribers+n.Published > 0 {
-		p.row("hub", tally{{n.Channels, "channels"}, {n.Subscribers, "subscribers"}, {n.Published, "published"},
+		p.row("hub", countList{{n.Channels, "channels"}, {n.Subscribers, "subscribers"}, {n.Published, "published"},
 			{n.Dropped, "dropped as slow"}, {n.HistoryBytes, "bytes of history"}})
 	}
 	describeLoss(p, "lost bans", stats.Lost.Bans)
@@ -70,14 +70,14 @@ func describeTotals(p *page, stats userspace.Stats) {
 		p.row("requests", "unknown: no engine runs")
 		return
 	}
-	p.row("requests", tally{{n.Requests, "received"}, {n.Limited, "limited"}, {n.Denied, "denied"},
+	p.row("requests", countList{{n.Requests, "received"}, {n.Limited, "limited"}, {n.Denied, "denied"},
 		{n.Refused, "refused"}, {n.UpstreamErrors, "failed upstream"}})
-	var classes tally
+	var classes countList
 	for _, class := range slices.Sorted(maps.Keys(n.Responses)) {
 		classes = append(classes, count{n.Responses[class], "× " + class})
 	}
 	p.row("responses", classes)
-	var abuse tally
+	var abuse countList
 	for _, kind := range slices.Sorted(maps.Keys(stats.Abuse)) {
 		if stats.Abuse[kind] > 0 {
 			abuse = append(abuse, count{stats.Abuse[kind], "× " + kind})
@@ -87,13 +87,13 @@ func describeTotals(p *page, stats userspace.Stats) {
 		p.row("abuse", abuse)
 	}
 	if n.LogLinesLost > 0 {
-		p.row("access log", tally{{n.LogLinesLost, "lines lost"}})
+		p.row("access log", countList{{n.LogLinesLost, "lines lost"}})
 	}
 }
 
 func describeLoss(p *page, title string, n userspace.Loss) {
 	if n != (userspace.Loss{}) {
-		p.row(title, tally{{n.Backlog, "in a backlog"}, {n.Rate, "over the rate"}, {n.Refused, "refused"}})
+		p.row(title, countList{{n.Backlog, "in a backlog"}, {n.Rate, "over the rate"}, {n.Refused, "refused"}})
 	}
 }
 
@@ -139,17 +139,17 @@ func describeDatapath(p *page, stats userspace.Stats) {
 	}
 }
 
-// tally is a list of counts that prints as "3 passed, 1 dropped".
-type tally []count
+// A countList prints as "3 passed, 1 dropped".
+type countList []count
 
 type count struct {
 	number uint64
 	of     string
 }
 
-func (t tally) String() string {
-	words := make([]string, len(t))
-	for i, count := range t {
+func (l countList) String() string {
+	words := make([]string, len(l))
+	for i, count := range l {
 		words[i] = humanize.Comma(int64(count.number)) + " " + count.of
 	}
 	return strings.Join(words, ", ")

@@ -16,6 +16,7 @@ import (
 	"github.com/cutwater/cutwater/userspace/internal/proxy/budget"
 	"github.com/cutwater/cutwater/userspace/internal/shared/banset"
 	"github.com/cutwater/cutwater/userspace/internal/shared/ipc"
+	"github.com/cutwater/cutwater/userspace/internal/shared/report"
 )
 
 const (
@@ -35,13 +36,13 @@ type clientConn interface {
 // A gate keeps banned and listed sources out: it refuses their connections, and resets those that are
 // open. It holds the others to their quotas.
 type gate struct {
-	bans    banset.Set
-	lists   atomic.Pointer[sharedLists]
-	quotas  *quotas
-	budget  *budget.Budget
-	changed chan struct{}
-	denied  atomic.Uint64
-	shards  [gateShards]gateShard
+	bans     banset.Set
+	lists    atomic.Pointer[sharedLists]
+	quotas   *quotas
+	budget   *budget.Budget
+	changed  chan struct{}
+	counters report.ConnectionCounters[report.Live]
+	shards   [gateShards]gateShard
 }
 
 type gateShard struct {
@@ -169,6 +170,7 @@ func (g *gate) list(conn clientConn, source netip.Addr) bool {
 		var admitted bool
 		claimed, admitted = g.quotas.claim(source, conn.LocalAddrPort().Port(), time.Now())
 		if !admitted {
+			g.counters.Limited.Add(1)
 			g.budget.Disconnect(source)
 			_ = conn.Abort() // it fails only if the connection has ended anyway
 			return false
@@ -201,7 +203,7 @@ func (g *gate) leave(conn clientConn) bool {
 
 func (g *gate) evict(conn clientConn) {
 	if g.leave(conn) {
-		g.denied.Add(1)
+		g.counters.Denied.Add(1)
 	}
 	_ = conn.Abort() // it fails only if the connection has ended anyway
 }

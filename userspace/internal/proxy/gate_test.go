@@ -94,7 +94,7 @@ func TestTheGateRefusesByListAndByBan(t *testing.T) {
 				g.applyBans(ban(test.from))
 			}
 			refused := !g.admit(a)
-			counted, open := g.denied.Load() == 1, g.openConnections() == 1
+			counted, open := g.counters.Denied.Load() == 1, g.openConnections() == 1
 			if refused != test.denied || a.reset != test.denied || counted != test.denied || open == test.denied {
 				t.Errorf("refused %v, reset %v, counted as denied %v, listed as open %v", refused, a.reset, counted, open)
 			}
@@ -119,8 +119,8 @@ func TestASweepResetsOnlyTheConnectionsThatAChangeDenies(t *testing.T) {
 	if other.reset || web.reset {
 		t.Errorf("reset: the innocent %v, the one whose requests the router refuses %v", other.reset, web.reset)
 	}
-	if g.leave(direct) || g.denied.Load() != 3 || g.openConnections() != 2 {
-		t.Errorf("%d were counted as denied and %d as open", g.denied.Load(), g.openConnections())
+	if g.leave(direct) || g.counters.Denied.Load() != 3 || g.openConnections() != 2 {
+		t.Errorf("%d were counted as denied and %d as open", g.counters.Denied.Load(), g.openConnections())
 	}
 }
 

@@ -146,6 +146,6 @@ func (l *listener) abused(peer *message.Peer, kind string) {
 }
 
 func (l *listener) panicked(value any) {
-	l.process.streamPanics.Add(1)
+	l.process.gate.counters.Panics.Add(1)
 	l.process.logger.Error("an HTTP/2 handler panicked", "panic", value, "stack", string(debug.Stack()))
 }

@@ -18,9 +18,7 @@ func (p *process) newMetricsServer() *metrics.Server {
 }
 
 func (p *process) figures() metrics.Engine {
-	figures := metrics.Engine{Upstreams: p.reportUpstreams().Upstreams, Routes: p.router.Routes()}
-	p.count().AddTo(&figures.Stats)
-	return figures
+	return metrics.Engine{Stats: p.stats(), Upstreams: p.reportUpstreams().Upstreams, Routes: p.router.Routes()}
 }
 
 // adoptMetricsSockets returns none if the snapshot has no metrics.

@@ -33,16 +33,15 @@ import (
 
 // A process is the state of the engine process.
 type process struct {
-	link         *ipc.EngineEnd
-	logger       *slog.Logger
-	rdma         *rdmanet.Network
-	gate         *gate
-	events       *eventSender
-	abuse        *abuseMonitor
-	log          *accesslog.Log
-	metrics      *metrics.Server
-	streamPanics atomic.Uint64
-	refused      atomic.Uint64
+	link    *ipc.EngineEnd
+	logger  *slog.Logger
+	rdma    *rdmanet.Network
+	gate    *gate
+	events  *eventSender
+	abuse   *abuseMonitor
+	log     *accesslog.Log
+	metrics *metrics.Server
+	refused atomic.Uint64
 
 	drained []upstream.Name // only the goroutine that runs commands uses it
 
@@ -62,7 +61,7 @@ type process struct {
 	loads        *loads.Table // nil unless the kernel steers by them
 	loadsProblem string
 
-	tally *os.File // see ipc.Command.Tally
+	finalReport *os.File // see ipc.Command.FinalReport
 }
 
 // Main serves until the supervisor hangs up or SIGTERM arrives, then drains.
@@ -127,7 +126,7 @@ func (p *process) run(terminated context.Context) {
 	p.issuance.close()
 	p.drain(stopping)
 	p.log.Close()
-	p.sendTally()
+	p.sendFinalReport()
 }
 
 // runCommands serves the supervisor until the link ends or the engine is to yield.
@@ -196,8 +195,8 @@ func (p *process) execute(command ipc.Command, answer *ipc.Event) error {
 			return err
 		}
 	}
-	if command.Tally != nil {
-		if err := p.keepTally(command.Tally); err != nil {
+	if command.FinalReport != nil {
+		if err := p.keepFinalReportPipe(command.FinalReport); err != nil {
 			return err
 		}
 	}

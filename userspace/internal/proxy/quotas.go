@@ -27,7 +27,6 @@ type quotas struct {
 	current  atomic.Pointer[[]quota]
 	buckets  func() *limit.Table // made when a configuration first needs it
 	started  time.Time
-	refused  atomic.Uint64
 	refusals limit.Refusals
 
 	seed   maphash.Seed
@@ -106,7 +105,6 @@ func (q *quotas) claim(source netip.Addr, port uint16, now time.Time) (claimed *
 	for i := range current {
 		if one := &current[i]; one.covers(port) && !q.charge(one, claimed, now) {
 			q.release(claimed, now)
-			q.refused.Add(1)
 			return nil, false
 		}
 	}

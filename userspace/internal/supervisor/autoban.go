@@ -43,14 +43,7 @@ type autoBanner struct {
 	bans, marks *rate.Limiter
 	refusals    rate.Sometimes
 
-	lostBans, lostMarks loss
-}
-
-// A loss is a report.Loss that any goroutine may add to.
-type loss struct{ backlog, rate, refused atomic.Uint64 }
-
-func (l *loss) report() report.Loss {
-	return report.Loss{Backlog: l.backlog.Load(), Rate: l.rate.Load(), Refused: l.refused.Load()}
+	lostBans, lostMarks report.LossCounters[report.Live]
 }
 
 func newAutoBanner(enforcer enforcer, logger *slog.Logger) *autoBanner {
@@ -67,8 +60,10 @@ func newAutoBanner(enforcer enforcer, logger *slog.Logger) *autoBanner {
 
 func (b *autoBanner) follow(current *config.Config) { b.config.Store(current) }
 
-func (b *autoBanner) losses() report.Losses {
-	return report.Losses{Bans: b.lostBans.report(), Marks: b.lostMarks.report()}
+func (b *autoBanner) losses() (lost report.Losses) {
+	report.Collect(&lost.Bans, &b.lostBans)
+	report.Collect(&lost.Marks, &b.lostMarks)
+	return lost
 }
 
 // listen returns what takes one engine's events, until done. Marks are set aside for another goroutine,
@@ -88,10 +83,10 @@ func (b *autoBanner) listen(done <-chan struct{}) func(event ipc.Event) {
 	return func(event ipc.Event) {
 		switch {
 		case event.Offence != nil:
-			b.lostBans.backlog.Add(event.Skipped)
+			b.lostBans.Backlog.Add(int64(event.Skipped))
 			b.note(&b.lostBans, b.ban(*event.Offence))
 		case event.Mark != nil:
-			b.lostMarks.backlog.Add(event.Skipped)
+			b.lostMarks.Backlog.Add(int64(event.Skipped))
 			if err := b.admit(*event.Mark); err != nil { // first, so that no name of any length is kept
 				b.note(&b.lostMarks, err)
 				return
@@ -99,21 +94,21 @@ func (b *autoBanner) listen(done <-chan struct{}) func(event ipc.Event) {
 			select {
 			case marks <- *event.Mark:
 			default:
-				b.lostMarks.backlog.Add(1)
+				b.lostMarks.Backlog.Add(1)
 			}
 		}
 	}
 }
 
 // note counts and logs a request that failed.
-func (b *autoBanner) note(lost *loss, err error) {
+func (b *autoBanner) note(lost *report.LossCounters[report.Live], err error) {
 	switch {
 	case err == nil:
 		return
 	case errors.Is(err, errTooFast):
-		lost.rate.Add(1)
+		lost.Rate.Add(1)
 	default:
-		lost.refused.Add(1)
+		lost.Refused.Add(1)
 	}
 	b.refusals.Do(func() { b.logger.Warn("an automatic ban or mark was not made", "error", err) })
 }

@@ -99,7 +99,7 @@ func (s *supervisor) deploy(next *deployment, excused excuses) (err error) {
 		return err
 	}
 	if serving != nil && serving != engine {
-		s.tallies.follow(serving)
+		s.retired.follow(serving)
 	}
 	if err := s.configure(engine, next); err != nil {
 		if previous.config != nil {
@@ -132,7 +132,7 @@ func (s *supervisor) deploy(next *deployment, excused excuses) (err error) {
 	s.keepDrains()
 	s.Balancers().Watch()
 	if serving != nil && serving != engine {
-		s.tallies.refresh(serving)
+		s.retired.refresh(serving)
 		serving.yield()
 	}
 	previous.sockets.closeExcept(next.sockets)

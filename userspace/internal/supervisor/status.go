@@ -69,8 +69,8 @@ func (s *supervisor) Stats() (report.Stats, error) {
 	stats.Lost = s.autoBanner.losses()
 	engine := s.engine.Load()
 	if answer, err := engine.report(); err == nil {
-		s.tallies.addTo(answer, engine)
-		answer.AddTo(&stats)
+		stats.EngineStats = answer.Stats
+		s.retired.addTo(&stats.EngineStats, engine)
 	}
 	return stats, nil
 }

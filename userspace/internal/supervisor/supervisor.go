@@ -40,7 +40,7 @@ type supervisor struct {
 	logger     *slog.Logger
 	autoBanner *autoBanner
 	drains     drainSet
-	tallies    tallies
+	retired    retiredStats
 	also       alsoSteering
 	awaited    awaitedInterfaces
 	control    *control.Server

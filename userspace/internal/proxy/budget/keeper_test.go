@@ -100,8 +100,11 @@ func TestALaggingMeasurementShedsOnlyOnce(t *testing.T) {
 }
 
 func TestWarningsNameTheResource(t *testing.T) {
-	full, half := report.Resource{Used: 860, Limit: 1000}, report.Resource{Used: 500, Limit: 1000}
-	for code, stats := range map[string]report.BudgetStats{"memory": {Memory: full, Descriptors: half}, "descriptors": {Memory: half, Descriptors: full}} {
+	full, half := use{Used: 860, Limit: 1000}, use{Used: 500, Limit: 1000}
+	for code, stats := range map[string]report.BudgetStats{
+		"memory":      {Memory: report.MemoryUse(full), Descriptors: report.DescriptorUse(half)},
+		"descriptors": {Memory: report.MemoryUse(half), Descriptors: report.DescriptorUse(full)},
+	} {
 		if got := Warnings(stats); len(got) != 1 || got[0].Code != code {
 			t.Errorf("%s: got %v", code, got)
 		}

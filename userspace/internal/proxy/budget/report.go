@@ -12,14 +12,17 @@ import (
 func (k *Keeper) Stats() report.BudgetStats {
 	alive, _ := goMemory()
 	return report.BudgetStats{
-		Memory:      k.memory.stats(alive + k.socketMemory()),
-		Descriptors: k.descriptors.stats(openDescriptors()),
+		Memory:      report.MemoryUse(k.memory.use(alive + k.socketMemory())),
+		Descriptors: report.DescriptorUse(k.descriptors.use(openDescriptors())),
 		Refused:     k.budget.refused.Load(),
 	}
 }
 
-func (r *resource) stats(used int) report.Resource {
-	return report.Resource{Used: uint64(used), Limit: uint64(r.capacity.Load()), Shed: r.shed.Load()}
+// A use converts to the report of either resource, since those differ only in their metrics.
+type use struct{ Used, Limit, Shed uint64 }
+
+func (r *resource) use(used int) use {
+	return use{Used: uint64(used), Limit: uint64(r.capacity.Load()), Shed: r.shed.Load()}
 }
 
 // Warnings has one for each resource of which so much is used that clients may have to give way.

@@ -101,35 +101,33 @@ func fill(v reflect.Value, path string, numbers map[string]int64) {
 	}
 }
 
-func filledStats() (stats report.Stats, numbers map[string]int64) {
-	numbers = map[string]int64{}
-	fill(reflect.ValueOf(&stats).Elem(), "Stats", numbers)
-	return stats, numbers
+func filledStats() (stats report.Stats) {
+	fill(reflect.ValueOf(&stats).Elem(), "Stats", map[string]int64{})
+	return stats
 }
 
 func newFilledStand() *stand {
-	stats, _ := filledStats()
-	return newStand(Engine{Stats: stats})
+	stats := filledStats()
+	return newStand(Engine{Stats: stats.EngineStats})
 }
 
-func TestEveryNumberOfStatsIsAMetric(t *testing.T) {
-	stats, numbers := filledStats()
-	s := newStand(Engine{Stats: stats})
+func TestAScrapeHasTheCountersOfBothProcesses(t *testing.T) {
+	stats := filledStats()
+	s := newStand(Engine{Stats: stats.EngineStats})
 	defer s.Close()
-	page := s.scrape(&report.Figures{Stats: &stats})
-	delete(numbers, "Stats.Packets.Received") // the sum of the verdicts
-	for path, number := range numbers {
-		if !strings.Contains(page, fmt.Sprintf(" %d\n", number)) {
-			t.Errorf("%s is no metric", path)
-		}
-	}
+	requests := stats.HTTP.Requests
+	stats.EngineStats = report.EngineStats{}
+	wantText(t, s.scrape(&report.Figures{Stats: &stats}),
+		fmt.Sprintf("\ncutwater_http_requests_total %d\n", requests),
+		fmt.Sprintf("\ncutwater_bans_lost_total{reason=\"rate\"} %d\n", stats.Lost.Bans.Rate),
+		fmt.Sprintf("\ncutwater_hits_total{kind=\"not UTF-8 \uFFFD\",name=\"not UTF-8 \uFFFD\"} %d\n", stats.Hits[0].Packets))
 }
 
 func TestLatencyBucketsAddUp(t *testing.T) {
-	stats, _ := filledStats()
+	stats := filledStats()
 	route := report.RouteStats{Listener: "l", Route: "r", Seconds: 61.5}
 	route.Latencies[0], route.Latencies[2], route.Latencies[len(report.LatencyBounds)] = 1, 2, 4
-	s := newStand(Engine{Stats: stats, Routes: []report.RouteStats{route}})
+	s := newStand(Engine{Stats: stats.EngineStats, Routes: []report.RouteStats{route}})
 	defer s.Close()
 	wantText(t, s.scrape(&report.Figures{}), `le="0.001"} 1`, `le="0.0025"} 1`, `le="0.005"} 3`, `le="30"} 3`, `le="+Inf"} 7`,
 		`_sum{listener="l",route="r"} 61.5`, `_count{listener="l",route="r"} 7`)
@@ -192,12 +190,12 @@ func TestAClosingServerSendsItsScrapesOn(t *testing.T) {
 }
 
 func TestAScraperThatStopsReadingHoldsUpNoOther(t *testing.T) {
-	stats, _ := filledStats()
+	stats := filledStats()
 	group := report.Upstream{Name: strings.Repeat("a", 500)} // the page is then more than sockets hold
 	for i := range 5000 {
 		group.Servers = append(group.Servers, report.UpstreamServer{Server: fmt.Sprint(i)})
 	}
-	s := newStand(Engine{Stats: stats, Upstreams: []report.Upstream{group}})
+	s := newStand(Engine{Stats: stats.EngineStats, Upstreams: []report.Upstream{group}})
 	defer s.Close()
 	stalled := s.send(request)
 	defer stalled.Close()

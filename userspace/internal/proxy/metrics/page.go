@@ -47,35 +47,57 @@ func (p page) family(kind, name, help string, labels []string) family {
 	return func(value float64, labels ...string) { add(sample{value: value}, labels...) }
 }
 
-func (p page) declare(kind, name, help string, names []string) func(s sample, labels ...string) {
+func (p page) declare(kind, name, help string, names []string) func(s sample, values ...string) {
+	family := p.samplesOf(kind, name, help)
+	labels := make([]label, len(names))
+	return func(s sample, values ...string) {
+		for i, name := range names {
+			labels[i] = label{name, values[i]}
+		}
+		s.labels = writeLabels(labels)
+		family.add(s)
+	}
+}
+
+// samplesOf takes the kind and the help from the first call for a name.
+func (p page) samplesOf(kind, name, help string) *samples {
 	if p[name] == nil {
 		p[name] = &samples{kind: kind, help: help}
 	}
-	family, sorted := p[name], slices.Sorted(slices.Values(names))
-	var text []byte
-	return func(s sample, labels ...string) {
-		text = text[:0]
-		for _, name := range sorted {
-			// A label must be UTF-8, and names from file systems and certificates need not be.
-			value := labelEscapes.Replace(strings.ToValidUTF8(labels[slices.Index(names, name)], "\uFFFD"))
-			text = append(append(append(append(text, name...), `="`...), value...), `",`...)
-		}
-		s.labels = strings.TrimSuffix(string(text), ",")
-		family.list = append(family.list, s)
+	return p[name]
+}
+
+func (f *samples) add(s sample) { f.list = append(f.list, s) }
+
+type label struct{ name, value string }
+
+// A labelSet is written once, and all the samples that have it share the text.
+type labelSet struct {
+	labels []label
+	text   string
+}
+
+func (s labelSet) with(more label) labelSet {
+	labels := append(slices.Clip(s.labels), more)
+	return labelSet{labels, writeLabels(labels)}
+}
+
+// writeLabels sorts them in place.
+func writeLabels(labels []label) string {
+	slices.SortFunc(labels, func(a, b label) int { return cmp.Compare(a.name, b.name) })
+	text := make([]byte, 0, 256)
+	for _, l := range labels {
+		// A label must be UTF-8, and names from file systems and certificates need not be.
+		value := labelEscapes.Replace(strings.ToValidUTF8(l.value, "\uFFFD"))
+		text = append(append(append(append(text, l.name...), `="`...), value...), `",`...)
 	}
+	return strings.TrimSuffix(string(text), ",")
 }
 
 var (
 	helpEscapes  = strings.NewReplacer(`\`, `\\`, "\n", `\n`)
 	labelEscapes = strings.NewReplacer(`\`, `\\`, "\n", `\n`, `"`, `\"`)
 )
-
-// each adds a sample for each value of a family's one label.
-func (f family) each(values map[string]uint64) {
-	for label, value := range values {
-		f(float64(value), label)
-	}
-}
 
 // writeTo sorts, and leaves out a sample whose labels another has, since Prometheus would refuse it.
 func (p page) writeTo(to io.Writer) error {

@@ -28,7 +28,7 @@ cutwater_a_total{b="\"\\\n",z="2"} 1
 }
 
 func TestAServerCostsAScrapeLittleMemory(t *testing.T) {
-	const servers, maxBytes = 10_000, 700
+	const servers, maxBytes = 10_000, 400
 	group := report.Upstream{Name: "app"}
 	for i := range servers {
 		group.Servers = append(group.Servers, report.UpstreamServer{Server: fmt.Sprint("http://198.18.0.1:", i)})
@@ -37,7 +37,7 @@ func TestAServerCostsAScrapeLittleMemory(t *testing.T) {
 	runtime.GC()
 	runtime.ReadMemStats(&before)
 	p := page{}
-	p.upstreams([]report.Upstream{group})
+	p.declared([]report.Upstream{group})
 	runtime.GC()
 	runtime.ReadMemStats(&after)
 	if each := (int64(after.HeapAlloc) - int64(before.HeapAlloc)) / servers; each > maxBytes || p.writeTo(io.Discard) != nil {

@@ -1,13 +1,14 @@
 package metrics
 
 import (
+	"strconv"
+
 	"github.com/cutwater/cutwater/userspace/internal/shared/report"
 )
 
 // Engine is the engine's part of a scrape.
 type Engine struct {
-	// Stats has every one of the engine's sections, and none of the kernel's.
-	Stats     report.Stats
+	Stats     report.EngineStats
 	Upstreams []report.Upstream
 	Routes    []report.RouteStats
 }
@@ -22,13 +23,26 @@ type scrape struct {
 func (s *scrape) page() page {
 	p := page{}
 	p.gauge("supervisor_up", "Whether the supervisor gave its figures for this scrape.")(oneIf(s.supervisor != nil))
-	p.engine(s.engine)
+	p.declared(s.engine.Stats)
+	p.declared(s.engine.Upstreams)
+	p.routes(s.engine.Routes)
 	p.process("engine", s.process)
 	if s.supervisor != nil {
 		p.supervisor(s.supervisor)
 		p.process("supervisor", s.supervisor.Process)
 	}
 	return p
+}
+
+func (p page) routes(routes []report.RouteStats) {
+	responses := p.counter("route_responses_total", "Final HTTP replies of the route.", "listener", "route", "class")
+	latency := p.declare("histogram", "route_latency_seconds", "Time from a request's head to its reply's head.", []string{"listener", "route"})
+	for _, route := range routes {
+		for class := 1; class < len(route.Responses); class++ {
+			responses(float64(route.Responses[class]), route.Listener, route.Route, strconv.Itoa(class)+"xx")
+		}
+		latency(sample{value: route.Seconds, histogram: &histogram{report.LatencyBounds[:], route.Latencies[:]}}, route.Listener, route.Route)
+	}
 }
 
 func (p page) process(name string, used report.Process) {

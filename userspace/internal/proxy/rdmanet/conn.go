@@ -28,13 +28,13 @@ func (n *Network) adopt(conn net.Conn) *Conn {
 
 func (c *Conn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
-	c.network.received.Add(uint64(n))
+	c.network.counters.BytesReceived.Add(int64(n))
 	return n, err
 }
 
 func (c *Conn) Write(p []byte) (int, error) {
 	n, err := c.Conn.Write(p)
-	c.network.sent.Add(uint64(n))
+	c.network.counters.BytesSent.Add(int64(n))
 	return n, err
 }
 

@@ -77,7 +77,7 @@ func (l *Listener) accept(opened net.Listener, handle func(*Conn)) error {
 	for {
 		conn, err := opened.Accept()
 		if isRefusal(err) {
-			l.network.failed.Add(1)
+			l.network.counters.Failed.Add(1)
 			if time.Since(warned) > warningInterval {
 				warned = time.Now()
 				l.network.logger.Warn("an RDMA client was refused", "error", err)
@@ -87,7 +87,7 @@ func (l *Listener) accept(opened net.Listener, handle func(*Conn)) error {
 		if err != nil {
 			return err
 		}
-		l.network.accepted.Add(1)
+		l.network.counters.Accepted.Add(1)
 		c := l.network.adopt(conn)
 		l.network.serving.Go(func() { l.network.serve(c, handle) })
 	}

@@ -23,7 +23,8 @@ type Network struct {
 	cancel  context.CancelFunc
 	serving sync.WaitGroup // listeners' goroutines, and handlers
 
-	dialed, accepted, failed, sent, received, panics atomic.Uint64
+	counters report.RDMACounters[report.Live]
+	panics   atomic.Uint64
 
 	mu   sync.Mutex
 	open map[*Conn]struct{}
@@ -40,10 +41,10 @@ func New(logger *slog.Logger) *Network {
 func (n *Network) Dial(ctx context.Context, address string) (net.Conn, error) {
 	conn, err := rdma.Dial(ctx, address)
 	if err != nil {
-		n.failed.Add(1)
+		n.counters.Failed.Add(1)
 		return nil, err
 	}
-	n.dialed.Add(1)
+	n.counters.Dialed.Add(1)
 	return n.adopt(conn), nil
 }
 
@@ -51,10 +52,9 @@ func (n *Network) Dial(ctx context.Context, address string) (net.Conn, error) {
 func (n *Network) Stats() report.RDMAStats {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return report.RDMAStats{
-		Dialed: n.dialed.Load(), Accepted: n.accepted.Load(), Open: uint64(len(n.open)), Failed: n.failed.Load(),
-		BytesSent: n.sent.Load(), BytesReceived: n.received.Load(),
-	}
+	stats := report.RDMAStats{Open: uint64(len(n.open))}
+	report.Collect(&stats, &n.counters)
+	return stats
 }
 
 // Panics counts the connections that a handler's panic has ended.

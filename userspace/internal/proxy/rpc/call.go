@@ -47,7 +47,7 @@ func (s *session) receiveCall(header rpcwire.Header) error {
 	if active {
 		return errActiveID
 	}
-	s.proxy.calls.Add(1)
+	s.proxy.counters.Calls.Add(1)
 	if refusal := c.check(open); refusal != nil {
 		c.finish(*refusal, "")
 		return s.reader.Skip()

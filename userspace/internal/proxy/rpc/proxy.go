@@ -6,7 +6,6 @@ package rpc
 
 import (
 	"net/http"
-	"sync/atomic"
 
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/routing"
@@ -15,38 +14,29 @@ import (
 
 // A Proxy holds what outlives a configuration.
 type Proxy struct {
-	shared *routing.Shared
-
-	connections, calls, refused, unrouted, limited, failed atomic.Uint64
-	open                                                   atomic.Int64
+	shared   *routing.Shared
+	counters report.RPCCounters[report.Live]
 }
 
 // New returns a proxy that shares its upstreams and limits with the other protocols.
 func New(shared *routing.Shared) *Proxy { return &Proxy{shared: shared} }
 
 // Stats returns the counters.
-func (p *Proxy) Stats() report.RPCStats {
-	return report.RPCStats{
-		Connections: p.connections.Load(),
-		Open:        uint64(p.open.Load()),
-		Calls:       p.calls.Load(),
-		Refused:     p.refused.Load(),
-		Unrouted:    p.unrouted.Load(),
-		Limited:     p.limited.Load(),
-		Failed:      p.failed.Load(),
-	}
+func (p *Proxy) Stats() (stats report.RPCStats) {
+	report.Collect(&stats, &p.counters)
+	return stats
 }
 
 func (p *Proxy) count(status int) {
 	switch status {
 	case http.StatusNotFound:
-		p.unrouted.Add(1)
+		p.counters.Unrouted.Add(1)
 	case http.StatusTooManyRequests:
-		p.limited.Add(1)
+		p.counters.Limited.Add(1)
 	case http.StatusForbidden, http.StatusRequestEntityTooLarge, http.StatusMisdirectedRequest, http.StatusInsufficientStorage:
-		p.refused.Add(1)
+		p.counters.Refused.Add(1)
 	case http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
-		p.failed.Add(1)
+		p.counters.Failed.Add(1)
 	}
 }
 

@@ -73,8 +73,8 @@ func newSession(conn net.Conn, listener *Listener) *session {
 }
 
 func (s *session) serve() {
-	s.proxy.connections.Add(1)
-	s.proxy.open.Add(1)
+	s.proxy.counters.Connections.Add(1)
+	s.proxy.counters.Open.Add(1)
 	s.mu.Lock()
 	s.pinger = time.AfterFunc(s.pingInterval(), s.ping)
 	s.mu.Unlock()
@@ -197,7 +197,7 @@ func (s *session) end(cause error) {
 		c.rpc.Abandon()
 	}
 	<-s.writer.Done()
-	s.proxy.open.Add(-1)
+	s.proxy.counters.Open.Add(-1)
 }
 
 func abuseOf(cause error) (kind string) {

@@ -105,7 +105,7 @@ func TestAClientThatGaveWayIsHeldToItsShareOfSessions(t *testing.T) {
 			near, client := net.Pipe()
 			t.Cleanup(func() { client.Close() })
 			go listener.Serve(visit{stream.From(near), from})
-			if synctest.Wait(); uint64(len(r.Budget.AppendHolders(nil))) != open || proxy.refused.Load() != refused {
+			if synctest.Wait(); uint64(len(r.Budget.AppendHolders(nil))) != open || proxy.Stats().Refused != refused {
 				t.Errorf("want %d sessions and %d refused: %+v", open, refused, proxy.Stats())
 			}
 		}

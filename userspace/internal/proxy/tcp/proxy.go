@@ -4,7 +4,6 @@
 package tcp
 
 import (
-	"sync/atomic"
 	"time"
 
 	"github.com/cutwater/cutwater/userspace/internal/config"
@@ -14,10 +13,8 @@ import (
 
 // A Proxy holds what outlives a configuration.
 type Proxy struct {
-	shared *routing.Shared
-
-	connections, refused, unrouted, limited, failed atomic.Uint64
-	open, sent, received                            atomic.Int64
+	shared   *routing.Shared
+	counters report.TCPCounters[report.Live]
 }
 
 // New returns a proxy that shares its upstreams and limits with the other protocols.
@@ -38,15 +35,7 @@ func (p *Proxy) Compile(settings *config.Listener, upstreams routing.Upstreams) 
 }
 
 // Stats returns the counters.
-func (p *Proxy) Stats() report.TCPStats {
-	return report.TCPStats{
-		Connections:   p.connections.Load(),
-		Open:          uint64(p.open.Load()),
-		Refused:       p.refused.Load(),
-		Unrouted:      p.unrouted.Load(),
-		Limited:       p.limited.Load(),
-		Failed:        p.failed.Load(),
-		BytesSent:     uint64(p.sent.Load()),
-		BytesReceived: uint64(p.received.Load()),
-	}
+func (p *Proxy) Stats() (stats report.TCPStats) {
+	report.Collect(&stats, &p.counters)
+	return stats
 }

@@ -38,9 +38,9 @@ type session struct {
 // Serve relays conn until both directions have ended, and closes it. A connection that reaches no
 // server is reset, so that its client cannot take that for the server's own clean close.
 func (l *Listener) Serve(conn net.Conn) {
-	l.proxy.connections.Add(1)
-	l.proxy.open.Add(1)
-	defer l.proxy.open.Add(-1)
+	l.proxy.counters.Connections.Add(1)
+	l.proxy.counters.Open.Add(1)
+	defer l.proxy.counters.Open.Add(-1)
 
 	s := &session{Listener: l, conn: stream.From(conn), start: time.Now()}
 	s.client, s.local = stream.Addresses(conn)
@@ -74,13 +74,13 @@ func (s *session) serve() (status int) {
 	case s.helloError != nil:
 		return s.refuseHello()
 	case !s.route.Allows(client):
-		s.proxy.refused.Add(1)
+		s.proxy.counters.Refused.Add(1)
 		return http.StatusForbidden
 	case s.route.Limits.Charge(client) > 0:
-		s.proxy.limited.Add(1)
+		s.proxy.counters.Limited.Add(1)
 		return http.StatusTooManyRequests
 	case s.route.Upstream == nil:
-		s.proxy.unrouted.Add(1)
+		s.proxy.counters.Unrouted.Add(1)
 		return http.StatusNotFound
 	}
 	return s.carry()
@@ -93,19 +93,19 @@ func (s *session) carry() (status int) {
 	defer held.cancel(nil)
 	defer ledger.Open(s.proxy.shared.Worker(held.ctx), payer, held).Close()
 	if !ledger.Admits(payer) {
-		s.proxy.refused.Add(1)
+		s.proxy.counters.Refused.Add(1)
 		return http.StatusServiceUnavailable
 	}
 	server, err := s.connect(held)
 	if err != nil {
-		s.proxy.failed.Add(1)
+		s.proxy.counters.Failed.Add(1)
 		return statusOf(err)
 	}
 	defer server.Close()
 	sent, received := relay.Run(s.conn, server.Conn, relay.Options{Stall: s.route.Timeouts.StreamStall})
 	s.sent, s.received = sent, s.received+received
-	s.proxy.sent.Add(s.sent)
-	s.proxy.received.Add(s.received)
+	s.proxy.counters.BytesSent.Add(s.sent)
+	s.proxy.counters.BytesReceived.Add(s.received)
 	return http.StatusOK
 }
 
@@ -137,7 +137,7 @@ func (s *session) refuseHello() (status int) {
 	default:
 		return statusClientLeft
 	}
-	s.proxy.refused.Add(1)
+	s.proxy.counters.Refused.Add(1)
 	return status
 }
 

@@ -68,7 +68,7 @@ func (c *client) scheme() []byte {
 // because a proxy stands before it.
 func (x *exchange) admitClient() bool {
 	if (x.listener.relayed || x.client.named) && x.router.shared.Sources.Denied(x.client.address) {
-		x.counters.denied.Add(1)
+		x.counters.Denied.Add(1)
 	} else if x.route.Allows(x.client.address) {
 		return true
 	}

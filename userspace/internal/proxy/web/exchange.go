@@ -78,8 +78,8 @@ func (l *listener) Serve(w message.ResponseWriter, r *message.Request) {
 	x.connection, x.receivedTarget = w, r.Target
 	x.worker = l.router.worker(r.Peer)
 	x.counters = &l.router.counters[x.worker%counterShards]
-	x.counters.requests.Add(1)
-	if l.root.tally != nil {
+	x.counters.Requests.Add(1)
+	if l.root.stats != nil {
 		x.noteArrival()
 	}
 

@@ -18,7 +18,7 @@ func (x *exchange) chargeLimits() bool {
 }
 
 func (x *exchange) refuseFor(wait time.Duration) {
-	x.counters.limited.Add(1)
+	x.counters.Limited.Add(1)
 	seconds := (wait + time.Second - 1) / time.Second
 	x.scratch = strconv.AppendInt(x.scratch[:0], int64(seconds), 10)
 	x.head.Header.AddBytes("Retry-After", x.scratch)

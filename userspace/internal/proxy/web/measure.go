@@ -21,41 +21,41 @@ const (
 	shardSize = 256
 )
 
-// A tally has a shard for each worker. It only grows, and tables share the shards, so a request
+// A routeStats has a shard for each worker. It only grows, and tables share the shards, so a request
 // that outlasts a reload still counts.
-type tally []*tallyShard
+type routeStats []*routeShard
 
-type tallyShard struct {
-	tallyCounts
-	_ [shardSize - unsafe.Sizeof(tallyCounts{})]byte
+type routeShard struct {
+	routeCounts
+	_ [shardSize - unsafe.Sizeof(routeCounts{})]byte
 }
 
-type tallyCounts struct {
+type routeCounts struct {
 	responses [6]atomic.Uint64
 	latencies [len(report.LatencyBounds) + 1]atomic.Uint64
 	// microseconds holds the sum: under heavy load, nanoseconds would wrap within weeks.
 	microseconds atomic.Uint64
 }
 
-type tallyKey struct{ listener, route string }
+type routeLabels struct{ listener, route string }
 
-type tallies map[tallyKey]tally
+type statsByRoute map[routeLabels]routeStats
 
 // Measure makes a table count by route, if its configuration has metrics. Call it once, before
 // the table serves. Labels that the last table had keep their counts, and the others are forgotten.
 func (r *Router) Measure(table *Table, cfg *config.Config, workers int) {
-	var previous tallies
-	if last := r.tallies.Load(); last != nil {
+	var previous statsByRoute
+	if last := r.measured.Load(); last != nil {
 		previous = *last
 	}
-	next := tallies{}
+	next := statsByRoute{}
 	var attach func(listener string, to *route, label string)
 	attach = func(listener string, to *route, label string) {
-		key := tallyKey{listener, cmp.Or(label, unrouted)}
+		key := routeLabels{listener, cmp.Or(label, unrouted)}
 		if next[key] == nil {
 			next[key] = previous[key].grown(workers)
 		}
-		to.tally = next[key]
+		to.stats = next[key]
 		for _, child := range to.children.Routes {
 			attach(listener, child, labelOf(child, label))
 		}
@@ -65,15 +65,15 @@ func (r *Router) Measure(table *Table, cfg *config.Config, workers int) {
 			attach(l.name, l.root, "")
 		}
 	}
-	r.tallies.Store(&next)
+	r.measured.Store(&next)
 }
 
-func (t tally) grown(workers int) tally {
-	t = slices.Clip(t)
-	for len(t) < workers {
-		t = append(t, new(tallyShard))
+func (s routeStats) grown(workers int) routeStats {
+	s = slices.Clip(s)
+	for len(s) < workers {
+		s = append(s, new(routeShard))
 	}
-	return t
+	return s
 }
 
 // labelOf returns a route's name, or else its group's label and the first entry of each of its own
@@ -95,13 +95,13 @@ func (x *exchange) noteArrival() { x.arrived = time.Since(x.router.started) }
 // section 15, says to.
 func (x *exchange) countResponse(status int) {
 	class := min(status/100, 5)
-	x.counters.responses[class].Add(1)
-	if shards := x.route.tally; shards != nil {
+	x.counters.byClass[class].Add(1)
+	if shards := x.route.stats; shards != nil {
 		shards[x.worker%len(shards)].add(class, time.Since(x.router.started)-x.arrived)
 	}
 }
 
-func (s *tallyShard) add(class int, latency time.Duration) {
+func (s *routeShard) add(class int, latency time.Duration) {
 	bucket := 0
 	for bucket < len(report.LatencyBounds) && latency > report.LatencyBounds[bucket] {
 		bucket++
@@ -113,7 +113,7 @@ func (s *tallyShard) add(class int, latency time.Duration) {
 
 // Routes returns the counts of the table that Measure last saw, in no order.
 func (r *Router) Routes() (routes []report.RouteStats) {
-	current := r.tallies.Load()
+	current := r.measured.Load()
 	if current == nil {
 		return nil
 	}

@@ -82,15 +82,15 @@ func TestRouteCountsOutlastAReloadAndEndAtTheReplysHead(t *testing.T) {
 
 func TestALatencyOnABoundIsInItsBucket(t *testing.T) {
 	for i, bound := range report.LatencyBounds {
-		var shard tallyShard
+		var shard routeShard
 		shard.add(2, bound)
 		shard.add(2, bound+1)
 		expect(t, bound.String(), [2]uint64{shard.latencies[i].Load(), shard.latencies[i+1].Load()}, [2]uint64{1, 1})
 	}
 }
 
-func TestWorkersShareNoCacheLineOfATally(t *testing.T) {
-	shards := tally(nil).grown(2).grown(100)
+func TestWorkersShareNoCacheLineOfARoutesStats(t *testing.T) {
+	shards := routeStats(nil).grown(2).grown(100)
 	expect(t, "shards", len(shards), 100)
 	for _, shard := range shards {
 		expect(t, "offset in a line", (uintptr(unsafe.Pointer(shard))|unsafe.Sizeof(*shard))%128, 0)

@@ -20,7 +20,7 @@ type Router struct {
 	hub      *hub.Hub
 	started  time.Time
 	counters [counterShards]counters
-	tallies  atomic.Pointer[tallies]
+	measured atomic.Pointer[statsByRoute]
 }
 
 // New returns a router. The caller must close it.

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/cutwater/cutwater/protocols/message"
+	"github.com/cutwater/cutwater/userspace/internal/shared/report"
 )
 
 func TestTheFirstMatchingRouteWins(t *testing.T) {
@@ -163,7 +164,9 @@ func TestLimitsAndDenialsMeetTheDerivedClient(t *testing.T) {
 	for range 3 {
 		expect(t, "the proxy itself", c.get("/a").StatusCode, 200)
 	}
-	expect(t, "stats", e.router.Stats(), Stats{Requests: 11, Responses: [6]uint64{2: 6, 4: 5}, Limited: 4, Denied: 1})
+	expect(t, "stats", fmt.Sprint(e.router.Stats()), fmt.Sprint(report.HTTPStats{
+		Requests: 11, Responses: map[string]uint64{"1xx": 0, "2xx": 6, "3xx": 0, "4xx": 5, "5xx": 0}, Limited: 4, Denied: 1,
+	}))
 }
 
 func TestADeniedClientNamedByAProxyHeaderIsForbidden(t *testing.T) {

@@ -31,7 +31,7 @@ type route struct {
 	guards     []guard
 	children   *match.List[*route]
 	action     action
-	tally      tally // nil unless metrics are on
+	stats      routeStats // nil unless metrics are on
 
 	caseHidesGuard bool      // ignoring case can lead to a guarded child
 	refuses        bool      // with a fixed error, or as a group, which answers 404 itself

@@ -41,8 +41,8 @@ type Command struct {
 	Renew *Renewal
 	// ACMEFolder replaces the last snapshot's, which was removed or could not be used.
 	ACMEFolder *ACMEFolder
-	// Tally is a pipe, to which the engine writes its last Report as JSON once it has drained.
-	Tally *Descriptor
+	// FinalReport is a pipe, to which the engine writes its last Report as JSON once it has drained.
+	FinalReport *Descriptor
 	// Yield makes the engine drain, as the link's end does. It still takes Bans and Stop, and nothing else.
 	Yield bool
 	// Stop makes the engine finish its requests and exit, as SIGTERM does.
@@ -145,30 +145,16 @@ type Event struct {
 
 // A Report is the engine's part of `status` and `stats`.
 type Report struct {
-	Driver      string                 `json:"driver"`
-	Workers     int                    `json:"workers"`
-	Warnings    []report.Warning       `json:"warnings"`
-	HTTP        report.HTTPStats       `json:"http"`
-	TCP         report.TCPStats        `json:"tcp"`
-	Hub         report.HubStats        `json:"hub"`
-	RPC         report.RPCStats        `json:"rpc"`
-	RDMA        report.RDMAStats       `json:"rdma"`
-	Budget      report.BudgetStats     `json:"budget"`
-	Connections report.ConnectionStats `json:"connections"`
-	Abuse       map[string]uint64      `json:"abuse"`
+	Driver   string             `json:"driver"`
+	Workers  int                `json:"workers"`
+	Warnings []report.Warning   `json:"warnings"`
+	Stats    report.EngineStats `json:"stats"`
 	// LoadsProblem says why the workers' loads are not published although they should be.
 	LoadsProblem string `json:"loads_problem,omitempty"`
 	// Unopened counts the RDMA addresses that do not accept. Warnings says why.
 	Unopened int `json:"unopened"`
 	// Certificates are those that ACME keeps.
 	Certificates []report.Certificate `json:"certificates"`
-}
-
-// AddTo fills in the engine's sections of stats.
-func (r *Report) AddTo(stats *report.Stats) {
-	stats.HTTP, stats.Connections, stats.Abuse = &r.HTTP, &r.Connections, r.Abuse
-	stats.Hub, stats.TCP, stats.RPC, stats.RDMA = &r.Hub, &r.TCP, &r.RPC, &r.RDMA
-	stats.Budget = &r.Budget
 }
 
 // An Offence asks for a ban. It names no prefix and no duration: the supervisor decides those.
@@ -227,8 +213,8 @@ func (c *Command) descriptors() []*Descriptor {
 	if c.Lists != nil {
 		all = append(all, c.Lists.Table)
 	}
-	if c.Tally != nil {
-		all = append(all, c.Tally)
+	if c.FinalReport != nil {
+		all = append(all, c.FinalReport)
 	}
 	if c.AccessLog != nil {
 		all = append(all, c.AccessLog)

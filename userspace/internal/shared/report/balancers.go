@@ -21,20 +21,20 @@ type Balancer struct {
 
 // BalancerStats holds the counters of one balancer's servers.
 type BalancerStats struct {
-	Name    string                `json:"name"`
+	Name    string                `json:"name" label:"balancer"`
 	Servers []BalancerServerStats `json:"servers"`
 }
 
 // BalancerServerStats is one server as the kernel has it.
 type BalancerServerStats struct {
-	Server netip.Addr `json:"server"`
+	Server netip.Addr `json:"server" label:"server"`
 	State  string     `json:"state"` // "up", "drained" or "down"
-	Flows  uint64     `json:"flows"` // in use now
+	Flows  uint64     `json:"flows" gauge:"balancer_server_flows" help:"Flows in use."`
 	Forwarded
 }
 
 // Forwarded counts the clients' IP packets that a balancer sent to one server.
 type Forwarded struct {
-	Packets uint64 `json:"packets"`
-	Bytes   uint64 `json:"bytes"`
+	Packets uint64 `json:"packets" counter:"balancer_server_packets_total" help:"Packets forwarded to the server."`
+	Bytes   uint64 `json:"bytes" counter:"balancer_server_bytes_total" help:"Bytes forwarded to the server."`
 }

@@ -11,7 +11,6 @@ import (
 	"errors"
 	"math"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/cutwater/cutwater/userspace/internal/shared/report"
@@ -46,8 +45,8 @@ type limits struct {
 
 // A Hub holds channels. Any goroutine may use it.
 type Hub struct {
-	limits  limits
-	dropped atomic.Uint64
+	limits   limits
+	counters report.HubCounters[report.Live]
 
 	mu           sync.Mutex
 	closed       bool
@@ -58,7 +57,6 @@ type Hub struct {
 	audiences    int
 	subscribers  int
 	lastID       uint64
-	published    uint64
 }
 
 // New returns an empty hub, in which at most so many channels may have subscribers.
@@ -101,7 +99,7 @@ func (h *Hub) add(key Key, history int, message *Message) (*round, error) {
 	}
 	// Ids follow the clock, so that one from an earlier process still means "before these".
 	h.lastID = max(h.lastID+1, uint64(max(time.Now().UnixMicro(), 0)))
-	h.published++
+	h.counters.Published.Add(1)
 	message.id = h.lastID
 
 	c := h.channel(key)
@@ -158,8 +156,7 @@ func (h *Hub) Close() {
 func (h *Hub) Stats() report.HubStats {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return report.HubStats{
-		Channels: uint64(len(h.channels)), Subscribers: uint64(h.subscribers), HistoryBytes: uint64(h.historyBytes),
-		Published: h.published, Dropped: h.dropped.Load(),
-	}
+	stats := report.HubStats{Channels: uint64(len(h.channels)), Subscribers: uint64(h.subscribers), HistoryBytes: uint64(h.historyBytes)}
+	report.Collect(&stats, &h.counters)
+	return stats
 }

@@ -75,7 +75,7 @@ func (s *Subscriber) hold(bytes int) {
 func (s *Subscriber) drop() {
 	s.at = nil
 	s.hold(0)
-	s.hub.dropped.Add(1)
+	s.hub.counters.Dropped.Add(1)
 	s.cancel(ErrSlow)
 }
 
