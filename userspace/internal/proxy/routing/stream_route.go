@@ -23,7 +23,7 @@ func (s *Shared) streamRoute(source *config.Route, upstreams Upstreams) *StreamR
 	compiled := &StreamRoute{Route: source, Limits: s.Limits(source.Limits), Upstream: upstreams.Groups[source.Proxy]}
 	for i := range source.Routes {
 		child := &source.Routes[i]
-		compiled.children.Add(s.streamRoute(child, upstreams), child.Match.Compile())
+		compiled.children.Add(s.streamRoute(child, upstreams), child.Conditions())
 	}
 	return compiled
 }
