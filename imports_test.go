@@ -28,6 +28,7 @@ var layers = []string{
 	"bpf",
 	"internal",
 	"userspace/await",
+	"docs",
 }
 
 // depth returns the index of a package's layer, or -1.

@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 
+	"github.com/cutwater/cutwater/docs"
 	"github.com/cutwater/cutwater/userspace/internal/config/schema"
 )
 
@@ -11,7 +12,23 @@ import (
 // value and reports no error, so a decoder must read each key whatever the values of the others.
 
 // Schema returns the JSON Schema of the main file and of those that it includes.
-func Schema() ([]byte, error) { return schema.JSON("Cutwater's configuration", probeForms()) }
+func Schema() ([]byte, error) {
+	main := probeForms()
+	main.Describe(docs.Configuration, referenceSections) // a test holds that no row strays
+	return schema.JSON(main)
+}
+
+// referenceSections says whose keys stand under each heading of the reference that is not itself a path of keys.
+var referenceSections = map[string][]string{
+	"Trusted proxies":       {""},
+	"Matchers":              {"listeners.routes"},
+	"Actions":               {"listeners.routes"},
+	"Settings":              {"listeners.routes"},
+	"tcp and rpc listeners": {"listeners.routes"},
+	"Header edits":          {"listeners.routes.request_headers", "listeners.routes.response_headers"},
+	"Limits":                {"listeners.routes.limit"},
+	"Hubs":                  {"listeners.routes.hub"},
+}
 
 func probeForms() *schema.Form {
 	d, main := newDecoder(Sources{}, storedTree{}), &schema.Form{}

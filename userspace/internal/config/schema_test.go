@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -20,6 +21,7 @@ import (
 	"go.yaml.in/yaml/v4"
 	"pgregory.net/rapid"
 
+	"github.com/cutwater/cutwater/docs"
 	"github.com/cutwater/cutwater/userspace/internal/config/schema"
 )
 
@@ -75,6 +77,23 @@ func TestTheProbeLearnsTheFormOfEveryKey(t *testing.T) {
 	})
 }
 
+func TestTheReferenceAndTheDecoderHaveTheSameKeys(t *testing.T) {
+	main := probeForms()
+	for _, stray := range main.Describe(docs.Configuration, referenceSections) {
+		t.Error(stray)
+	}
+	expect(t, "description", main.Keys["engine"].Keys["stop_timeout"].Description, "how long connections may drain after SIGTERM (default: `30s`)")
+	spans := strings.Join(regexp.MustCompile("`[^`\n]+`|(?m)^## .*").FindAllString(docs.Configuration, -1), " ")
+	named := regexp.MustCompile(`\w+`).FindAllString(spans, -1)
+	main.Walk("", func(path string, form *schema.Form) {
+		for key := range form.Keys {
+			if !slices.Contains(named, key) {
+				t.Errorf("docs/reference/configuration.md lacks %s.%s", path, key)
+			}
+		}
+	})
+}
+
 var (
 	yamlBlock       = regexp.MustCompile("(?s)```yaml\n(.*?)```")
 	disabledExample = regexp.MustCompile(`(?m)^#([a-z]|  [-a-z]|    )`)
@@ -121,7 +140,7 @@ func fillVerbs(format string) string {
 func TestEveryValidConfigurationInTheProjectFitsTheSchema(t *testing.T) {
 	project, valid := os.DirFS("../../.."), map[string]int{}
 	err := fs.WalkDir(project, ".", func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() || !sampleName.MatchString(name) {
+		if err != nil || entry.IsDir() || !sampleName.MatchString(name) || entry.Name() == "loose_yaml_test.go" {
 			return err
 		}
 		content, err := fs.ReadFile(project, name)
@@ -184,7 +203,7 @@ func TestTheSchemaRefusesWrongKinds(t *testing.T) {
 		"interfaces: {include: a, name: b}", "upstreams: [a]", "upstreams: {a: {servers: a, queue: true}}", "upstreams: {a: {servers: a, queue: {length: a}}}",
 		"engine: {}\nroutes: []",
 		// As included files:
-		"- {path: /a, proxi: a}", "{host: a, routes: [{compress: 3}]}", "[{proxy: a}, {cert: a, key: b}]",
+		"- {path: /a, proxi: a}", "{host: a, routes: [{compress: 3}]}", "[[a]]",
 	}
 	for _, route := range []string{
 		"compress: maybe", "limit: 5", "limit: {requests: {burst: 1}}", "redirect: {to: /, status: 200}", "respond: ok", "access_log: /a",

@@ -5,6 +5,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"github.com/goccy/go-yaml/ast"
+
+	"github.com/cutwater/cutwater/userspace/internal/config/syntax"
 )
 
 const (
@@ -78,10 +80,10 @@ func (s *source) resolveAlias(n *node, name string) {
 func (s *source) adopt(parent, child *node) *node {
 	parent.size += child.size
 	parent.depth = max(parent.depth, child.depth+1)
-	if !s.tooBig && (parent.size > maxExpandedSize || parent.depth > maxDepth) {
+	if !s.tooBig && (parent.size > maxExpandedSize || parent.depth > syntax.MaxDepth) {
 		s.tooBig = true
 		s.decoder.fail(child.position, "with its aliases written out, the file is larger than %s or nested more than %d deep",
-			humanize.IBytes(maxExpandedSize), maxDepth)
+			humanize.IBytes(maxExpandedSize), syntax.MaxDepth)
 	}
 	return child
 }

@@ -5,10 +5,14 @@ package schema
 import (
 	"maps"
 	"slices"
+	"strings"
 )
 
 // A Form is all the ways in which one value may be written.
 type Form struct {
+	// Description is one line of Markdown.
+	Description string
+
 	// Scalars are the plain values that it takes.
 	Scalars []Scalar
 	// Item is the form of its items, if it is a list. One item may stand for the list.
@@ -56,10 +60,9 @@ func (f *Form) Walk(path string, visit func(path string, form *Form)) {
 	if f.Values != nil {
 		f.Values.Walk(path, visit)
 	}
-	if path != "" {
-		path += "."
-	}
 	for _, key := range slices.Sorted(maps.Keys(f.Keys)) {
-		f.Keys[key].Walk(path+key, visit)
+		f.Keys[key].Walk(join(path, key), visit)
 	}
 }
+
+func join(path, key string) string { return strings.TrimPrefix(path+"."+key, ".") }

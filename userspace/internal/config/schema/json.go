@@ -16,16 +16,16 @@ const includeKey = "include"
 type object = map[string]any
 
 // JSON returns the schema of a main file of this form, and of the files that its lists may include.
-func JSON(title string, main *Form) ([]byte, error) {
+func JSON(main *Form) ([]byte, error) {
 	w := writer{names: map[*Form]string{}}
-	var fragments []object
+	items := []object{Text(), reference(includeKey)}
 	itemKeys := map[string]bool{includeKey: true}
 	main.Walk("", func(path string, form *Form) {
 		if form.Item == nil || form.Item.Keys == nil {
 			return
 		}
 		w.names[form.Item] = path
-		fragments = append(fragments, w.schema(form))
+		items = append(items, reference(path))
 		for key := range form.Item.Keys {
 			itemKeys[key] = main.Keys[key] == nil
 		}
@@ -35,7 +35,7 @@ func JSON(title string, main *Form) ([]byte, error) {
 	texts := w.schema(&Form{Item: &Form{Scalars: []Scalar{Text()}}})
 	definitions := object{
 		"main":     w.schema(main),
-		"fragment": anyOf(append(fragments, texts)),
+		"fragment": anyOf(listOf(items)),
 		includeKey: object{"type": "object", "properties": object{includeKey: texts}, "required": []string{includeKey}, "additionalProperties": false},
 	}
 	for item, name := range w.names {
@@ -44,7 +44,6 @@ func JSON(title string, main *Form) ([]byte, error) {
 	// A file is taken for a main one unless its top says otherwise, which keeps an editor's advice to the point.
 	return json.MarshalIndent(object{
 		"$schema":     draft,
-		"title":       title,
 		"if":          object{"type": []string{"object", "null"}, "propertyNames": object{"not": object{"enum": slices.Sorted(maps.Keys(itemKeys))}}},
 		"then":        reference("main"),
 		"else":        anyOf([]object{reference("main"), reference("fragment")}),
@@ -61,8 +60,7 @@ func (w writer) schema(f *Form) object { return anyOf(w.choices(f)) }
 func (w writer) choices(f *Form) (choices []object) {
 	switch {
 	case f.Item != nil:
-		item := append(w.item(f.Item), reference(includeKey))
-		choices = append([]object{{"type": []string{"array", "null"}, "items": anyOf(item)}}, item...)
+		choices = listOf(append(w.item(f.Item), reference(includeKey)))
 	case f.Values != nil:
 		choices = []object{{"type": []string{"object", "null"}, "additionalProperties": w.schema(f.Values)}}
 	case f.Keys != nil:
@@ -87,7 +85,12 @@ func (w writer) item(f *Form) []object {
 func (w writer) section(f *Form) object {
 	properties := object{}
 	for key, form := range f.Keys {
-		properties[key] = w.schema(form)
+		property := maps.Clone(w.schema(form))
+		if form.Description != "" {
+			property["description"] = form.Description
+			property["markdownDescription"] = form.Description
+		}
+		properties[key] = property
 	}
 	section := object{"type": []string{"object", "null"}, "properties": properties, "additionalProperties": false}
 	if len(f.Required) > 0 {
@@ -97,6 +100,11 @@ func (w writer) section(f *Form) object {
 		section["patternProperties"] = object{"^" + regexp.QuoteMeta(f.FreePrefix): object{}}
 	}
 	return section
+}
+
+// listOf returns the choices for a list, which one item may stand for.
+func listOf(item []object) []object {
+	return append([]object{{"type": []string{"array", "null"}, "items": anyOf(item)}}, item...)
 }
 
 func reference(name string) object { return object{"$ref": "#/definitions/" + name} }

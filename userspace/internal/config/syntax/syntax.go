@@ -1,7 +1,10 @@
-package config
+// Package syntax parses one YAML document, within bounds and with advice for the usual mistakes.
+// It mends or refuses what the YAML library would misread.
+package syntax
 
 import (
 	"errors"
+	"fmt"
 	"regexp"
 	"strings"
 	"unicode"
@@ -14,7 +17,11 @@ import (
 	"github.com/goccy/go-yaml/token"
 )
 
-const byteOrderMark = "\uFEFF"
+// A Mistake is what keeps a text from being parsed.
+type Mistake struct {
+	Line    int // from 1
+	Message string
+}
 
 // YAML gives these no meaning, but the lexer miscounts lines that end in CR and
 // refuses a tab before a comment or on a blank line.
@@ -23,107 +30,68 @@ var (
 	idleTabs = regexp.MustCompile(`(?m)^ *\t[ \t]*(#|$)`)
 )
 
-// source is one file on its way from bytes to nodes.
-type source struct {
-	*origin
-	name    string
-	lines   []string
-	anchors map[string]*node
-	tooBig  bool
-
-	parts     []part // nil while it is read whole
-	partsRead int
-	skipped   int // lines above the text that is being parsed
-}
-
-// readYAML returns the file's one document, or nil if it is empty or its
-// syntax is bad. key is the one that the document stands under.
-func (o *origin) readYAML(name, key string) *node {
-	if len(o.content) > maxFileSize {
-		o.decoder.fail(Position{File: name}, "cannot read the configuration: %v", errTooLarge)
-		return nil
-	}
-	s, text := o.newSource(name)
-	if !s.checkCharacters() {
-		return nil
-	}
-	if root := s.readInParts(key, partLines); root != nil {
-		return root
-	}
-	return s.readWhole(text, key)
-}
-
-func (o *origin) newSource(name string) (s *source, text string) {
-	text = lineEnds.Replace(strings.TrimPrefix(string(o.content), byteOrderMark))
+// Normalize prepares a text for CheckCharacters and Parse. Its lines keep their numbers.
+func Normalize(text string) string {
+	text = lineEnds.Replace(text)
 	if strings.Contains(text, "\t") {
 		text = idleTabs.ReplaceAllString(text, "$1")
 	}
-	return &source{origin: o, name: name, lines: strings.Split(text, "\n"), anchors: map[string]*node{}}, text
+	return text
 }
 
-func (s *source) readWhole(text, key string) *node {
-	body := s.parseDocument(text)
-	if body == nil {
-		return nil
-	}
-	if root := s.convert(body, key); !s.tooBig {
-		return root
-	}
-	return nil
-}
-
-func (s *source) position(at *token.Token) Position {
+// Line returns the number of the line, among lines, that holds a token. The token may be nil.
+func Line(at *token.Token, lines []string) int {
 	if at == nil || at.Position == nil {
-		return Position{s.name, 1}
+		return 1
 	}
-	return Position{s.name, min(s.skipped+max(at.Position.Line, 1), len(s.lines))}
+	return min(max(at.Position.Line, 1), len(lines))
 }
 
 var noBreakSpace = regexp.MustCompile(`^[ -]*([\w-]+: *)?\x{A0}`)
 
-func (s *source) checkCharacters() bool {
+// CheckCharacters returns the first line that Parse must not be given, or nil.
+func CheckCharacters(lines []string) *Mistake {
 	isControl := func(r rune) bool { return unicode.IsControl(r) && r != '\t' }
-	for i, line := range s.lines {
-		switch at := (Position{s.name, i + 1}); {
+	for i, line := range lines {
+		switch {
 		case !utf8.ValidString(line) || strings.Contains(line, "\x00"):
-			s.decoder.fail(at, "this is not UTF-8 text; save the file as UTF-8")
+			return &Mistake{i + 1, "this is not UTF-8 text; save the file as UTF-8"}
 		case strings.ContainsFunc(line, isControl):
-			s.decoder.fail(at, "this line holds a control character: %s", quote(line))
+			return &Mistake{i + 1, fmt.Sprintf("this line holds a control character: %.80q", line)}
 		case noBreakSpace.MatchString(line):
-			s.decoder.fail(at, "this line has no-break spaces around its key, as pasted text often does; use plain spaces")
+			return &Mistake{i + 1, "this line has no-break spaces around its key, as pasted text often does; use plain spaces"}
 		case strings.Contains(line, strings.Repeat("<", maxAngleRun+1)):
-			s.decoder.fail(at, `this line has more than %d "<" in a row`, maxAngleRun)
-		default:
-			continue
-		}
-		return false
-	}
-	return true
-}
-
-func (s *source) parseDocument(text string) (body ast.Node) {
-	defer func() {
-		if recover() != nil { // the library indexes past the end of some malformed input
-			s.decoder.fail(Position{s.name, 1}, "this file is not valid YAML")
-			body = nil
-		}
-	}()
-	s.decoder.progress.parsed(len(text))
-	tokens, ok := s.oneDocument(rejoinColons(lexer.Tokenize(text)))
-	if !ok || !s.checkShape(tokens) {
-		return nil
-	}
-	file, err := yamlparser.Parse(tokens, 0, yamlparser.AllowDuplicateMapKey())
-	if err != nil {
-		s.failSyntax(err)
-		return nil
-	}
-	for _, document := range file.Docs {
-		if document.Body != nil && document.Body.Type() != ast.DirectiveType {
-			return document.Body
+			return &Mistake{i + 1, fmt.Sprintf(`this line has more than %d "<" in a row`, maxAngleRun)}
 		}
 	}
 	return nil
+}
+
+// Parse returns the content of the text's one document, which is nil if it is empty or has a mistake.
+func Parse(text string) (body ast.Node, mistake *Mistake) {
+	defer func() {
+		if recover() != nil { // the library indexes past the end of some malformed input
+			body, mistake = nil, &Mistake{1, "this file is not valid YAML"}
+		}
+	}()
+	lines := strings.Split(text, "\n")
+	tokens, mistake := oneDocument(rejoinColons(lexer.Tokenize(text)), lines)
+	if mistake == nil {
+		mistake = checkShape(tokens, lines)
+	}
+	if mistake != nil {
+		return nil, mistake
+	}
+	file, err := yamlparser.Parse(tokens, 0, yamlparser.AllowDuplicateMapKey())
+	if err != nil {
+		return nil, explain(err, lines)
+	}
+	for _, document := range file.Docs {
+		if document.Body != nil && document.Body.Type() != ast.DirectiveType {
+			return document.Body, nil
+		}
+	}
+	return nil, nil
 }
 
 // rejoinColons mends the items of a list inside braces, as in {from: [2001:db8::1]}.
@@ -155,8 +123,8 @@ func rejoinColons(tokens token.Tokens) (mended token.Tokens) {
 
 // oneDocument drops comments, directives and document markers, and refuses
 // content after a marker that follows content.
-func (s *source) oneDocument(tokens token.Tokens) (content token.Tokens, ok bool) {
-	content = make(token.Tokens, 0, len(tokens))
+func oneDocument(tokens token.Tokens, lines []string) (token.Tokens, *Mistake) {
+	content := make(token.Tokens, 0, len(tokens))
 	var end *token.Token
 	directiveLine := 0
 	for _, t := range tokens {
@@ -169,13 +137,12 @@ func (s *source) oneDocument(tokens token.Tokens) (content token.Tokens, ok bool
 				end = t
 			}
 		case end != nil:
-			s.decoder.fail(s.position(end), "a second YAML document starts here; remove the %q, since a configuration is one document", end.Value)
-			return nil, false
+			return nil, &Mistake{Line(end, lines), fmt.Sprintf("a second YAML document starts here; remove the %q, since a configuration is one document", end.Value)}
 		default:
 			content = append(content, t)
 		}
 	}
-	return content, true
+	return content, nil
 }
 
 const tabAdvice = "this line is indented with a tab; YAML needs spaces"
@@ -193,15 +160,14 @@ var syntaxAdvice = []struct {
 	{regexp.MustCompile("^```"), "remove the Markdown fence"},
 }
 
-func (s *source) failSyntax(err error) {
-	at, message := Position{s.name, 1}, err.Error()
+func explain(err error, lines []string) *Mistake {
+	at, message := 1, err.Error()
 	if syntax, ok := errors.AsType[yaml.Error](err); ok {
-		at, message = s.position(syntax.GetToken()), syntax.GetMessage()
+		at, message = Line(syntax.GetToken(), lines), syntax.GetMessage()
 	}
-	line := s.lines[at.Line-1]
+	line := lines[at-1]
 	if indentedWithTab.MatchString(line) {
-		s.decoder.fail(at, tabAdvice)
-		return
+		return &Mistake{at, tabAdvice}
 	}
 	advice := "check the indentation, brackets and quotes here and just above"
 	for _, usual := range syntaxAdvice {
@@ -210,5 +176,5 @@ func (s *source) failSyntax(err error) {
 			break
 		}
 	}
-	s.decoder.fail(at, "not valid YAML (%.200s); %s", message, advice)
+	return &Mistake{at, fmt.Sprintf("not valid YAML (%.200s); %s", message, advice)}
 }

@@ -1,4 +1,4 @@
-package config
+package syntax
 
 import (
 	"cmp"
@@ -8,10 +8,12 @@ import (
 	"github.com/goccy/go-yaml/token"
 )
 
-// The YAML parser's time and memory grow with the square of each of these, so
+// MaxDepth bounds lists and mappings inside one another.
+const MaxDepth = 64
+
+// The YAML parser's time and memory grow with the square of the depth and of each of these, so
 // they are bounded on the tokens, before it runs.
 const (
-	maxDepth       = 64     // lists and mappings inside one another
 	maxKeyPath     = 512    // bytes of the keys that lead to one value
 	maxMappingKeys = 10_000 // keys of one mapping
 	maxEmptyValues = 1_000  // keys and list items with nothing after them
@@ -35,24 +37,23 @@ type shape struct {
 
 // checkShape refuses tokens that pass a bound, and indentation by tabs, which
 // the parser sometimes takes for none.
-func (s *source) checkShape(tokens token.Tokens) bool {
+func checkShape(tokens token.Tokens, lines []string) *Mistake {
 	shape := shape{levels: []level{{column: -1}}}
 	checkedLine := 0
 	for i, t := range tokens {
 		shape.follow(tokens, i)
-		at, complaint := s.position(t), cmp.Or(shape.complaint(), tokenComplaint(tokens, i))
-		if (t.Type == token.MappingValueType || t.Type == token.SequenceEntryType) && !shape.inBrackets() && at.Line != checkedLine {
-			checkedLine = at.Line
-			if indentedWithTab.MatchString(s.lines[at.Line-1]) {
+		at, complaint := Line(t, lines), cmp.Or(shape.complaint(), tokenComplaint(tokens, i))
+		if (t.Type == token.MappingValueType || t.Type == token.SequenceEntryType) && !shape.inBrackets() && at != checkedLine {
+			checkedLine = at
+			if indentedWithTab.MatchString(lines[at-1]) {
 				complaint = tabAdvice
 			}
 		}
 		if complaint != "" {
-			s.decoder.fail(at, "%s", complaint)
-			return false
+			return &Mistake{at, complaint}
 		}
 	}
-	return true
+	return nil
 }
 
 // tokenComplaint refuses what the library would misread, or nest without bound.
@@ -137,8 +138,8 @@ func (s *shape) enter(opener token.Type, column int) {
 
 func (s *shape) complaint() string {
 	switch {
-	case len(s.levels)-1 > maxDepth:
-		return fmt.Sprintf("values are nested more than %d deep", maxDepth)
+	case len(s.levels)-1 > MaxDepth:
+		return fmt.Sprintf("values are nested more than %d deep", MaxDepth)
 	case s.top().keyPath > maxKeyPath:
 		return fmt.Sprintf("this key and those above it are longer than %d bytes together", maxKeyPath)
 	case s.top().keys > maxMappingKeys:
