@@ -144,7 +144,7 @@ func TestAFlowThatThePeerOpenedIsNoReply(t *testing.T) {
 		send(t, w.server, w.client.LocalAddr(), []byte("more"))
 		w.expectFiltered(t)
 		s.expectDrop(t, func() { _, _ = theirs.Write([]byte("banned")) })
-		if replies := s.stats(t).Passes["reply"]; replies != 0 {
+		if replies := s.stats(t).passes["reply"]; replies != 0 {
 			t.Errorf("%d inbound packets passed as replies", replies)
 		}
 	})

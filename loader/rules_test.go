@@ -142,14 +142,14 @@ func TestRepliesPassUnderRulesAndLimitsAndCountAgainstNeither(t *testing.T) {
 			{Limits: []Limit{{Protocols: []uint8{6}, Packets: Rate{Count: 1, Period: time.Hour}}}},
 		} {
 			must.Succeed(t, s.apply(policy))
-			before := s.stats(t).Passes["reply"]
+			before := s.stats(t).passes["reply"]
 			ours, theirs := connect(t, s.network.Server, s.network.Client, f.client)
 			_, err := theirs.Write([]byte("reply"))
 			must.Succeed(t, err)
 			receive(t, ours, []byte("reply"))
 			stats := s.stats(t)
-			if stats.Passes["reply"] == before || slices.ContainsFunc(stats.Hits, func(hit Hit) bool { return hit.Packets > 0 }) {
-				t.Errorf("passed %v, with the hits %v", stats.Passes, stats.Hits)
+			if stats.passes["reply"] == before || slices.ContainsFunc(stats.Hits, func(hit Hit) bool { return hit.Packets > 0 }) {
+				t.Errorf("passed %v, with the hits %v", stats.passes, stats.Hits)
 			}
 		}
 	})

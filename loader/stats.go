@@ -49,11 +49,13 @@ type Stats struct {
 	Passed, Dropped uint64
 	Answered        uint64            // SYNs with a cookie, and packets too big to forward with ICMP
 	Forwarded       uint64            // by balancers
-	Passes, Drops   map[string]uint64 // by reason, zeroes included
+	Drops           map[string]uint64 // by reason, zeroes included
 	Observed        map[string]uint64 // drops that observing spared, by reason, zeroes included
 	Hits            []Hit             // the policy's lists, rules and limits, in order
 	Interfaces      []InterfaceStats  // by name; each since it was last attached
 	Maps            []MapStats
+
+	passes map[string]uint64 // by reason, like Drops
 }
 
 // Received is the sum of the verdicts.
@@ -81,7 +83,7 @@ func (d *Datapath) Stats() (stats Stats, err error) {
 		return Stats{}, err
 	}
 	var failures [8]error
-	stats.Passes, stats.Passed, failures[0] = d.current.countReasons(xdpMapReasons, passNames)
+	stats.passes, stats.Passed, failures[0] = d.current.countReasons(xdpMapReasons, passNames)
 	stats.Drops, stats.Dropped, failures[1] = d.current.countReasons(xdpMapReasons, dropNames)
 	stats.Interfaces, failures[2] = d.countInterfaces()
 	stats.Maps, failures[3] = d.current.measureMaps()

@@ -173,8 +173,8 @@ func TestRepliesToTheHostsOwnSocketsPassUnderABan(t *testing.T) {
 		send(t, peer, ours.LocalAddr(), message)
 		receive(t, ours, message)
 
-		if stats := s.stats(t); stats.Passes["reply"] < 3 || stats.Dropped != 0 {
-			t.Errorf("passed %v and dropped %v", stats.Passes, stats.Drops)
+		if stats := s.stats(t); stats.passes["reply"] < 3 || stats.Dropped != 0 {
+			t.Errorf("passed %v and dropped %v", stats.passes, stats.Drops)
 		}
 		send(t, listenUDP(t, s.network.Client, f.client), ours.LocalAddr(), message)
 		s.awaitBanDrops(t, 1)
@@ -189,7 +189,7 @@ func TestAServerOnAHighPortIsNotTakenForAClient(t *testing.T) {
 		must.Succeed(t, err)
 		must.Eventually(t, "the connection's data is dropped", func() bool { return s.stats(t).Drops["ban"] > 0 })
 		newFlow(t, s.network, f).expectFiltered(t)
-		if replies := s.stats(t).Passes["reply"]; replies != 0 {
+		if replies := s.stats(t).passes["reply"]; replies != 0 {
 			t.Errorf("%d packets for servers passed as replies", replies)
 		}
 	})

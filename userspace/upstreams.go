@@ -15,8 +15,6 @@ type (
 	Upstreams = report.Upstreams
 	// Upstream is a group of servers.
 	Upstream = report.Upstream
-	// UpstreamQueue is an upstream's max_requests, and what has become of the requests beyond it.
-	UpstreamQueue = report.UpstreamQueue
 	// UpstreamServer is the health and load of one server.
 	UpstreamServer = report.UpstreamServer
 )

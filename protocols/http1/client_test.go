@@ -27,8 +27,14 @@ func TestBodiesAndTrailersStreamBothWaysAtOnce(t *testing.T) {
 	})
 	standard := httptest.NewServer(echo)
 	defer standard.Close()
+	ours := handle(t, func(w message.ResponseWriter, r *message.Request) {
+		if r.Header.Has("Hop") {
+			t.Error("a hop-by-hop field has crossed the proxy")
+		}
+		pass(w, r.Body)
+	})
 	sent := bytes.Repeat([]byte(rand.Text()), 1<<20) // more than the sockets on the way can hold
-	for _, origin := range []string{standard.Listener.Addr().String(), serve(t, &Server{Handler: message.FromHTTP(echo)})} {
+	for _, origin := range []string{standard.Listener.Addr().String(), ours} {
 		address := proxy(t, NewClientConn(dial(t, origin, "")))
 		request := must.Get(http.NewRequest(http.MethodPost, "http://"+address, io.NopCloser(bytes.NewReader(sent))))
 		request.Header, request.Trailer = http.Header{"Connection": {"hop"}, "Hop": {"leaked"}}, http.Header{"Sum": {"7"}}

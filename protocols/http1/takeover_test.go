@@ -54,25 +54,18 @@ func TestConnectOpensATunnelOnBothSides(t *testing.T) {
 	}
 }
 
-func TestTheAdapterHijacksOnlyAfterASwitchingHead(t *testing.T) {
-	address := serve(t, &Server{Handler: message.FromHTTP(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		control := http.NewResponseController(w)
-		if _, _, err := control.Hijack(); err == nil {
-			t.Error("hijacked before any head")
+func TestOnlyASwitchingHeadIsTakenOver(t *testing.T) {
+	address := handle(t, func(w message.ResponseWriter, r *message.Request) {
+		head := &message.Response{Status: http.StatusOK, Upgrade: r.Upgrade}
+		if r.Upgrade != nil {
+			head.Status = http.StatusSwitchingProtocols
 		}
-		if protocol := r.Header.Get("Upgrade"); protocol != "" {
-			w.Header().Set("Upgrade", protocol)
-			w.WriteHeader(http.StatusSwitchingProtocols)
-		} else {
-			w.WriteHeader(http.StatusOK)
-		}
-		if _, tunnel, err := control.Hijack(); err == nil {
+		if tunnel, err := w.Takeover(head); err == nil {
 			echoAtTheEnd(tunnel)
-			_ = tunnel.Flush()
 		} else {
 			_, _ = io.WriteString(w, "refused")
 		}
-	}))})
+	})
 	crossTunnel(t, address, connect, "200")
 	crossTunnel(t, address, get+"Connection: upgrade\r\nUpgrade: x\r\n\r\n", "101")
 	if _, body := readResponse(dial(t, address, get+"\r\n")); body != "refused" {

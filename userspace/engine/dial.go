@@ -78,7 +78,7 @@ func (e *Engine) resolve(ctx context.Context, network, address string) ([]netip.
 	if err != nil {
 		return nil, 0, err
 	}
-	port, err := e.options.Resolver.LookupPort(ctx, network, service)
+	port, err := e.options.resolver.LookupPort(ctx, network, service)
 	if err != nil {
 		return nil, 0, err
 	}

@@ -78,7 +78,7 @@ func TestDialStaysOnItsWorkerAndOutlivesItsContext(t *testing.T) {
 func TestDialTriesEveryAddressOfAName(t *testing.T) {
 	t.Parallel()
 	server := dnstest.Start(t)
-	e := start(t, Options{Workers: 1, Resolver: server.Resolver})
+	e := start(t, Options{Workers: 1, resolver: server.Resolver})
 	l := must.Get(e.Listen("tcp", "127.0.0.6:0"))
 	serveEcho(l)
 	port := l.Addr().(*net.TCPAddr).Port

@@ -33,8 +33,6 @@ type Options struct {
 	Driver Driver
 	// BusyPoll is how long a worker spins after its last work, before it sleeps.
 	BusyPoll time.Duration
-	// Resolver answers the dialer's cache of names. Nil means the system's.
-	Resolver *net.Resolver
 	// Logger hears of panics, pauses and fallbacks. Nil means slog.Default.
 	Logger *slog.Logger
 	// BeforeAccept, if set, pauses accepting by returning an error. It must not wait.
@@ -43,6 +41,8 @@ type Options struct {
 	BeforeDial func(context.Context) error
 	// Opened, if set, is given each new socket's descriptor. It must not wait.
 	Opened func(descriptor int)
+
+	resolver *net.Resolver // answers the dialer's cache of names; nil, the system's, outside tests
 }
 
 // Stats describe an Engine at one moment.
@@ -107,7 +107,7 @@ func New(options Options) (*Engine, error) {
 	}
 	e := &Engine{
 		options:    options,
-		names:      resolver.New(options.Resolver),
+		names:      resolver.New(options.resolver),
 		stallLimit: 30 * time.Second,
 		workers:    map[*worker]struct{}{},
 		listeners:  map[*Listener]struct{}{},

@@ -26,7 +26,7 @@ func (s *Session) End(ending Ending) { s.ending = max(s.ending, ending) }
 
 // Probe queues an empty write, which fails if the peer's device does not answer. Anything in
 // flight does that already.
-func (s *Session) Probe() { s.probe = s.Idle() }
+func (s *Session) Probe() { s.probe = s.idle() }
 
 // Batch returns all that should be sent now, to be posted together and then acknowledged as one.
 // The result is valid until the next call.
@@ -106,8 +106,8 @@ func (s *Session) Acknowledged() uint64 { return s.acknowledged }
 // Ending returns what End has been asked for.
 func (s *Session) Ending() Ending { return s.ending }
 
-// Idle reports whether no batch awaits acknowledgement.
-func (s *Session) Idle() bool { return len(s.inFlight) == 0 }
+// idle reports whether no batch awaits acknowledgement.
+func (s *Session) idle() bool { return len(s.inFlight) == 0 }
 
 // Delivered reports whether the peer's device has all the data.
 func (s *Session) Delivered() bool { return s.acknowledged == s.written }
@@ -117,5 +117,5 @@ func (s *Session) Flushed() bool { return s.Delivered() && s.endingAcked == s.en
 
 // Finished reports whether the link has no more to do, because either end has disconnected.
 func (s *Session) Finished() bool {
-	return s.endingAcked == Disconnected || s.peerEnding == Disconnected && s.Idle()
+	return s.endingAcked == Disconnected || s.peerEnding == Disconnected && s.idle()
 }

@@ -268,7 +268,7 @@ func runHostile(t failer, greeting, script []byte) {
 		case 2:
 			s.Read(space[:size])
 		case 3:
-			if !s.Idle() {
+			if !s.idle() {
 				s.Acknowledge()
 			}
 		}

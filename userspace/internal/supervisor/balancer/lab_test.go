@@ -63,7 +63,7 @@ func (l *lab) restart() {
 	if l.Set != nil {
 		l.Reset()
 	}
-	l.Set = New(Options{StateDir: l.stateDir, Dial: l.Server.DialContext})
+	l.Set = New(Options{StateDir: l.stateDir, dial: l.Server.DialContext})
 }
 
 // farm returns a balancer of that name with these servers and further keys.

@@ -27,8 +27,8 @@ type Kernel interface {
 type Options struct {
 	StateDir string // "": store nothing
 	Logger   *slog.Logger
-	// Dial opens the probes' connections. It may be nil.
-	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+	// dial opens the probes' connections. Only tests set it.
+	dial func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
 // Set is the state of every balancer's servers. Its methods may be called from any
@@ -68,8 +68,8 @@ type member struct {
 // New returns a Set with no balancers. It touches nothing until Install.
 func New(options Options) *Set {
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
-	if options.Dial == nil {
-		options.Dial = new(net.Dialer).DialContext
+	if options.dial == nil {
+		options.dial = new(net.Dialer).DialContext
 	}
 	return &Set{options: options, members: map[identity]*member{}}
 }

@@ -56,7 +56,7 @@ func (s *Set) probeAs(checks *config.BalancerHealth, id identity, m *member) {
 	m.stopProbes()
 	m.checks = *checks
 	m.cancelProbes = s.repeat(checks.Every, func(ctx context.Context) {
-		err := probe(ctx, s.options.Dial, id.Server, *checks)
+		err := probe(ctx, s.options.dial, id.Server, *checks)
 		s.change(ctx, func() bool { return m.note(err) })
 	})
 }
