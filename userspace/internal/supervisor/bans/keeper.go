@@ -122,6 +122,19 @@ func (s *Store) compactSoon() {
 	s.behind = s.behind || s.journal != nil && s.journal.bloated(s.table.count)
 }
 
+// lowerVersionSoon makes the next save a rewrite, if no ban needs the journal's version any more.
+// It may read every ban. The caller holds disk.
+func (s *Store) lowerVersionSoon() {
+	if s.journal == nil || s.journal.version <= 1 {
+		return
+	}
+	needed := 1
+	s.walk(func(r record) { needed = max(needed, r.version()) })
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.behind = s.behind || needed < s.journal.version
+}
+
 // save brings the journal up to date. The caller holds disk. A rewrite may
 // include records that are queued meanwhile; replaying one twice does no harm.
 func (s *Store) save(together bool) error {

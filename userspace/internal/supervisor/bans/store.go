@@ -85,6 +85,7 @@ func (s *Store) Close() error {
 	s.disk.Lock()
 	defer s.disk.Unlock()
 	s.compactSoon()
+	s.lowerVersionSoon()
 	return s.save(false)
 }
 

@@ -35,12 +35,6 @@ func wantVersion(t *testing.T, path string, want int) {
 	}
 }
 
-func compact(t *testing.T, s *Store) {
-	t.Helper()
-	must.Succeed(t, os.Remove(s.journal.path()))
-	s.Mend()
-}
-
 func TestVersion1OpensWholeAndIsWrittenAsItWas(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, path := openVersion1(t)
@@ -96,7 +90,7 @@ func TestAJournalHasTheLowestVersionThatHoldsIt(t *testing.T) {
 
 			_, err := s.Lift(ThisNode, []netip.Prefix{newer.Prefix}, func(report.Ban) bool { return true })
 			must.Succeed(t, err)
-			compact(t, s)
+			must.Succeed(t, s.Close())
 			wantVersion(t, path, 1)
 			wantBans(t, open(t, filepath.Dir(path), 10), older...)
 		})
