@@ -73,10 +73,10 @@ func TestInstalledConfigurationPointsToTheInstalledSchema(t *testing.T) {
 	t.Parallel()
 	root := installedRoot(t, "PREFIX=/opt/edge")
 	configuration, err := os.ReadFile(root + "/etc/cutwater/cutwater.yaml")
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	first, _, _ := strings.Cut(string(configuration), "\n")
 	schema, err := os.ReadFile(root + strings.TrimPrefix(first, "# yaml-language-server: $schema="))
-	rig.Must(t, err)
+	must.Succeed(t, err)
 	if string(schema) != succeeded(t, rig.Loopback(t).Run(rig.Binary, "schema")) {
 		t.Errorf("%q does not lead to this binary's schema", first)
 	}
