@@ -46,7 +46,7 @@ func TestTheManualsLinksLeadSomewhere(t *testing.T) {
 			t.Errorf("the index lacks %s", page)
 		}
 	}
-	for _, page := range append(pages, "docs/README.md", "README.md", "CHANGELOG.md") {
+	for _, page := range append(pages, "docs/README.md", "README.md", "CHANGELOG.md", "CONTRIBUTING.md", "SECURITY.md") {
 		for _, match := range link.FindAllStringSubmatch(readPage(t, page), -1) {
 			if strings.Contains(match[1], "://") {
 				continue

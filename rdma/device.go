@@ -105,7 +105,7 @@ func (l *deviceLink) post(batch []rsocket.Write) {
 func (l *deviceLink) wait(ctx context.Context) ([]completion, error) {
 	count, err := l.queue.Wait(ctx, l.polled[:])
 	if err != nil {
-		// The news of a disconnection can overtake the last data, which is in the queue by now.
+		// The event of a disconnection can overtake the last data, which is in the queue by now.
 		if count, _ = l.queue.Poll(l.polled[:]); count == 0 {
 			l.end(err)
 			return nil, context.Cause(l.alive)

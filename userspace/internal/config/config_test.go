@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/userspace/internal/shared/match"
 )
 
@@ -311,16 +312,17 @@ func TestQuick(t *testing.T) {
 	}
 }
 
-func TestTheReferenceExamplesAreValid(t *testing.T) {
-	var page []byte
-	for _, name := range []string{"reference/configuration.md", "guide/balancers.md", "guide/deploying.md", "guide/firewall.md", "guide/lock-out.md", "guide/migrating.md"} {
-		text, err := os.ReadFile("../../../docs/" + name)
-		expect(t, "error", err, nil)
-		page = append(page, text...)
-	}
-	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(page, -1)
-	expect(t, "has examples", len(examples) > 0, true)
-	for _, example := range examples {
-		expectProblems(t, mustParse(t, string(example[1])).Warnings)
+func TestEveryGuideHasExamplesThatLoad(t *testing.T) {
+	const docs = "../../../docs/"
+	guides := must.Get(filepath.Glob(docs + "guide/*.md"))
+	expect(t, "there are guides", len(guides) > 0, true)
+	for _, page := range append(guides, docs+"reference/configuration.md", docs+"../README.md") {
+		t.Run(filepath.Base(page), func(t *testing.T) {
+			examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(must.Get(os.ReadFile(page)), -1)
+			expect(t, "has examples", len(examples) > 0, true)
+			for _, example := range examples {
+				expectProblems(t, mustParse(t, string(example[1])).Warnings)
+			}
+		})
 	}
 }
