@@ -173,6 +173,7 @@ func (n *nic) run(programs programs) error {
 
 // unhook takes effect at once, whoever else holds the links.
 func (n *nic) unhook() error {
+	n.quiesce()
 	return errors.Join(n.unhookEgress(), n.link.Detach(), n.unhookTCX(), n.close())
 }
 
