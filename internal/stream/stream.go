@@ -6,6 +6,8 @@ import (
 	"context"
 	"io"
 	"net"
+
+	"github.com/cutwater/cutwater/internal/buffer"
 )
 
 // Conn is a net.Conn with every optional method.
@@ -30,10 +32,25 @@ type ReadWaiter interface {
 	Readable() bool
 }
 
-// A ReadNotifier lets its reader idle without a goroutine. It is no part of Conn.
-type ReadNotifier interface {
-	// AfterReadable runs f once, on a new goroutine, when WaitReadable may have stopped waiting.
-	AfterReadable(f func())
+// A Parker lets its reader idle without a goroutine. It is no part of Conn.
+type Parker interface {
+	// Park has f run once, on another goroutine, when WaitReadable may have stopped waiting. It reports
+	// false, and drops f, if the reader should go on and read instead.
+	Park(f func()) bool
+}
+
+// Park parks r if that, or the connection beneath it, can be parked.
+func Park(r io.Reader, f func()) bool {
+	parker, ok := Bare(r).(Parker)
+	return ok && parker.Park(f)
+}
+
+// A Lender reads and writes by passing buffers, and so copies nothing. It is no part of Conn.
+type Lender interface {
+	// ReadBuffer waits as Read does. The caller then owns the buffer, of which unread is a part.
+	ReadBuffer() (b *buffer.Buffer, unread []byte, err error)
+	// WriteBuffer writes the buffer's bytes as Write does, and owns it from then on.
+	WriteBuffer(b *buffer.Buffer) error
 }
 
 // A PeerWatcher tells of the peer's departure while nobody is reading.

@@ -1,4 +1,4 @@
-// Package taskpool runs short tasks on goroutines that it reuses.
+// Package taskpool runs tasks on goroutines that it reuses.
 package taskpool
 
 import (
@@ -12,77 +12,95 @@ const idleTimeout = time.Second
 // A Task is work for a Pool.
 type Task interface{ Run() }
 
-// A Pool runs each task at once, on a goroutine whose stack has already grown if one is free.
-// The zero value is ready for use.
-type Pool struct {
+// A Pool runs its tasks in order and concurrently, on goroutines whose stacks have already grown. The
+// zero value is ready for use.
+//
+// A goroutine that ends a task takes the next, which spares it a sleep and another a wake. One more is
+// always on its way while tasks wait, so a task that blocks holds no other up.
+type Pool[T Task] struct {
 	goroutines sync.WaitGroup
 
-	mu      sync.Mutex
-	added   sync.Cond
-	tasks   []Task
-	next    int // the first task that nobody has taken
-	waiting int
-	expiry  *time.Timer // nil while goroutines leave rather than wait
+	mu       sync.Mutex
+	tasks    []T
+	next     int          // the first task that nobody has taken
+	idle     []*sync.Cond // one for each waiting goroutine, the warmest last
+	summoned bool         // a goroutine is on its way
+	expiry   *time.Timer  // nil while goroutines leave rather than wait
 }
 
 // Start never waits. Its callers bound the number of tasks.
-func (p *Pool) Start(t Task) {
+func (p *Pool[T]) Start(tasks ...T) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.added.L == nil {
-		p.added.L = &p.mu
-	}
 	if p.expiry == nil {
 		p.expiry = time.AfterFunc(idleTimeout, p.releaseIdle)
 	}
-	p.tasks = append(p.tasks, t)
-	if p.waiting == 0 {
+	p.tasks = append(p.tasks, tasks...)
+	p.summon()
+}
+
+// summon needs the lock.
+func (p *Pool[T]) summon() {
+	if p.summoned || len(p.tasks) == 0 {
+		return
+	}
+	p.summoned = true
+	last := len(p.idle) - 1
+	if last < 0 {
 		p.goroutines.Go(p.work)
 		return
 	}
-	p.waiting--
-	p.added.Signal()
+	p.idle[last].Signal()
+	p.idle = p.idle[:last]
 }
 
-func (p *Pool) work() {
-	for t := p.take(); t != nil; t = p.take() {
-		t.Run()
+func (p *Pool[T]) work() {
+	wakeup := sync.NewCond(&p.mu)
+	for task, found := p.take(wakeup, true); found; task, found = p.take(wakeup, false) {
+		task.Run()
 	}
 }
 
-// take returns nil when it is time to leave.
-func (p *Pool) take() Task {
+// take finds nothing when it is time to leave.
+func (p *Pool[T]) take(wakeup *sync.Cond, summoned bool) (task T, found bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if summoned {
+		p.summoned = false
+	}
 	for len(p.tasks) == 0 {
 		if p.expiry == nil {
-			return nil
+			return task, false
 		}
-		p.waiting++
-		p.added.Wait()
+		p.idle = append(p.idle, wakeup)
+		wakeup.Wait()
+		p.summoned = false // after releaseIdle that may be untrue, which costs one needless wake
 	}
-	t := p.tasks[p.next]
+	task = p.tasks[p.next]
 	p.next++
 	if 2*p.next >= len(p.tasks) {
 		left := copy(p.tasks, p.tasks[p.next:])
 		clear(p.tasks[left:])
 		p.tasks, p.next = p.tasks[:left], 0
 	}
-	return t
+	p.summon()
+	return task, true
 }
 
-func (p *Pool) releaseIdle() {
+func (p *Pool[T]) releaseIdle() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.expiry != nil {
 		p.expiry.Stop()
 	}
-	p.expiry, p.waiting = nil, 0
-	p.added.Broadcast()
+	for _, wakeup := range p.idle {
+		wakeup.Signal()
+	}
+	p.expiry, p.idle = nil, nil
 }
 
 // Stop waits for every task. None may start from now on.
-func (p *Pool) Stop() {
+func (p *Pool[T]) Stop() {
 	p.releaseIdle()
 	p.goroutines.Wait()
 }

@@ -39,6 +39,11 @@ type input struct {
 func (in *input) fill(size int) error {
 	if len(in.unread) == 0 {
 		in.release()
+		if lender, ok := in.conn.(stream.Lender); ok {
+			var err error
+			in.buffer, in.unread, err = lender.ReadBuffer()
+			return err
+		}
 		if err := in.conn.WaitReadable(); err != nil {
 			return err
 		}

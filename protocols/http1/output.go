@@ -106,6 +106,12 @@ func (o *output) flush() error {
 	if o.held == nil {
 		return nil
 	}
+	if lender, ok := o.conn.(stream.Lender); ok {
+		held := o.held
+		o.held = nil
+		o.renewDeadline()
+		return lender.WriteBuffer(held)
+	}
 	err := o.write(o.held.B)
 	o.release()
 	return err

@@ -45,11 +45,18 @@ func (s *Server) serveAndRecover(conn net.Conn) {
 // ServeConn serves conn until it ends, and closes it. It returns nil if the connection ended between
 // requests, a *message.Refusal if a request was refused, and otherwise what broke the exchange. If
 // the handler panics, the connection is aborted and the panic goes on.
-func (s *Server) ServeConn(conn net.Conn) error {
-	c := newServerConn(s, conn)
-	s.state.Add(c)
-	defer s.state.Remove(c)
-	return c.serve()
+func (s *Server) ServeConn(conn net.Conn) (err error) {
+	newServerConn(s, conn, func(cause error) { err = cause }).serve()
+	return err
+}
+
+// Start is ServeConn that keeps no goroutine while the connection idles, if conn is the engine's or TLS
+// over that. It may return early, and calls ended with the outcome, after a panic too. Later requests run
+// on the engine's goroutines.
+func (s *Server) Start(conn net.Conn, ended func(error)) {
+	c := newServerConn(s, conn, ended)
+	c.resume = c.serve
+	c.serve()
 }
 
 // Drain makes every later reply the last on its connection, and say so. Idle connections stay until

@@ -29,6 +29,9 @@ type serverConn struct {
 	server *Server
 	in     input
 	peer   message.Peer
+	ended  func(error)
+	resume func() // nil unless the connection may idle without a goroutine
+	parked bool   // and its next wait is a real one, so that an early wake cannot spin
 	// firstDeadline is the header deadline of the first request, and nil after it.
 	firstDeadline *time.Time
 
@@ -41,8 +44,8 @@ type serverConn struct {
 // newServerConn is kept out of line so that its large frame is not under the connection's waits.
 //
 //go:noinline
-func newServerConn(server *Server, conn net.Conn) *serverConn {
-	c := &serverConn{server: server, in: input{conn: stream.From(conn)}}
+func newServerConn(server *Server, conn net.Conn, ended func(error)) *serverConn {
+	c := &serverConn{server: server, ended: ended, in: input{conn: stream.From(conn)}}
 	c.firstDeadline = new(after(server.state.Timeouts().Header))
 	c.peer.Remote, c.peer.Local = stream.Addresses(conn)
 	c.peer.Context = c.in.conn.Context()
@@ -50,40 +53,68 @@ func newServerConn(server *Server, conn net.Conn) *serverConn {
 		c.peer.TLS = new(secure.ConnectionState())
 	}
 	c.in.conn.OnPeerGone(c.peerGone)
+	server.state.Add(c)
 	return c
 }
 
-func (c *serverConn) serve() error {
-	defer c.close()
-	for c.awaitRequest() {
+// serve answers requests until the connection ends or is parked. Another goroutine may own it by then.
+func (c *serverConn) serve() {
+	parked, err := false, sending.ErrAborted // that stays only through a panic
+	defer func() {
+		if !parked {
+			c.close(err)
+		}
+	}()
+	parked, err = c.serveRequests()
+}
+
+func (c *serverConn) serveRequests() (parked bool, err error) {
+	for {
+		if len(c.in.unread) == 0 {
+			// This is where an idle connection waits. However that ends, nothing is lost.
+			if !c.parked && !c.beginIdling() {
+				return false, nil
+			}
+			if c.park() {
+				return true, nil
+			}
+			if c.in.fill(requestReadSize) != nil {
+				return false, nil
+			}
+		}
 		if c.firstDeadline != nil && c.server.PriorKnowledge != nil && c.opensHTTP2() {
-			return c.handOver()
+			return false, c.handOver()
 		}
 		x := c.begin()
 		again, err := x.run()
 		c.end(x)
 		if !again {
-			return err
+			return false, err
 		}
 	}
-	return nil
 }
 
-// awaitRequest is where an idle connection waits. However that ends, nothing is lost.
-func (c *serverConn) awaitRequest() bool {
-	if len(c.in.unread) > 0 {
-		return true
-	}
+// beginIdling reports whether another request is to be awaited.
+func (c *serverConn) beginIdling() bool {
 	conn := c.in.conn
 	if c.firstDeadline != nil {
 		_ = conn.SetReadDeadline(*c.firstDeadline) // the read reports a dead connection
 	} else {
 		_ = conn.SetReadDeadline(after(c.server.state.Timeouts().Idle))
 	}
-	if c.server.state.ClosingIdle.Load() && !conn.Readable() {
-		return false
+	return !c.server.state.ClosingIdle.Load() || conn.Readable()
+}
+
+func (c *serverConn) park() bool {
+	if c.resume != nil && !c.parked {
+		c.in.release()
+		c.parked = true
+		if stream.Park(c.in.conn, c.resume) {
+			return true
+		}
 	}
-	return c.in.fill(requestReadSize) == nil
+	c.parked = false
+	return false
 }
 
 // opensHTTP2 looks for the method that is reserved for HTTP/2's preface, under the header deadline.
@@ -142,7 +173,9 @@ func (c *serverConn) detach() *exchange {
 	return x
 }
 
-func (c *serverConn) close() {
+func (c *serverConn) close(cause error) {
+	defer c.ended(cause)
+	defer c.server.state.Remove(c)
 	defer c.peer.End()
 	// An exchange is left only by a panic. Its memory may still be in use, so it is not recycled.
 	if x := c.detach(); x != nil {

@@ -66,7 +66,7 @@ type conn struct {
 	socket  stream.Conn
 	side    side
 	windows *windowSizes
-	tasks   taskpool.Pool
+	tasks   taskpool.Pool[taskpool.Task]
 	greeted chan struct{} // closed by the peer's first SETTINGS
 
 	// These belong to the goroutine that reads, as does the Framer's reading half.

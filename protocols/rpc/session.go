@@ -26,7 +26,7 @@ var (
 type session struct {
 	link
 	server   *Server
-	handlers taskpool.Pool
+	handlers taskpool.Pool[taskpool.Task]
 
 	mu     sync.Mutex
 	active map[uint32]context.CancelFunc

@@ -92,6 +92,9 @@ func (c *Conn) WaitReadable() error { return c.input.WaitReadable() }
 // half a record do not count.
 func (c *Conn) Readable() bool { return c.input.Readable() }
 
+// Park implements stream.Parker. Half a record, or one without data, may run f early.
+func (c *Conn) Park(f func()) bool { return !c.Readable() && stream.Park(c.transport.Conn, f) }
+
 // Write implements net.Conn.
 func (c *Conn) Write(p []byte) (int, error) {
 	if failure := c.failure.Load(); failure != nil {

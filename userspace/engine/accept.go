@@ -4,37 +4,37 @@ import (
 	"errors"
 	"net"
 	"net/netip"
-	"runtime"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
 
 const (
-	// acceptBurst is how many connections one socket may take before others get the CPU.
+	// acceptBurst is how many connections one socket may take in a turn.
 	acceptBurst = 64
 	// acceptPause is the wait for descriptors or memory. Connections queue in the kernel meanwhile.
 	acceptPause     = 50 * time.Millisecond
 	warningInterval = time.Minute
 )
 
-// An acceptor takes one socket's connections and deals them to workers. One of them watches the
-// socket for it, and when that one retires it turns to another.
+// An acceptor takes one socket's connections and deals them to workers. It runs in the turns of the
+// worker that watches the socket. The socket's mutex guards it.
 type acceptor struct {
 	listener *Listener
 	index    int
 	socket   *listeningSocket
-	alerts   chan struct{}
-	deliver  func(*Conn)
+	handle   func(*Conn) // nil if the connections go to Accept
 	local    netip.AddrPort
 	names    *unixNames // nil for TCP
 	caughtUp bool       // the connections that were queued before we set the socket's options are taken
+	held     bool       // it takes nothing until release
 	warned   time.Time
 }
 
 // newAcceptor needs the listener's mutex.
 func newAcceptor(l *Listener, index int) *acceptor {
-	a := &acceptor{listener: l, index: index, socket: l.sockets[index], alerts: make(chan struct{}, 1), deliver: l.deliver}
+	a := &acceptor{listener: l, index: index, socket: l.sockets[index], handle: l.handle}
 	switch address := l.address.(type) {
 	case *net.TCPAddr:
 		a.local = address.AddrPort()
@@ -44,58 +44,48 @@ func newAcceptor(l *Listener, index int) *acceptor {
 	return a
 }
 
-func (a *acceptor) run() {
-	for count := 1; ; count++ {
-		socket, peer, err := a.accept()
-		switch {
-		case err == nil:
-			err = a.admit(socket, peer)
-		case errors.Is(err, unix.EAGAIN):
-			a.caughtUp, count = true, 0
-			err = a.await()
-		case errors.Is(err, unix.EINTR), errors.Is(err, unix.ECONNABORTED):
-			continue
-		}
-		if err != nil && !a.pause(err) {
+// runAcceptors gives a burst to each acceptor that is due. It lets go of the mutex meanwhile.
+func (w *worker) runAcceptors() {
+	if len(w.dueAcceptors) == 0 {
+		return
+	}
+	w.accepting, w.dueAcceptors = w.dueAcceptors, w.accepting
+	w.unlock()
+	for _, a := range w.accepting {
+		a.run(w)
+	}
+	w.mutex.Lock()
+	w.accepting = emptied(w.accepting)
+}
+
+func (a *acceptor) run(w *worker) {
+	s, e := a.socket, a.listener.engine
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	for range acceptBurst {
+		if s.closed || a.held {
 			return
 		}
-		if count >= acceptBurst {
-			count = 0
-			runtime.Gosched()
+		err := e.options.BeforeAccept()
+		if err == nil {
+			err = a.acceptOne(w)
+		}
+		switch {
+		case errors.Is(err, unix.EAGAIN):
+			a.caughtUp = true
+			return
+		case err != nil && !errors.Is(err, unix.EINTR) && !errors.Is(err, unix.ECONNABORTED):
+			a.pause(err)
 		}
 	}
+	a.alert()
 }
 
-func (a *acceptor) accept() (socket int32, peer netip.AddrPort, err error) {
-	e := a.listener.engine
-	e.awaitResume()
-	if err := e.options.BeforeAccept(); err != nil {
-		return 0, peer, err
+func (a *acceptor) acceptOne(w *worker) error {
+	socket, peer, errno := acceptSocket(a.socket.descriptor)
+	if errno != 0 {
+		return errno
 	}
-	return a.socket.accept()
-}
-
-// await returns when a connection may be waiting.
-func (a *acceptor) await() error {
-	if err := a.findWatcher(); err != nil {
-		return err
-	}
-	select {
-	case <-a.alerts:
-		return nil
-	case <-a.listener.done:
-		return net.ErrClosed
-	}
-}
-
-func (a *acceptor) alert() {
-	select {
-	case a.alerts <- struct{}{}:
-	default:
-	}
-}
-
-func (a *acceptor) admit(socket int32, peer netip.AddrPort) error {
 	c := newConn(socket)
 	c.accepted, c.local, c.remote, c.names = true, a.local, peer, a.names
 	if a.local.IsValid() { // even if it names one address, since sk_lookup may steer any other here
@@ -107,9 +97,29 @@ func (a *acceptor) admit(socket int32, peer netip.AddrPort) error {
 	if err := a.listener.engine.place(c, a.workerIndex()); err != nil {
 		return err
 	}
-	a.listener.engine.accepted.Add(1)
-	a.deliver(c)
+	a.deliver(c, w)
 	return nil
+}
+
+// deliver starts the handler, after this turn's receives if the connection stays on the worker. One
+// that is for Accept holds up its socket until it is taken, so that the backlog stays in the kernel.
+func (a *acceptor) deliver(c *Conn, w *worker) {
+	l := a.listener
+	if l.scoped {
+		l.engine.serving.Add(1)
+	}
+	switch {
+	case a.handle == nil:
+		a.held = true
+		l.engine.serving.Go(func() {
+			l.handOff(c)
+			a.release()
+		})
+	case c.worker == w:
+		w.arrivals = append(w.arrivals, task{conn: c, handle: a.handle})
+	default:
+		c.worker.startHandler(task{conn: c, handle: a.handle})
+	}
 }
 
 // workerIndex ties as many sockets to workers as can be shared out evenly. The rest serve each in turn.
@@ -122,31 +132,60 @@ func (a *acceptor) workerIndex() int {
 	return e.anyIndex()
 }
 
-// pause waits out a failure, and reports whether to go on.
-func (a *acceptor) pause(cause error) bool {
-	select {
-	case <-a.listener.done:
-		return false
-	default:
+// pause waits out a failure.
+func (a *acceptor) pause(cause error) {
+	if a.held {
+		return // whoever holds it releases it
 	}
-	if errors.Is(cause, net.ErrClosed) {
-		return false
-	}
-	_ = a.findWatcher() // A retired one is waiting to give its descriptors back. The next await reports a failure.
+	a.held = true
 	e := a.listener.engine
 	e.acceptPauses.Add(1)
-	if time.Since(a.warned) > warningInterval {
+	warn := time.Since(a.warned) > warningInterval
+	if warn {
 		a.warned = time.Now()
-		message := "accepting is paused"
-		if errors.Is(cause, unix.EMFILE) {
-			message += "; raise the limit on open files (ulimit -n, LimitNOFILE)"
-		}
-		e.options.Logger.Warn(message, "address", a.listener.address.String(), "error", cause)
 	}
-	select {
-	case <-a.listener.done:
-		return false
-	case <-time.After(acceptPause):
-		return true
+	e.serving.Go(func() {
+		if warn {
+			a.warn(cause)
+		}
+		select {
+		case <-a.listener.done:
+		case <-time.After(acceptPause):
+			a.release()
+		}
+	})
+}
+
+func (a *acceptor) warn(cause error) {
+	message := "accepting is paused"
+	if errors.Is(cause, unix.EMFILE) {
+		message += "; raise the limit on open files (ulimit -n, LimitNOFILE)"
+	}
+	a.listener.engine.options.Logger.Warn(message, "address", a.listener.address.String(), "error", cause)
+}
+
+// release takes the socket's mutex.
+func (a *acceptor) release() {
+	a.socket.mutex.Lock()
+	defer a.socket.mutex.Unlock()
+	a.held = false
+	a.findWatcher()
+	a.alert()
+}
+
+// alert has the watcher try the socket, since epoll tells only of new connections.
+func (a *acceptor) alert() {
+	if w := a.socket.watcher; w != nil {
+		w.mutex.Lock()
+		defer w.mutex.Unlock()
+		w.noteDue(a)
+		w.rouse()
+	}
+}
+
+// noteDue needs the worker's mutex.
+func (w *worker) noteDue(a *acceptor) {
+	if !slices.Contains(w.dueAcceptors, a) {
+		w.dueAcceptors = append(w.dueAcceptors, a)
 	}
 }

@@ -158,16 +158,18 @@ func (c *Conn) reviewProgress() {
 		c.fail("write", unix.ETIMEDOUT)
 		return
 	}
-	c.review = moment + instant(reviewInterval)
+	c.planReview()
+}
+
+func (c *Conn) planReview() {
+	c.review = now() + instant(reviewInterval)
 	c.checkTime()
 }
 
 func (c *Conn) release() {
 	c.released = true
 	c.dropOutput()
-	if c.timer != nil {
-		c.timer.Stop()
-	}
+	c.worker.alarms.remove(c)
 	c.worker.connections.remove(c)
 	c.worker.finished = append(c.worker.finished, c.socket)
 }

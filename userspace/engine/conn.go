@@ -6,7 +6,6 @@ import (
 	"net/netip"
 	"os"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -28,11 +27,11 @@ type Conn struct {
 	names         *unixNames // nil for TCP
 
 	reader, writer gate
-	alarm          atomic.Int64 // the instant at which timer fires
+	alarm          atomic.Int64 // the instant of its alarm
 
 	// The worker's mutex guards the rest.
-	timer   *time.Timer
-	checked instant // deadlines up to here have passed
+	alarmPlace int32   // in the worker's queue; zero if it has none
+	checked    instant // deadlines up to here have passed
 	input
 	output
 	ending

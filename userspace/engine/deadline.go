@@ -34,7 +34,7 @@ type gate struct {
 	cond     sync.Cond
 	deadline atomic.Int64
 	occupied bool
-	resume   func() // waits in place of a goroutine
+	resume   task // waits in place of a goroutine
 }
 
 func (g *gate) wait() {
@@ -45,13 +45,9 @@ func (g *gate) wait() {
 func (g *gate) open() {
 	g.occupied = false
 	g.cond.Broadcast()
-	g.startResume()
-}
-
-func (g *gate) startResume() {
-	if g.resume != nil {
-		go g.resume()
-		g.resume = nil
+	if c := g.resume.conn; c != nil {
+		c.worker.tasks.Start(g.resume)
+		g.resume = task{}
 	}
 }
 
@@ -68,8 +64,8 @@ func (c *Conn) SetReadDeadline(t time.Time) error { return c.setDeadline(&c.read
 // SetWriteDeadline bounds Write's wait for room, and Flush. It takes no accepted byte back.
 func (c *Conn) SetWriteDeadline(t time.Time) error { return c.setDeadline(&c.writer, instantOf(t)) }
 
-// setDeadline leaves the timer alone unless it would fire too late: when it fires early, checkTime sets
-// it anew. So a busy connection touches its timer once for each timeout, not for each request.
+// setDeadline leaves the alarm alone unless it would ring too late: when it rings early, checkTime sets
+// it anew. So a busy connection moves its alarm once for each timeout, not for each request.
 func (c *Conn) setDeadline(g *gate, deadline instant) error {
 	g.deadline.Store(int64(deadline))
 	if int64(deadline) >= c.alarm.Load() {
@@ -86,7 +82,7 @@ func (c *Conn) setDeadline(g *gate, deadline instant) error {
 
 func (c *Conn) expired(g *gate) bool { return instant(g.deadline.Load()) <= c.checked }
 
-// checkTime acts on what is due, and makes sure that the timer fires in time for the rest.
+// checkTime acts on what is due, and makes sure that the alarm rings in time for the rest.
 func (c *Conn) checkTime() {
 	c.checked = now()
 	next := never
@@ -110,22 +106,14 @@ func (c *Conn) checkTime() {
 	if !c.closed {
 		c.alarm.Store(int64(next))
 	}
-	if wait := time.Duration(next - c.checked); c.timer == nil {
-		c.timer = time.AfterFunc(wait, c.onAlarm)
-	} else {
-		c.timer.Reset(wait)
-	}
+	c.worker.alarms.set(c, next)
 }
 
 // onAlarm clears the alarm before it reads the deadlines, and setDeadline does the reverse, so one of
 // them sees the other's change.
 func (c *Conn) onAlarm() {
-	c.worker.mutex.Lock()
-	defer c.worker.mutex.Unlock()
 	if !c.closed {
 		c.alarm.Store(int64(never))
 	}
-	if !c.released {
-		c.checkTime()
-	}
+	c.checkTime()
 }

@@ -78,7 +78,7 @@ type Engine struct {
 	connections                    atomic.Int64
 	accepted, acceptPauses, panics atomic.Uint64
 
-	serving sync.WaitGroup // accepting goroutines, handlers, and accepted connections until Close
+	serving sync.WaitGroup // listeners that accept, Serve's handlers, and accepted connections until Close
 	loops   sync.WaitGroup
 
 	mutex     sync.Mutex
@@ -151,7 +151,17 @@ func (e *Engine) Resize(workers int) error {
 	}
 	e.active.Store(&active)
 	retire(old[kept:])
+	e.findWatchers()
 	return nil
+}
+
+// findWatchers shares the listening sockets out among the workers. It needs the engine's mutex.
+func (e *Engine) findWatchers() {
+	for l := range e.listeners {
+		l.mutex.Lock()
+		l.findWatchers()
+		l.mutex.Unlock()
+	}
 }
 
 // startWorker needs the engine's mutex.

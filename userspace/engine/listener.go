@@ -9,8 +9,8 @@ import (
 	"syscall"
 )
 
-// A Listener accepts the connections of one address, through either Serve or Accept. Until one of them
-// is called, connections wait in the kernel. It owns a goroutine for each socket.
+// A Listener accepts the connections of one address, through one of Serve, Dispatch and Accept.
+// Until that is called, connections wait in the kernel.
 type Listener struct {
 	engine  *Engine
 	address net.Addr
@@ -19,14 +19,15 @@ type Listener struct {
 	handoff chan *Conn   // to Accept
 	count   atomic.Int32 // len(sockets)
 
-	mutex   sync.Mutex
-	sockets []*listeningSocket
-	deliver func(*Conn) // nil until accepting starts
-	served  bool
-	closed  bool
+	mutex     sync.Mutex
+	sockets   []*listeningSocket
+	acceptors []*acceptor // one for each socket, once accepting has started
+	handle    func(*Conn) // nil for Accept
+	scoped    bool        // the connections end with their handlers
+	closed    bool
 }
 
-var errTaken = errors.New("engine: the listener is already in use by Serve or Accept")
+var errTaken = errors.New("engine: the listener is already in use by Serve, Dispatch or Accept")
 
 func (e *Engine) newListener(originals []syscall.Conn, path string) (*Listener, error) {
 	sockets, err := duplicateAll(originals, nil)
@@ -63,40 +64,42 @@ func (l *Listener) Add(sockets ...*os.File) error {
 		closeAll(added)
 		return net.ErrClosed
 	}
-	first := len(l.sockets)
 	l.sockets = append(l.sockets, added...)
 	l.count.Store(int32(len(l.sockets)))
-	if l.deliver != nil {
-		l.startAcceptors(first)
+	if l.acceptors != nil {
+		l.startAcceptors()
 	}
 	return nil
 }
 
-// Serve runs handle in a new goroutine for each connection, and closes the connection when it returns.
+// Serve runs handle for each connection, concurrently, and closes the connection when it returns.
 // A panic in it aborts that connection, and is logged and counted. Serve returns net.ErrClosed when the
 // listener is closed; the handlers go on.
 func (l *Listener) Serve(handle func(*Conn)) error {
-	err := l.start(true, func(c *Conn) {
-		l.engine.serving.Add(1)
-		go l.engine.serve(c, handle)
+	e := l.engine
+	return l.serve(true, func(c *Conn) {
+		defer e.serving.Done()
+		defer c.Close()
+		defer e.contain(c)
+		handle(c)
 	})
-	if err != nil {
+}
+
+// Dispatch is Serve, but a connection outlives its handler, which must see that it is closed. With
+// Conn.AfterReadable, an idle connection then needs no goroutine.
+func (l *Listener) Dispatch(handle func(*Conn)) error { return l.serve(false, handle) }
+
+func (l *Listener) serve(scoped bool, handle func(*Conn)) error {
+	if err := l.start(handle, scoped); err != nil {
 		return err
 	}
 	<-l.done
 	return net.ErrClosed
 }
 
-func (e *Engine) serve(c *Conn, handle func(*Conn)) {
-	defer e.serving.Done()
-	defer c.Close()
-	defer e.contain(c)
-	handle(c)
-}
-
 // Accept waits for the next connection, which is a *Conn.
 func (l *Listener) Accept() (net.Conn, error) {
-	if err := l.start(false, l.handOff); err != nil {
+	if err := l.start(nil, false); err != nil {
 		return nil, err
 	}
 	select {
@@ -107,7 +110,6 @@ func (l *Listener) Accept() (net.Conn, error) {
 	}
 }
 
-// handOff holds up its socket until Accept is called, so the backlog stays in the kernel.
 func (l *Listener) handOff(c *Conn) {
 	select {
 	case l.handoff <- c:
@@ -117,30 +119,51 @@ func (l *Listener) handOff(c *Conn) {
 }
 
 // start begins accepting. Only Accept may ask more than once.
-func (l *Listener) start(serve bool, deliver func(*Conn)) error {
+func (l *Listener) start(handle func(*Conn), scoped bool) error {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	switch {
 	case l.closed:
 		return net.ErrClosed
-	case l.deliver == nil:
-		l.deliver, l.served = deliver, serve
-		l.startAcceptors(0)
-	case serve || l.served:
+	case l.acceptors == nil:
+		l.handle, l.scoped = handle, scoped
+		l.engine.serving.Add(1)
+		l.startAcceptors()
+	case handle != nil || l.handle != nil:
 		return errTaken
 	}
 	return nil
 }
 
 // startAcceptors needs the mutex.
-func (l *Listener) startAcceptors(first int) {
-	for index := first; index < len(l.sockets); index++ {
-		l.engine.serving.Go(newAcceptor(l, index).run)
+func (l *Listener) startAcceptors() {
+	for index := len(l.acceptors); index < len(l.sockets); index++ {
+		l.acceptors = append(l.acceptors, newAcceptor(l, index))
+	}
+	l.findWatchers()
+}
+
+// findWatchers needs the mutex.
+func (l *Listener) findWatchers() {
+	for _, a := range l.acceptors {
+		a.socket.mutex.Lock()
+		a.findWatcher()
+		a.socket.mutex.Unlock()
 	}
 }
 
 // Close stops accepting. Connections that were handed out go on.
 func (l *Listener) Close() error {
+	if err := l.closeSockets(); err != nil {
+		return err
+	}
+	l.engine.mutex.Lock()
+	defer l.engine.mutex.Unlock()
+	delete(l.engine.listeners, l)
+	return nil
+}
+
+func (l *Listener) closeSockets() error {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	if l.closed {
@@ -152,8 +175,8 @@ func (l *Listener) Close() error {
 	}
 	close(l.done)
 	closeAll(l.sockets)
-	l.engine.mutex.Lock()
-	defer l.engine.mutex.Unlock()
-	delete(l.engine.listeners, l)
+	if l.acceptors != nil {
+		l.engine.serving.Done()
+	}
 	return nil
 }

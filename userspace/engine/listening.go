@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/netip"
 	"os"
 	"sync"
 	"syscall"
@@ -82,43 +81,31 @@ func prepareListening(socket int) (net.Addr, error) {
 	return net.TCPAddrFromAddrPort(localAddrPort(int32(socket))), tuneTCP(socket)
 }
 
-func (s *listeningSocket) accept() (socket int32, peer netip.AddrPort, err error) {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	if s.closed {
-		return 0, peer, net.ErrClosed
-	}
-	socket, peer, errno := acceptSocket(s.descriptor)
-	if errno != 0 {
-		return 0, peer, errno
-	}
-	return socket, peer, nil
-}
-
-// findWatcher has the worker that the socket's index selects watch it.
-func (a *acceptor) findWatcher() error {
-	s := a.socket
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	for {
+// findWatcher has the worker that the socket's index selects watch it. It needs the socket's mutex.
+func (a *acceptor) findWatcher() {
+	for s := a.socket; !s.closed; {
 		active := *a.listener.engine.active.Load()
-		if len(active) == 0 || s.closed {
-			return net.ErrClosed
+		if len(active) == 0 {
+			return
 		}
 		w := active[a.index%len(active)]
 		if w == s.watcher {
-			return nil
+			return
 		}
 		s.unwatch()
-		if watching, err := w.watchFor(a); watching {
+		watching, err := w.watchFor(a)
+		if err != nil {
+			a.pause(err)
+			return
+		}
+		if watching {
 			s.watcher = w
-		} else if err != nil {
-			return err
+			a.alert()
 		}
 	}
 }
 
-// watchFor starts to alert an acceptor, unless the worker is retiring.
+// watchFor starts to run an acceptor, unless the worker is retiring.
 func (w *worker) watchFor(a *acceptor) (watching bool, err error) {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()

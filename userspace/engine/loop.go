@@ -42,6 +42,8 @@ func (w *worker) rouse() {
 
 // run is the loop.
 func (w *worker) run() {
+	defer w.tasks.Stop()
+	defer w.alarms.timer.Stop()
 	defer w.poller.close()
 	defer w.driver.close()
 	defer w.pipes.closeSpares()
@@ -87,8 +89,10 @@ func (w *worker) turn() (again bool) {
 	sent := w.runBatch()
 	events := w.collect()
 	w.observe(events)
+	w.runAcceptors()
 	w.waiting.admit(sent + len(w.scheduled))
 	worked := sent+w.runBatch() > 0
+	w.startArrivals()
 	spliced := w.runSplices()
 
 	w.settled = w.pace.dense && len(events) <= fewEvents && !spliced && w.engine.options.BusyPoll <= 0
@@ -124,7 +128,16 @@ func (w *worker) collect() []unix.EpollEvent {
 }
 
 // busy reports whether this turn has left work for the next. Like observe, it needs the mutex.
-func (w *worker) busy() bool { return w.woke || len(w.waiting)+len(w.scheduled)+len(w.splices) > 0 }
+func (w *worker) busy() bool {
+	return w.woke || len(w.waiting)+len(w.scheduled)+len(w.splices)+len(w.dueAcceptors) > 0
+}
+
+func (w *worker) startArrivals() {
+	if len(w.arrivals) > 0 {
+		w.starts, w.woke = append(w.starts, w.arrivals...), true
+		w.arrivals = emptied(w.arrivals)
+	}
+}
 
 func (w *worker) observe(events []unix.EpollEvent) {
 	if len(events) > 0 {
@@ -133,8 +146,7 @@ func (w *worker) observe(events []unix.EpollEvent) {
 	for _, event := range events {
 		if event.Fd == listeningSlot {
 			if a := w.acceptors[event.Pad]; a != nil {
-				a.alert()
-				w.woke = true
+				w.noteDue(a)
 			}
 		} else if c := w.connections.find(token{slot: event.Fd, serial: event.Pad}); c != nil {
 			w.pace.hear(c)

@@ -53,6 +53,21 @@ func (c *Conn) Read(p []byte) (int, error) {
 	return n, nil
 }
 
+// ReadBuffer implements stream.Lender.
+func (c *Conn) ReadBuffer() (b *buffer.Buffer, unread []byte, err error) {
+	c.worker.mutex.Lock()
+	defer c.worker.mutex.Unlock()
+	if err := c.awaitInput(); err != nil {
+		return nil, nil, err
+	}
+	b, unread = c.received, c.received.B[c.consumed:]
+	c.received, c.consumed = nil, 0
+	if c.canReceive() {
+		c.worker.schedule(c)
+	}
+	return b, unread, nil
+}
+
 // WaitReadable waits, under the read deadline and holding no buffer, until Read has a byte to return.
 // At the end of input it returns the error that Read would.
 func (c *Conn) WaitReadable() error {
@@ -63,15 +78,23 @@ func (c *Conn) WaitReadable() error {
 }
 
 // AfterReadable is WaitReadable for a reader that would rather not keep a goroutine. It runs f once, on
-// a new one, when input, its end, a failure, the deadline or Close comes. One f can wait at a time.
+// another, when input, its end, a failure, the deadline or Close comes. One f can wait at a time. A panic
+// in f is treated as one in a handler.
 func (c *Conn) AfterReadable(f func()) {
+	if !c.Park(f) {
+		go task{conn: c, resume: f}.Run()
+	}
+}
+
+// Park implements stream.Parker.
+func (c *Conn) Park(f func()) bool {
 	c.worker.mutex.Lock()
 	defer c.worker.mutex.Unlock()
 	if c.closed || c.expired(&c.reader) || c.received != nil || c.inputEnded {
-		go f()
-	} else {
-		c.reader.resume, c.reader.occupied = f, true
+		return false
 	}
+	c.reader.resume = task{conn: c, resume: f}
+	return true
 }
 
 // Readable reports whether input, its end or a failure is known to have arrived. It never waits.

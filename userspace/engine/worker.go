@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cutwater/cutwater/internal/buffer"
+	"github.com/cutwater/cutwater/internal/taskpool"
 	"github.com/cutwater/cutwater/userspace/engine/internal/uring"
 )
 
@@ -17,18 +18,21 @@ type worker struct {
 	index  int
 	ctx    context.Context
 	poller *poller
+	tasks  taskpool.Pool[task]
 
 	// mutex guards these fields and the state of the connections. It is not held during a batch.
-	mutex       sync.Mutex
-	connections table
-	scheduled   []*Conn
-	waiting     waitingLine
-	splices     []*splice // those that are due a step, longest waiting first
-	load        int       // accepted connections that are not closed
-	watchLoad   func(worker, connections int)
-	acceptors   map[int32]*acceptor // by socket
-	rest        rest
-	retiring    bool
+	mutex        sync.Mutex
+	connections  table
+	scheduled    []*Conn
+	waiting      waitingLine
+	splices      []*splice // those that are due a step, longest waiting first
+	load         int       // accepted connections that are not closed
+	watchLoad    func(worker, connections int)
+	acceptors    map[int32]*acceptor // by socket
+	dueAcceptors []*acceptor
+	alarms       alarms
+	rest         rest
+	retiring     bool
 
 	// The rest belongs to the loop.
 	driver     driver
@@ -36,6 +40,9 @@ type worker struct {
 	operations []uring.Operation
 	transfers  []transfer // one for each operation
 	wakes      []*sync.Cond
+	accepting  []*acceptor
+	arrivals   []task // handlers of this turn's new connections
+	starts     []task
 	departures []departure
 	finished   []int32 // sockets to close
 	woke       bool    // this turn has made a goroutine runnable
@@ -70,7 +77,10 @@ func newWorker(e *Engine, index int) (*worker, error) {
 		poller.close()
 		return nil, err
 	}
-	return &worker{engine: e, index: index, ctx: context.WithValue(e.ctx, workerKey{}, index), poller: poller, driver: driver, acceptors: map[int32]*acceptor{}}, nil
+	w := &worker{engine: e, index: index, poller: poller, driver: driver, acceptors: map[int32]*acceptor{}}
+	w.ctx = context.WithValue(e.ctx, workerKey{}, index)
+	w.startAlarms()
+	return w, nil
 }
 
 // add takes over a connection, unless the worker is retiring.
@@ -88,10 +98,25 @@ func (w *worker) add(c *Conn) (added bool, err error) {
 	}
 	w.engine.connections.Add(1)
 	if c.accepted {
+		w.engine.accepted.Add(1)
 		w.engine.serving.Add(1)
 		w.changeLoad(+1)
+		c.unfinished = true // Its first bytes have often arrived by now.
+		w.waiting.join(c)
+		w.rouse()
 	}
 	return true, nil
+}
+
+// startHandler is for a connection that another worker has accepted. It takes the mutex.
+func (w *worker) startHandler(t task) {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	if w.stopped {
+		go t.Run() // Shutdown has closed the connection meanwhile.
+	} else {
+		w.tasks.Start(t)
+	}
 }
 
 // retire makes each worker stop once its last connection has closed.
@@ -100,9 +125,6 @@ func retire(workers []*worker) {
 		w.mutex.Lock()
 		w.retiring = true
 		w.rouse()
-		for _, a := range w.acceptors {
-			a.alert()
-		}
 		w.mutex.Unlock()
 	}
 }
@@ -157,7 +179,9 @@ func (w *worker) wake(g *gate) {
 	if g.occupied {
 		g.occupied, w.woke = false, true
 		w.wakes = append(w.wakes, &g.cond)
-		g.startResume()
+	}
+	if g.resume.conn != nil {
+		w.starts, g.resume, w.woke = append(w.starts, g.resume), task{}, true
 	}
 }
 
@@ -167,14 +191,28 @@ func (w *worker) unlock() {
 	for _, d := range w.departures {
 		w.announce(d)
 	}
-	for _, cond := range w.wakes {
-		cond.Broadcast()
-	}
+	w.wakeAll()
 	for _, socket := range w.finished {
 		closeSocket(socket)
 		w.engine.connections.Add(-1)
 	}
-	w.departures, w.wakes, w.finished = emptied(w.departures), emptied(w.wakes), w.finished[:0]
+	w.departures, w.finished = emptied(w.departures), w.finished[:0]
+}
+
+// wakeAll puts the tasks behind the goroutines, which take them over as they finish their own. Go runs
+// the last that is woken first, and the rest in order.
+func (w *worker) wakeAll() {
+	last := max(len(w.wakes)-1, 0)
+	for _, cond := range w.wakes[:last] {
+		cond.Broadcast()
+	}
+	if len(w.starts) > 0 {
+		w.tasks.Start(w.starts...)
+	}
+	for _, cond := range w.wakes[last:] {
+		cond.Broadcast()
+	}
+	w.wakes, w.starts = emptied(w.wakes), emptied(w.starts)
 }
 
 func (w *worker) announce(d departure) {

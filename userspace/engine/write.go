@@ -48,6 +48,30 @@ func (c *Conn) Write(p []byte) (n int, err error) {
 	}
 }
 
+// WriteBuffer implements stream.Lender.
+func (c *Conn) WriteBuffer(b *buffer.Buffer) error {
+	if c.adopt(b) {
+		return nil
+	}
+	_, err := c.Write(b.B)
+	b.Release()
+	return err
+}
+
+// adopt queues the buffer itself, if nothing stands in the way. It takes the mutex.
+func (c *Conn) adopt(b *buffer.Buffer) bool {
+	c.worker.mutex.Lock()
+	defer c.worker.mutex.Unlock()
+	if c.queued != nil || c.writing || len(b.B) == 0 || cap(b.B) > maxSend || c.refusal() != nil {
+		return false
+	}
+	c.queued = b
+	if !c.kernelFull {
+		c.worker.schedule(c)
+	}
+	return true
+}
+
 // enqueue accepts as much of p as there is room for.
 func (c *Conn) enqueue(p []byte) int {
 	if c.queued == nil {
@@ -147,6 +171,10 @@ func (c *Conn) completeSend(result int32) {
 			c.worker.wake(&c.writer)
 			if c.shutsDown() && c.queued == nil && !c.aborted {
 				c.sendEnd()
+				if c.closed && !c.inputEnded && c.names == nil {
+					c.planReview() // The peer cannot have it all yet. Its own end usually comes sooner than that.
+					return
+				}
 			}
 		}
 	case errno == unix.EAGAIN:

@@ -7,7 +7,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/cutwater/cutwater/internal/stack"
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/engine"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/rdmanet"
@@ -82,10 +81,10 @@ func (l *listener) serve(next *site) {
 
 func (l *listener) startAccepting() {
 	if l.rdma != nil {
-		l.rdma.Start(func(conn *rdmanet.Conn) { l.serveConnection(conn) })
+		l.rdma.Start(func(conn *rdmanet.Conn) { l.serveConnection(conn) }) // it never parks
 		return
 	}
-	go l.sockets.Serve(func(conn *engine.Conn) { l.serveConnection(conn) }) //nolint:errcheck // it ends only because the listener is closed
+	go l.sockets.Dispatch(func(conn *engine.Conn) { l.serveConnection(conn) }) //nolint:errcheck // it ends only because the listener is closed
 }
 
 func (l *listener) stopAccepting() {
@@ -109,12 +108,18 @@ func (l *listener) close() {
 	l.rpc.Switch(nil)
 }
 
+// serveConnection sees that the connection is closed, unless it panics. One that speaks HTTP/1 may outlive the call.
 func (l *listener) serveConnection(conn clientConn) {
-	stack.Reserve[[2 << 10]byte]() // Every protocol needs that much.
-	if !l.process.gate.admit(conn) {
+	gate := l.process.gate
+	if !gate.admit(conn) {
 		return
 	}
-	defer l.process.gate.leave(conn)
+	handedOn := false
+	defer func() {
+		if !handedOn {
+			gate.leave(conn)
+		}
+	}()
 	current := l.site.Load()
 	// How a client's connection ends is no fault of ours.
 	switch opened, protocol := l.open(conn, current); {
@@ -124,8 +129,11 @@ func (l *listener) serveConnection(conn clientConn) {
 	case protocol == "h2":
 		_ = l.web.Load().http2.ServeConn(opened)
 	default:
-		_ = l.web.Load().http1.ServeConn(opened)
+		handedOn = true
+		l.web.Load().http1.Start(opened, func(error) { gate.leave(conn) })
+		return
 	}
+	conn.Close()
 }
 
 // Serve answers a request by the current site.

@@ -18,22 +18,22 @@ var errSilent = errors.New("the source is silent")
 type sparse struct {
 	stream.Conn
 	resume    func()
-	notifier  stream.ReadNotifier // set once the source is bare
+	parker    stream.Parker // set once the source is bare
 	lastBurst time.Time
 	resumed   bool // the next wait is a real one, so that an early call cannot spin
 	busy      bool // every wait is, until the read deadline
 }
 
 func (s *sparse) WaitReadable() error {
-	if s.notifier == nil {
-		s.notifier, _ = stream.Bare(s.Conn).(stream.ReadNotifier)
+	if s.parker == nil {
+		s.parker, _ = stream.Bare(s.Conn).(stream.Parker)
 	}
 	switch {
 	case s.resumed:
 		now := time.Now()
 		s.busy = now.Sub(s.lastBurst) < busySpell && s.SetReadDeadline(now.Add(busySpell)) == nil
 		s.resumed, s.lastBurst = false, now
-	case !s.busy && s.notifier != nil && !s.Readable():
+	case !s.busy && s.parker != nil && !s.Readable():
 		return errSilent
 	}
 	return s.explain(s.Conn.WaitReadable())
@@ -55,5 +55,7 @@ func (s *sparse) explain(err error) error {
 func (s *sparse) park() {
 	_ = s.SetReadDeadline(time.Time{}) // the next wait meets a closed connection
 	s.resumed, s.busy = true, false
-	s.notifier.AfterReadable(s.resume)
+	if !s.parker.Park(s.resume) {
+		go s.resume()
+	}
 }
