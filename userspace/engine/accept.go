@@ -115,19 +115,19 @@ func (a *acceptor) deliver(c *Conn, w *worker) {
 			l.handOff(c)
 			a.release()
 		})
-	case c.worker == w:
+	case c.owner.Load() == w:
 		w.arrivals = append(w.arrivals, task{conn: c, handle: a.handle})
 	default:
-		c.worker.startHandler(task{conn: c, handle: a.handle})
+		c.owner.Load().startHandler(task{conn: c, handle: a.handle})
 	}
 }
 
 // workerIndex ties as many sockets to workers as can be shared out evenly. The rest serve each in turn.
 func (a *acceptor) workerIndex() int {
 	e := a.listener.engine
-	workers, sockets := len(*e.active.Load()), int(a.listener.count.Load())
+	workers, sockets := len(e.engaged()), int(a.listener.count.Load())
 	if workers > 0 && a.index < sockets-sockets%workers {
-		return a.index
+		return a.index % workers
 	}
 	return e.anyIndex()
 }

@@ -46,6 +46,13 @@ func (a *alarms) fireBy(at instant) {
 	}
 }
 
+func (a *alarms) of(c *Conn) (at instant, set bool) {
+	if c.alarmPlace == 0 {
+		return 0, false
+	}
+	return a.queue[c.alarmPlace-1].at, true
+}
+
 func (a *alarms) remove(c *Conn) {
 	if c.alarmPlace != 0 {
 		heap.Remove(&a.queue, int(c.alarmPlace-1))

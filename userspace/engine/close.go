@@ -26,8 +26,8 @@ type ending struct {
 
 // CloseWrite sends what was written, then the end of input, as Close does. Reading goes on.
 func (c *Conn) CloseWrite() error {
-	c.worker.mutex.Lock()
-	defer c.worker.mutex.Unlock()
+	c.lock()
+	defer c.unlock()
 	if c.closed {
 		return net.ErrClosed
 	}
@@ -45,8 +45,8 @@ func (c *Conn) Abort() error { return c.endOnce((*Conn).abort) }
 
 // endOnce takes the mutex.
 func (c *Conn) endOnce(end func(*Conn)) error {
-	c.worker.mutex.Lock()
-	defer c.worker.mutex.Unlock()
+	c.lock()
+	defer c.unlock()
 	if c.closed {
 		return net.ErrClosed
 	}
@@ -170,6 +170,6 @@ func (c *Conn) release() {
 	c.released = true
 	c.dropOutput()
 	c.worker.alarms.remove(c)
-	c.worker.connections.remove(c)
+	c.worker.connections.remove(c.token)
 	c.worker.finished = append(c.worker.finished, c.socket)
 }

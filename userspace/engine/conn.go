@@ -18,7 +18,7 @@ var _ stream.Conn = (*Conn)(nil)
 // Close.
 type Conn struct {
 	// Unexported methods need the worker's mutex unless they say otherwise.
-	worker        *worker
+	owner         atomic.Pointer[worker]
 	socket        int32
 	token         token
 	accepted      bool
@@ -30,6 +30,7 @@ type Conn struct {
 	alarm          atomic.Int64 // the instant of its alarm
 
 	// The worker's mutex guards the rest.
+	worker     *worker // the owner
 	alarmPlace int32   // in the worker's queue; zero if it has none
 	checked    instant // deadlines up to here have passed
 	input
@@ -40,6 +41,8 @@ type Conn struct {
 	err        error   // the first failure
 	onPeerGone func(reset bool)
 	heard      uint32 // the serial of the last period in which it had an event
+	counted    uint32 // likewise, of the last interval
+	pinned     bool   // it relays for another connection of the worker, and so stays there
 	peerDone   bool   // the peer sends no more, though the kernel may still hold some
 	connecting bool
 	scheduled  bool
@@ -53,12 +56,13 @@ func newConn(socket int32) *Conn {
 	c.reader.deadline.Store(int64(never))
 	c.writer.deadline.Store(int64(never))
 	c.alarm.Store(int64(never))
+	c.reader.cond.L, c.writer.cond.L = (*connLock)(c), (*connLock)(c)
 	return c
 }
 
 // Context names the connection's worker, so that DialContext stays there. Close does not cancel it;
 // Shutdown does, once it stops waiting.
-func (c *Conn) Context() context.Context { return c.worker.ctx }
+func (c *Conn) Context() context.Context { return (*connContext)(c) }
 
 // LocalAddrPort is our address, never IPv4-mapped and without a zone. It is zero for a Unix socket.
 func (c *Conn) LocalAddrPort() netip.AddrPort { return c.local }
@@ -87,12 +91,12 @@ func (c *Conn) RemoteAddr() net.Addr {
 // gone already, it is called at once. It runs on the worker and must not wait. A call that was due when
 // the function was replaced, or the connection closed, may still arrive.
 func (c *Conn) OnPeerGone(notify func(reset bool)) {
-	c.worker.mutex.Lock()
+	c.lock()
 	gone, reset := c.peerDone && !c.closed || c.aborted, c.err != nil || c.aborted
 	if !c.closed {
 		c.onPeerGone = notify
 	}
-	c.worker.mutex.Unlock()
+	c.unlock()
 	if gone && notify != nil {
 		notify(reset)
 	}

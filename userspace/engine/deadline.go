@@ -71,8 +71,8 @@ func (c *Conn) setDeadline(g *gate, deadline instant) error {
 	if int64(deadline) >= c.alarm.Load() {
 		return nil
 	}
-	c.worker.mutex.Lock()
-	defer c.worker.mutex.Unlock()
+	c.lock()
+	defer c.unlock()
 	if c.closed {
 		return net.ErrClosed
 	}

@@ -194,8 +194,8 @@ func (e *Engine) finishConnect(ctx context.Context, c *Conn) error {
 
 // awaitConnected takes the mutex.
 func (c *Conn) awaitConnected() error {
-	c.worker.mutex.Lock()
-	defer c.worker.mutex.Unlock()
+	c.lock()
+	defer c.unlock()
 	for c.connecting && c.err == nil && !c.closed {
 		c.writer.wait()
 	}

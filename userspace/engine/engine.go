@@ -53,6 +53,8 @@ type Stats struct {
 	Fallback string
 	// Workers leaves out those that are retiring.
 	Workers int
+	// Engaged counts those of them that take new connections; see Engine.Scale.
+	Engaged int
 	// Connections counts those that hold a descriptor, accepted or dialed.
 	Connections int
 	// Accepted, AcceptPauses and Panics count from the start.
@@ -69,14 +71,16 @@ type Engine struct {
 	// stallLimit is how long a closing connection may go without progress.
 	stallLimit time.Duration
 
-	active   atomic.Pointer[[]*worker] // those that take new connections; replaced under mutex
-	fallback atomic.Pointer[string]
-	pause    atomic.Pointer[chan struct{}] // nil unless paused
-	_        [64]byte                      // each turn reads that, and each connection writes what follows
+	active     atomic.Pointer[[]*worker] // those that are not retiring; replaced under mutex
+	maxEngaged atomic.Int32              // how many of them take new connections
+	idle       atomic.Bool               // the scaler waits for traffic
+	traffic    chan struct{}
+	fallback   atomic.Pointer[string]
+	pause      atomic.Pointer[chan struct{}] // nil unless paused
+	_          [64]byte                      // each turn reads that, and each connection writes what follows
 
-	rotation                       atomic.Uint32
-	connections                    atomic.Int64
-	accepted, acceptPauses, panics atomic.Uint64
+	rotation             atomic.Uint32
+	acceptPauses, panics atomic.Uint64
 
 	serving sync.WaitGroup // listeners that accept, Serve's handlers, and accepted connections until Close
 	loops   sync.WaitGroup
@@ -85,7 +89,11 @@ type Engine struct {
 	workers   map[*worker]struct{} // retiring ones too
 	listeners map[*Listener]struct{}
 	watchLoad func(worker, connections int)
+	accepted  uint64 // by workers that have stopped
 	stopping  bool
+
+	scaling sync.Mutex // comes before mutex
+	scaler  *scaler
 }
 
 // New starts an engine, which runs until Shutdown.
@@ -109,11 +117,13 @@ func New(options Options) (*Engine, error) {
 		options:    options,
 		names:      resolver.New(options.resolver),
 		stallLimit: 30 * time.Second,
+		traffic:    make(chan struct{}, 1),
 		workers:    map[*worker]struct{}{},
 		listeners:  map[*Listener]struct{}{},
 	}
 	e.ctx, e.cancel = context.WithCancel(context.Background())
 	e.active.Store(new([]*worker))
+	e.maxEngaged.Store(maxWorkers)
 	if err := e.Resize(options.Workers); err != nil {
 		_ = e.Shutdown(context.Background())
 		return nil, err
@@ -176,6 +186,7 @@ func (e *Engine) startWorker(index int) (*worker, error) {
 		e.mutex.Lock()
 		defer e.mutex.Unlock()
 		delete(e.workers, w)
+		e.accepted += w.accepted.Load()
 	})
 	return w, nil
 }
@@ -202,13 +213,13 @@ func (e *Engine) place(c *Conn, index int) error {
 	}
 }
 
-// anyIndex selects each worker in turn.
-func (e *Engine) anyIndex() int { return int(e.rotation.Add(1)) }
+// anyIndex selects each engaged worker in turn.
+func (e *Engine) anyIndex() int { return int(e.rotation.Add(1)) % max(len(e.engaged()), 1) }
 
 type workerKey struct{}
 
 // WorkerIndex returns the index of the worker that ctx descends from (see Conn.Context), or 0. After
-// Resize, a retiring worker's index is beyond the new count.
+// Resize, a retiring worker's index is beyond the new count. After Scale, a connection's index can change.
 func WorkerIndex(ctx context.Context) int {
 	index, _ := ctx.Value(workerKey{}).(int)
 	return index
@@ -219,10 +230,16 @@ func (e *Engine) Stats() Stats {
 	stats := Stats{
 		Driver:       IOUring,
 		Workers:      len(*e.active.Load()),
-		Connections:  int(e.connections.Load()),
-		Accepted:     e.accepted.Load(),
+		Engaged:      len(e.engaged()),
 		AcceptPauses: e.acceptPauses.Load(),
 		Panics:       e.panics.Load(),
+	}
+	e.mutex.Lock()
+	defer e.mutex.Unlock()
+	stats.Accepted = e.accepted
+	for w := range e.workers {
+		stats.Connections += int(w.descriptors.Load())
+		stats.Accepted += w.accepted.Load()
 	}
 	if reason := e.fallback.Load(); reason != nil {
 		stats.Fallback = *reason
@@ -264,6 +281,7 @@ func (e *Engine) Shutdown(ctx context.Context) error {
 	e.serving.Wait()
 	e.endConnections((*Conn).close)
 	e.loops.Wait()
+	_ = e.Scale(nil) // Only settings can be refused.
 	e.names.Close()
 	if disarm() {
 		return nil

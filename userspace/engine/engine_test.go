@@ -47,9 +47,10 @@ func TestResizeLosesNoConnection(t *testing.T) {
 			check(client.Close())
 		}
 		must.Eventually(t, "the retiring workers have stopped", func() bool {
+			stats := e.Stats()
 			e.mutex.Lock()
 			defer e.mutex.Unlock()
-			return len(e.workers) == 2 && e.Stats().Workers == 2
+			return len(e.workers) == 2 && stats.Workers == 2
 		})
 	})
 }

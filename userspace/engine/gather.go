@@ -12,8 +12,8 @@ var _ stream.Gatherer = (*Conn)(nil)
 // nearly all in the kernel, from where they can be spliced. It reports whether they have. It gives up
 // early if the input ends or the kernel will not hold so much, and then Read goes on as ever.
 func (c *Conn) Gather(size int) bool {
-	c.worker.mutex.Lock()
-	defer c.worker.mutex.Unlock()
+	c.lock()
+	defer c.unlock()
 	if c.awaitInput() != nil {
 		return false
 	}

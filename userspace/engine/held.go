@@ -125,8 +125,8 @@ func (c *Conn) narrow() {
 
 // Cut is Abort that also ends a closed connection whose last bytes still wait for the peer.
 func (c *Conn) Cut() {
-	c.worker.mutex.Lock()
-	defer c.worker.mutex.Unlock()
+	c.lock()
+	defer c.unlock()
 	if !c.aborted && !c.released {
 		c.abort()
 	}

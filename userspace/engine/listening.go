@@ -84,7 +84,7 @@ func prepareListening(socket int) (net.Addr, error) {
 // findWatcher has the worker that the socket's index selects watch it. It needs the socket's mutex.
 func (a *acceptor) findWatcher() {
 	for s := a.socket; !s.closed; {
-		active := *a.listener.engine.active.Load()
+		active := a.listener.engine.engaged()
 		if len(active) == 0 {
 			return
 		}

@@ -59,6 +59,7 @@ func (w *worker) run() {
 
 // work takes turns until it is time to sleep (false) or to stop (true).
 func (w *worker) work(uintptr) bool {
+	w.engine.noteTraffic()
 	began := now()
 	w.pace.advance(began)
 	w.poller.alarmed = false
@@ -149,6 +150,10 @@ func (w *worker) observe(events []unix.EpollEvent) {
 				w.noteDue(a)
 			}
 		} else if c := w.connections.find(token{slot: event.Fd, serial: event.Pad}); c != nil {
+			if w.share.surplus > 0 && w.passOn(c) {
+				continue
+			}
+			w.share.hear(c)
 			w.pace.hear(c)
 			c.observe(event.Events)
 		}

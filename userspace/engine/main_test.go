@@ -174,8 +174,8 @@ func fill(t *testing.T, c net.Conn) (total int) {
 // holds evaluates a condition on c's private state.
 func holds(c *Conn, condition func() bool) func() bool {
 	return func() bool {
-		c.worker.mutex.Lock()
-		defer c.worker.mutex.Unlock()
+		c.lock()
+		defer c.unlock()
 		return condition()
 	}
 }

@@ -38,8 +38,8 @@ func (c *Conn) Read(p []byte) (int, error) {
 	if len(p) == 0 {
 		return 0, nil
 	}
-	c.worker.mutex.Lock()
-	defer c.worker.mutex.Unlock()
+	c.lock()
+	defer c.unlock()
 	if err := c.awaitInput(); err != nil {
 		return 0, err
 	}
@@ -55,8 +55,8 @@ func (c *Conn) Read(p []byte) (int, error) {
 
 // ReadBuffer implements stream.Lender.
 func (c *Conn) ReadBuffer() (b *buffer.Buffer, unread []byte, err error) {
-	c.worker.mutex.Lock()
-	defer c.worker.mutex.Unlock()
+	c.lock()
+	defer c.unlock()
 	if err := c.awaitInput(); err != nil {
 		return nil, nil, err
 	}
@@ -71,9 +71,9 @@ func (c *Conn) ReadBuffer() (b *buffer.Buffer, unread []byte, err error) {
 // WaitReadable waits, under the read deadline and holding no buffer, until Read has a byte to return.
 // At the end of input it returns the error that Read would.
 func (c *Conn) WaitReadable() error {
-	c.worker.mutex.Lock()
+	c.lock()
 	err := c.awaitInput()
-	c.worker.mutex.Unlock()
+	c.unlock()
 	return err
 }
 
@@ -88,8 +88,8 @@ func (c *Conn) AfterReadable(f func()) {
 
 // Park implements stream.Parker.
 func (c *Conn) Park(f func()) bool {
-	c.worker.mutex.Lock()
-	defer c.worker.mutex.Unlock()
+	c.lock()
+	defer c.unlock()
 	if c.closed || c.expired(&c.reader) || c.received != nil || c.inputEnded {
 		return false
 	}
@@ -99,8 +99,8 @@ func (c *Conn) Park(f func()) bool {
 
 // Readable reports whether input, its end or a failure is known to have arrived. It never waits.
 func (c *Conn) Readable() bool {
-	c.worker.mutex.Lock()
-	defer c.worker.mutex.Unlock()
+	c.lock()
+	defer c.unlock()
 	return c.received != nil || c.arrived || c.peerDone || c.closed
 }
 
@@ -174,8 +174,8 @@ func (c *Conn) receivedNothing(errno unix.Errno) {
 // Share says that the connection carries the work of many clients. A turn then receives up to 256 KiB
 // for it, and its window narrows less: all of them would wait behind what is left unread.
 func (c *Conn) Share() {
-	c.worker.mutex.Lock()
-	defer c.worker.mutex.Unlock()
+	c.lock()
+	defer c.unlock()
 	if c.shared = true; buffer.Scarce() && !c.released {
 		clampWindow(c.socket, narrowSharedWindow)
 	}

@@ -41,8 +41,12 @@ type splice struct {
 
 // spliceFrom splices for as long as that pays, which may be not at all. It takes the mutex.
 func (c *Conn) spliceFrom(from *Conn, progress func()) (int64, error) {
-	c.worker.mutex.Lock()
-	defer c.worker.mutex.Unlock()
+	c.lock()
+	defer c.unlock()
+	if from.owner.Load() != c.worker {
+		return 0, nil
+	}
+	c.pinned, from.pinned = true, true
 	if from.received == nil || len(from.received.B) < bulk {
 		return 0, nil
 	}
@@ -52,11 +56,14 @@ func (c *Conn) spliceFrom(from *Conn, progress func()) (int64, error) {
 // spliceSpan takes the mutex.
 func (c *Conn) spliceSpan(span *stream.Span) (int64, error) {
 	from, ok := stream.Bare(span.From).(*Conn)
-	if !ok || from.worker != c.worker {
+	if !ok {
 		return 0, nil
 	}
-	c.worker.mutex.Lock()
-	defer c.worker.mutex.Unlock()
+	c.lock()
+	defer c.unlock()
+	if from.owner.Load() != c.worker {
+		return 0, nil
+	}
 	return c.splice(from, span.Length, func() {
 		span.Pace.NoteProgress()
 		deadline := int64(instantOf(span.Pace.StallDeadline()))

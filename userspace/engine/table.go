@@ -30,9 +30,9 @@ func (t *table) add(c *Conn) {
 	}
 }
 
-func (t *table) remove(c *Conn) {
-	t.slots[c.token.slot] = nil
-	t.free = append(t.free, c.token.slot)
+func (t *table) remove(name token) {
+	t.slots[name.slot] = nil
+	t.free = append(t.free, name.slot)
 }
 
 // find returns nil for a token that names no present connection.

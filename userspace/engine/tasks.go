@@ -8,7 +8,7 @@ type task struct {
 }
 
 func (t task) Run() {
-	defer t.conn.worker.engine.contain(t.conn)
+	defer t.conn.owner.Load().engine.contain(t.conn)
 	if t.handle != nil {
 		t.handle(t.conn)
 	} else {

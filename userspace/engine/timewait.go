@@ -7,8 +7,8 @@ import "golang.org/x/sys/unix"
 // the port follows only when it has acknowledged them all. Some systems discard unread input on a
 // reset, so this suits a peer that has answered all that it was sent. CloseWrite is not affected.
 func (c *Conn) SkipTimeWait(skip bool) {
-	c.worker.mutex.Lock()
-	defer c.worker.mutex.Unlock()
+	c.lock()
+	defer c.unlock()
 	c.skipsTimeWait = skip && c.names == nil
 }
 

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -20,6 +21,9 @@ type worker struct {
 	poller *poller
 	tasks  taskpool.Pool[task]
 
+	descriptors atomic.Int64 // of connections
+	accepted    atomic.Uint64
+
 	// mutex guards these fields and the state of the connections. It is not held during a batch.
 	mutex        sync.Mutex
 	connections  table
@@ -31,6 +35,7 @@ type worker struct {
 	acceptors    map[int32]*acceptor // by socket
 	dueAcceptors []*acceptor
 	alarms       alarms
+	share        share
 	rest         rest
 	retiring     bool
 
@@ -79,6 +84,7 @@ func newWorker(e *Engine, index int) (*worker, error) {
 	}
 	w := &worker{engine: e, index: index, poller: poller, driver: driver, acceptors: map[int32]*acceptor{}}
 	w.ctx = context.WithValue(e.ctx, workerKey{}, index)
+	w.share.interval = 1
 	w.startAlarms()
 	return w, nil
 }
@@ -90,15 +96,12 @@ func (w *worker) add(c *Conn) (added bool, err error) {
 	if w.retiring {
 		return false, nil
 	}
-	c.worker, c.reader.cond.L, c.writer.cond.L = w, &w.mutex, &w.mutex
-	w.connections.add(c)
-	if err := w.poller.watch(c.socket, unix.EPOLLIN|unix.EPOLLOUT|unix.EPOLLRDHUP|unix.EPOLLPRI, c.token); err != nil {
-		w.connections.remove(c)
+	c.settle(w)
+	if err := w.watch(c); err != nil {
 		return false, err
 	}
-	w.engine.connections.Add(1)
 	if c.accepted {
-		w.engine.accepted.Add(1)
+		w.accepted.Add(1)
 		w.engine.serving.Add(1)
 		w.changeLoad(+1)
 		c.unfinished = true // Its first bytes have often arrived by now.
@@ -106,6 +109,17 @@ func (w *worker) add(c *Conn) (added bool, err error) {
 		w.rouse()
 	}
 	return true, nil
+}
+
+// watch needs the mutex.
+func (w *worker) watch(c *Conn) error {
+	w.connections.add(c)
+	if err := w.poller.watch(c.socket, unix.EPOLLIN|unix.EPOLLOUT|unix.EPOLLRDHUP|unix.EPOLLPRI, c.token); err != nil {
+		w.connections.remove(c.token)
+		return err
+	}
+	w.descriptors.Add(1)
+	return nil
 }
 
 // startHandler is for a connection that another worker has accepted. It takes the mutex.
@@ -194,7 +208,7 @@ func (w *worker) unlock() {
 	w.wakeAll()
 	for _, socket := range w.finished {
 		closeSocket(socket)
-		w.engine.connections.Add(-1)
+		w.descriptors.Add(-1)
 	}
 	w.departures, w.finished = emptied(w.departures), w.finished[:0]
 }

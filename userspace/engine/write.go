@@ -27,8 +27,8 @@ type output struct {
 // Write accepts p for sending, and waits only while the connection's buffers are full. Accepted bytes
 // are sent whatever becomes of the deadline. A failure to send shows in a later Write, Flush or Read.
 func (c *Conn) Write(p []byte) (n int, err error) {
-	c.worker.mutex.Lock()
-	defer c.worker.mutex.Unlock()
+	c.lock()
+	defer c.unlock()
 	for {
 		switch err := c.refusal(); {
 		case err != nil:
@@ -60,8 +60,8 @@ func (c *Conn) WriteBuffer(b *buffer.Buffer) error {
 
 // adopt queues the buffer itself, if nothing stands in the way. It takes the mutex.
 func (c *Conn) adopt(b *buffer.Buffer) bool {
-	c.worker.mutex.Lock()
-	defer c.worker.mutex.Unlock()
+	c.lock()
+	defer c.unlock()
 	if c.queued != nil || c.writing || len(b.B) == 0 || cap(b.B) > maxSend || c.refusal() != nil {
 		return false
 	}
@@ -95,8 +95,8 @@ func (c *Conn) enqueue(p []byte) int {
 // Flush waits, under the write deadline, until the kernel has all that was written. Writes are sent
 // without it; call it only to learn the outcome.
 func (c *Conn) Flush() error {
-	c.worker.mutex.Lock()
-	defer c.worker.mutex.Unlock()
+	c.lock()
+	defer c.unlock()
 	for {
 		switch {
 		case c.closed:
@@ -123,7 +123,7 @@ func (c *Conn) ReadFrom(source io.Reader) (int64, error) {
 		origin, progress = watched.Conn, watched.Progress
 	}
 	return stream.Repeat(source, func() (int64, error) {
-		if from, ok := stream.Bare(origin).(*Conn); ok && from.worker == c.worker {
+		if from, ok := stream.Bare(origin).(*Conn); ok {
 			if n, err := c.spliceFrom(from, progress); n > 0 || err != nil {
 				return n, err
 			}

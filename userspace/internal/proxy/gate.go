@@ -3,6 +3,7 @@ package proxy
 import (
 	"cmp"
 	"context"
+	"hash/maphash"
 	"maps"
 	"net/netip"
 	"slices"
@@ -11,7 +12,6 @@ import (
 	"time"
 
 	"github.com/cutwater/cutwater/internal/stream"
-	"github.com/cutwater/cutwater/userspace/engine"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/budget"
 	"github.com/cutwater/cutwater/userspace/internal/shared/banset"
@@ -22,8 +22,7 @@ import (
 const (
 	// evictionDelay lets the reply that earned a ban leave, and makes many bans share one sweep.
 	evictionDelay = 200 * time.Millisecond
-	// Workers share a shard only when there are more of them than this.
-	gateShards = 64
+	gateShards    = 256
 )
 
 // A clientConn was accepted by the engine, or over RDMA.
@@ -42,6 +41,7 @@ type gate struct {
 	budget   *budget.Budget
 	changed  chan struct{}
 	counters report.ConnectionCounters[report.Live]
+	seed     maphash.Seed
 	shards   [gateShards]gateShard
 }
 
@@ -59,7 +59,7 @@ type relayedClient struct {
 }
 
 func newGate(quotas *quotas) *gate {
-	g := &gate{quotas: quotas, budget: new(budget.Budget), changed: make(chan struct{}, 1)}
+	g := &gate{quotas: quotas, seed: maphash.MakeSeed(), budget: new(budget.Budget), changed: make(chan struct{}, 1)}
 	g.lists.Store(&sharedLists{})
 	for i := range g.shards {
 		g.shards[i].open = map[clientConn]*claim{}
@@ -208,8 +208,9 @@ func (g *gate) evict(conn clientConn) {
 	_ = conn.Abort() // it fails only if the connection has ended anyway
 }
 
+// shardOf does not go by the worker, which can change.
 func (g *gate) shardOf(conn clientConn) *gateShard {
-	return &g.shards[engine.WorkerIndex(conn.Context())%gateShards]
+	return &g.shards[maphash.Comparable(g.seed, conn)%gateShards]
 }
 
 // evictDenied evicts the connections that a change has denied, until ctx ends.

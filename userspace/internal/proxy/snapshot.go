@@ -63,6 +63,7 @@ func (p *process) apply(snapshot *ipc.Snapshot, names []ipc.Name) error {
 		return err
 	}
 
+	p.scale(snapshot.Config.Engine)
 	p.router.Measure(table, snapshot.Config, snapshot.Workers)
 	p.fitBudget(snapshot)
 	p.publishLoads(snapshot.Loads)
@@ -122,6 +123,15 @@ func (p *process) startEngine(snapshot *ipc.Snapshot) (err error) {
 	p.keeper = p.routing.Budget.Keep(census{p}, p.logger)
 	p.routing.Pools.Drain(p.drained)
 	return nil
+}
+
+// scale has the workers follow the load, unless the configuration gives their number.
+func (p *process) scale(settings config.Engine) {
+	var scaling *engine.Scaling
+	if settings.Workers == 0 {
+		scaling = &engine.Scaling{Processors: true}
+	}
+	_ = p.engine.Scale(scaling) // it takes its own defaults
 }
 
 func (p *process) spoolTo(folder *ipc.Descriptor) error {
