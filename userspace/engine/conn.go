@@ -128,7 +128,7 @@ func (c *Conn) observe(events uint32) {
 	if c.gathering {
 		c.worker.wake(&c.reader)
 	}
-	if c.canSend() || c.canReceive() && !c.accepted {
+	if c.canSend() || c.awaitsTurn || c.canReceive() && !c.accepted {
 		c.worker.schedule(c)
 	} else if c.canReceive() {
 		c.worker.waiting.join(c)
@@ -138,7 +138,7 @@ func (c *Conn) observe(events uint32) {
 
 // prepare adds to the batch what the connection needs next. It has no operation under way.
 func (c *Conn) prepare() {
-	if c.writeClosed && !c.released {
+	if c.writeClosed && !c.released && !c.lent {
 		c.advanceEnd()
 	}
 	if c.released {
@@ -149,6 +149,8 @@ func (c *Conn) prepare() {
 	}
 	if c.canSend() {
 		c.prepareSend()
+	} else if c.awaitsTurn {
+		c.grantTurn()
 	}
 	if c.canReceive() {
 		c.prepareReceive()

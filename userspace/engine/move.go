@@ -94,7 +94,7 @@ func (c *Conn) isMovable() bool {
 
 // settle needs the mutex of the worker, and of the last one if there was one.
 func (c *Conn) settle(w *worker) {
-	c.worker = w
+	c.worker, w.arrivedBy = w, 0
 	c.owner.Store(w)
 }
 

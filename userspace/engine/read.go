@@ -144,7 +144,7 @@ func (c *Conn) completeReceive(into *buffer.Buffer, result int32) {
 	}
 	if result > 0 && !c.closed {
 		into.B = into.B[:result]
-		c.received = into
+		c.received, c.worker.arrivedBy = into, 0
 		c.worker.wake(&c.reader)
 		return
 	}

@@ -36,6 +36,7 @@ type worker struct {
 	dueAcceptors []*acceptor
 	alarms       alarms
 	share        share
+	arrivedBy    instant // no input of its connections is newer; zero until someone asks
 	rest         rest
 	retiring     bool
 

@@ -1,9 +1,11 @@
 package web
 
 import (
+	"bytes"
 	"compress/gzip"
 	"errors"
 	"io"
+	"math/rand/v2"
 	"mime"
 	"mime/multipart"
 	"net/http"
@@ -205,6 +207,16 @@ func TestRouteSettingsApplyToFiles(t *testing.T) {
 	expect(t, "revalidating", c.get("/a.txt", "Accept-Encoding: gzip", "If-None-Match: "+got.Header.Get("ETag")).gist(), "304")
 	expect(t, "a range", c.get("/a.txt", "Accept-Encoding: gzip", "Range: bytes=0-4999").body, text[:5000])
 	expect(t, "the page", c.get("/none").body, "gone")
+}
+
+func TestALargeFileAndItsRangesArriveWhole(t *testing.T) {
+	content := make([]byte, 12<<20)
+	must.Get(rand.NewChaCha8([32]byte{}).Read(content))
+	c := startEdge(t, "[{files: {root: %q}}]"+metricsOn, filepath.Dir(writeFile(t, "big", content))).dial()
+	for field, want := range map[string][]byte{"A: b": content, "Range: bytes=5-9000004": content[5:9000005], "Range: bytes=-70000": content[len(content)-70000:]} {
+		c.send("GET /big HTTP/1.1\r\nHost: a\r\n" + field + "\r\n\r\n")
+		expect(t, field, bytes.Equal(must.Get(io.ReadAll(c.head().Body)), want), true)
+	}
 }
 
 func TestAFileThatShrinksAbortsItsReply(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/stream"
 	"github.com/cutwater/cutwater/protocols/message"
 )
 
@@ -22,12 +23,16 @@ const (
 	settleTime = time.Second
 )
 
-var copyMemory atomic.Int64
+var (
+	copyMemory atomic.Int64
+	epoch      = time.Now()
+)
 
 // copies holds the small files that a folder has served within copyLife.
 type copies struct {
-	mutex sync.RWMutex
-	files map[wish]*File
+	files sync.Map // from wish to *File; reading it writes to nothing that workers share
+
+	mutex sync.Mutex // held to change files
 	size  int64
 }
 
@@ -59,20 +64,29 @@ func (s *source) unchanged() bool {
 	return syscall.Stat(s.path, &status) == nil && stampOf(&status) == s.stamp
 }
 
-// recall returns a copy that is still true, or nil.
+// recall returns a copy, which may be out of date, or nil.
 func (c *copies) recall(w wish) *File {
-	c.mutex.RLock()
-	file := c.files[w]
-	c.mutex.RUnlock()
-	if file == nil {
-		return nil
-	}
-	for i := range file.sources {
-		if !file.sources[i].unchanged() {
-			return nil
+	found, _ := c.files.Load(w)
+	file, _ := found.(*File)
+	return file
+}
+
+// checkedFor reports whether the copy was found true after the request had arrived. The requests of one
+// batch thus share a check, and still none misses a change that was made before it was sent.
+func (f *File) checkedFor(r *message.Request) bool {
+	return r.Peer != nil && time.Duration(f.checked.Load()) > stream.ArrivedBy(r.Peer.Context).Sub(epoch)
+}
+
+// check asks the disk whether the copy is still true.
+func (f *File) check() bool {
+	began := time.Since(epoch)
+	for i := range f.sources {
+		if !f.sources[i].unchanged() {
+			return false
 		}
 	}
-	return file
+	f.checked.Store(int64(began))
+	return true
 }
 
 // keep reads an open file into memory and closes it, if it suits. From then on the file never changes.
@@ -87,11 +101,10 @@ func (c *copies) keep(w wish, file *File) {
 	}
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	if c.files == nil {
-		c.files = map[wish]*File{}
+	if c.size == 0 {
 		time.AfterFunc(copyLife, c.forget)
 	}
-	c.files[w] = file
+	c.files.Store(w, file)
 	c.size += cost
 }
 
@@ -99,7 +112,8 @@ func (c *copies) forget() {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	copyMemory.Add(-c.size)
-	c.files, c.size = nil, 0
+	c.files.Clear()
+	c.size = 0
 }
 
 func (f *File) settled() bool {

@@ -1,6 +1,7 @@
 package files
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -69,6 +70,30 @@ func TestACopyServesUntilItsFileOrSiblingChanges(t *testing.T) {
 		_ = os.Remove(root + "/c")
 		if _, err := folder.Open(asking(t.Context()), "/c"); !errors.Is(err, ErrMissing) {
 			t.Errorf("a removed file gives %v", err)
+		}
+	})
+}
+
+// A batch is the context of connections whose input came together.
+type batch struct {
+	context.Context
+	arrived time.Time
+}
+
+func (b batch) ArrivedBy() time.Time { return b.arrived }
+
+func TestACheckServesOnlyTheRequestsThatArrivedBeforeIt(t *testing.T) {
+	withOldFiles(t, map[string]string{"a": "one"}, func(t *testing.T, folder *Folder, root string) {
+		wantText(t, folder, "/a", "one")
+		early := asking(batch{t.Context(), time.Now()})
+		time.Sleep(1)
+		copied := wantText(t, folder, "/a", "one")
+		write(t, root, "a", "other")
+		if file, err := folder.Open(early, "/a"); file != copied {
+			t.Errorf("a request from before the check got a check of its own: %v", err)
+		}
+		if file, err := folder.Open(asking(batch{t.Context(), time.Now()}), "/a"); err != nil || string(file.content) != "other" {
+			t.Errorf("a request from after the change gets %+v, %v", file, err)
 		}
 	})
 }

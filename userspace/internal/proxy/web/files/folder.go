@@ -47,19 +47,23 @@ func NewFolder(root string, index []string, hidden Hidden) *Folder {
 // Open finds the file for a decoded path, or its sibling in a coding that the client accepts. The
 // caller must close it. The request's end bounds every wait for the disk, the file's reads included.
 func (f *Folder) Open(r *message.Request, urlPath string) (*File, error) {
-	if f.hidden.covers(urlPath) {
-		return nil, ErrMissing
-	}
 	w, codings := wish{path: urlPath}, r.Header.Get("Accept-Encoding")
 	for i, sibling := range siblings {
 		w.accepts[i] = compress.Accepts(codings, sibling.coding)
+	}
+	copied := f.recent.recall(w)
+	if copied != nil && copied.checkedFor(r) {
+		return copied, nil
+	}
+	if copied == nil && f.hidden.covers(urlPath) {
+		return nil, ErrMissing
 	}
 	if err := f.disk.enter(r); err != nil {
 		return nil, err
 	}
 	defer f.disk.leave()
-	if file := f.recent.recall(w); file != nil {
-		return file, nil
+	if copied != nil && copied.check() {
+		return copied, nil
 	}
 	r.HoldDescriptors(1)
 	file, err := f.open(r, w)
