@@ -112,7 +112,7 @@ func (f *flow) take(limit int) ([]byte, error) {
 	f.request.NoteProgress()
 	for !f.ready() {
 		f.owner.beforeWait()
-		if !f.readable.wait(&f.conn.mu, f.request.StallDeadline()) {
+		if !f.conn.wait(&f.readable, f.request.StallDeadline()) {
 			f.stopReading(errBodyTooSlow)
 		}
 	}

@@ -26,7 +26,7 @@ var (
 )
 
 var calls = sync.Pool{New: func() any {
-	k := &call{flow: newFlow()}
+	k := new(call)
 	k.cancel = func() { k.lockAndReset(sending.ErrAborted) }
 	return k
 }}
@@ -114,26 +114,26 @@ func (k *call) send() error {
 
 func encodeRequest(r *message.Request, scheme string) *buffer.Buffer {
 	block := newBlock(r.Header.Fields, len(r.Method)+len(r.Target)+len(r.Host))
-	b := appendField(block.B, ":method", r.Method)
+	b := appendPseudo(block.B, methodIndex, r.Method)
 	if r.Method == http.MethodConnect {
-		b = appendField(b, ":authority", r.Target)
+		b = appendNamed(b, authorityIndex, r.Target)
 	} else {
-		b = appendField(appendField(b, ":scheme", scheme), ":path", r.Target)
+		b = appendPseudo(appendPseudo(b, schemeIndex, scheme), pathIndex, r.Target)
 		if len(r.Host) > 0 {
-			b = appendField(b, ":authority", r.Host)
+			b = appendNamed(b, authorityIndex, r.Host)
 		}
 	}
 	b, _ = appendFields(b, r.Header.Fields)
 	if r.AcceptsTrailers {
-		b = appendField(b, "te", "trailers")
+		b = appendField(b, []byte("te"), []byte("trailers"))
 	}
 	if r.ExpectsContinue && r.Body != nil {
-		b = appendField(b, "expect", "100-continue")
+		b = appendField(b, []byte("expect"), []byte("100-continue"))
 	}
 	switch {
 	case r.Body != nil && r.Length < 0:
 	case r.Length > 0, r.Method == http.MethodPost, r.Method == http.MethodPut, r.Method == http.MethodPatch:
-		b = appendNumber(b, "content-length", max(r.Length, 0))
+		b = appendLength(b, max(r.Length, 0))
 	}
 	block.B = b
 	return block
@@ -141,9 +141,8 @@ func encodeRequest(r *message.Request, scheme string) *buffer.Buffer {
 
 // awaitHead takes the lock.
 func (k *call) awaitHead(options message.CallOptions) error {
-	mu := &k.conn.mu
-	mu.Lock()
-	defer mu.Unlock()
+	k.conn.mu.Lock()
+	defer k.conn.mu.Unlock()
 	var deadline time.Time
 	for {
 		if k.sent && deadline.IsZero() {
@@ -158,7 +157,7 @@ func (k *call) awaitHead(options message.CallOptions) error {
 			return nil
 		case k.err != nil:
 			return k.err
-		case !k.readable.wait(mu, deadline):
+		case !k.conn.wait(&k.readable, deadline):
 			return errNoHeadInTime
 		}
 	}

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"golang.org/x/net/http2"
-	"golang.org/x/net/http2/hpack"
 
 	"github.com/cutwater/cutwater/internal/stream"
 	"github.com/cutwater/cutwater/internal/taskpool"
@@ -71,9 +70,8 @@ type conn struct {
 
 	// These belong to the goroutine that reads, as does the Framer's reading half.
 	in      input
-	decoder *hpack.Decoder
-	section *section // the block being decoded
-	timed   bool     // the header timeout is running
+	decoder decoder
+	timed   bool // the header timeout is running
 
 	mu         sync.Mutex
 	framer     *http2.Framer
@@ -82,6 +80,7 @@ type conn struct {
 	lastStream uint32           // the highest that was opened
 	lastServed uint32           // the highest that a GOAWAY of ours may name
 	blocked    []*flow          // waiting for sendWindow or for room in out
+	waits      waits
 	sendWindow int64
 	peerWindow int64 // what a new stream may send
 	inflow     inflow
@@ -99,7 +98,7 @@ func (c *conn) init(socket net.Conn, owner side, preface string, windows *window
 	c.greeted, c.streams = make(chan struct{}), map[uint32]*flow{}
 	c.in.conn, c.out = c.socket, output{conn: c, closed: make(chan struct{})}
 	c.sendWindow, c.peerWindow, c.inflow.left = initialWindow, initialWindow, windows.ofConnection()
-	c.decoder = hpack.NewDecoder(tableSize, func(field hpack.HeaderField) { c.section.add(field) })
+	c.decoder.limit = tableSize
 	c.framer = http2.NewFramer(&c.out, &c.in)
 	c.framer.SetMaxReadFrameSize(maxFrameSize)
 
@@ -133,6 +132,8 @@ func (c *conn) end(cause error) {
 	for _, f := range c.streams {
 		f.fail(cause)
 	}
+	c.wakeBlocked()
+	c.waits.stop()
 	c.out.schedule()
 }
 
@@ -146,55 +147,21 @@ func (c *conn) shutDown() {
 	c.tasks.Stop()
 }
 
-func (c *conn) block(f *flow) {
-	if !slices.Contains(c.blocked, f) {
-		c.blocked = append(c.blocked, f)
+func (c *conn) block(f *flow) { f.blocked, c.blocked = true, append(c.blocked, f) }
+
+// unblock is for a flow that something else has woken.
+func (c *conn) unblock(f *flow) {
+	if f.blocked {
+		place := slices.Index(c.blocked, f)
+		f.blocked, c.blocked = false, slices.Delete(c.blocked, place, place+1)
 	}
 }
 
 func (c *conn) wakeBlocked() {
 	for _, f := range c.blocked {
+		f.blocked = false
 		f.sendable.open()
 	}
 	clear(c.blocked)
 	c.blocked = c.blocked[:0]
-}
-
-// A gate is where one goroutine waits for a change that the connection's lock guards.
-type gate struct {
-	opened chan struct{} // holds one
-	timer  *time.Timer
-}
-
-func newGate() gate {
-	g := gate{make(chan struct{}, 1), time.NewTimer(math.MaxInt64)}
-	g.timer.Stop()
-	return g
-}
-
-func (g *gate) open() {
-	select {
-	case g.opened <- struct{}{}:
-	default:
-	}
-}
-
-// wait lets go of mu meanwhile, and may return for no reason. It returns false at once if the deadline
-// has passed. Zero means none.
-func (g *gate) wait(mu *sync.Mutex, deadline time.Time) bool {
-	if !deadline.IsZero() {
-		left := time.Until(deadline)
-		if left <= 0 {
-			return false
-		}
-		g.timer.Reset(left)
-		defer g.timer.Stop()
-	}
-	mu.Unlock()
-	defer mu.Lock()
-	select {
-	case <-g.opened:
-	case <-g.timer.C:
-	}
-	return true
 }

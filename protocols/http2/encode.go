@@ -4,8 +4,6 @@ import (
 	"encoding/binary"
 	"strconv"
 
-	"golang.org/x/net/http2/hpack"
-
 	"github.com/cutwater/cutwater/internal/buffer"
 	"github.com/cutwater/cutwater/protocols/internal/grammar"
 	"github.com/cutwater/cutwater/protocols/internal/sending"
@@ -20,16 +18,29 @@ import (
 // Every block starts with it, and only a connection's first keeps it.
 const emptyTable = "\x20"
 
-// staticNames gives the index of each name in the static table.
-var staticNames = func() map[string]int {
-	const entries, indexed = 61, 0x80
-	names, decoder := map[string]int{}, hpack.NewDecoder(0, nil)
-	for index := entries; index > 0; index-- {
-		fields, _ := decoder.DecodeFull([]byte{indexed | byte(index)}) // every table has these
-		names[fields[0].Name] = index
+// staticNames gives the first index of each name in the static table, at the place that nameHash gives it.
+var staticNames = func() (table [256]uint8) {
+	for index := len(staticTable) - 1; index > 0; index-- {
+		table[nameHash(staticTable[index].Name)] = uint8(index)
 	}
-	return names
+	return table
 }()
+
+// nameHash tells the names of the static table apart. It ignores case.
+func nameHash(name []byte) uint8 {
+	return uint8(len(name))*6 + lowerTokens[name[0]]*10 + lowerTokens[name[len(name)-1]]*5
+}
+
+// Indexes in the static table.
+const (
+	authorityIndex     = 1
+	methodIndex        = 2
+	pathIndex          = 4
+	schemeIndex        = 6
+	statusIndex        = 8
+	contentLengthIndex = 28
+	dateIndex          = 33
+)
 
 // newBlock begins a block with room for the fields, extra bytes, and the fields that the protocol adds.
 func newBlock(fields []message.Field, extra int) *buffer.Buffer {
@@ -55,25 +66,55 @@ func appendText[Text string | []byte](b []byte, text Text) []byte {
 	return append(appendInteger(b, 0x7f, len(text)), text...)
 }
 
-// appendField writes a literal that is not to be indexed, with its name in lower case.
-func appendField[Name, Value string | []byte](b []byte, name Name, value Value) []byte {
-	start := len(b)
+// appendNamed writes a literal that is not to be indexed, with the name that has an index in the static table.
+func appendNamed[Text string | []byte](b []byte, index int, value Text) []byte {
+	return appendText(appendInteger(b, 0x0f, index), value)
+}
+
+// appendPseudo is appendNamed, but takes one byte if that entry or the next has the value too.
+func appendPseudo[Text string | []byte](b []byte, index int, value Text) []byte {
+	for i := index; i <= index+1; i++ {
+		if string(staticTable[i].Value) == string(value) {
+			return append(b, indexed|byte(i))
+		}
+	}
+	return appendNamed(b, index, value)
+}
+
+func appendStatus(b []byte, status int) []byte {
+	digits := [...]byte{byte('0' + status/100), byte('0' + status/10%10), byte('0' + status%10)}
+	return appendPseudo(b, statusIndex, digits[:])
+}
+
+func appendLength(b []byte, length int64) []byte {
+	var digits [20]byte
+	return appendNamed(b, contentLengthIndex, strconv.AppendInt(digits[:0], length, 10))
+}
+
+// appendField writes a literal that is not to be indexed. Its name is a token, and leaves in lower case.
+func appendField(b, name, value []byte) []byte {
+	index := int(staticNames[nameHash(name)])
+	if isLowered(staticTable[index].Name, name) {
+		return appendNamed(b, index, value)
+	}
 	b = appendText(append(b, 0), name)
 	lowered := b[len(b)-len(name):]
 	for i, c := range lowered {
-		if 'A' <= c && c <= 'Z' {
-			lowered[i] = c + 'a' - 'A'
-		}
-	}
-	if index, ok := staticNames[string(lowered)]; ok {
-		b = appendInteger(b[:start], 0x0f, index)
+		lowered[i] = lowerTokens[c]
 	}
 	return appendText(b, value)
 }
 
-func appendNumber(b []byte, name string, n int64) []byte {
-	var digits [20]byte
-	return appendField(b, name, strconv.AppendInt(digits[:0], n, 10))
+func isLowered(lowered, name []byte) bool {
+	if len(lowered) != len(name) {
+		return false
+	}
+	for i, c := range name {
+		if lowerTokens[c] != lowered[i] {
+			return false
+		}
+	}
+	return true
 }
 
 func appendFields(b []byte, fields []message.Field) (_ []byte, dated bool) {

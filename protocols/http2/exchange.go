@@ -17,7 +17,7 @@ import (
 // stop. Some clients take that reset for a failure, and most uploads are about to end anyway.
 const uploadGrace = 250 * time.Millisecond
 
-var exchanges = sync.Pool{New: func() any { return &exchange{flow: newFlow()} }}
+var exchanges = sync.Pool{New: func() any { return new(exchange) }}
 
 // An exchange is one request to a server and its response. It is the task that runs the handler, and
 // the handler's ResponseWriter.
@@ -124,7 +124,7 @@ func (x *exchange) release() {
 	c.mu.Lock()
 	f.stopReading(sending.ErrEnded)
 	if !f.closed() {
-		for deadline := after(uploadGrace); !f.closed() && f.readable.wait(&c.mu, deadline); {
+		for deadline := after(uploadGrace); !f.closed() && c.wait(&f.readable, deadline); {
 			continue
 		}
 		f.reset(http2.ErrCodeNo, sending.ErrEnded)
@@ -162,4 +162,4 @@ func markInBody(err error) error {
 	return err
 }
 
-var continueBlock = appendNumber([]byte(emptyTable), ":status", http.StatusContinue)
+var continueBlock = appendStatus([]byte(emptyTable), http.StatusContinue)

@@ -72,6 +72,7 @@ var (
 	errIdleStream  = violation(http2.ErrCodeProtocol, "a frame names a stream that was never opened")
 	errPadding     = violation(http2.ErrCodeProtocol, "a frame is shorter than its padding")
 	errShortFrame  = violation(http2.ErrCodeFrameSize, "a frame is too short for its flags")
+	errCompression = violation(http2.ErrCodeCompression, "a header block cannot be decoded")
 	errPush        = violation(http2.ErrCodeProtocol, "server push is not allowed")
 	errOverflow    = violation(http2.ErrCodeFlowControl, "a window is exceeded or has grown too large")
 	errGrossHeader = excess(abuseContinuations, "a header block is in too many pieces, or expands too far")

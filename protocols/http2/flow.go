@@ -31,6 +31,7 @@ type flowState struct {
 	// Sending.
 	sendWindow int64
 	hunger     hunger
+	blocked    bool // it is among the connection's blocked
 	sent       bool // END_STREAM has been queued
 	lastData   struct {
 		batch uint64
@@ -61,8 +62,6 @@ type flowOwner interface {
 	// explain turns a failure into what the body's reader is told. It is called without the lock.
 	explain(err error) error
 }
-
-func newFlow() flow { return flow{readable: newGate(), sendable: newGate()} }
 
 func (f *flow) open(id uint32) {
 	c := f.conn
@@ -127,7 +126,7 @@ func (f *flow) awaitRoom(data bool, size int) error {
 	const maxOwnPiece = 64 << 10
 	c, size := f.conn, min(size, maxOwnPiece)
 	f.request.NoteProgress()
-	for f.err == nil {
+	for f.err == nil && c.err == nil { // a call that has no stream yet is not failed with its connection
 		if !data || f.sendWindow > 0 {
 			if c.out.size() < fullOutput && (!data || c.sendWindow > 0) {
 				break
@@ -135,12 +134,20 @@ func (f *flow) awaitRoom(data bool, size int) error {
 			c.block(f)
 		}
 		f.hold(size)
-		if !f.awaitWindow() {
+		alive := f.awaitWindow()
+		if c.unblock(f); !alive {
 			f.reset(http2.ErrCodeCancel, errStalled)
 		}
 		f.hold(-size)
 	}
 	return f.err
+}
+
+// hasRoomFor reports whether so much data can be queued without waiting.
+func (f *flow) hasRoomFor(size int) bool {
+	c := f.conn
+	return size == 0 || int64(size) <= min(f.sendWindow, c.sendWindow) && c.out.size() < fullOutput &&
+		(size <= maxFrameSize || c.out.size()+size < fullOutput)
 }
 
 func (f *flow) sendBlock(block []byte, last bool) error {

@@ -1,12 +1,11 @@
 package http2
 
 import (
+	"bytes"
 	"net/http"
 	"slices"
 	"strconv"
 	"strings"
-
-	"golang.org/x/net/http2/hpack"
 
 	"github.com/cutwater/cutwater/protocols/internal/grammar"
 	"github.com/cutwater/cutwater/protocols/message"
@@ -29,14 +28,14 @@ func (s *section) parseReplyFields(header *message.Header, limit int) (controls,
 
 // mend rewrites the fields as HTTP/2 wants them, and leaves out those that it does not allow.
 func (s *section) mend() *message.Refusal {
-	var mended []hpack.HeaderField
+	var mended []field
 	var lengths []byte
 	named := map[string]bool{} // by Connection
-	for _, field := range s.fields {
-		if !grammar.IsValue([]byte(field.Name)) || strings.ContainsAny(field.Value, "\r\n\x00") {
+	for _, f := range s.fields {
+		if !grammar.IsValue(f.Name) || bytes.ContainsAny(f.Value, "\r\n\x00") {
 			return errField
 		}
-		name, value := grammar.Trim([]byte(field.Name)), grammar.MendValue([]byte(field.Value))
+		name, value := grammar.Trim(f.Name), grammar.MendValue(f.Value)
 		switch known := grammar.Lookup(name); {
 		case known == grammar.ContentLength:
 			lengths = append(append(lengths, value...), ',')
@@ -49,16 +48,16 @@ func (s *section) mend() *message.Refusal {
 				named[strings.TrimSpace(option)] = true
 			}
 		case known.EndToEnd() && grammar.IsToken(name):
-			mended = append(mended, hpack.HeaderField{Name: strings.ToLower(string(name)), Value: string(value)})
+			mended = append(mended, newField(bytes.ToLower(name), value))
 		}
 	}
-	mended = slices.DeleteFunc(mended, func(field hpack.HeaderField) bool { return named[field.Name] })
+	mended = slices.DeleteFunc(mended, func(f field) bool { return named[string(f.Name)] })
 	length, ok := grammar.AgreedLength(lengths)
 	if !ok {
 		return errLength
 	}
 	if length >= 0 {
-		mended = append(mended, hpack.HeaderField{Name: "content-length", Value: strconv.FormatInt(length, 10)})
+		mended = append(mended, newField([]byte("content-length"), strconv.AppendInt(nil, length, 10)))
 	}
 	clear(s.fields)
 	s.fields = append(s.fields[:0], mended...)

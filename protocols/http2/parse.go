@@ -1,13 +1,9 @@
 package http2
 
 import (
-	"cmp"
+	"bytes"
 	"net/http"
-	"strings"
 	"sync"
-	"unsafe"
-
-	"golang.org/x/net/http2/hpack"
 
 	"github.com/cutwater/cutwater/protocols/internal/grammar"
 	"github.com/cutwater/cutwater/protocols/message"
@@ -35,7 +31,7 @@ var sections = sync.Pool{New: func() any { return new(section) }}
 
 // A section is a decoded header block. It belongs to the reading goroutine.
 type section struct {
-	pseudo, fields []hpack.HeaderField
+	pseudo, fields []field
 	cookies        []byte // scratch for joining them
 	size           int    // of all that was decoded, kept or not
 	fieldsSize     int
@@ -61,58 +57,57 @@ func (s *section) release() {
 }
 
 // add does constant work for a field, and keeps none after a fault.
-func (s *section) add(field hpack.HeaderField) {
+func (s *section) add(f *field) {
 	const maxPseudo = 4
-	size := len(field.Name) + len(field.Value) + lineOverhead
+	if s.unwanted {
+		return
+	}
+	size := len(f.Name) + len(f.Value) + lineOverhead
 	s.size += size
 	switch {
 	case s.fault != nil:
-	case !field.IsPseudo():
+	case f.role < pseudoMethod:
 		if s.fieldsSize += size; s.fieldsSize > maxHeaderSize {
 			s.fault = errHeaderTooLarge
 		}
-		if len(field.Value) >= minShared || field.Name == "cookie" {
+		if len(f.Value) >= minShared || f.role == cookie {
 			s.sharableSize += size
 		}
-		s.fields = append(s.fields, field)
-	case len(s.fields) > 0 || len(s.pseudo) == maxPseudo || field.Value == "":
+		s.fields = append(s.fields, *f)
+	case len(s.fields) > 0 || len(s.pseudo) == maxPseudo || len(f.Value) == 0:
 		s.fault = errPseudoHeader
-	case len(field.Value) > maxPath:
+	case len(f.Value) > maxPath:
 		s.fault = errPathTooLong
 	default:
-		s.pseudo = append(s.pseudo, field)
+		s.pseudo = append(s.pseudo, *f)
 	}
 }
 
 // controls is what the fields that belong to the protocol say.
 type controls struct {
-	host                              string
+	host                              []byte
 	hosts                             int
 	length                            int64
 	trailers, continues, expectsOther bool
 }
 
-// parseFields copies the end-to-end fields to header, with the cookies joined.
+// parseFields adds the end-to-end fields to header, with the cookies joined.
 func (s *section) parseFields(header *message.Header, limit int) (c controls, fault *message.Refusal) {
 	c.length = message.UnknownLength
-	for _, field := range s.fields {
-		name := grammar.Lookup([]byte(field.Name))
-		switch {
-		case !wellFormed(field):
+	for i := range s.fields {
+		switch f := &s.fields[i]; {
+		case f.role == misnamed || f.badValue:
 			return c, errField
-		case field.Name == "cookie":
-			if len(s.cookies) > 0 && field.Value != "" {
+		case f.role == cookie:
+			if len(s.cookies) > 0 && len(f.Value) > 0 {
 				s.cookies = append(s.cookies, "; "...)
 			}
-			s.cookies = append(s.cookies, field.Value...)
+			s.cookies = append(s.cookies, f.Value...)
 			continue
-		case name.EndToEnd() && s.shares(len(field.Value)):
-			// The decoder's string is kept as it is, so that it does not become garbage. Nobody changes a value.
-			addBorrowed(header, field.Name, s.claim.share(unsafe.Slice(unsafe.StringData(field.Value), len(field.Value)), true))
-		case name.EndToEnd():
-			header.Add(field.Name, field.Value)
+		case f.role == endToEnd:
+			s.keep(header, f.Name, f.Value, f.lasting)
 		default:
-			if fault = c.note(name, field.Value); fault != nil {
+			if fault = c.note(grammar.Lookup(f.Name), f.Value); fault != nil {
 				return c, fault
 			}
 		}
@@ -120,91 +115,82 @@ func (s *section) parseFields(header *message.Header, limit int) (c controls, fa
 			return c, errTooManyFields
 		}
 	}
-	switch {
-	case len(s.cookies) == 0:
-	case limit == 0:
-		return c, errTooManyFields
-	case s.shares(len(s.cookies)):
-		addBorrowed(header, "cookie", s.claim.share(s.cookies, false))
-	default:
-		header.AddBytes("cookie", s.cookies)
+	if len(s.cookies) > 0 {
+		if limit == 0 {
+			return c, errTooManyFields
+		}
+		s.keep(header, []byte("cookie"), s.cookies, false)
 	}
 	return c, nil
 }
 
-func (s *section) shares(length int) bool { return s.claim != nil && length >= minShared }
-
-func addBorrowed(header *message.Header, name string, value []byte) {
-	header.Fields = append(header.Fields, message.Field{Name: header.Keep([]byte(name)), Value: value})
-}
-
-func wellFormed(field hpack.HeaderField) bool {
-	for _, c := range []byte(field.Name) {
-		if 'A' <= c && c <= 'Z' {
-			return false
-		}
+// keep adds a field to header. It borrows a value that is lasting, since nobody changes a value.
+func (s *section) keep(header *message.Header, name, value []byte, lasting bool) {
+	if s.claim != nil && len(value) >= minShared {
+		value = s.claim.share(value, lasting)
+	} else if !lasting {
+		value = header.Keep(value)
 	}
-	value := []byte(field.Value)
-	return grammar.IsToken(field.Name) && grammar.IsValue(value) && len(grammar.Trim(value)) == len(value)
+	header.Fields = append(header.Fields, message.Field{Name: header.Keep(name), Value: value})
 }
 
-func (c *controls) note(name grammar.Name, value string) *message.Refusal {
+func (c *controls) note(name grammar.Name, value []byte) *message.Refusal {
 	switch name {
 	case grammar.Host:
 		c.host = value
 		c.hosts++
 	case grammar.ContentLength:
-		length, ok := grammar.Number([]byte(value))
+		length, ok := grammar.Number(value)
 		if !ok || c.length != message.UnknownLength {
 			return errLength
 		}
 		c.length = length
 	case grammar.TE:
-		if c.trailers = grammar.Is([]byte(value), "trailers"); !c.trailers {
+		if c.trailers = grammar.Is(value, "trailers"); !c.trailers {
 			return errHopByHop
 		}
 	case grammar.Expect:
-		c.continues = grammar.Is([]byte(value), "100-continue")
-		c.expectsOther = c.expectsOther || !c.continues && value != ""
+		c.continues = grammar.Is(value, "100-continue")
+		c.expectsOther = c.expectsOther || !c.continues && len(value) > 0
 	default:
 		return errHopByHop
 	}
 	return nil
 }
 
-// A requestLine is a request's pseudo-headers. One that is absent is empty.
-type requestLine struct{ method, scheme, authority, path string }
+// A requestLine is a request's pseudo-headers. One that is absent is nil.
+type requestLine struct{ method, scheme, authority, path []byte }
 
 func (s *section) requestLine() (line requestLine, ok bool) {
-	for _, field := range s.pseudo {
-		var earlier string
-		switch field.Name {
-		case ":method":
-			earlier, line.method = line.method, field.Value
-		case ":scheme":
-			earlier, line.scheme = line.scheme, field.Value
-		case ":authority":
-			earlier, line.authority = line.authority, field.Value
-		case ":path":
-			earlier, line.path = line.path, field.Value
+	for i := range s.pseudo {
+		f := &s.pseudo[i]
+		var earlier []byte
+		switch f.role {
+		case pseudoMethod:
+			earlier, line.method = line.method, f.Value
+		case pseudoScheme:
+			earlier, line.scheme = line.scheme, f.Value
+		case pseudoAuthority:
+			earlier, line.authority = line.authority, f.Value
+		case pseudoPath:
+			earlier, line.path = line.path, f.Value
 		default:
 			return line, false
 		}
-		if earlier != "" {
+		if earlier != nil {
 			return line, false
 		}
 	}
-	if line.method == http.MethodConnect {
-		return line, line.scheme == "" && line.path == "" && line.authority != ""
+	if string(line.method) == http.MethodConnect {
+		return line, line.scheme == nil && line.path == nil && line.authority != nil
 	}
-	scheme := []byte(line.scheme)
-	return line, grammar.IsToken(line.method) && line.path != "" && (grammar.Is(scheme, "https") || grammar.Is(scheme, "http"))
+	return line, grammar.IsToken(line.method) && line.path != nil && (grammar.Is(line.scheme, "https") || grammar.Is(line.scheme, "http"))
 }
 
 // parseRequest fills r, all but its body. The method is set if it can be, whatever the fault.
 func (s *section) parseRequest(r *message.Request) *message.Refusal {
 	line, ok := s.requestLine()
-	r.Method, r.Version = line.method, message.HTTP2
+	r.Method, r.Version = grammar.Method(line.method), message.HTTP2
 	if s.fault != nil {
 		return s.fault
 	}
@@ -215,7 +201,7 @@ func (s *section) parseRequest(r *message.Request) *message.Refusal {
 	if fault != nil {
 		return fault
 	}
-	if fault = resolveTarget(r, line, &c); fault != nil {
+	if fault = resolveTarget(r, &line, &c); fault != nil {
 		return fault
 	}
 	switch r.Length = c.length; {
@@ -230,17 +216,20 @@ func (s *section) parseRequest(r *message.Request) *message.Refusal {
 	return nil
 }
 
-func resolveTarget(r *message.Request, line requestLine, c *controls) *message.Refusal {
-	host := cmp.Or(line.authority, c.host)
-	r.Host, r.Target = r.Header.Keep([]byte(host)), r.Header.Keep([]byte(line.path))
+func resolveTarget(r *message.Request, line *requestLine, c *controls) *message.Refusal {
+	host := line.authority
+	if host == nil {
+		host = c.host
+	}
+	r.Host, r.Target = r.Header.Keep(host), r.Header.Keep(line.path)
 	port, ok := grammar.Authority(r.Host)
-	if !ok || c.hosts > 1 || c.hosts == 1 && !strings.EqualFold(host, c.host) {
+	if !ok || c.hosts > 1 || c.hosts == 1 && !bytes.EqualFold(host, c.host) {
 		return errHost
 	}
 	switch {
 	case r.Method == http.MethodConnect:
 		r.Target, ok = r.Host, port != 0
-	case line.path == "*":
+	case string(line.path) == "*":
 		ok = r.Method == http.MethodOptions
 	default:
 		ok = line.path[0] == '/' && grammar.IsTarget(r.Target)
@@ -256,10 +245,10 @@ func (s *section) parseResponse(r *message.Response) *message.Refusal {
 	if s.fault != nil {
 		return s.fault
 	}
-	if len(s.pseudo) != 1 || s.pseudo[0].Name != ":status" || len(s.pseudo[0].Value) != 3 {
+	if len(s.pseudo) != 1 || s.pseudo[0].role != pseudoStatus || len(s.pseudo[0].Value) != 3 {
 		return errPseudoHeader
 	}
-	status, _ := grammar.Number([]byte(s.pseudo[0].Value))
+	status, _ := grammar.Number(s.pseudo[0].Value)
 	if status < http.StatusContinue || status == http.StatusSwitchingProtocols {
 		return errPseudoHeader
 	}

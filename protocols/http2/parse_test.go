@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"golang.org/x/net/http2"
-	"golang.org/x/net/http2/hpack"
 	"pgregory.net/rapid"
 
 	"github.com/cutwater/cutwater/internal/must"
@@ -36,7 +35,9 @@ func TestAnEncodedRequestParsesToItself(t *testing.T) {
 		}
 		block := newSection(true)
 		defer block.release()
-		must.Get(hpack.NewDecoder(tableSize, block.add).Write(encodeRequest(sent, "https").B))
+		if !new(decoder).decode(encodeRequest(sent, "https").B, nil, block) {
+			t.Fatal("the block cannot be decoded")
+		}
 		var got message.Request
 		if fault := block.parseRequest(&got); fault != nil {
 			t.Fatal(fault)

@@ -178,14 +178,19 @@ func (c *conn) readBlock(header http2.FrameHeader) error {
 		fragment = whole.B
 	}
 	block.unwanted = len(fragment) > tableSize && !c.side.wantsBlock(header.StreamID, len(fragment))
-	if err := c.decode(fragment, block); err != nil {
-		return err
+	block.encodedSize = len(fragment)
+	room := buffer.Get(maxHuffmanText(len(fragment)))
+	defer room.Release()
+	if !c.decoder.decode(fragment, room.B, block) {
+		return errCompression
+	}
+	if block.size > maxDecodedSize {
+		return errGrossHeader
 	}
 	return c.apply(func() error { return c.onBlock(header.StreamID, block) })
 }
 
-// readContinuations gathers a block, which the decoder would otherwise do in memory that it keeps. It
-// returns a buffer even if it fails.
+// readContinuations gathers a block. It returns a buffer even if it fails.
 func (c *conn) readContinuations(first []byte) (*buffer.Buffer, error) {
 	whole := extend(nil, first)
 	for range maxBlockFrames - 1 {
@@ -201,18 +206,4 @@ func (c *conn) readContinuations(first []byte) (*buffer.Buffer, error) {
 		}
 	}
 	return whole, errGrossHeader
-}
-
-func (c *conn) decode(encoded []byte, block *section) error {
-	c.section, block.encodedSize = block, len(encoded)
-	c.decoder.SetEmitEnabled(!block.unwanted)
-	_, err := c.decoder.Write(encoded)
-	c.section = nil
-	if err != nil || c.decoder.Close() != nil {
-		return violation(http2.ErrCodeCompression, "a header block cannot be decoded")
-	}
-	if block.size > maxDecodedSize {
-		return errGrossHeader
-	}
-	return nil
 }

@@ -27,7 +27,7 @@ func (x *exchange) SendInterim(head *message.Response) error {
 func (x *exchange) HoldHead(head *message.Response, framing sending.Framing) {
 	x.head = encodeResponse(head)
 	if framing.Length != message.UnknownLength {
-		x.head.B = appendNumber(x.head.B, "content-length", framing.Length)
+		x.head.B = appendLength(x.head.B, framing.Length)
 	}
 	if x.expects {
 		x.waiveContinue()
@@ -42,9 +42,9 @@ func (x *exchange) waiveContinue() {
 
 func encodeResponse(head *message.Response) *buffer.Buffer {
 	block := newBlock(head.Header.Fields, 0)
-	b, dated := appendFields(appendNumber(block.B, ":status", int64(head.Status)), head.Header.Fields)
+	b, dated := appendFields(appendStatus(block.B, head.Status), head.Header.Fields)
 	if sending.NeedsDate(head.Status, dated) {
-		b = appendField(b, "date", grammar.FormatDate(time.Now()))
+		b = appendNamed(b, dateIndex, grammar.FormatDate(time.Now()))
 	}
 	block.B = b
 	return block

@@ -20,16 +20,19 @@ type hunger struct {
 func (f *flow) awaitWindow() bool {
 	timeout, deadline, h := f.request.StallTimeout(), f.request.StallDeadline(), &f.hunger
 	if _, isReply := f.owner.(*exchange); timeout == 0 || !isReply {
-		return f.sendable.wait(&f.conn.mu, deadline)
+		return f.conn.wait(&f.sendable, deadline)
 	}
 	if h.moved > 0 && h.moved >= int(min(timeout.Seconds()*progressRate, maxProgress)) {
 		*h = hunger{}
+	}
+	if h.waited >= timeout {
+		return false
 	}
 	start := time.Now()
 	if starved := start.Add(timeout - h.waited); starved.Before(deadline) {
 		deadline = starved
 	}
-	alive := f.sendable.wait(&f.conn.mu, deadline)
+	alive := f.conn.wait(&f.sendable, deadline)
 	h.waited += time.Since(start)
 	return alive
 }

@@ -13,15 +13,27 @@ import (
 // continueTimeout is how long a body waits for a 100 that the server may not know to send.
 const continueTimeout = time.Second
 
-// An upload is the state of the task that sends a request's body while the reply is read.
+// An upload is the state of sending a request's body, which goes on while the reply is read.
 type upload struct {
 	decided, wanted bool  // the server's answer to the expectation
 	touched         bool  // the body has been asked for
 	reading         bool  // and has not ended
 	bodyErr         error // the body's own failure, if that is what ended the stream
+
+	// What has been read, and not yet sent.
+	piece   []byte
+	last    bool
+	closing *message.Header // the request's trailer
 }
 
+// startUpload sends what takes no waiting, which for most calls is all. It leaves the rest to a task.
 func (k *call) startUpload() {
+	for !k.request.ExpectsContinue && k.readPiece(false) && k.closing == nil && k.hasRoomFor(len(k.piece)) {
+		k.sendPiece()
+	}
+	if k.err != nil || k.sent {
+		return
+	}
 	k.uploading.Add(1)
 	k.conn.tasks.Start(k)
 }
@@ -42,7 +54,7 @@ func (k *call) Run() {
 	if k.request.ExpectsContinue && !k.awaitPermission() {
 		return
 	}
-	for k.err == nil && !k.sent {
+	for k.readPiece(true) {
 		k.sendPiece()
 	}
 	k.readable.open() // the response timeout starts
@@ -51,27 +63,46 @@ func (k *call) Run() {
 func (k *call) awaitPermission() bool {
 	deadline := after(continueTimeout)
 	for !k.decided && k.err == nil {
-		if !k.sendable.wait(&k.conn.mu, deadline) {
+		if !k.conn.wait(&k.sendable, deadline) {
 			return true
 		}
 	}
 	return k.wanted
 }
 
-// sendPiece lets go of the lock while it reads. A failure of any kind shows in k.err.
-func (k *call) sendPiece() {
-	k.touched, k.reading = true, true
+// readPiece reports whether there is something to send. It lets go of the lock while it reads. A failure
+// of any kind shows in k.err.
+func (k *call) readPiece(patient bool) bool {
+	if k.err != nil || k.sent {
+		return false
+	}
+	if len(k.piece) > 0 || k.last {
+		return true
+	}
+	if patient {
+		k.touched, k.reading = true, true
+	}
 	k.conn.mu.Unlock()
+	if !patient && !k.request.Body.Ready() {
+		k.conn.mu.Lock()
+		return false
+	}
 	piece, trailer, last, err := k.nextPiece()
 	k.conn.mu.Lock()
-	k.reading = !last
+	k.touched, k.reading = true, !last
+	k.piece, k.closing, k.last = piece, trailer, last
 	if err != nil && k.err == nil {
 		k.bodyErr = err
 		k.reset(http2.ErrCodeCancel, sending.ErrAborted)
 	}
-	if k.sendData(piece) == nil && last {
-		_ = k.sendEnd(trailer)
+	return k.err == nil
+}
+
+func (k *call) sendPiece() {
+	if k.sendData(k.piece) == nil && k.last {
+		_ = k.sendEnd(k.closing) // kept in k.err
 	}
+	k.piece = nil
 }
 
 // nextPiece reads and counts a piece of the body, without the lock.
