@@ -27,7 +27,7 @@ var (
 
 var calls = sync.Pool{New: func() any {
 	k := new(call)
-	k.cancel = func() { k.lockAndReset(sending.ErrAborted) }
+	k.cancel, k.task = func() { k.lockAndReset(sending.ErrAborted) }, k.run
 	return k
 }}
 
@@ -35,9 +35,9 @@ var calls = sync.Pool{New: func() any {
 // connection's, so the request and its body are used only while the connection is unlocked.
 type call struct {
 	flow
-	head      message.Response
-	cancel    func() // made once, since a closure allocates
-	uploading sync.WaitGroup
+	head         message.Response
+	cancel, task func() // made once, since a closure allocates
+	uploading    sync.WaitGroup
 	callState
 }
 

@@ -11,7 +11,6 @@ import (
 	"golang.org/x/net/http2"
 
 	"github.com/cutwater/cutwater/internal/stream"
-	"github.com/cutwater/cutwater/internal/taskpool"
 	"github.com/cutwater/cutwater/protocols/message"
 )
 
@@ -65,7 +64,7 @@ type conn struct {
 	socket  stream.Conn
 	side    side
 	windows *windowSizes
-	tasks   taskpool.Pool[taskpool.Task]
+	tasks   stream.Runner
 	greeted chan struct{} // closed by the peer's first SETTINGS
 
 	// These belong to the goroutine that reads, as does the Framer's reading half.
@@ -95,8 +94,10 @@ type conn struct {
 // init queues the preface and our settings. It takes the lock.
 func (c *conn) init(socket net.Conn, owner side, preface string, windows *windowSizes, setting http2.Setting) {
 	c.socket, c.side, c.windows = stream.From(socket), owner, windows
+	c.tasks = runnerFor(c.socket)
 	c.greeted, c.streams = make(chan struct{}), map[uint32]*flow{}
 	c.in.conn, c.out = c.socket, output{conn: c, closed: make(chan struct{})}
+	c.out.task = c.out.run
 	c.sendWindow, c.peerWindow, c.inflow.left = initialWindow, initialWindow, windows.ofConnection()
 	c.decoder.limit = tableSize
 	c.framer = http2.NewFramer(&c.out, &c.in)
@@ -138,13 +139,13 @@ func (c *conn) end(cause error) {
 }
 
 // shutDown is the reading goroutine's last act, after end and without the lock. It returns once the
-// socket is closed and every task has ended.
+// socket is closed.
 func (c *conn) shutDown() {
 	<-c.out.closed
 	c.in.discard(lingerSize)
 	c.in.release()
 	c.socket.Close()
-	c.tasks.Stop()
+	c.stopTasks()
 }
 
 func (c *conn) block(f *flow) { f.blocked, c.blocked = true, append(c.blocked, f) }

@@ -24,6 +24,7 @@ var exchanges = sync.Pool{New: func() any { return new(exchange) }}
 type exchange struct {
 	flow    flow
 	request message.Request
+	task    func() // run, made once since a method value allocates
 	exchangeState
 }
 
@@ -43,6 +44,9 @@ type exchangeState struct {
 // newExchange returns nil if there is no room for the head.
 func newExchange(c *serverConn, id uint32, block *section) *exchange {
 	x := exchanges.Get().(*exchange)
+	if x.task == nil {
+		x.task = x.run
+	}
 	f, r := &x.flow, &x.request
 	if x.conn, x.claim.heads = c, &c.heads; !x.parse(block) {
 		x.claim.release()
@@ -66,8 +70,8 @@ func newExchange(c *serverConn, id uint32, block *section) *exchange {
 	return x
 }
 
-// Run and the functions that it calls take the lock where they need it.
-func (x *exchange) Run() {
+// run and the functions that it calls take the lock where they need it.
+func (x *exchange) run() {
 	returned := false
 	defer func() {
 		if !returned {

@@ -2,7 +2,6 @@ package http2
 
 import (
 	"encoding/binary"
-	"runtime"
 
 	"golang.org/x/net/http2"
 
@@ -23,6 +22,7 @@ const (
 // the socket, and the frames of many streams share a write. It needs the connection's lock.
 type output struct {
 	conn    *conn
+	task    func()         // run, made once since a method value allocates
 	queued  *buffer.Buffer // nil when empty
 	backlog int            // how much of queued is control frames
 	batch   uint64         // counts the times that queued was taken
@@ -97,20 +97,24 @@ func (o *output) block(id uint32, block []byte, last bool) {
 func (o *output) schedule() {
 	if !o.writing {
 		o.writing = true
-		o.conn.tasks.Start(o)
+		o.start()
 	}
 }
 
-// Run writes until nothing is queued, and ends the sending side if the connection is over.
-func (o *output) Run() {
+// start lets other streams add their frames first, if there are any.
+func (o *output) start() {
+	if c := o.conn; len(c.streams) > 1 {
+		c.tasks.GoLater(o.task)
+	} else {
+		c.tasks.Go(o.task)
+	}
+}
+
+// run writes until nothing is queued, and ends the sending side if the connection is over.
+func (o *output) run() {
 	c := o.conn
 	c.mu.Lock()
 	for o.queued != nil {
-		if len(c.streams) > 0 && o.size() < maxFrameSize {
-			c.mu.Unlock()
-			runtime.Gosched() // streams that are ready to run add their frames first
-			c.mu.Lock()
-		}
 		o.writeBatch()
 	}
 	over, linger := c.err != nil, lingerTime

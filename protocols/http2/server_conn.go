@@ -30,6 +30,7 @@ type serverConn struct {
 	peer   message.Peer
 
 	handlers int
+	vacant   gate // opens when the last of them returns
 	heads    heads
 	skipped  struct{ above, below uint32 } // the latest gap in the client's stream numbers
 	silenced []uint32                      // streams that we reset, oldest first
@@ -86,11 +87,21 @@ func (c *serverConn) close(cause error) error {
 		c.server.Abused(&c.peer, fault.kind)
 	}
 	c.shutDown()
+	c.awaitHandlers()
 	c.peer.End()
 	if errors.Is(cause, io.EOF) || errors.Is(cause, errFinished) {
 		return nil
 	}
 	return cause
+}
+
+// awaitHandlers takes the lock.
+func (c *serverConn) awaitHandlers() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for c.handlers > 0 {
+		c.wait(&c.vacant, time.Time{})
+	}
 }
 
 func (c *serverConn) timeouts() *message.Timeouts { return c.server.state.Timeouts() }
@@ -123,7 +134,7 @@ func (c *serverConn) accept(id uint32, block *section) error {
 		return c.turnAway(id, http2.ErrCodeRefusedStream)
 	}
 	c.handlers++
-	c.tasks.Start(x)
+	c.tasks.Go(x.task)
 	if c.server.state.Draining.Load() {
 		c.review()
 	}
@@ -136,6 +147,7 @@ func (c *serverConn) accept(id uint32, block *section) error {
 func (c *serverConn) handlerReturned() {
 	if c.handlers--; c.handlers == 0 {
 		c.idleSince = time.Now()
+		c.vacant.open()
 		if c.stage != staying {
 			c.replyInFlight = c.err == nil
 			c.review()

@@ -28,14 +28,17 @@ type upload struct {
 
 // startUpload sends what takes no waiting, which for most calls is all. It leaves the rest to a task.
 func (k *call) startUpload() {
-	for !k.request.ExpectsContinue && k.readPiece(false) && k.closing == nil && k.hasRoomFor(len(k.piece)) {
+	for !k.sent && !k.request.ExpectsContinue && k.bodyIsReady() && k.readPiece() {
+		if k.closing != nil || !k.hasRoomFor(len(k.piece)) {
+			break
+		}
 		k.sendPiece()
 	}
 	if k.err != nil || k.sent {
 		return
 	}
 	k.uploading.Add(1)
-	k.conn.tasks.Start(k)
+	k.conn.tasks.Go(k.task)
 }
 
 // permit ends the wait for a 100. The first answer stays.
@@ -46,15 +49,15 @@ func (k *call) permit(wanted bool) {
 	}
 }
 
-// Run sends the body. It takes the lock.
-func (k *call) Run() {
+// run sends the body. It takes the lock.
+func (k *call) run() {
 	defer k.uploading.Done()
 	k.conn.mu.Lock()
 	defer k.conn.mu.Unlock()
 	if k.request.ExpectsContinue && !k.awaitPermission() {
 		return
 	}
-	for k.readPiece(true) {
+	for k.readPiece() {
 		k.sendPiece()
 	}
 	k.readable.open() // the response timeout starts
@@ -70,27 +73,15 @@ func (k *call) awaitPermission() bool {
 	return k.wanted
 }
 
-// readPiece reports whether there is something to send. It lets go of the lock while it reads. A failure
-// of any kind shows in k.err.
-func (k *call) readPiece(patient bool) bool {
-	if k.err != nil || k.sent {
-		return false
+// readPiece reports whether there is something to send. A failure of any kind shows in k.err.
+func (k *call) readPiece() bool {
+	if k.err != nil || k.sent || len(k.piece) > 0 || k.last {
+		return k.err == nil && !k.sent
 	}
-	if len(k.piece) > 0 || k.last {
-		return true
-	}
-	if patient {
-		k.touched, k.reading = true, true
-	}
-	k.conn.mu.Unlock()
-	if !patient && !k.request.Body.Ready() {
-		k.conn.mu.Lock()
-		return false
-	}
-	piece, trailer, last, err := k.nextPiece()
-	k.conn.mu.Lock()
-	k.touched, k.reading = true, !last
-	k.piece, k.closing, k.last = piece, trailer, last
+	k.touched, k.reading = true, true
+	var err error
+	k.piece, k.closing, k.last, err = k.nextPiece()
+	k.reading = !k.last
 	if err != nil && k.err == nil {
 		k.bodyErr = err
 		k.reset(http2.ErrCodeCancel, sending.ErrAborted)
@@ -105,8 +96,17 @@ func (k *call) sendPiece() {
 	k.piece = nil
 }
 
-// nextPiece reads and counts a piece of the body, without the lock.
+// bodyIsReady lets go of the lock while it asks.
+func (k *call) bodyIsReady() bool {
+	k.conn.mu.Unlock()
+	defer k.conn.mu.Lock()
+	return k.request.Body.Ready()
+}
+
+// nextPiece reads and counts a piece of the body. It lets go of the lock meanwhile.
 func (k *call) nextPiece() (piece []byte, trailer *message.Header, last bool, err error) {
+	k.conn.mu.Unlock()
+	defer k.conn.mu.Lock()
 	body := k.request.Body
 	piece, err = body.Next()
 	if last = err == io.EOF; err == nil || last { //nolint:errorlint // a wrapped io.EOF is a failure

@@ -94,10 +94,11 @@ func (w *worker) turn() (again bool) {
 	w.waiting.admit(sent + len(w.scheduled))
 	worked := sent+w.runBatch() > 0
 	w.startArrivals()
+	w.startLater()
 	spliced := w.runSplices()
 
 	w.settled = w.pace.dense && len(events) <= fewEvents && !spliced && w.engine.options.BusyPoll <= 0
-	w.stopped = w.retiring && w.connections.empty() && len(w.splices)+len(w.acceptors) == 0
+	w.stopped = w.retiring && w.connections.empty() && len(w.splices)+len(w.acceptors)+len(w.later) == 0
 	again = w.spinning(worked || spliced) || w.busy() || len(events) == maxEvents
 	bulky := spliced && w.splicesAreDense() && !worked && !again
 	if again = !w.stopped && (again || bulky || w.settled); !again {
@@ -130,7 +131,7 @@ func (w *worker) collect() []unix.EpollEvent {
 
 // busy reports whether this turn has left work for the next. Like observe, it needs the mutex.
 func (w *worker) busy() bool {
-	return w.woke || len(w.waiting)+len(w.scheduled)+len(w.splices)+len(w.dueAcceptors) > 0
+	return w.woke || len(w.waiting)+len(w.scheduled)+len(w.splices)+len(w.dueAcceptors)+len(w.later) > 0
 }
 
 func (w *worker) startArrivals() {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 	"time"
+
+	"github.com/cutwater/cutwater/internal/stream"
 )
 
 // Connections that were accepted while one worker sufficed would otherwise keep all their later load on
@@ -125,4 +127,10 @@ func (c *connContext) current() context.Context    { return c.owner.Load().ctx }
 func (c *connContext) Deadline() (time.Time, bool) { return c.current().Deadline() }
 func (c *connContext) Done() <-chan struct{}       { return c.current().Done() }
 func (c *connContext) Err() error                  { return c.current().Err() }
-func (c *connContext) Value(key any) any           { return c.current().Value(key) }
+
+func (c *connContext) Value(key any) any {
+	if _, wanted := key.(stream.RunnerKey); wanted {
+		return (*runner)(c)
+	}
+	return c.current().Value(key)
+}

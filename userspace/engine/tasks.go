@@ -15,3 +15,33 @@ func (t task) Run() {
 		t.resume()
 	}
 }
+
+// A runner is a connection as a stream.Runner.
+type runner Conn
+
+func (r *runner) Go(f func()) {
+	c := (*Conn)(r)
+	c.owner.Load().startHandler(task{conn: c, resume: f})
+}
+
+// GoLater puts f behind the goroutines that the next turn wakes.
+func (r *runner) GoLater(f func()) {
+	c := (*Conn)(r)
+	w, t := c.owner.Load(), task{conn: c, resume: f}
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	if w.stopped {
+		go t.Run()
+		return
+	}
+	w.later = append(w.later, t)
+	w.rouse()
+}
+
+// startLater needs the mutex.
+func (w *worker) startLater() {
+	if len(w.later) > 0 {
+		w.starts, w.woke = append(w.starts, w.later...), true
+		w.later = emptied(w.later)
+	}
+}

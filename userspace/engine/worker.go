@@ -34,6 +34,7 @@ type worker struct {
 	watchLoad    func(worker, connections int)
 	acceptors    map[int32]*acceptor // by socket
 	dueAcceptors []*acceptor
+	later        []task // see GoLater
 	alarms       alarms
 	share        share
 	arrivedBy    instant // no input of its connections is newer; zero until someone asks

@@ -26,6 +26,7 @@ type exchange struct {
 	request   *message.Request
 	upload    watchedBody
 	takenOver bool
+	recycled  bool        // it is one of streamExchanges
 	ending    atomic.Bool // the client may have all of the reply, and send its next request, before Close
 
 	member *member
@@ -109,12 +110,16 @@ func (x *exchange) Takeover() (net.Conn, error) {
 // Close ends the exchange. It must be called exactly once: x may be another request's after it.
 func (x *exchange) Close() error {
 	err := x.Reply.Close()
-	m, load := x.member, x.load
+	m, load, recycled := x.member, x.load, x.recycled
 	x.request.Body = x.upload.Body
 	dropReplay(x.request)
 	x.Reply, x.request, x.upload.Body, x.member, x.load = nil, nil, nil, nil, nil
 	x.release(!x.takenOver)
 	m.leave(load) // last, so that whoever waits for the place finds the connection
+	if recycled {
+		*x = exchange{}
+		streamExchanges.Put(x)
+	}
 	return err
 }
 

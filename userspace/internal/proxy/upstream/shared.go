@@ -13,6 +13,9 @@ import (
 	"github.com/cutwater/cutwater/protocols/message"
 )
 
+// streamExchanges are for the streams of pooled connections. An HTTP/1.1 connection has its exchange in it.
+var streamExchanges = sync.Pool{New: func() any { return new(exchange) }}
+
 // A sharedConn speaks HTTP/2. It is closed by whoever finds it unwanted while it has no users.
 type sharedConn struct {
 	*http2.ClientConn
@@ -110,7 +113,9 @@ func (p *sharedPool) reserve() *exchange {
 	for _, c := range p.connections {
 		if !c.spent() && c.Reserve() {
 			c.users++
-			return &exchange{carrier: c}
+			x := streamExchanges.Get().(*exchange)
+			x.carrier, x.recycled = c, true
+			return x
 		}
 	}
 	return nil
