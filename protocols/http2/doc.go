@@ -23,6 +23,6 @@
 // block of over 64 frames, 256 KiB, or 1 MiB when decoded is http2_continuations. A reset stream keeps
 // its handler's slot until the handler returns, and a connection has 200 slots.
 //
-// An idle connection is one goroutine and holds no buffer. Handlers, uploads and writes run on
-// goroutines that the connection keeps for up to a second.
+// An idle connection is one goroutine and holds no buffer. Handlers, writes, and uploads that have to
+// wait run on reused goroutines: those of the connection's worker, or else its own, kept for up to a second.
 package http2

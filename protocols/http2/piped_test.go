@@ -22,7 +22,7 @@ func bubble(t *testing.T, name string, test func(*testing.T)) {
 	t.Run(name, func(t *testing.T) { isolated(t, test) })
 }
 
-// isolated keeps pooled flows from crossing the bubble's border, which their channels cannot.
+// isolated starts with empty pools and no other test at work, so that the heap's growth is the test's own.
 func isolated(t *testing.T, test func(*testing.T)) {
 	for start := time.Now(); goleak.Find() != nil; {
 		if time.Since(start) > patience {
