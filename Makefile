@@ -7,6 +7,7 @@ BINARY := bin/cutwater
 ARCHITECTURES ?= amd64 arm64
 FUZZTIME ?= 30s
 SOAKTIME ?= 10m
+WORKERS ?= 1
 # Linux 6.1 and 6.12, as Debian 12 names them.
 VM_KERNELS ?= linux-image-amd64 linux-image-6.12-amd64
 export RAPID_SEED ?= 1
@@ -76,7 +77,7 @@ fuzz:
 
 bench: build
 	@scripts/install-packages $(BENCH_PACKAGES) >&2
-	@CUTWATER_BINARY='$(CURDIR)/bin/cutwater' go -C tests run ./bench $(BENCH)
+	@CUTWATER_BINARY='$(CURDIR)/bin/cutwater' go -C tests run ./bench -workers $(WORKERS) $(BENCH)
 
 generate:
 	go generate ./...

@@ -15,14 +15,17 @@ import (
 type lab struct {
 	settings
 	ctx context.Context
-	cleanups
-	failed atomic.Bool
+	*cleanups
+	failed *atomic.Bool
 }
+
+// with is the same lab under other settings.
+func (l *lab) with(s settings) *lab { return &lab{s, l.ctx, l.cleanups, l.failed} }
 
 // inLab runs work, cleans up after it, and reports whether it succeeded.
 func inLab(s settings, work func(*lab)) bool {
 	ctx, cancel := context.WithCancel(context.Background())
-	l := &lab{settings: s, ctx: ctx}
+	l := &lab{s, ctx, new(cleanups), new(atomic.Bool)}
 	isolate(func() { work(l) })
 	cancel()
 	l.cleanUp()
@@ -46,6 +49,7 @@ func (c *cleanups) cleanUp() {
 type kept struct {
 	cleanups
 	filters map[blocklist]filter
+	peaks   map[bool]int64 // nginx's requests a second, by whether they use TLS
 }
 
 // wholeRun is a lab whose cleanups wait for the run's end.
@@ -78,14 +82,14 @@ func (l *lab) Fatalf(format string, arguments ...any) {
 	runtime.Goexit()
 }
 
-// pinned makes the host start programs on the contenders' CPU. All else shares the load's.
+// pinned makes the host start programs on the contenders' CPU. All else runs with the load.
 func (l *lab) pinned(host rig.Host) rig.Host { return l.pinnedTo(1, host) }
 
-// pinnedTo gives them that many CPUs. On a machine with no more, the load shares the last.
+// pinnedTo gives them that many CPUs. On a machine with no more, the load shares them.
 func (l *lab) pinnedTo(count int, host rig.Host) rig.Host {
 	var list []string
 	for _, cpu := range l.cpus[:count] {
 		list = append(list, strconv.Itoa(cpu))
 	}
-	return host.Under("taskset", "--cpu-list", strings.Join(list, ","))
+	return host.Under("taskset", "--cpu-list", strings.Join(list, ",")).WithCutwater(l.binary)
 }

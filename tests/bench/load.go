@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"runtime"
 	"strconv"
 	"strings"
 	"sync"
@@ -19,9 +20,14 @@ func smallOrigin(l *lab) (address string) { return smallOriginOn(rig.Loopback(l)
 
 func smallOriginOn(host rig.Host) (address string) {
 	address = rig.FreeAddress()
-	host.Nginx(address, fmt.Sprintf(
-		`server { listen %s backlog=4096; keepalive_requests 1000000000; return 200 "%s"; }`, address, smallBody))
+	host.NginxWith(address, originSettings(address, fmt.Sprintf(`return 200 "%s";`, smallBody)))
 	return address
+}
+
+// originSettings are those of an nginx with a worker for each of the load's CPUs.
+func originSettings(address, directives string) string {
+	return fmt.Sprintf("worker_processes %d;", runtime.GOMAXPROCS(0)) + rig.NginxHTTP(fmt.Sprintf(
+		"server { listen %s backlog=4096 reuseport; keepalive_requests 1000000000; %s }", address, directives))
 }
 
 // connect opens connections that end with the lab, and makes one request on each.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"runtime"
 	"strconv"
 	"strings"
@@ -15,9 +16,9 @@ import (
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
-// divideCPUs moves this process, and so all that it starts, to the last CPU
-// that it may use, and returns them all.
-func divideCPUs() (cpus []int, err error) {
+// divideCPUs moves this process, and so all that it starts, to the load's CPUs, and returns all that it may use.
+// The load has the last CPU against one worker, and against more it has all that they leave.
+func divideCPUs(workers int) (cpus []int, err error) {
 	var allowed, own unix.CPUSet
 	if err := unix.SchedGetaffinity(0, &allowed); err != nil {
 		return nil, err
@@ -30,8 +31,17 @@ func divideCPUs() (cpus []int, err error) {
 	if len(cpus) < 2 {
 		return nil, errors.New("the benchmark needs two CPUs: one for the contender, one for the load")
 	}
-	own.Set(cpus[len(cpus)-1])
-	runtime.GOMAXPROCS(1)
+	if workers < 1 || workers > len(cpus) {
+		return nil, fmt.Errorf("-workers must be from 1 to %d, the number of usable CPUs", len(cpus))
+	}
+	first := len(cpus) - 1
+	if workers > 1 {
+		first = min(workers, first)
+	}
+	for _, cpu := range cpus[first:] {
+		own.Set(cpu)
+	}
+	runtime.GOMAXPROCS(own.Count())
 	threads, err := procfs.AllThreads(unix.Getpid())
 	for _, thread := range threads {
 		err = errors.Join(err, unix.SchedSetaffinity(thread.PID, &own))

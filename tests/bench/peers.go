@@ -1,75 +1,108 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
+	"os/user"
 	"path/filepath"
+	"strconv"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
-// proxy starts a reverse proxy on the contenders' CPU.
+// proxy starts a reverse proxy on the contenders' CPUs.
 type proxy struct {
-	name  string
-	start func(l *lab, address string, s site) *rig.Process
+	name    string
+	start   func(l *lab, address string, s site) *rig.Process
+	program string // if it may have several builds
 }
 
 var (
-	cutwaterProxy = proxy{"Cutwater", startCutwater}
-	nginxProxy    = proxy{"nginx", startNginx}
-	proxies       = []proxy{cutwaterProxy, nginxProxy, {"HAProxy", startHAProxy}}
+	cutwaterProxy = proxy{name: "Cutwater", start: startCutwater}
+	nginxProxy    = proxy{"nginx", startNginx, nginx}
+	haproxyProxy  = proxy{"HAProxy", startHAProxy, haproxy}
+	h2oProxy      = proxy{"h2o", startH2O, h2o}
 )
 
 // A trial starts what one proxy needs for a whole row, and returns the measure of a slice.
 type trial func(*lab, proxy, site) func(*lab) float64
 
-// compare puts proxies to a trial on one site: the usual three, unless some are named.
+// compare puts every build of some proxies to a trial on one site: the usual three, unless some are named.
 func compare(newSite func(*lab) site, serve trial, named ...proxy) func(*lab) []contender {
 	if named == nil {
-		named = proxies
+		named = []proxy{cutwaterProxy, nginxProxy, haproxyProxy}
 	}
 	return func(l *lab) (contenders []contender) {
-		s := newSite(l)
-		for _, p := range named {
-			contenders = append(contenders, contender{p.name, serve(l, p, s)})
-		}
+		eachBuild(l, newSite(l), named, func(p proxy, s site) {
+			contenders = append(contenders, contender{s.build.label(p.name), serve(l, p, s)})
+		})
 		return contenders
 	}
 }
 
-func startCutwater(l *lab, address string, s site) *rig.Process {
-	return startCutwaterOn(l.driver, l, address, s)
+// eachBuild gives each build of each proxy its own copy of the site.
+func eachBuild(l *lab, s site, proxies []proxy, visit func(proxy, site)) {
+	s.workers = cmp.Or(s.workers, l.workers)
+	for _, p := range entered(l, proxies) {
+		for _, s.build = range l.builds.of(l, p.program) {
+			visit(p, s)
+		}
+	}
 }
 
-func startCutwaterOn(driver string, l *lab, address string, s site) *rig.Process {
+// entered is Cutwater, which comes first, and its peers unless they are left out.
+func entered[Kind any](l *lab, all []Kind) []Kind {
+	if l.noPeers {
+		return all[:1]
+	}
+	return all
+}
+
+func startCutwater(l *lab, address string, s site) *rig.Process {
+	return startCutwaterWith("driver: "+l.driver, l, address, s)
+}
+
+// startCutwaterWith takes the keys of the engine's section.
+func startCutwaterWith(engine string, l *lab, address string, s site) *rig.Process {
 	secure, route, log := "", fmt.Sprintf(`proxy: "http://%s"`, s.origin), ""
 	if s.certificate != nil {
 		secure = "tls: " + s.certificate.YAML()
 	}
-	if s.root != "" {
+	switch {
+	case s.root != "":
 		route = fmt.Sprintf("files: {root: %q}", s.root)
-	}
-	if s.application {
+	case s.grpc:
+		route = fmt.Sprintf(`proxy: "h2c://%s"`, s.origin)
+	case s.gzipLevel > 0:
+		route += ", compress: true"
+	case s.application:
 		route = fmt.Sprintf("limit: {requests: 1000000/s}, routes: [%s]", eachRoute("    {path: %s, "+route+"},"))
 		log = fmt.Sprintf("access_log: {path: %q}", accessLog(l))
 	}
-	return launchCutwater(l, s.workerCount(), driver, fmt.Sprintf("listeners: [{address: %q, routes: [{%s}], %s}]\n%s", address, route, secure, log))
+	return launchCutwater(l, s.workerCount(), engine, fmt.Sprintf("listeners: [{address: %q, routes: [{%s}], %s}]\n%s", address, route, secure, log))
 }
 
 func accessLog(l *lab) string { return filepath.Join(rig.TempDir(l), "access.log") }
 
 func runCutwater(l *lab, listener string) *rig.Process {
-	return launchCutwater(l, 1, l.driver, "listeners: ["+listener+"]")
+	return launchCutwater(l, 1, "driver: "+l.driver, "listeners: ["+listener+"]")
 }
 
-func launchCutwater(l *lab, cpus int, driver, settings string) *rig.Process {
-	daemon := l.pinnedTo(cpus, rig.Loopback(l)).Cutwater("engine: {driver: %s}\nmetrics: %q\n%s\n", driver, rig.FreeAddress(), settings).Daemon
+func launchCutwater(l *lab, cpus int, engine, settings string) *rig.Process {
+	daemon := l.pinnedTo(cpus, rig.Loopback(l)).Cutwater("engine: {%s}\nmetrics: %q\n%s\n", engine, rig.FreeAddress(), settings).Daemon
 	record(l, daemon)
 	return daemon
 }
 
 func startNginx(l *lab, address string, s site) *rig.Process {
 	return startNginxWith("", l, address, s)
+}
+
+// nginxVariant is nginx with further directives.
+func nginxVariant(name, directives string) proxy {
+	return proxy{"nginx " + name, func(l *lab, address string, s site) *rig.Process { return startNginxWith(directives, l, address, s) }, nginx}
 }
 
 func startNginxWith(directives string, l *lab, address string, s site) *rig.Process {
@@ -88,15 +121,21 @@ func startNginxWith(directives string, l *lab, address string, s site) *rig.Proc
 	if s.upgrades {
 		headers = `proxy_set_header Connection upgrade; proxy_set_header Upgrade $http_upgrade; proxy_read_timeout 1h;`
 	}
-	if s.bulky() {
-		headers += "proxy_buffering off; proxy_buffer_size 256k; proxy_buffers 4 256k; ssl_buffer_size 64k;"
-	} else if s.body != "" {
+	switch {
+	case s.gzipLevel > 0:
+		headers += fmt.Sprintf("proxy_buffer_size 128k; proxy_buffers 4 128k; gzip on; gzip_types text/plain; gzip_buffers 4 32k; gzip_comp_level %d;", s.gzipLevel)
+	case s.bulky():
+		headers += "proxy_buffering off; proxy_buffer_size 256k; proxy_buffers 4 256k; output_buffers 2 256k; ssl_buffer_size 64k;"
+	case s.body != "":
 		headers += "proxy_buffer_size 32k; proxy_buffers 4 32k;"
 	}
 	if s.bulkyUploads() {
 		headers += fmt.Sprintf("client_body_buffer_size %d;", len(s.upload)) // It needs no file.
 	}
 	locations := "location / { proxy_pass http://origin; }"
+	if s.grpc {
+		locations = "location / { grpc_pass grpc://origin; }"
+	}
 	if s.application {
 		directives += `limit_req_zone $binary_remote_addr zone=clients:1m rate=1000000r/s;
 			limit_req zone=clients burst=1000000 nodelay;`
@@ -107,7 +146,7 @@ func startNginxWith(directives string, l *lab, address string, s site) *rig.Proc
 	} else {
 		directives += fmt.Sprintf("upstream origin { server %s; keepalive 1024; keepalive_requests 1000000000; }", s.origin)
 	}
-	return l.pinnedTo(s.workerCount(), rig.Loopback(l)).NginxWith(address, fmt.Sprintf("worker_processes %d;", s.workerCount())+rig.NginxHTTP(fmt.Sprintf(`
+	return runNginx(l, s.build, s.workerCount(), address, fmt.Sprintf("worker_processes %d;", s.workerCount())+rig.NginxHTTP(fmt.Sprintf(`
 	%s
 	server {
 		%s;
@@ -117,19 +156,32 @@ func startNginxWith(directives string, l *lab, address string, s site) *rig.Proc
 	}`, directives, listen, headers, locations)))
 }
 
+// runNginx names the workers' group, since some builds assume one that Debian lacks.
+func runNginx(l *lab, b build, cpus int, address, directives string) *rig.Process {
+	group, err := user.LookupGroupId(strconv.Itoa(rig.Nobody))
+	must.Succeed(l, err)
+	return l.pinnedTo(cpus, rig.Loopback(l)).WithNginx(b.path).NginxWith(address, directives+"user nobody "+group.Name+";")
+}
+
 func startHAProxy(l *lab, address string, s site) *rig.Process {
-	bind, global, settings := address, "", ""
+	bind, origin, global, settings := address, s.origin, "", ""
 	if s.certificate != nil {
 		bind += " ssl crt " + s.certificate.CertFile + " ciphersuites TLS_AES_128_GCM_SHA256"
 	}
 	if s.http2 {
 		bind += " alpn h2"
 	}
-	if s.bulky() {
+	if s.grpc {
+		origin += " proto h2"
+	}
+	switch {
+	case s.gzipLevel > 0:
+		global, settings = "tune.bufsize 131072", "compression algo gzip"
+	case s.bulky():
 		global, settings = "tune.bufsize 262144\ntune.pipesize 1048576", "option splice-response"
-	} else if s.bulkyUploads() {
+	case s.bulkyUploads():
 		global, settings = "tune.bufsize 262144\ntune.pipesize 1048576", "option splice-request"
-	} else if s.body != "" {
+	case s.body != "":
 		global = "tune.bufsize 32768"
 	}
 	if s.application {
@@ -143,7 +195,7 @@ func startHAProxy(l *lab, address string, s site) *rig.Process {
 		settings += "\ndefault_backend origin"
 	}
 	// It wants two descriptors for each connection, though an idle one takes only one.
-	return runHAProxy(l, s.workerCount(), address, fmt.Sprintf(`
+	return runHAProxy(l, s.build, s.workerCount(), address, fmt.Sprintf(`
 global
 	nbthread %d
 	maxconn 16000
@@ -162,19 +214,19 @@ frontend proxy
 	%s
 backend origin
 	server origin %s
-`, s.workerCount(), global, bind, settings, s.origin))
+`, s.workerCount(), global, bind, settings, origin))
 }
 
-func runHAProxy(l *lab, cpus int, address, configuration string) *rig.Process {
+func runHAProxy(l *lab, b build, cpus int, address, configuration string) *rig.Process {
 	file := rig.WriteFile(l, rig.TempDir(l), "haproxy.cfg", configuration)
-	return l.pinnedTo(cpus, rig.Loopback(l)).StartServer(address, rig.Program(l, "haproxy"), "-db", "-f", file)
+	return l.pinnedTo(cpus, rig.Loopback(l)).StartServer(address, b.path, "-db", "-f", file)
 }
 
 // startH2O serves only sites with a certificate.
 func startH2O(l *lab, address string, s site) *rig.Process {
 	listen := netip.MustParseAddrPort(address)
 	file := rig.WriteFile(l, rig.TempDir(l), "h2o.conf", fmt.Sprintf(`
-num-threads: 1
+num-threads: %d
 max-connections: 16000
 listen:
   host: %s
@@ -184,6 +236,6 @@ hosts:
   default:
     paths:
       /: {proxy.reverse.url: "http://%s/", proxy.timeout.keepalive: 60000}
-`, listen.Addr(), listen.Port(), s.certificate.CertFile, s.certificate.KeyFile, s.origin))
-	return l.pinned(rig.Loopback(l)).StartServer(address, rig.Program(l, "h2o"), "--conf", file)
+`, s.workerCount(), listen.Addr(), listen.Port(), s.certificate.CertFile, s.certificate.KeyFile, s.origin))
+	return l.pinnedTo(s.workerCount(), rig.Loopback(l)).StartServer(address, s.build.path, "--conf", file)
 }

@@ -10,7 +10,7 @@ import (
 )
 
 var connectionRows = []row{
-	costRow("connect/plain", "CPU for a new connection with one request", 1, compare(smallSite, oneRequestEach)),
+	costRow("connect/plain", "CPU for a new connection with one request", 0.90, compare(smallSite, oneRequestEach)),
 	costRow("connect/tls", "the same with a full TLS 1.3 handshake", 0.90, compare(secured(smallSite), oneRequestEach)),
 }
 

@@ -24,6 +24,9 @@ func prepareHub(l *lab) []contender {
 	token := rig.WriteFile(l, rig.TempDir(l), "token", publishToken)
 	hub := runCutwater(l, fmt.Sprintf(`{address: "%s", routes: [{hub: {publish_token_file: "%s"}}]}`, address, token))
 	contenders := []contender{{"Cutwater", publishCost(l, hub, address)}}
+	if l.noPeers {
+		return contenders
+	}
 	for _, name := range []string{"gorilla loop", "gorilla queues"} {
 		address := rig.FreeAddress()
 		contenders = append(contenders, contender{name, publishCost(l, startServer(l, name, address), address)})

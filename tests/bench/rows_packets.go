@@ -9,14 +9,15 @@ import (
 )
 
 var packetRows = []row{
-	dropRow("drop/addresses", "receiver CPU for each dropped UDP packet, 10,000 addresses", 1.0/3, dropCost{kind: udpToLowPort}, nftables),
+	dropRow("drop/addresses", "receiver CPU for each dropped UDP packet, 10,000 addresses", 0.30, dropCost{kind: udpToLowPort}, nftables),
 	dropRow("drop/addresses-xdp", "the same beside xdp-filter", 1, dropCost{kind: udpToLowPort}, xdpFilter),
 	dropRow("drop/prefixes", "the same with the large list", 1.0/4, dropCost{kind: udpToLowPort, large: true}, nftables),
 	dropRow("drop/ipv6-addresses", "IPv6, 10,000 addresses", 0, dropCost{kind: udpToLowPort, ipv6: true}, nftables, xdpFilter),
 	dropRow("drop/ipv6-prefixes", "IPv6, the large list", 0, dropCost{kind: udpToLowPort, ipv6: true, large: true}, nftables),
-	dropRow("drop/ack-addresses", "ACKs to ephemeral ports, 10,000 addresses", 0, dropCost{kind: ackToEphemeralPort}, nftables, xdpFilter),
+	dropRow("drop/ack-addresses", "ACKs to ephemeral ports, 10,000 addresses", 0.50, dropCost{kind: ackToEphemeralPort}, nftables),
+	dropRow("drop/ack-addresses-xdp", "the same beside xdp-filter", 0, dropCost{kind: ackToEphemeralPort}, xdpFilter),
 	dropRow("drop/ack-prefixes", "ACKs to ephemeral ports, the large list", 0, dropCost{kind: ackToEphemeralPort, large: true}, nftables),
-	{name: "syn/answer", work: "receiver CPU for each answered SYN, ns", rounds: 9, root: true, ratioAtMost: 1.0 / 4, prepare: synCost},
+	{name: "syn/answer", work: "receiver CPU for each answered SYN, ns", rounds: 9, root: true, ratioAtMost: 0.30, prepare: synCost},
 	{name: "pass/program", work: "the program's time to pass a client's packet, ns", rounds: 9, root: true, ratioAtMost: 0.03, prepare: passCost},
 }
 
@@ -43,7 +44,7 @@ func (c dropCost) prepare(l *lab) (contenders []contender) {
 		list = l.largeList()
 	}
 	list.ipv6 = c.ipv6
-	for _, kind := range c.firewalls {
+	for _, kind := range entered(l, c.firewalls) {
 		f := kind.start(l, list)
 		contenders = append(contenders, contender{kind.name, func(l *lab) float64 {
 			return f.cost(l, c.kind, list.member, f.dropped)

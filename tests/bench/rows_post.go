@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"crypto/rand"
 	"io"
 	"net/http"
 
@@ -12,25 +11,17 @@ import (
 var postRows = []row{
 	costRow("post/1kib", "CPU for each 1 KiB POST, 256 connections", 1, compare(smallPostSite, keepAlive(256).serve)),
 	costRow("post/1mib", "CPU for each 1 MiB POST, 16 connections", 1,
-		compare(largePostSite, keepAlive(16).serve, append([]proxy{cutwaterProxy, streamingNginx}, proxies[1:]...)...)),
+		compare(largePostSite, keepAlive(16).serve, cutwaterProxy, streamingNginx, nginxProxy, haproxyProxy)),
 }
 
 // streamingNginx passes an upload on as it comes, as HAProxy does.
-var streamingNginx = proxy{"nginx without request buffering", func(l *lab, address string, s site) *rig.Process {
-	return startNginxWith("proxy_request_buffering off;", l, address, s)
-}}
+var streamingNginx = nginxVariant("without request buffering", "proxy_request_buffering off;")
 
-func randomUpload(size int) []byte {
-	upload := make([]byte, size)
-	_, _ = rand.Read(upload)
-	return upload
-}
-
-func smallPostSite(l *lab) site { return site{origin: smallOrigin(l), upload: randomUpload(1 << 10)} }
+func smallPostSite(l *lab) site { return site{origin: smallOrigin(l), upload: randomBytes(1 << 10)} }
 
 // largePostSite has an origin that compares every byte. nginx would answer before it had read them.
 func largePostSite(l *lab) site {
-	upload := randomUpload(1 << 20)
+	upload := randomBytes(1 << 20)
 	return site{upload: upload, origin: rig.Loopback(l).Serve(func(w http.ResponseWriter, r *http.Request) {
 		var block [64 << 10]byte
 		for rest := upload; len(rest) > 0; {

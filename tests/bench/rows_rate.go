@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cutwater/cutwater/internal/must"
+	"github.com/cutwater/cutwater/tests/internal/rig"
 )
 
 var rateRows = slices.Concat(
@@ -17,6 +18,8 @@ var rateRows = slices.Concat(
 	fixedRate{smallSite, 2}.rows("rate/plain-half", "half of it"),
 	fixedRate{secured(smallSite), 4}.rows("rate/tls-quarter", "a quarter of its peak over TLS"),
 	fixedRate{secured(smallSite), 2}.rows("rate/tls-half", "half of that peak"),
+	[]row{costRow("rate/two-cpus", "CPU for each of 5,000 requests a second, with two CPUs allowed", 0,
+		compare(twoWorkerSite, lightLoad, cutwaterProxy, fixedWorkers, nginxProxy)).over(12)},
 )
 
 // fixedRate is open-loop load on 256 connections, at nginx's peak divided by a number.
@@ -28,26 +31,57 @@ type fixedRate struct {
 func (f fixedRate) rows(name, rate string) []row {
 	latency := costRow(name+"-p99", "the 99th percentile of latency there", 1, f.prepare(true))
 	latency.withinSpread = true
-	return []row{costRow(name, "CPU for each request at "+rate, 1, f.prepare(false)), latency}
+	return []row{costRow(name, "CPU for each request at "+rate, 0.90, f.prepare(false)), latency}
 }
 
 func (f fixedRate) prepare(latency bool) func(*lab) []contender {
-	return func(l *lab) []contender {
-		var interval time.Duration
-		return compare(f.newSite, func(l *lab, p proxy, s site) func(*lab) float64 {
-			server, clients := keepAlive(256).start(l, p, s)
-			if p.name == nginxProxy.name {
-				interval = time.Second * time.Duration(f.divisor) / time.Duration(drive(l, clients, time.Second))
-				l.Logf("%d requests a second", time.Second/interval)
-			}
-			processes := server.Tree()
-			return func(l *lab) float64 {
-				if latency {
-					return quantile(pace(l, clients, interval), 0.99)
-				}
-				return cpuForEach(l, processes, func() int64 { return int64(len(pace(l, clients, interval))) })
-			}
-		})(l)
+	return compare(f.newSite, func(l *lab, p proxy, s site) func(*lab) float64 {
+		interval := time.Second * time.Duration(f.divisor) / time.Duration(peakRate(l, s))
+		server, clients := keepAlive(256).start(l, p, s)
+		if latency {
+			return func(l *lab) float64 { return quantile(pace(l, clients, interval), 0.99) }
+		}
+		return pacedCost(server, clients, interval)
+	})
+}
+
+// peakRate is what the installed nginx serves in a second of closed-loop load. It holds for the whole run.
+func peakRate(l *lab, s site) int64 {
+	secure := s.certificate != nil
+	if l.kept.peaks[secure] == 0 {
+		s.build = installed(l, nginx)
+		measured := inLab(l.settings, func(l *lab) {
+			_, clients := keepAlive(256).start(l, nginxProxy, s)
+			l.kept.peaks[secure] = drive(l, clients, time.Second)
+		})
+		if !measured {
+			l.Fatalf("nginx's peak rate is unknown")
+		}
+		l.Logf("nginx's peak is %d requests a second", l.kept.peaks[secure])
+	}
+	return l.kept.peaks[secure]
+}
+
+// lightLoad never saturates the proxy, not even to warm it up, since that would engage all its workers.
+func lightLoad(l *lab, p proxy, s site) func(*lab) float64 {
+	const interval = time.Second / 5000
+	address := rig.FreeAddress()
+	server := p.start(l, address, s)
+	clients := connect(l, address, s, 256)
+	for start := time.Now(); time.Since(start) < 1500*time.Millisecond; { // Cutwater gives a worker up after a second.
+		pace(l, clients, interval)
+	}
+	return pacedCost(server, clients, interval)
+}
+
+var fixedWorkers = proxy{name: "Cutwater with `workers: 2`", start: func(l *lab, address string, s site) *rig.Process {
+	return startCutwaterWith("workers: 2, driver: "+l.driver, l, address, s)
+}}
+
+func pacedCost(server *rig.Process, clients []client, interval time.Duration) func(*lab) float64 {
+	processes := server.Tree()
+	return func(l *lab) float64 {
+		return cpuForEach(l, processes, func() int64 { return int64(len(pace(l, clients, interval))) })
 	}
 }
 

@@ -19,16 +19,15 @@ var relayRows = []row{{
 }}
 
 var relays = []proxy{
-	{"Cutwater", func(l *lab, address string, s site) *rig.Process {
+	{name: "Cutwater", start: func(l *lab, address string, s site) *rig.Process {
 		return runCutwater(l, fmt.Sprintf(`{address: "%s", protocol: tcp, routes: [{proxy: "tcp://%s"}]}`, address, s.origin))
 	}},
 	{"nginx", func(l *lab, address string, s site) *rig.Process {
-		return l.pinned(rig.Loopback(l)).NginxWith(address, fmt.Sprintf(`
-load_module /usr/lib/nginx/modules/ngx_stream_module.so;
+		return runNginx(l, s.build, 1, address, s.build.loadStream()+fmt.Sprintf(`
 stream { server { listen %s; proxy_pass %s; proxy_buffer_size 1m; } }`, address, s.origin))
-	}},
+	}, nginx},
 	{"HAProxy", func(l *lab, address string, s site) *rig.Process {
-		return runHAProxy(l, 1, address, fmt.Sprintf(`
+		return runHAProxy(l, s.build, 1, address, fmt.Sprintf(`
 global
 	nbthread 1
 	maxconn 100
@@ -43,16 +42,15 @@ listen relay
 	timeout server 1h
 	server origin %s
 `, address, s.origin))
-	}},
+	}, haproxy},
 }
 
 func prepareRelay(l *lab) (contenders []contender) {
 	half := newNoise(1 << 29)
-	s := site{origin: half.serve(l)}
-	for _, p := range relays {
+	eachBuild(l, site{origin: half.serve(l)}, relays, func(p proxy, s site) {
 		address := rig.FreeAddress()
 		server := p.start(l, address, s)
-		contenders = append(contenders, contender{p.name, func(l *lab) float64 {
+		contenders = append(contenders, contender{s.build.label(p.name), func(l *lab) float64 {
 			processes := server.Tree()
 			before := cpuTime(l, processes)
 			conn := rig.Loopback(l).Connect(address, nil).Conn
@@ -64,7 +62,7 @@ func prepareRelay(l *lab) (contenders []contender) {
 			}
 			return (cpuTime(l, processes) - before).Seconds() * 1e3
 		}})
-	}
+	})
 	return contenders
 }
 

@@ -44,7 +44,7 @@ func stalledRow(kind stall.Kind, connections int, peers ...stalledProxy) row {
 		rounds: 1, atMost: float64(kind.Bound) / 1024, untargeted: kind.Bound == 0,
 		prepare: func(l *lab) (contenders []contender) {
 			origins := stall.NewOrigins(l, rig.Loopback(l))
-			for _, p := range append([]stalledProxy{{"Cutwater", startStalledCutwater}}, peers...) {
+			for _, p := range entered(l, append([]stalledProxy{{"Cutwater", startStalledCutwater}}, peers...)) {
 				// Memory once taken stays taken, so each slice has a new server.
 				contenders = append(contenders, contender{p.name, func(l *lab) float64 {
 					front := stall.LoopbackFront(l)
@@ -61,13 +61,12 @@ func stalledRow(kind stall.Kind, connections int, peers ...stalledProxy) row {
 }
 
 func startStalledCutwater(l *lab, front stall.Front, origins *stall.Origins) *rig.Process {
-	return launchCutwater(l, 1, l.driver, origins.Listeners(front))
+	return launchCutwater(l, 1, "driver: "+l.driver, origins.Listeners(front))
 }
 
 // startStalledNginx keeps no reply on disk and streams the large uploads, as Cutwater does.
 func startStalledNginx(l *lab, front stall.Front, origins *stall.Origins) *rig.Process {
-	return l.pinned(rig.Loopback(l)).NginxWith(front.Plain, fmt.Sprintf(`
-load_module /usr/lib/nginx/modules/ngx_stream_module.so;
+	return l.pinned(rig.Loopback(l)).NginxWith(front.Plain, installed(l, nginx).loadStream()+fmt.Sprintf(`
 stream { server { listen %s; proxy_pass %s; } }`, front.TCP, origins.TCP)+rig.NginxHTTP(fmt.Sprintf(`
 	server {
 		listen %s backlog=4096;
@@ -83,7 +82,7 @@ stream { server { listen %s; proxy_pass %s; } }`, front.TCP, origins.TCP)+rig.Ng
 }
 
 func startStalledHAProxy(l *lab, front stall.Front, origins *stall.Origins) *rig.Process {
-	return runHAProxy(l, 1, front.Plain, fmt.Sprintf(`
+	return runHAProxy(l, installed(l, haproxy), 1, front.Plain, fmt.Sprintf(`
 global
 	nbthread 1
 	maxconn 4000

@@ -16,7 +16,7 @@ import (
 
 var webSocketRows = []row{
 	costRow("websocket/message", "CPU for each proxied 128-byte WebSocket message, 256 connections", 1, compare(echoSite, messageCost)),
-	{name: "websocket/idle", work: "memory for each idle proxied WebSocket, KiB", rounds: 1, atMost: 12, prepare: compare(echoSite, idleWebSocketCost)},
+	{name: "websocket/idle", work: "memory for each idle proxied WebSocket, KiB", rounds: 1, atMost: 5, prepare: compare(echoSite, idleWebSocketCost)},
 }
 
 // socketBuffer holds a whole message, and keeps thousands of the load's sockets small.

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"crypto/rand"
 	"crypto/tls"
+	"encoding/hex"
 	"fmt"
 	"strings"
 
@@ -18,10 +19,13 @@ type site struct {
 	body        string // of every reply, if not smallBody
 	upload      []byte // the body of every request, which is then a POST
 	certificate *rig.Certificate
-	http2       bool // whether the peers offer it, as Cutwater always does
-	upgrades    bool // whether nginx passes them on, as the others always do
-	application bool // whether it has applicationRoutes routes, a limit, an access log and browsers
-	workers     int
+	http2       bool  // whether the peers offer it, as Cutwater always does
+	upgrades    bool  // whether nginx passes them on, as the others always do
+	application bool  // whether it has applicationRoutes routes, a limit, an access log and browsers
+	grpc        bool  // whether the origin is a gRPC server
+	gzipLevel   int   // nginx's, if replies are to be compressed
+	workers     int   // the proxy's, and its CPUs; compare fills it in
+	build       build // of the peer; compare fills it in
 }
 
 const (
@@ -31,25 +35,27 @@ const (
 
 func smallSite(l *lab) site { return site{origin: smallOrigin(l)} }
 
-// fileSite is a folder with one file of random text.
-func fileSite(l *lab, size int) site {
-	var body strings.Builder
-	for body.Len() < size {
-		body.WriteString(rand.Text())
-	}
-	s := site{root: rig.TempDir(l), body: body.String()[:size]}
-	rig.WriteFile(l, s.root, fileName, s.body)
+// fileSite is a folder with one file.
+func fileSite(l *lab, body string) site {
+	s := site{root: rig.TempDir(l), body: body}
+	rig.WriteFile(l, s.root, fileName, body)
 	return s
 }
 
-// sizedSite has an nginx answer everything with one file.
-func sizedSite(l *lab, size int) site {
-	files, origin := fileSite(l, size), rig.FreeAddress()
-	rig.Loopback(l).Nginx(origin, fmt.Sprintf(`server {
-		listen %s backlog=4096; keepalive_requests 1000000000;
-		root %s; sendfile on; tcp_nopush on; open_file_cache max=16; rewrite ^ /%s break;
-	}`, origin, files.root, fileName))
-	return site{origin: origin, body: files.body}
+// pageSite has an nginx answer everything with one file.
+func pageSite(l *lab, body string) site {
+	origin := rig.FreeAddress()
+	rig.Loopback(l).NginxWith(origin, originSettings(origin, fmt.Sprintf(
+		"root %s; sendfile on; tcp_nopush on; open_file_cache max=16; rewrite ^ /%s break;", fileSite(l, body).root, fileName)))
+	return site{origin: origin, body: body}
+}
+
+func randomText(size int) string { return hex.EncodeToString(randomBytes(size / 2)) }
+
+func randomBytes(size int) []byte {
+	random := make([]byte, size)
+	_, _ = rand.Read(random) // It never fails.
+	return random
 }
 
 func secured(newSite func(*lab) site) func(*lab) site {
@@ -61,6 +67,15 @@ func secured(newSite func(*lab) site) func(*lab) site {
 }
 
 func (s site) workerCount() int { return cmp.Or(s.workers, 1) }
+
+// overHTTP2 has the peers offer HTTP/2, over TLS.
+func overHTTP2(newSite func(*lab) site) func(*lab) site {
+	return func(l *lab) site {
+		s := secured(newSite)(l)
+		s.http2 = true
+		return s
+	}
+}
 
 // bulky reports whether the peers do better with settings for large bodies.
 func (s site) bulky() bool { return len(s.body) > 64<<10 }
@@ -78,6 +93,8 @@ func eachRoute(format string) string {
 }
 
 func routePath(i int) string { return fmt.Sprintf("/part%02d/", i%applicationRoutes) }
+
+func browserTarget(i int) string { return routePath(i) + "items/1234?page=2" }
 
 // browserFields are 15, with Host.
 var browserFields = strings.ReplaceAll(`User-Agent: Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/140.0.0.0 Safari/537.36
@@ -100,7 +117,7 @@ Cookie: `+strings.Repeat("name=0123456789abcdefghijklmno; ", 31)+`last=012345678
 func (s site) newClient(conn *rig.Conn, number int) client {
 	request := rig.Request("/")
 	if s.application {
-		request = strings.TrimSuffix(rig.Request(routePath(number)+"items/1234?page=2"), "\r\n") + browserFields + "\r\n"
+		request = strings.TrimSuffix(rig.Request(browserTarget(number)), "\r\n") + browserFields + "\r\n"
 	} else if s.root != "" {
 		request = rig.Request("/" + fileName)
 	} else if s.upload != nil {

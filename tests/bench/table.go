@@ -10,11 +10,18 @@ import (
 )
 
 func printTable(out io.Writer, results []result) {
-	fmt.Fprintln(out, "| Row | Work | Cutwater | Peers | Ratio to the best peer | Target | Met |")
-	fmt.Fprintln(out, "|---|---|---|---|---|---|---|")
+	columns := []string{"Row", "Work", "Cutwater", "Peers", "Ratio to the best peer", "Target", "Met"}
+	if slices.ContainsFunc(results, func(r result) bool { return r.baseline != nil }) {
+		columns = append(columns, "Baseline", "Ratio to the baseline")
+	}
+	fmt.Fprintf(out, "| %s |\n%s|\n", strings.Join(columns, " | "), strings.Repeat("|---", len(columns)))
 	for _, r := range results {
 		ours, peers, ratio, met := r.cells()
-		fmt.Fprintf(out, "| %s |\n", strings.Join([]string{r.name, r.work, ours, peers, ratio, r.target(), met}, " | "))
+		cells := []string{r.name, r.work, ours, peers, ratio, r.target(), met}
+		if r.baseline != nil {
+			cells = append(cells, describe(r.baseline), describe(ratiosToBest(r.series[0].figures, []series{{"", r.baseline}})))
+		}
+		fmt.Fprintf(out, "| %s |\n", strings.Join(cells, " | "))
 	}
 	fmt.Fprintln(out, "\nEach figure is the median of its slices, with the quartiles in brackets. Less is better.")
 }
@@ -45,11 +52,9 @@ func (r result) cells() (ours, peers, ratio, met string) {
 		named = append(named, peer.name+" "+describe(peer.figures))
 	}
 	ratios := ratiosToBest(own, others)
-	if ratios != nil {
-		ratio = describe(ratios)
-	}
+	ratio = describe(ratios)
 	switch {
-	case r.untargeted:
+	case r.untargeted, r.ratioAtMost > 0 && len(others) == 0:
 	case r.met():
 		met = "yes"
 	default:
@@ -75,6 +80,7 @@ func (r result) met() bool {
 // ratiosToBest divides round by round, which cancels drift, by the peer with the
 // lowest median. It returns nil if there is no peer, or nothing to divide by.
 func ratiosToBest(own []float64, peers []series) (ratios []float64) {
+	peers = slices.DeleteFunc(slices.Clone(peers), func(s series) bool { return strings.HasSuffix(s.name, notCounted) })
 	if len(peers) == 0 {
 		return nil
 	}
@@ -90,6 +96,9 @@ func ratiosToBest(own []float64, peers []series) (ratios []float64) {
 
 // describe gives three digits or more, and the quartiles where there are several figures.
 func describe(figures []float64) string {
+	if len(figures) == 0 {
+		return ""
+	}
 	decimals := 3
 	for size := math.Abs(median(figures)); size >= 1 && decimals > 0; size /= 10 {
 		decimals--

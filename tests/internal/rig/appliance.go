@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -97,7 +98,7 @@ func (a *Appliance) Launch(flags ...string) {
 
 // CommandLine is the command with this appliance's directories.
 func (a *Appliance) CommandLine(arguments ...string) []string {
-	return slices.Concat([]string{Binary, "--run-dir", a.RunDir, "--state-dir", a.StateDir, "--pin-dir", a.PinDir}, arguments)
+	return slices.Concat([]string{cmp.Or(a.host.cutwater, Binary), "--run-dir", a.RunDir, "--state-dir", a.StateDir, "--pin-dir", a.PinDir}, arguments)
 }
 
 // Try runs a command that may fail.

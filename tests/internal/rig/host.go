@@ -22,6 +22,8 @@ type Host struct {
 	namespace *netlab.Host // nil on loopback
 	source    netip.Addr
 	wrapper   []string
+	cutwater  string // in place of Binary
+	nginx     string // in place of the installed one
 	ordinary  bool
 	narrow    bool
 }
@@ -41,6 +43,18 @@ func (h Host) From(source netip.Addr) Host {
 // Under starts programs through another, such as taskset.
 func (h Host) Under(wrapper ...string) Host {
 	h.wrapper = wrapper
+	return h
+}
+
+// WithCutwater has appliances run that binary. The empty path stands for Binary.
+func (h Host) WithCutwater(path string) Host {
+	h.cutwater = path
+	return h
+}
+
+// WithNginx chooses a build of nginx. The empty path stands for the installed one.
+func (h Host) WithNginx(path string) Host {
+	h.nginx = path
 	return h
 }
 

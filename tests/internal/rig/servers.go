@@ -61,5 +61,8 @@ pid nginx.pid;
 worker_rlimit_nofile 16384;
 events { worker_connections 16000; }
 `)
-	return h.StartServer(address, Program(h.t, "nginx"), "-p", dir, "-c", file, "-e", "stderr")
+	if h.nginx == "" {
+		h.nginx = Program(h.t, "nginx")
+	}
+	return h.StartServer(address, h.nginx, "-p", dir, "-c", file, "-e", "stderr")
 }
