@@ -30,13 +30,14 @@ var responses = sync.Pool{New: func() any { return new(message.Response) }}
 
 // A ClientConn sends requests over one connection, one at a time.
 type ClientConn struct {
-	in      input
-	out     output
-	reply   reply
-	upload  *upload // nil unless a goroutine is sending the body
-	abort   func()  // made once, since a method value allocates
-	busy    atomic.Bool
-	spoiled atomic.Bool
+	in       input
+	out      output
+	reply    reply
+	upload   *upload // nil unless a goroutine is sending the body
+	abort    func()  // made once, since a method value allocates
+	busy     atomic.Bool
+	spoiled  atomic.Bool
+	detached atomic.Bool // the connection is no longer ours to close
 
 	doubtful  bool          // the two sides may not agree on where the next message starts
 	keepAlive time.Duration // negative until a reply gives it
@@ -70,6 +71,9 @@ func (c *ClientConn) KeepAliveTimeout() (timeout time.Duration, given bool) {
 // Close closes the connection. An exchange in progress fails, and its reply must still be closed.
 func (c *ClientConn) Close() error {
 	c.spoiled.Store(true)
+	if c.detached.Load() {
+		return nil
+	}
 	return c.in.conn.Close()
 }
 
@@ -244,6 +248,14 @@ func (r *reply) Takeover() (net.Conn, error) {
 	return r.in.takeover()
 }
 
+// Detach implements message.Detacher.
+func (r *reply) Detach() (ended func()) {
+	r.conn.detached.Store(true)
+	r.request.OnCancel(nil)
+	r.request.SetCarrier(nil)
+	return func() {}
+}
+
 func (r *reply) Close() error {
 	if r.head == nil {
 		return nil
@@ -257,7 +269,7 @@ func (r *reply) Close() error {
 	}
 	c.finish()
 	if whole && last {
-		c.in.conn.Close()
+		c.Close()
 	}
 	return nil
 }

@@ -134,3 +134,13 @@ func (x *exchange) Takeover(head *message.Response) (net.Conn, error) {
 	x.activity.Or(1)
 	return x.conn.in.takeover()
 }
+
+// Detach implements message.Detacher. The server forgets the connection, and only reports its end.
+func (x *exchange) Detach() (ended func()) {
+	c := x.conn
+	c.server.state.Remove(c) // or CloseIdle would take it for idle
+	c.in.conn.OnPeerGone(nil)
+	report := c.ended
+	c.ended = nil
+	return func() { report(nil) }
+}

@@ -45,9 +45,10 @@ func (s *Server) serveAndRecover(conn net.Conn) {
 // ServeConn serves conn until it ends, and closes it. It returns nil if the connection ended between
 // requests, a *message.Refusal if a request was refused, and otherwise what broke the exchange. If
 // the handler panics, the connection is aborted and the panic goes on.
-func (s *Server) ServeConn(conn net.Conn) (err error) {
-	newServerConn(s, conn, func(cause error) { err = cause }).serve()
-	return err
+func (s *Server) ServeConn(conn net.Conn) error {
+	ended := make(chan error, 1)
+	newServerConn(s, conn, func(cause error) { ended <- cause }).serve()
+	return <-ended // a detached connection outlasts serve
 }
 
 // Start is ServeConn that keeps no goroutine while the connection idles, if conn is the engine's or TLS

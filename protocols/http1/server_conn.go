@@ -29,9 +29,9 @@ type serverConn struct {
 	server *Server
 	in     input
 	peer   message.Peer
-	ended  func(error)
-	resume func() // nil unless the connection may idle without a goroutine
-	parked bool   // and its next wait is a real one, so that an early wake cannot spin
+	ended  func(error) // nil once the connection is detached
+	resume func()      // nil unless the connection may idle without a goroutine
+	parked bool        // and its next wait is a real one, so that an early wake cannot spin
 	// firstDeadline is the header deadline of the first request, and nil after it.
 	firstDeadline *time.Time
 
@@ -174,7 +174,9 @@ func (c *serverConn) detach() *exchange {
 }
 
 func (c *serverConn) close(cause error) {
-	defer c.ended(cause)
+	if c.ended != nil {
+		defer c.ended(cause)
+	}
 	defer c.server.state.Remove(c)
 	defer c.peer.End()
 	// An exchange is left only by a panic. Its memory may still be in use, so it is not recycled.
@@ -185,7 +187,9 @@ func (c *serverConn) close(cause error) {
 		return
 	}
 	c.in.release()
-	c.in.conn.Close()
+	if c.ended != nil {
+		c.in.conn.Close()
+	}
 }
 
 // flushBeforeReset lets out what was written, which includes the replies to earlier pipelined requests.

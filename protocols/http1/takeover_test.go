@@ -2,6 +2,7 @@ package http1
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"io"
 	"net"
@@ -138,5 +139,41 @@ func TestAnOfferWithABodyIsTheLastRequestOfItsConnection(t *testing.T) {
 		if conn.Close(); r.Close != last || (err != nil) != last || r.Header.Get("Upgrade") != "x" {
 			t.Errorf("%q: the server got %v, and then %v", rest, r.Header, err)
 		}
+	}
+}
+
+func TestADetachedStreamOutlivesItsHandlerAndItsReply(t *testing.T) {
+	near, far := net.Pipe()
+	var tunnel net.Conn
+	var ended func()
+	detached, served := make(chan struct{}), make(chan error, 1)
+	server := &Server{Handler: message.HandlerFunc(func(w message.ResponseWriter, r *message.Request) {
+		tunnel = must.Get(w.Takeover(&message.Response{Status: http.StatusOK}))
+		ended = w.(message.Detacher).Detach()
+		context.AfterFunc(r.Context(), func() { close(detached) })
+	})}
+	go func() { served <- server.ServeConn(near) }()
+
+	client := NewClientConn(far)
+	r := &message.Request{Method: http.MethodConnect, Target: []byte("a:1"), Host: []byte("a:1")}
+	reply := must.Get(client.RoundTrip(r, message.CallOptions{}))
+	ours := must.Get(reply.Takeover())
+	reply.(message.Detacher).Detach()
+	r.Cancel(message.ErrClientGone)
+	_, _ = reply.Close(), client.Close()
+	<-detached
+	server.CloseIdle()
+
+	go func() {
+		_, _ = io.WriteString(ours, "ping")
+		ours.Close()
+	}()
+	if got, err := io.ReadAll(tunnel); string(got) != "ping" || err != nil || len(served) > 0 {
+		t.Errorf("got %q and %v, and ServeConn has returned %d times", got, err, len(served))
+	}
+	tunnel.Close()
+	ended()
+	if err := <-served; err != nil {
+		t.Error(err)
 	}
 }

@@ -66,6 +66,14 @@ type ResponseWriter interface {
 	Takeover(head *Response) (net.Conn, error)
 }
 
+// A Detacher is a ResponseWriter or a Reply whose byte stream can outlive it, as those of HTTP/1 can. An
+// idle stream then needs neither a goroutine nor the messages' memory.
+type Detacher interface {
+	// Detach may be called once, after Takeover has succeeded. The stream is then the caller's to close,
+	// and stays open when the handler returns or the reply is closed. Having closed it, the caller calls ended.
+	Detach() (ended func())
+}
+
 // A Body is the content of a request or a response, as it arrives. A body that is cut short ends
 // with an error other than io.EOF.
 type Body interface {

@@ -81,7 +81,7 @@ func (l *listener) serve(next *site) {
 
 func (l *listener) startAccepting() {
 	if l.rdma != nil {
-		l.rdma.Start(func(conn *rdmanet.Conn) { l.serveConnection(conn) }) // it never parks
+		l.rdma.Start(func(conn *rdmanet.Conn) { l.serveConnection(conn) })
 		return
 	}
 	go l.sockets.Dispatch(func(conn *engine.Conn) { l.serveConnection(conn) }) //nolint:errcheck // it ends only because the listener is closed
@@ -128,6 +128,8 @@ func (l *listener) serveConnection(conn clientConn) {
 		current.streams(l, opened)
 	case protocol == "h2":
 		_ = l.web.Load().http2.ServeConn(opened)
+	case l.rdma != nil: // its connections end with their handlers
+		_ = l.web.Load().http1.ServeConn(opened)
 	default:
 		handedOn = true
 		l.web.Load().http1.Start(opened, func(error) { gate.leave(conn) })

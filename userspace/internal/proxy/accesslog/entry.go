@@ -1,6 +1,7 @@
 package accesslog
 
 import (
+	"bytes"
 	"net/netip"
 	"time"
 
@@ -33,4 +34,13 @@ type Entry struct {
 	Upstream, Server      string // empty if none was called
 	UpstreamStatus        int    // 0 if it did not answer
 	ConnectTime, HeadTime time.Duration
+}
+
+// Clone returns a copy that borrows nothing.
+func (e *Entry) Clone() *Entry {
+	c := *e
+	for _, text := range [...]*[]byte{&c.User, &c.Target, &c.Host, &c.Referer, &c.UserAgent, &c.RequestID} {
+		*text = bytes.Clone(*text)
+	}
+	return &c
 }

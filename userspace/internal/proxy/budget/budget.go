@@ -72,12 +72,18 @@ type Ticket struct {
 }
 
 // Close takes the holder off the ledger. It must be called once, without a lock that the holder's
-// methods take.
+// methods take. The zero ticket has no holder.
 func (t Ticket) Close() {
+	if t.page == nil {
+		return
+	}
 	if s := t.budget.shareOf(t.page.erase(t.index)); s != nil {
 		s.holders.Add(1)
 	}
 }
+
+// HandOver gives the place to another holder, which goes on with the same work. The last is not called again.
+func (t Ticket) HandOver(next Holder) { t.page.replace(t.index, next) }
 
 // AppendHolders adds an entry for each holder that is listed.
 func (b *Budget) AppendHolders(entries []Entry) []Entry { return b.ledger.appendTo(entries) }

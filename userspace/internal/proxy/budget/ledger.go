@@ -65,6 +65,12 @@ func (p *page) write(client netip.Addr, holder Holder) int32 {
 	return index
 }
 
+func (p *page) replace(index int32, holder Holder) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.lines[index].holder = holder
+}
+
 func (p *page) erase(index int32) (client netip.Addr) {
 	p.mu.Lock()
 	defer p.mu.Unlock()

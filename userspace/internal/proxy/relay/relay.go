@@ -2,7 +2,6 @@
 package relay
 
 import (
-	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,9 +13,6 @@ import (
 type Options struct {
 	// Stall is the longest silence in both directions at once; zero means no limit.
 	Stall time.Duration
-	// Sparse says that the connection will mostly idle. It then keeps no goroutine for a silent server,
-	// if it can, at the price of starting one after each pause.
-	Sparse bool
 }
 
 // Run copies both ways, and returns when both have ended. One direction's clean end leaves the other
@@ -24,58 +20,54 @@ type Options struct {
 //
 // The copying is each destination's ReadFrom, so a connection that wraps Write must wrap that too.
 func Run(client, server stream.Conn, options Options) (toClient, toServer int64) {
-	r := newRelay(client, server, options)
-	defer r.watchdog.stop()
-	r.downstream.Add(1)
-	go r.carryDown()
-	toServer, err := server.ReadFrom(&r.client)
-	r.finish(client, server, err)
-	r.downstream.Wait()
-	client.OnPeerGone(nil)
-	server.OnPeerGone(nil)
-	return r.toClient, toServer
+	r := newRelay(client, server, options, func(int64, int64) {})
+	r.run()
+	return r.down.copied, r.up.copied
+}
+
+// Start is Run that keeps no goroutine for a silent connection, if that can be parked. It returns once
+// each direction has paused or ended, and calls ended with Run's results, after a panic too.
+func Start(client, server stream.Conn, options Options, ended func(toClient, toServer int64)) {
+	r := newRelay(client, server, options, ended)
+	r.up.allowParking()
+	r.down.allowParking()
+	r.run()
 }
 
 type relay struct {
-	client, server stream.Watched
-	sparse         sparse
-	watchdog       watchdog
-	downstream     sync.WaitGroup
-	toClient       int64
-	aborted        atomic.Bool
-	abandoned      atomic.Bool // one side has reset, after its input ended
+	up, down  direction // from the client, and from the server
+	watchdog  watchdog
+	ended     func(toClient, toServer int64)
+	running   atomic.Int32 // directions
+	aborted   atomic.Bool
+	abandoned atomic.Bool // one side has reset, after its input ended
 }
 
-func newRelay(client, server stream.Conn, options Options) *relay {
-	r := new(relay)
+func newRelay(client, server stream.Conn, options Options, ended func(int64, int64)) *relay {
+	r := &relay{ended: ended}
+	r.running.Store(2)
 	progress := r.watchdog.feed
-	r.client = stream.Watched{Conn: client, Progress: progress}
-	r.server = stream.Watched{Conn: server, Progress: progress}
-	if options.Sparse {
-		r.sparse = sparse{Conn: server, resume: r.carryDown}
-		r.server.Conn = &r.sparse
-	}
+	r.up = direction{relay: r, from: stream.Watched{Conn: client, Progress: progress}, to: server}
+	r.down = direction{relay: r, from: stream.Watched{Conn: server, Progress: progress}, to: client}
 	if options.Stall > 0 {
 		r.watchdog.start(options.Stall, r.abort)
 	}
 	return r
 }
 
-func (r *relay) abort() {
-	r.aborted.Store(true)
-	_, _ = r.client.Abort(), r.server.Abort()
+// run waits for its goroutine, so that whoever waits for handlers knows of all that still runs.
+func (r *relay) run() {
+	if !r.down.park() {
+		var downstream sync.WaitGroup
+		defer downstream.Wait()
+		downstream.Go(r.down.carry)
+	}
+	r.up.carry()
 }
 
-// carryDown copies from the server until its input ends or, if sparse, pauses.
-func (r *relay) carryDown() {
-	copied, err := r.client.ReadFrom(&r.server)
-	r.toClient += copied
-	if errors.Is(err, errSilent) {
-		r.sparse.park()
-		return
-	}
-	r.finish(r.server.Conn, r.client.Conn, err)
-	r.downstream.Done()
+func (r *relay) abort() {
+	r.aborted.Store(true)
+	_, _ = r.down.to.Abort(), r.up.to.Abort()
 }
 
 // finish passes on the way that one direction's input has ended.
@@ -99,4 +91,15 @@ func (r *relay) watchForReset(from, to stream.Conn) {
 			_ = to.Close() // it fails only if the connection has ended anyway
 		}
 	})
+}
+
+// leave ends the relay with its second direction.
+func (r *relay) leave() {
+	if r.running.Add(-1) > 0 {
+		return
+	}
+	r.watchdog.stop()
+	r.down.to.OnPeerGone(nil)
+	r.up.to.OnPeerGone(nil)
+	r.ended(r.down.copied, r.up.copied)
 }

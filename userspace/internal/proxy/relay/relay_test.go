@@ -29,8 +29,17 @@ type pair struct {
 	near           stream.Conn // the relay's end of the client's connection
 }
 
-// eachPair relays between the engine's connections, which splice, and between package net's.
+// eachPair relays between the engine's connections, which splice and park, and between package net's.
 func eachPair(t *testing.T, options Options, test func(*testing.T, pair)) {
+	t.Run("Run", func(t *testing.T) {
+		eachKind(t, test, func(client, server stream.Conn, ended func(int64, int64)) { ended(Run(client, server, options)) })
+	})
+	t.Run("Start", func(t *testing.T) {
+		eachKind(t, test, func(client, server stream.Conn, ended func(int64, int64)) { Start(client, server, options, ended) })
+	})
+}
+
+func eachKind(t *testing.T, test func(*testing.T, pair), relay func(client, server stream.Conn, ended func(int64, int64))) {
 	e := must.Get(engine.New(engine.Options{Workers: 1}))
 	defer e.Shutdown(t.Context()) //nolint:errcheck // It fails only if the context ends.
 	for name, l := range map[string]net.Listener{"engine": must.Get(e.Listen("tcp", "127.0.0.1:0")), "net": must.Get(net.Listen("tcp", "127.0.0.1:0"))} {
@@ -46,10 +55,7 @@ func eachPair(t *testing.T, options Options, test func(*testing.T, pair)) {
 			farClient, client := connect()
 			farServer, server := connect()
 			p := pair{farClient, farServer, make(chan [2]int64, 1), client}
-			go func() {
-				toClient, toServer := Run(client, server, options)
-				p.counts <- [2]int64{toClient, toServer}
-			}()
+			go relay(client, server, func(toClient, toServer int64) { p.counts <- [2]int64{toClient, toServer} })
 			test(t, p)
 		})
 	}

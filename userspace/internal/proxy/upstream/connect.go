@@ -66,14 +66,7 @@ func (s *server) pooled(r *message.Request, call *Call) *exchange {
 }
 
 // connect finds r a connection within the call's time for that.
-func (s *server) connect(r *message.Request, call *Call) (*exchange, error) {
-	if len(r.Upgrade) > 0 {
-		return s.connectAside(r, call)
-	}
-	return s.connectHere(r, call)
-}
-
-func (s *server) connectHere(r *message.Request, call *Call) (x *exchange, err error) {
+func (s *server) connect(r *message.Request, call *Call) (x *exchange, err error) {
 	if call.Tried != nil {
 		defer func(start time.Time) { call.Tried.Connect = time.Since(start) }(time.Now())
 	}
@@ -111,18 +104,4 @@ func (s *server) tryToConnect(r *message.Request, call *Call) (*exchange, error)
 		return s.shared.of(call.Worker).takeOrOpen(ctx, open)
 	}
 	return open()
-}
-
-// connectAside is connect on a goroutine of its own: a stack that connecting has grown would stay that
-// large for as long as the upgraded connection lasts.
-func (s *server) connectAside(r *message.Request, call *Call) (x *exchange, err error) {
-	copied, panicked := *call, make(chan any)
-	go func() {
-		defer func() { panicked <- recover() }()
-		x, err = s.connectHere(r, &copied)
-	}()
-	if cause := <-panicked; cause != nil {
-		panic(cause) // here it ends only the client's connection
-	}
-	return x, err
 }

@@ -107,6 +107,14 @@ func (x *exchange) Takeover() (net.Conn, error) {
 	return x.Reply.Takeover()
 }
 
+// Detach implements message.Detacher. The stream keeps the request's place in the server's load.
+func (x *exchange) Detach() (ended func()) {
+	x.Reply.(message.Detacher).Detach() // only HTTP/1 can be taken over, and it need not hear of the end
+	record, load := x.member.record, x.load
+	x.load = nil
+	return func() { record.leave(load) }
+}
+
 // Close ends the exchange. It must be called exactly once: x may be another request's after it.
 func (x *exchange) Close() error {
 	err := x.Reply.Close()
@@ -115,7 +123,9 @@ func (x *exchange) Close() error {
 	dropReplay(x.request)
 	x.Reply, x.request, x.upload.Body, x.member, x.load = nil, nil, nil, nil, nil
 	x.release(!x.takenOver)
-	m.leave(load) // last, so that whoever waits for the place finds the connection
+	if load != nil {
+		m.leave(load) // last, so that whoever waits for the place finds the connection
+	}
 	if recycled {
 		*x = exchange{}
 		streamExchanges.Put(x)

@@ -12,7 +12,6 @@ import (
 	"github.com/cutwater/cutwater/internal/stream"
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/internal/config"
-	"github.com/cutwater/cutwater/userspace/internal/proxy/relay"
 )
 
 // connect is the action that opens a tunnel to the target that the client names.
@@ -26,19 +25,15 @@ func (c *compiler) connect(source *config.Route) (action, error) {
 }
 
 func (a connect) serve(x *exchange) {
-	if server := a.open(x); server != nil {
-		defer server.Close()
-		if client := a.confirmTunnel(x); client != nil {
-			a.relayTunnel(x, client, server)
-		}
+	server := a.open(x)
+	if server == nil {
+		return
 	}
-}
-
-func (a connect) relayTunnel(x *exchange, client, server stream.Conn) {
-	x.request.SetCarrier(&server)
-	defer x.request.SetCarrier(nil)
-	x.tunnel.Store(&server)
-	x.noteRelayed(relay.Run(client, server, relay.Options{Stall: x.route.Timeouts.StreamStall}))
+	if client := a.confirmTunnel(x); client != nil {
+		x.newTunnel(client, server).start(x.route.Timeouts.StreamStall)
+	} else {
+		server.Close()
+	}
 }
 
 // open returns nil if it has answered the request.

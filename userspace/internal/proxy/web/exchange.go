@@ -5,7 +5,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/cutwater/cutwater/internal/stream"
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/budget"
 	"github.com/cutwater/cutwater/userspace/internal/shared/match"
@@ -53,7 +52,6 @@ type progress struct {
 	logged         bool
 
 	// The budget's goroutine reads these.
-	tunnel       atomic.Pointer[stream.Conn] // to the target of a CONNECT
 	ticket       budget.Ticket
 	connection   message.ResponseWriter // writer, before any stage wraps it
 	receivedBody message.Body           // likewise
@@ -97,7 +95,7 @@ func (l *listener) Serve(w message.ResponseWriter, r *message.Request) {
 func (x *exchange) serve() {
 	x.client.identify(x.request, x.listener)
 	admitted := x.openTicket()
-	defer x.ticket.Close()
+	defer func() { x.ticket.Close() }() // a tunnel may have taken it by then
 	if !admitted || !x.readTarget() || x.answerChallenge() || !x.chooseRoute() {
 		return
 	}

@@ -66,7 +66,4 @@ func (h holder) Shed() {
 	} else if connection, can := x.connection.(message.Cutter); can {
 		connection.Cut(budget.ErrShed)
 	}
-	if server := x.tunnel.Load(); server != nil { // a relay that waits for it does not notice the client
-		_ = (*server).Abort()
-	}
 }

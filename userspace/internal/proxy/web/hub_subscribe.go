@@ -118,7 +118,7 @@ func (a *hubRoute) followByWebSocket(x *exchange, subscriber *hub.Subscriber) {
 		received += size
 	}
 	if closed, ok := errors.AsType[*websocket.CloseError](err); ok && closed.Breach {
-		x.noteBreach(&wsframe.Breach{Code: ws.StatusCode(closed.Code)})
+		x.router.noteBreach(x.client.address, &wsframe.Breach{Code: ws.StatusCode(closed.Code)})
 	}
 }
 

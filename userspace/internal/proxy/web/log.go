@@ -40,7 +40,7 @@ func (x *exchange) serveLogged() {
 
 	x.serve()
 
-	if !x.route.NoAccessLog {
+	if x.logged && !x.route.NoAccessLog {
 		x.router.shared.Log.Write(x.worker, x.finishEntry())
 	}
 	*x.record = record{}
@@ -77,6 +77,15 @@ func (x *exchange) noteRelayed(sent, received int64) {
 		x.meter.sent += sent
 		x.record.upload.received += received
 	}
+}
+
+// takeEntry returns the request's entry so far, for the caller to finish and write, or nil if it has none.
+func (x *exchange) takeEntry() *accesslog.Entry {
+	if !x.logged || x.route.NoAccessLog {
+		return nil
+	}
+	x.logged = false
+	return x.finishEntry().Clone()
 }
 
 // LogRefusal logs a request that the protocol refused before any handler saw it.

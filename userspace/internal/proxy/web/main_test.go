@@ -139,7 +139,7 @@ func (e *edge) listenWith(network, address string, handler message.Handler) {
 	listener := must.Get(e.engine.Listen(network, address))
 	server := &http1.Server{Handler: handler}
 	e.address = listener.Addr()
-	go func() { _ = listener.Serve(func(c *engine.Conn) { _ = server.ServeConn(c) }) }()
+	go func() { _ = listener.Dispatch(func(c *engine.Conn) { server.Start(c, func(error) {}) }) }()
 }
 
 // A wire is either end of a connection, spoken to in raw bytes.

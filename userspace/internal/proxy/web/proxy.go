@@ -53,10 +53,10 @@ func (a *proxy) forward(x *exchange) {
 		x.failRoundTrip(err)
 		return
 	}
-	defer reply.Close()
 	if reply.Head().Status == http.StatusSwitchingProtocols {
 		a.switchProtocols(x, reply)
-	} else {
-		x.sendContent(reply.Head(), reply)
+		return
 	}
+	defer reply.Close()
+	x.sendContent(reply.Head(), reply)
 }

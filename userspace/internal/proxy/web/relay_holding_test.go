@@ -27,7 +27,6 @@ func (e *edge) awaitHolders(what string, wanted func([]budget.Entry) bool) []bud
 }
 
 func TestARelayToAFrozenServerIsItsClientsHoldingAndCanBeShed(t *testing.T) {
-	asWebSocket := strings.NewReplacer("echo", "websocket")
 	frame := wsframe.Append(nil, ws.OpBinary, make([]byte, 60_000), true)
 	for _, kind := range []string{"tunnel", "websocket"} {
 		t.Run(kind, func(t *testing.T) {

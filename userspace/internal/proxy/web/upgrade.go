@@ -5,8 +5,8 @@ import (
 	"net/http"
 
 	"github.com/cutwater/cutwater/internal/stream"
+	"github.com/cutwater/cutwater/internal/wsframe"
 	"github.com/cutwater/cutwater/protocols/message"
-	"github.com/cutwater/cutwater/userspace/internal/proxy/relay"
 )
 
 // screenUpgrade forgets an offer to switch to a protocol that carries HTTP requests: those would
@@ -29,32 +29,42 @@ func screenUpgrade(r *message.Request) {
 	}
 }
 
-// switchProtocols passes a 101 on, and relays bytes until both directions have ended.
+// switchProtocols passes a 101 on, closes the reply, and leaves the two connections to a tunnel.
 func (a *proxy) switchProtocols(x *exchange, reply message.Reply) {
-	server, err := reply.Takeover()
-	if err != nil || len(x.request.Upgrade) == 0 {
-		x.fail(http.StatusBadGateway, "")
+	t := a.takeOver(x, reply)
+	if t == nil {
 		return
 	}
-	x.finishHead(reply.Head())
-	client, err := x.writer.Takeover(reply.Head())
-	if err != nil {
-		x.writer.Abort()
-		return
-	}
-	toClient, toServer := stream.From(client), stream.From(server)
-	isWebSocket := hasPrefix(reply.Head().Upgrade, "websocket")
-	if isWebSocket {
-		guard := a.guardWebSocket(x, reply.Head(), toClient, toServer)
-		defer guard.Stop()
-		toClient, toServer = guard.Conns()
-	}
-	dropHeads(x.request, reply.Head())
-	x.noteRelayed(relay.Run(toClient, toServer, relay.Options{Stall: x.route.Timeouts.StreamStall, Sparse: isWebSocket}))
+	// A relay that waits for the server would not notice a client that is reset, or banned.
+	t.client.OnPeerGone(func(reset bool) {
+		if reset {
+			_ = t.server.Abort() // it fails only if the connection has ended anyway
+		}
+	})
+	t.start(x.route.Timeouts.StreamStall)
 }
 
-// dropHeads frees what a connection that may last for days no longer needs.
-func dropHeads(r *message.Request, reply *message.Response) {
-	r.Header = message.Header{}
-	*reply = message.Response{Status: reply.Status}
+// takeOver returns nil if it has ended the request.
+func (a *proxy) takeOver(x *exchange, reply message.Reply) *tunnel {
+	defer reply.Close()
+	server, err := reply.Takeover()
+	detacher, detaches := reply.(message.Detacher)
+	if err != nil || !detaches || len(x.request.Upgrade) == 0 {
+		x.fail(http.StatusBadGateway, "")
+		return nil
+	}
+	head := reply.Head()
+	x.finishHead(head)
+	client, err := x.writer.Takeover(head)
+	if err != nil {
+		x.writer.Abort()
+		return nil
+	}
+	serverEnded := detacher.Detach()
+	t := x.newTunnel(stream.From(client), stream.From(server))
+	t.serverEnded = serverEnded
+	if hasPrefix(head.Upgrade, "websocket") {
+		t.guard = wsframe.NewGuard(t.client, t.server, x.webSocketRules(head), t.noteBreach)
+	}
+	return t
 }

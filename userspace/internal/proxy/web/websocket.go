@@ -1,19 +1,17 @@
 package web
 
 import (
+	"net/netip"
+
 	"github.com/gobwas/ws"
 
-	"github.com/cutwater/cutwater/internal/stream"
 	"github.com/cutwater/cutwater/internal/wsframe"
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/internal/shared/report"
 )
 
-// guardWebSocket returns the checks for the connections that a 101 has switched. It is kept out of
-// line so that its large frame is not under an idle connection's wait.
-//
-//go:noinline
-func (a *proxy) guardWebSocket(x *exchange, head *message.Response, client, server stream.Conn) *wsframe.Guard {
+// webSocketRules returns the checks for the connections that a 101 has switched.
+func (x *exchange) webSocketRules(head *message.Response) wsframe.Rules {
 	limits := &x.route.WebSocket
 	rules := wsframe.Rules{
 		MaxMessage: limits.MaxMessage,
@@ -26,14 +24,14 @@ func (a *proxy) guardWebSocket(x *exchange, head *message.Response, client, serv
 			rules.AllowExtensions(field.Value)
 		}
 	}
-	return wsframe.NewGuard(client, server, rules, x.noteBreach)
+	return rules
 }
 
 // noteBreach leaves out a message that is too large, which an honest client may send.
-func (x *exchange) noteBreach(breach *wsframe.Breach) {
+func (r *Router) noteBreach(client netip.Addr, breach *wsframe.Breach) {
 	if breach.Code == ws.StatusPolicyViolation {
-		x.router.shared.Abused(x.client.address, report.AbuseWebSocketMessages)
+		r.shared.Abused(client, report.AbuseWebSocketMessages)
 	} else if breach.Code != ws.StatusMessageTooBig {
-		x.router.shared.Abused(x.client.address, report.AbuseWebSocketProtocol)
+		r.shared.Abused(client, report.AbuseWebSocketProtocol)
 	}
 }

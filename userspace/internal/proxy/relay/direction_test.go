@@ -13,9 +13,9 @@ import (
 	"github.com/cutwater/cutwater/userspace/engine"
 )
 
-// startSparse relays between two engine connections, and returns their far ends and the count of
+// startParked relays between two engine connections, and returns their far ends and the count of
 // bytes to the client. The server's side starts with "early".
-func startSparse(t *testing.T, stall time.Duration) (client, server net.Conn, total <-chan int64) {
+func startParked(t *testing.T, stall time.Duration) (client, server net.Conn, total <-chan int64) {
 	check := func(err error) {
 		if err != nil {
 			t.Fatal(err)
@@ -37,23 +37,20 @@ func startSparse(t *testing.T, stall time.Duration) (client, server net.Conn, to
 		t.Cleanup(func() { near[i].Close(); far[i].Close() })
 	}
 	done := make(chan int64, 1)
-	go func() {
-		n, _ := Run(stream.From(near[0]), stream.Prepend(stream.From(near[1]), []byte("early")), Options{Stall: stall, Sparse: true})
-		done <- n
-	}()
+	Start(stream.From(near[0]), stream.Prepend(stream.From(near[1]), []byte("early")), Options{Stall: stall}, func(n, _ int64) { done <- n })
 	return far[0], far[1], done
 }
 
-func TestASparseRelayKeepsNoGoroutineForASilentServerAndLosesNothing(t *testing.T) {
-	client, server, total := startSparse(t, 0)
+func TestASilentRelayKeepsNoGoroutineAndLosesNothing(t *testing.T) {
+	client, server, total := startParked(t, 0)
 	stacks, word := make([]byte, 1<<20), make([]byte, 5)
 	for _, want := range []string{"early", "later", "later"} {
 		if _, err := io.ReadFull(client, word); string(word) != want || err != nil {
 			t.Fatalf("got %q, %v", word, err)
 		}
-		for start := time.Now(); strings.Contains(string(stacks[:runtime.Stack(stacks, true)]), "carryDown"); time.Sleep(time.Millisecond) {
+		for start := time.Now(); strings.Contains(string(stacks[:runtime.Stack(stacks, true)]), "(*direction)"); time.Sleep(time.Millisecond) {
 			if time.Since(start) > 10*time.Second {
-				t.Fatal("a goroutine waits for the server")
+				t.Fatal("a goroutine waits for input")
 			}
 		}
 		_, _ = io.WriteString(server, "later")
@@ -66,11 +63,28 @@ func TestASparseRelayKeepsNoGoroutineForASilentServerAndLosesNothing(t *testing.
 	}
 }
 
-func TestASparseRelayEndsWhenItStalls(t *testing.T) {
-	_, _, total := startSparse(t, 10*time.Millisecond)
+func TestAParkedRelayEndsWhenItStalls(t *testing.T) {
+	_, _, total := startParked(t, 10*time.Millisecond)
 	select {
 	case <-total:
 	case <-time.After(time.Minute):
 		t.Fatal("it still runs")
 	}
+}
+
+// A faulty connection panics when it is written to.
+type faulty struct{ stream.Conn }
+
+func (faulty) ReadFrom(io.Reader) (int64, error) { panic("a fault") }
+
+func TestAPanicEndsTheRelay(t *testing.T) {
+	_, client := net.Pipe()
+	_, server := net.Pipe()
+	ended := false
+	defer func() {
+		if recover() == nil || !ended {
+			t.Errorf("the panic was lost, or ended is %t", ended)
+		}
+	}()
+	Start(stream.From(client), faulty{stream.From(server)}, Options{}, func(int64, int64) { ended = true })
 }
