@@ -2,10 +2,12 @@
 package serving
 
 import (
+	"hash/maphash"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/shard"
 	"github.com/cutwater/cutwater/protocols/message"
 )
 
@@ -17,8 +19,12 @@ type State[Conn comparable] struct {
 	Draining, ClosingIdle atomic.Bool
 
 	timeouts atomic.Pointer[message.Timeouts]
-	mu       sync.Mutex
-	conns    map[Conn]struct{}
+	open     shard.Array[set[Conn]]
+}
+
+type set[Conn comparable] struct {
+	mu    sync.Mutex
+	conns map[Conn]struct{}
 }
 
 // SetTimeouts replaces all the timeouts.
@@ -34,23 +40,38 @@ func (s *State[Conn]) Timeouts() *message.Timeouts {
 
 // Add notes an open connection.
 func (s *State[Conn]) Add(c Conn) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.conns == nil {
-		s.conns = map[Conn]struct{}{}
+	set := s.setOf(c)
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	if set.conns == nil {
+		set.conns = map[Conn]struct{}{}
 	}
-	s.conns[c] = struct{}{}
+	set.conns[c] = struct{}{}
 }
 
 // Remove forgets a connection, if it is known.
 func (s *State[Conn]) Remove(c Conn) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	delete(s.conns, c)
+	set := s.setOf(c)
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	delete(set.conns, c)
 }
 
-// Each calls visit with every open connection, while none can be added or removed.
+var seed = maphash.MakeSeed()
+
+// setOf does not go by the worker, which can change.
+func (s *State[Conn]) setOf(c Conn) *set[Conn] {
+	return s.open.Of(int(maphash.Comparable(seed, c) % shard.Count))
+}
+
+// Each calls visit with every connection that was added before. Remove waits for a visit of its connection.
 func (s *State[Conn]) Each(visit func(Conn)) {
+	for set := range s.open.All() {
+		set.each(visit)
+	}
+}
+
+func (s *set[Conn]) each(visit func(Conn)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for c := range s.conns {

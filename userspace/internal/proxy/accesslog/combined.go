@@ -2,11 +2,9 @@ package accesslog
 
 import "strconv"
 
-const hexDigits = "0123456789ABCDEF"
-
 // appendCombined adds the line that nginx would write in its default format. As there, the time is
 // that of the request's end.
-func appendCombined(b []byte, e *Entry, secrets secretNames) []byte {
+func appendCombined(b []byte, e *Entry, secrets secretNames, last *stamp) []byte {
 	if e.Client.IsValid() {
 		b = e.Client.WithZone("").AppendTo(b)
 	} else {
@@ -17,7 +15,7 @@ func appendCombined(b []byte, e *Entry, secrets secretNames) []byte {
 		b = append(b, '-')
 	}
 	b = appendHexEscaped(b, e.User)
-	b = e.Start.Add(e.Duration).AppendFormat(append(b, " ["...), "02/Jan/2006:15:04:05 -0700")
+	b = append(append(b, " ["...), last.of(e.Start.Add(e.Duration), "02/Jan/2006:15:04:05 -0700")...)
 	b = appendRequestLine(append(b, `] "`...), e, secrets)
 	b = append(b, '"', ' ', byte('0'+e.Status/100%10), byte('0'+e.Status/10%10), byte('0'+e.Status%10), ' ')
 	b = strconv.AppendInt(b, e.BytesSent, 10)
@@ -51,15 +49,10 @@ func appendHeaderValue(b, value []byte, secrets secretNames) []byte {
 }
 
 func appendHexEscaped(b, text []byte) []byte {
-	for _, c := range text {
-		if isPlain(c) {
-			b = append(b, c)
-		} else {
-			b = append(b, '\\', 'x', hexDigits[c>>4], hexDigits[c&0xf])
+	for {
+		if b, text = appendPlain(b, text); len(text) == 0 {
+			return b
 		}
+		b, text = append(b, '\\', 'x', hexDigits[text[0]>>4], hexDigits[text[0]&0xf]), text[1:]
 	}
-	return b
 }
-
-// isPlain reports whether c stands for itself between quotes, in both formats.
-func isPlain(c byte) bool { return ' ' <= c && c <= '~' && c != '"' && c != '\\' }

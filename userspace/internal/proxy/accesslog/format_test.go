@@ -34,19 +34,36 @@ func TestLinesOfBothFormats(t *testing.T) {
 	bare := Entry{Start: full.Start, Status: 400, UserAgent: []byte{}}
 	for want, got := range map[string][]byte{
 		`2001:db8::1 - ann [04/Mar/2026:05:06:09 -0130] "GET /a?token=REDACTED HTTP/2.0" 200 12 ` +
-			`"https://app.test/?token=REDACTED&b" "\xC3\xA9 \x22\x5C\x0A\x7F\xFF"`: appendCombined(nil, &full, secrets),
-		`unix: - - [04/Mar/2026:05:06:07 -0130] "-" 400 0 "-" ""`: appendCombined(nil, &bare, secrets),
+			`"https://app.test/?token=REDACTED&b" "\xC3\xA9 \x22\x5C\x0A\x7F\xFF"`: appendCombined(nil, &full, secrets, new(stamp)),
+		`unix: - - [04/Mar/2026:05:06:07 -0130] "-" 400 0 "-" ""`: appendCombined(nil, &bare, secrets, new(stamp)),
 		`{"time":"2026-03-04T05:06:07.891-01:30","client":"2001:db8::1","user":"ann","method":"GET","host":"app.test",` +
 			`"target":"/a?token=REDACTED","protocol":"HTTP/2.0","status":200,"bytes_sent":12,"bytes_received":3,"duration":1.500000,` +
 			`"referer":"https://app.test/?token=REDACTED&b","user_agent":"é \"\\\u000A\u007F` + "\ufffd" + `","request_id":"f00d","tls":"TLS 1.3",` +
 			`"listener":"web","route":"api","upstream":"app","server":"198.18.0.2:80",` +
-			`"upstream_status":201,"upstream_connect":0.000250,"upstream_head":1.000000}`: appendJSON(nil, &full, secrets),
-		`{"time":"2026-03-04T05:06:07.891-01:30","status":400,"bytes_sent":0,"bytes_received":0,"duration":0.000000}`: appendJSON(nil, &bare, secrets),
+			`"upstream_status":201,"upstream_connect":0.000250,"upstream_head":1.000000}`: appendJSON(nil, &full, secrets, new(stamp)),
+		`{"time":"2026-03-04T05:06:07.891-01:30","status":400,"bytes_sent":0,"bytes_received":0,"duration":0.000000}`: appendJSON(nil, &bare, secrets, new(stamp)),
 	} {
 		if string(got) != want+"\n" {
 			t.Errorf("got\n%swant\n%s", got, want)
 		}
 	}
+}
+
+func TestTimesReadAsTheStandardLibraryWritesThem(t *testing.T) {
+	zones := []*time.Location{time.UTC, time.FixedZone("", 3600), time.FixedZone("", -90*60)}
+	rapid.Check(t, func(t *rapid.T) {
+		moment, last := fullEntry().Start, new(stamp)
+		for _, step := range rapid.SliceOf(rapid.Int64Range(-2e9, 2e9)).Draw(t, "steps") {
+			moment = moment.Add(time.Duration(step)).In(rapid.SampledFrom(zones).Draw(t, "zone"))
+			if got, want := appendTime(nil, moment, last), moment.Format("2006-01-02T15:04:05.000Z07:00"); string(got) != want {
+				t.Fatalf("got %s, want %s", got, want)
+			}
+		}
+		d := time.Duration(rapid.Int64Range(0, 1e15).Draw(t, "duration") | 1) // never halfway between two microseconds
+		if got, want := appendSeconds(nil, "d", d), fmt.Sprintf(`,"d":%.6f`, d.Seconds()); string(got) != want {
+			t.Fatalf("got %s, want %s", got, want)
+		}
+	})
 }
 
 func redact(url string, names ...string) string {
@@ -94,10 +111,10 @@ var combinedLine = regexp.MustCompile(`^\S+ - [ !#-~]+ \[[^]]+\] "[ !#-~]*" 200 
 func checkStaysText(t rapid.TB, text []byte) {
 	e := fullEntry()
 	e.User, e.Method, e.Target, e.Host, e.Referer, e.UserAgent, e.Route = text, string(text), text, text, text, text, string(text)
-	if line := appendCombined(nil, &e, secretNames{"token"}); !combinedLine.Match(line) {
+	if line := appendCombined(nil, &e, secretNames{"token"}, new(stamp)); !combinedLine.Match(line) {
 		t.Fatalf("not a combined line: %q", line)
 	}
-	line := appendJSON(nil, &e, secretNames{"token"})
+	line := appendJSON(nil, &e, secretNames{"token"}, new(stamp))
 	var decoded struct{ Host string }
 	if err := json.Unmarshal(line, &decoded); err != nil || decoded.Host != string([]rune(string(text))) {
 		t.Fatalf("%q gave %q, %v", line, decoded.Host, err)
@@ -124,7 +141,7 @@ func TestFormattingDoesNotAllocate(t *testing.T) {
 	e.Route = strings.Repeat("long", 50)
 	if n := testing.AllocsPerRun(100, func() {
 		onStack := e
-		appendJSON(appendCombined(buffer, &onStack, secrets), &onStack, secrets)
+		appendJSON(appendCombined(buffer, &onStack, secrets, new(stamp)), &onStack, secrets, new(stamp))
 	}); n != 0 {
 		t.Errorf("%v allocations", n)
 	}

@@ -11,8 +11,8 @@ import (
 
 // appendJSON adds one object on one line, without the members that have no value. It is written out
 // here because encoding/json allocates.
-func appendJSON(b []byte, e *Entry, secrets secretNames) []byte {
-	b = append(e.Start.AppendFormat(append(b, `{"time":"`...), "2006-01-02T15:04:05.000Z07:00"), '"')
+func appendJSON(b []byte, e *Entry, secrets secretNames, last *stamp) []byte {
+	b = append(appendTime(append(b, `{"time":"`...), e.Start, last), '"')
 	if e.Client.IsValid() {
 		b = append(e.Client.WithZone("").AppendTo(append(appendKey(b, "client"), '"')), '"')
 	}
@@ -51,6 +51,14 @@ func appendJSON(b []byte, e *Entry, secrets secretNames) []byte {
 	return append(b, "}\n"...)
 }
 
+// appendTime puts the milliseconds into the text of their second.
+func appendTime(b []byte, t time.Time, last *stamp) []byte {
+	const zoneStart = len("2006-01-02T15:04:05")
+	text := last.of(t, time.RFC3339)
+	b = appendPadded(append(append(b, text[:zoneStart]...), '.'), int64(t.Nanosecond()/1e6), 1e3)
+	return append(b, text[zoneStart:]...)
+}
+
 func appendKey(b []byte, key string) []byte {
 	return append(append(append(b, ',', '"'), key...), '"', ':')
 }
@@ -60,7 +68,8 @@ func appendNumber(b []byte, key string, n int64) []byte {
 }
 
 func appendSeconds(b []byte, key string, d time.Duration) []byte {
-	return strconv.AppendFloat(appendKey(b, key), d.Seconds(), 'f', 6, 64)
+	microseconds := (max(d, 0) + time.Microsecond/2).Microseconds()
+	return appendPadded(append(appendNumber(b, key, microseconds/1e6), '.'), microseconds%1e6, 1e6)
 }
 
 func appendText(b []byte, key string, text []byte) []byte {
@@ -80,11 +89,12 @@ func appendURL(b []byte, key string, url []byte, secrets secretNames) []byte {
 // appendJSONEscaped replaces each byte that is not UTF-8 with U+FFFD. Beyond what JSON asks, it
 // escapes whatever could command a terminal, break the line or turn its direction.
 func appendJSONEscaped(b, text []byte) []byte {
-	for len(text) > 0 {
+	for {
+		if b, text = appendPlain(b, text); len(text) == 0 {
+			return b
+		}
 		r, size := utf8.DecodeRune(text)
 		switch {
-		case isPlain(text[0]):
-			b = append(b, text[0])
 		case r == '"' || r == '\\':
 			b = append(b, '\\', text[0])
 		case unicode.In(r, unicode.Cc, unicode.Zl, unicode.Zp, unicode.Bidi_Control): // all below U+10000
@@ -94,5 +104,4 @@ func appendJSONEscaped(b, text []byte) []byte {
 		}
 		text = text[size:]
 	}
-	return b
 }

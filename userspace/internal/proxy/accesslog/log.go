@@ -63,7 +63,7 @@ func (l *Log) Write(worker int, e *Entry) {
 }
 
 // Lost returns how many lines have been dropped.
-func (l *Log) Lost() uint64 { return l.losses.count.Load() }
+func (l *Log) Lost() uint64 { return l.losses.count() }
 
 // Warning says why lines were lost, if any were of late, and is empty otherwise.
 func (l *Log) Warning() string { return l.losses.warning() }

@@ -61,7 +61,7 @@ func write(l *Log, worker, count int) {
 func countWhole(t *testing.T, text []byte) int {
 	t.Helper()
 	e := fullEntry()
-	line := appendCombined(nil, &e, nil)
+	line := appendCombined(nil, &e, nil, new(stamp))
 	count := bytes.Count(text, line)
 	if count*len(line) != len(text) {
 		t.Fatalf("broken lines: %.300q", bytes.ReplaceAll(text, line, nil))
@@ -95,7 +95,7 @@ func TestLinesKeepTheFileAndFormatOfTheirTime(t *testing.T) {
 	write(l, 0, 1)
 	l.Close()
 	e := fullEntry()
-	if a, b := read(t, dir+"/a"), read(t, dir+"/b"); countWhole(t, a) != 2 || !bytes.Equal(b, appendJSON(nil, &e, nil)) {
+	if a, b := read(t, dir+"/a"), read(t, dir+"/b"); countWhole(t, a) != 2 || !bytes.Equal(b, appendJSON(nil, &e, nil, new(stamp))) {
 		t.Errorf("the files hold\n%s\nand\n%s", a, b)
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/cutwater/cutwater/internal/shard"
 )
 
 // warningLife is how long a loss is warned of.
@@ -14,7 +16,8 @@ const warningLife = time.Minute
 // losses counts the lines that were dropped, and remembers why.
 type losses struct {
 	logger *slog.Logger
-	count  atomic.Uint64
+	counts shard.Array[atomic.Uint64]
+	noted  atomic.Int64 // the Unix time of the last drop that took the mutex
 
 	mutex sync.Mutex
 	last  time.Time
@@ -22,7 +25,22 @@ type losses struct {
 	cause error
 }
 
+// drop counts a line that found no room. While the file is behind that is every request's, so only one
+// in a second notes the cause.
+func (l *losses) drop(worker int, path string) {
+	if now := time.Now().Unix(); l.noted.Load() != now && l.noted.Swap(now) != now {
+		l.note(path, errBehind)
+	}
+	l.counts.Of(worker).Add(1)
+}
+
+// add counts lines that the file did not take.
 func (l *losses) add(lines int, path string, cause error) {
+	l.note(path, cause)
+	l.counts.Of(0).Add(uint64(lines))
+}
+
+func (l *losses) note(path string, cause error) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	if time.Since(l.last) > warningLife {
@@ -30,7 +48,13 @@ func (l *losses) add(lines int, path string, cause error) {
 		go l.logger.Warn("the access log is losing lines", "path", path, "error", cause)
 	}
 	l.last, l.path, l.cause = time.Now(), path, cause
-	l.count.Add(uint64(lines))
+}
+
+func (l *losses) count() (lines uint64) {
+	for count := range l.counts.All() {
+		lines += count.Load()
+	}
+	return lines
 }
 
 func (l *losses) warning() string {
@@ -39,5 +63,5 @@ func (l *losses) warning() string {
 	if time.Since(l.last) > warningLife {
 		return ""
 	}
-	return fmt.Sprintf("the access log %s has lost %d lines: %v", l.path, l.count.Load(), l.cause)
+	return fmt.Sprintf("the access log %s has lost %d lines: %v", l.path, l.count(), l.cause)
 }

@@ -5,13 +5,11 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sys/cpu"
-
+	"github.com/cutwater/cutwater/internal/shard"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 )
 
 const (
-	bufferCount = 64       // more workers than this share
 	bufferLimit = 4 << 20  // a buffer that holds this much takes no further line
 	batchSize   = 64 << 10 // a buffer that holds this much is written at once
 	batchDelay  = 100 * time.Millisecond
@@ -25,7 +23,7 @@ type queue struct {
 	settings config.AccessLog
 	out      *output
 	losses   *losses
-	buffers  [bufferCount]buffer
+	buffers  shard.Array[buffer]
 	spare    []byte // the goroutine's, which it trades for a full buffer
 
 	begun, filled chan struct{} // a buffer has its first line; a buffer has a batch
@@ -36,7 +34,7 @@ type buffer struct {
 	mutex  sync.Mutex
 	lines  []byte
 	sealed bool // emptied for the last time
-	_      cpu.CacheLinePad
+	stamp  stamp
 }
 
 func newQueue(settings config.AccessLog, out *output, losses *losses) *queue {
@@ -49,7 +47,7 @@ func newQueue(settings config.AccessLog, out *output, losses *losses) *queue {
 
 // add buffers a line or counts it as lost. It does neither, and returns false, if the queue has ended.
 func (q *queue) add(worker int, e *Entry) bool {
-	b := &q.buffers[uint(worker)%bufferCount]
+	b := q.buffers.Of(worker)
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
 	before := len(b.lines)
@@ -57,12 +55,12 @@ func (q *queue) add(worker int, e *Entry) bool {
 	case b.sealed:
 		return false
 	case before >= bufferLimit:
-		q.losses.add(1, q.settings.Path, errBehind)
+		q.losses.drop(worker, q.settings.Path)
 		return true
 	case q.settings.Format == "json":
-		b.lines = appendJSON(b.lines, e, q.settings.Redact)
+		b.lines = appendJSON(b.lines, e, q.settings.Redact, &b.stamp)
 	default:
-		b.lines = appendCombined(b.lines, e, q.settings.Redact)
+		b.lines = appendCombined(b.lines, e, q.settings.Redact, &b.stamp)
 	}
 	if before == 0 {
 		signal(q.begun)
@@ -108,8 +106,8 @@ func (q *queue) awaitBatch() bool {
 }
 
 func (q *queue) flush(seal bool) {
-	for i := range q.buffers {
-		lines := q.take(&q.buffers[i], seal)
+	for b := range q.buffers.All() {
+		lines := q.take(b, seal)
 		if lost, err := q.out.write(lines, q.retired); err != nil {
 			q.losses.add(lost, q.settings.Path, err)
 		}

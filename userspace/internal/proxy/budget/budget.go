@@ -18,7 +18,6 @@ var ErrShed = errors.New("memory or descriptors ran short, and this work gave wa
 // it is kept; see Keep.
 type Budget struct {
 	shares  atomic.Pointer[shares] // nil unless somebody has given way
-	_       [56]byte               // every request reads that line, so nothing else is on it
 	ledger  ledger
 	refused atomic.Uint64
 }
@@ -46,7 +45,7 @@ func (b *Budget) Open(worker int, client netip.Addr, holder Holder) Ticket {
 	if s := b.shareOf(client); s != nil {
 		s.holders.Add(-1)
 	}
-	page := &b.ledger[worker%ledgerPages]
+	page := b.ledger.Of(worker)
 	return Ticket{b, page, page.write(client, holder)}
 }
 

@@ -4,11 +4,11 @@ import (
 	"net/netip"
 	"sync"
 	"time"
+
+	"github.com/cutwater/cutwater/internal/shard"
 )
 
 const (
-	// Workers share a page only when there are more of them than this.
-	ledgerPages = 64
 	// censusStep is how many lines are read at once, while the page's requests wait.
 	censusStep = 2048
 	// windUp is how long a holder that was shed counts as gone. One that is still there is then shed again.
@@ -33,7 +33,7 @@ type Holder interface {
 }
 
 // A ledger lists the holders, each on its worker's page.
-type ledger [ledgerPages]page
+type ledger struct{ shard.Array[page] }
 
 type page struct {
 	mu     sync.Mutex
@@ -58,11 +58,19 @@ func (p *page) write(client netip.Addr, holder Holder) int32 {
 	if last := len(p.free) - 1; last >= 0 {
 		index, p.free = p.free[last], p.free[:last]
 	} else {
-		p.lines = append(p.lines, line{})
+		p.grow()
 	}
 	p.serial++
 	p.lines[index] = line{holder: holder, client: client, serial: p.serial}
 	return index
+}
+
+// grow starts with arrays that fill their cache lines, which smaller ones would share with other pages'.
+func (p *page) grow() {
+	if p.lines == nil {
+		p.lines, p.free = make([]line, 0, 8), make([]int32, 0, 16)
+	}
+	p.lines = append(p.lines, line{})
 }
 
 func (p *page) replace(index int32, holder Holder) {
@@ -80,9 +88,9 @@ func (p *page) erase(index int32) (client netip.Addr) {
 }
 
 func (l *ledger) appendTo(entries []Entry) []Entry {
-	for i := range l {
+	for p := range l.All() {
 		for from, more := 0, true; more; from += censusStep {
-			entries, more = l[i].appendLines(entries, from)
+			entries, more = p.appendLines(entries, from)
 		}
 	}
 	return entries

@@ -47,7 +47,7 @@ func (s *session) receiveCall(header rpcwire.Header) error {
 	if active {
 		return errActiveID
 	}
-	s.proxy.counters.Calls.Add(1)
+	s.counters().Calls.Add(1)
 	if refusal := c.check(open); refusal != nil {
 		c.finish(*refusal, "")
 		return s.reader.Skip()
@@ -110,7 +110,7 @@ func (c *call) finish(outcome upstream.RPCOutcome, server string) {
 	} else if len(outcome.Answer.Body) > smallMessage && !s.hasRoomForAnswer() {
 		outcome = unread
 	}
-	s.proxy.count(outcome.Status)
+	count(s.counters(), outcome.Status)
 	if s.proxy.shared.Log.Enabled() && !c.route.NoAccessLog {
 		c.log(outcome, server)
 	}

@@ -7,6 +7,7 @@ package rpc
 import (
 	"net/http"
 
+	"github.com/cutwater/cutwater/internal/shard"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/routing"
 	"github.com/cutwater/cutwater/userspace/internal/shared/report"
@@ -15,28 +16,32 @@ import (
 // A Proxy holds what outlives a configuration.
 type Proxy struct {
 	shared   *routing.Shared
-	counters report.RPCCounters[report.Live]
+	counters shard.Array[counters]
 }
+
+type counters = report.RPCCounters[report.Live]
 
 // New returns a proxy that shares its upstreams and limits with the other protocols.
 func New(shared *routing.Shared) *Proxy { return &Proxy{shared: shared} }
 
 // Stats returns the counters.
 func (p *Proxy) Stats() (stats report.RPCStats) {
-	report.Collect(&stats, &p.counters)
+	for own := range p.counters.All() {
+		report.Collect(&stats, own)
+	}
 	return stats
 }
 
-func (p *Proxy) count(status int) {
+func count(c *counters, status int) {
 	switch status {
 	case http.StatusNotFound:
-		p.counters.Unrouted.Add(1)
+		c.Unrouted.Add(1)
 	case http.StatusTooManyRequests:
-		p.counters.Limited.Add(1)
+		c.Limited.Add(1)
 	case http.StatusForbidden, http.StatusRequestEntityTooLarge, http.StatusMisdirectedRequest, http.StatusInsufficientStorage:
-		p.counters.Refused.Add(1)
+		c.Refused.Add(1)
 	case http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
-		p.counters.Failed.Add(1)
+		c.Failed.Add(1)
 	}
 }
 

@@ -72,9 +72,11 @@ func newSession(conn net.Conn, listener *Listener) *session {
 	return s
 }
 
+func (s *session) counters() *counters { return s.proxy.counters.Of(s.worker) }
+
 func (s *session) serve() {
-	s.proxy.counters.Connections.Add(1)
-	s.proxy.counters.Open.Add(1)
+	s.counters().Connections.Add(1)
+	s.counters().Open.Add(1)
 	s.mu.Lock()
 	s.pinger = time.AfterFunc(s.pingInterval(), s.ping)
 	s.mu.Unlock()
@@ -197,7 +199,7 @@ func (s *session) end(cause error) {
 		c.rpc.Abandon()
 	}
 	<-s.writer.Done()
-	s.proxy.counters.Open.Add(-1)
+	s.counters().Open.Add(-1)
 }
 
 func abuseOf(cause error) (kind string) {

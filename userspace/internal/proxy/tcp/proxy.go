@@ -6,6 +6,7 @@ package tcp
 import (
 	"time"
 
+	"github.com/cutwater/cutwater/internal/shard"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/routing"
 	"github.com/cutwater/cutwater/userspace/internal/shared/report"
@@ -14,8 +15,10 @@ import (
 // A Proxy holds what outlives a configuration.
 type Proxy struct {
 	shared   *routing.Shared
-	counters report.TCPCounters[report.Live]
+	counters shard.Array[counters]
 }
+
+type counters = report.TCPCounters[report.Live]
 
 // New returns a proxy that shares its upstreams and limits with the other protocols.
 func New(shared *routing.Shared) *Proxy { return &Proxy{shared: shared} }
@@ -36,6 +39,8 @@ func (p *Proxy) Compile(settings *config.Listener, upstreams routing.Upstreams) 
 
 // Stats returns the counters.
 func (p *Proxy) Stats() (stats report.TCPStats) {
-	report.Collect(&stats, &p.counters)
+	for own := range p.counters.All() {
+		report.Collect(&stats, own)
+	}
 	return stats
 }

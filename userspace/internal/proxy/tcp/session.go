@@ -21,6 +21,7 @@ import (
 type session struct {
 	*Listener
 	conn          stream.Conn
+	counters      *counters
 	client, local netip.AddrPort
 	start         time.Time
 	tlsVersion    uint16 // zero unless the listener ends TLS
@@ -38,11 +39,12 @@ type session struct {
 // Serve relays conn until both directions have ended, and closes it. A connection that reaches no
 // server is reset, so that its client cannot take that for the server's own clean close.
 func (l *Listener) Serve(conn net.Conn) {
-	l.proxy.counters.Connections.Add(1)
-	l.proxy.counters.Open.Add(1)
-	defer l.proxy.counters.Open.Add(-1)
-
 	s := &session{Listener: l, conn: stream.From(conn), start: time.Now()}
+	s.counters = l.proxy.counters.Of(l.proxy.shared.Worker(s.conn.Context()))
+	s.counters.Connections.Add(1)
+	s.counters.Open.Add(1)
+	defer s.counters.Open.Add(-1)
+
 	s.client, s.local = stream.Addresses(conn)
 	if secure, ok := conn.(*tls.Conn); ok {
 		s.noteHandshake(secure)
@@ -74,13 +76,13 @@ func (s *session) serve() (status int) {
 	case s.helloError != nil:
 		return s.refuseHello()
 	case !s.route.Allows(client):
-		s.proxy.counters.Refused.Add(1)
+		s.counters.Refused.Add(1)
 		return http.StatusForbidden
 	case s.route.Limits.Charge(client) > 0:
-		s.proxy.counters.Limited.Add(1)
+		s.counters.Limited.Add(1)
 		return http.StatusTooManyRequests
 	case s.route.Upstream == nil:
-		s.proxy.counters.Unrouted.Add(1)
+		s.counters.Unrouted.Add(1)
 		return http.StatusNotFound
 	}
 	return s.carry()
@@ -93,19 +95,19 @@ func (s *session) carry() (status int) {
 	defer held.cancel(nil)
 	defer ledger.Open(s.proxy.shared.Worker(held.ctx), payer, held).Close()
 	if !ledger.Admits(payer) {
-		s.proxy.counters.Refused.Add(1)
+		s.counters.Refused.Add(1)
 		return http.StatusServiceUnavailable
 	}
 	server, err := s.connect(held)
 	if err != nil {
-		s.proxy.counters.Failed.Add(1)
+		s.counters.Failed.Add(1)
 		return statusOf(err)
 	}
 	defer server.Close()
 	sent, received := relay.Run(s.conn, server.Conn, relay.Options{Stall: s.route.Timeouts.StreamStall})
 	s.sent, s.received = sent, s.received+received
-	s.proxy.counters.BytesSent.Add(s.sent)
-	s.proxy.counters.BytesReceived.Add(s.received)
+	s.counters.BytesSent.Add(s.sent)
+	s.counters.BytesReceived.Add(s.received)
 	return http.StatusOK
 }
 
@@ -137,7 +139,7 @@ func (s *session) refuseHello() (status int) {
 	default:
 		return statusClientLeft
 	}
-	s.proxy.counters.Refused.Add(1)
+	s.counters.Refused.Add(1)
 	return status
 }
 

@@ -32,35 +32,44 @@ func (g *Group) admitNext(room waitingRoom, call *Call, tried []*member, refusal
 		var m *member
 		if len(g.members) == 1 && len(tried) == 0 {
 			m = g.members[0] // admit sees a drain
-		} else if m = g.choose(call.Client.Addr(), tried); m == nil {
+		} else if m = g.choose(call.Worker, call.Client.Addr(), tried); m == nil {
 			return nil, nil, tried
 		}
 		tried = append(tried, m)
-		if load := m.admit(call.Worker); load != nil {
+		if load := g.admit(m, call.Worker); load != nil {
 			return m, load, tried
 		}
 	}
 }
 
+// admit counts a request in at a member, or returns nil if that is drained. Where every choice reads the
+// loads, the workers count together: that is one cache line to fetch for each member, and not one for each worker.
+func (g *Group) admit(m *member, worker int) *load {
+	if g.maxRequests > 0 || g.balance == config.LeastRequests && len(g.members) > 1 {
+		worker = 0
+	}
+	return m.admit(worker)
+}
+
 // choose returns an undrained server that is not among those tried, or nil. One that is down comes last.
-func (g *Group) choose(client netip.Addr, tried []*member) *member {
+func (g *Group) choose(worker int, client netip.Addr, tried []*member) *member {
 	candidates := g.candidates(make([]*member, 0, usualMembers), tried)
 	if len(candidates) == 0 {
 		return nil
 	}
-	return g.chooseAmong(candidates, client)
+	return g.chooseAmong(candidates, worker, client)
 }
 
 func (g *Group) hashes(client netip.Addr) bool { return g.balance == config.Hash && client.IsValid() }
 
-func (g *Group) chooseAmong(candidates []*member, client netip.Addr) *member {
+func (g *Group) chooseAmong(candidates []*member, worker int, client netip.Addr) *member {
 	switch {
 	case g.hashes(client):
 		return highestScore(candidates, client)
 	case g.balance == config.LeastRequests:
 		candidates = leastLoaded(candidates)
 	}
-	return g.nextTurn(candidates)
+	return g.nextTurn(candidates, worker)
 }
 
 func (g *Group) candidates(found, tried []*member) []*member {
@@ -80,23 +89,6 @@ func (g *Group) candidates(found, tried []*member) []*member {
 // isAmong goes by records, since a request that waits may see a reload.
 func (m *member) isAmong(members []*member) bool {
 	return slices.ContainsFunc(members, func(other *member) bool { return other.record == m.record })
-}
-
-// nextTurn is smooth weighted round robin: each candidate earns its weight, and the richest pays for
-// all. A heavy server's turns are thus spread among the others'.
-func (g *Group) nextTurn(candidates []*member) *member {
-	g.turns.Lock()
-	defer g.turns.Unlock()
-	richest, earned := candidates[0], 0
-	for _, m := range candidates {
-		m.credit += m.weight
-		earned += m.weight
-		if m.credit > richest.credit {
-			richest = m
-		}
-	}
-	richest.credit -= earned
-	return richest
 }
 
 // leastLoaded keeps the candidates that have the fewest requests in flight for their weight.

@@ -20,6 +20,34 @@ func TestRoundRobinSpreadsAHeavyServersTurns(t *testing.T) {
 	}
 }
 
+func TestWorkersShareOneRotationUntilTheyMeet(t *testing.T) {
+	f := newFarm(t, of(naming(t, "a", 5), naming(t, "b", 1), naming(t, "c", 1)))
+	round := func(worker func(turn int) int) (order string) {
+		for turn := range 7 {
+			order += string("abc"[f.group.choose(worker(turn), netip.Addr{}, nil).index])
+		}
+		return order
+	}
+	inSequence := func(turn int) int { return turn }
+	if got := round(inSequence); got != "aabacaa" {
+		t.Errorf("one after another, got %s", got)
+	}
+
+	common := &f.group.turns.common.Value
+	common.mu.Lock()
+	for worker := range 64 {
+		if got := round(func(int) int { return worker }); got != "aabacaa" && got != "aacabaa" {
+			t.Errorf("worker %d got %s", worker, got)
+		}
+	}
+	common.mu.Unlock()
+
+	f.pools.sweep()
+	if got := round(inSequence); got != "aabacaa" {
+		t.Errorf("after a sweep, got %s", got)
+	}
+}
+
 func TestLeastRequestsAvoidsTheBusyAndHeedsWeights(t *testing.T) {
 	upstream := of(naming(t, "a", 3), naming(t, "b", 1))
 	upstream.Balance = config.LeastRequests
@@ -52,7 +80,7 @@ func TestHashingHeedsWeightsAndMovesOnlyALostServersClients(t *testing.T) {
 		shares := map[int]float64{}
 		client := netip.MustParseAddr(first)
 		for range clients {
-			before, after := all.choose(client, nil), fewer.choose(client, nil)
+			before, after := all.choose(0, client, nil), fewer.choose(0, client, nil)
 			if before.weight != 1 && before.name != after.name {
 				t.Fatalf("%s moved from %s to %s", client, before.name, after.name)
 			}
@@ -71,7 +99,7 @@ func TestChoosingAllocatesNothing(t *testing.T) {
 	client := netip.MustParseAddr("198.18.0.1")
 	for _, balance := range []string{config.RoundRobin, config.LeastRequests, config.Hash} {
 		group := newFarm(t, config.Upstream{Balance: balance, Servers: []config.Server{at("a.test:80"), at("b.test:80")}}).group
-		if count := testing.AllocsPerRun(100, func() { group.choose(client, nil) }); count > 0 {
+		if count := testing.AllocsPerRun(100, func() { group.choose(0, client, nil) }); count > 0 {
 			t.Errorf("%s allocates %v times", balance, count)
 		}
 	}

@@ -3,7 +3,6 @@ package upstream
 import (
 	"net/http"
 	"net/netip"
-	"sync"
 	"time"
 
 	"github.com/cutwater/cutwater/protocols/message"
@@ -17,7 +16,7 @@ type Group struct {
 	name    string
 	balance string
 	members []*member
-	turns   sync.Mutex // guards each member's credit
+	turns   turns
 
 	queue       *queue
 	kind        string // config.ProtocolHTTP, ProtocolTCP or ProtocolRPC

@@ -63,7 +63,6 @@ func (c *connection) maxRest() time.Duration {
 type idleStack struct {
 	mu          sync.Mutex
 	connections []*connection
-	_           [32]byte // fills the cache line, which no other worker then shares
 }
 
 // take returns a connection that is still open as far as is known, or nil. A server may close one
@@ -104,6 +103,9 @@ func (s *idleStack) put(c *connection) bool {
 	defer s.mu.Unlock()
 	if len(s.connections) == maxIdle || c.server.outlived(c.age) {
 		return false
+	}
+	if s.connections == nil { // a smaller array would share its cache line
+		s.connections = make([]*connection, 0, 16)
 	}
 	s.connections = append(s.connections, c)
 	return true

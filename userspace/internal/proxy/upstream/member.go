@@ -18,7 +18,7 @@ type member struct {
 	checks *config.Health // nil if there are no probes
 	weight int
 	seed   uint64
-	credit int // guarded by the group's turns
+	index  int // among the group's members
 
 	// The queue's lock guards these.
 	awaited int  // by so many waiters
@@ -35,11 +35,8 @@ type record struct {
 	health   health
 }
 
-// A load counts one worker's requests to one member.
-type load struct {
-	begun, ended atomic.Int64
-	_            [48]byte // fills the cache line
-}
+// A load counts requests to one member, usually those of one worker.
+type load struct{ begun, ended atomic.Int64 }
 
 // admit counts a request in, or returns nil if the member is drained. It counts before it looks, so
 // whoever drains and then reads no load knows that no request is on its way.

@@ -152,5 +152,8 @@ func (p *Pools) sweep() {
 	for _, m := range set.members {
 		m.health.sweep()
 	}
+	for _, group := range set.groups {
+		group.turns.sweep()
+	}
 	p.prunePins()
 }

@@ -145,8 +145,8 @@ func (g *Group) hasRoom(m *member) bool {
 // seatAmong counts a request in at the balance's choice of those that have room. It spoils the slice.
 func (g *Group) seatAmong(among []*member, p *plea) seat {
 	if among = slices.DeleteFunc(among, func(m *member) bool { return !g.hasRoom(m) }); len(among) > 0 {
-		m := g.chooseAmong(among, p.client)
-		if load := m.admit(p.worker); load != nil {
+		m := g.chooseAmong(among, p.worker, p.client)
+		if load := g.admit(m, p.worker); load != nil {
 			return seat{m, load}
 		}
 	}

@@ -40,13 +40,13 @@ func (p *Pools) Build(upstreams map[string]config.Upstream, secrets config.Secre
 	for name, upstream := range upstreams {
 		group := &Group{name: name, balance: upstream.Balance, kind: upstream.Kind(), maxRequests: upstream.MaxRequests, waiting: upstream.Queue}
 		group.queue = b.queue(group)
-		for _, source := range upstream.Servers {
+		for index, source := range upstream.Servers {
 			server, err := b.server(source, upstream)
 			if err != nil {
 				return nil, nil, fmt.Errorf("%s: upstream %s: %w", upstream.Position, name, err)
 			}
 			record := b.record(Name{name, source.URL}, group.queue)
-			m := &member{record: record, server: server, checks: upstream.Health, weight: source.Weight, seed: hashSeed(source.URL)}
+			m := &member{record: record, server: server, checks: upstream.Health, weight: source.Weight, seed: hashSeed(source.URL), index: index}
 			group.members, set.members[m.name] = append(group.members, m), m
 		}
 		set.groups[name] = group

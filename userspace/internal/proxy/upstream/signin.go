@@ -102,7 +102,7 @@ func (g *Group) admitAt(wanted *record, r *message.Request, call *Call) (seat, e
 		return g.queue.admit(requestRoom{r}, call, nil, wanted)
 	}
 	if index := slices.IndexFunc(g.members, func(m *member) bool { return m.record == wanted }); index >= 0 {
-		if load := wanted.admit(call.Worker); load != nil {
+		if load := g.admit(g.members[index], call.Worker); load != nil {
 			return seat{g.members[index], load}, nil
 		}
 	}

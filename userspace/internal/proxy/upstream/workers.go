@@ -3,9 +3,11 @@ package upstream
 import (
 	"sync"
 	"sync/atomic"
+
+	"github.com/cutwater/cutwater/internal/shard"
 )
 
-// A perWorker holds a T for each worker that has asked for one, so that workers share no writes.
+// A perWorker holds a T for each worker that has asked for one, each on cache lines of its own.
 type perWorker[T any] struct {
 	growing sync.Mutex
 	shards  atomic.Pointer[[]*T] // only ever appended to
@@ -26,7 +28,7 @@ func (p *perWorker[T]) of(worker int) *T {
 	defer p.growing.Unlock()
 	grown := p.all()
 	for len(grown) <= worker {
-		grown = append(grown, new(T))
+		grown = append(grown, &new(shard.Apart[T]).Value)
 	}
 	p.shards.Store(&grown)
 	return grown[worker]

@@ -75,7 +75,7 @@ func (l *listener) Serve(w message.ResponseWriter, r *message.Request) {
 	x.router, x.listener, x.route, x.writer, x.request = l.router, l, l.root, w, r
 	x.connection, x.receivedTarget = w, r.Target
 	x.worker = l.router.worker(r.Peer)
-	x.counters = &l.router.counters[x.worker%counterShards]
+	x.counters = l.router.counters.Of(x.worker)
 	x.counters.Requests.Add(1)
 	if l.root.stats != nil {
 		x.noteArrival()

@@ -71,6 +71,7 @@ type edge struct {
 	testSources
 	t        *testing.T
 	engine   *engine.Engine
+	workers  int
 	router   *Router
 	table    atomic.Pointer[Table]
 	address  net.Addr
@@ -116,9 +117,10 @@ func (e *edge) load(routes string, args ...any) {
 	secrets := must.Get(cfg.ReadSecrets())
 	upstreams := must.Get(e.router.shared.Build(cfg, secrets))
 	table := must.Get(e.router.Compile(cfg, secrets, upstreams))
-	if e.engine != nil { // pipedHub has none
-		e.router.Measure(table, cfg, e.engine.Stats().Workers)
+	if e.engine != nil { // an edge on pipes has none
+		e.workers = e.engine.Stats().Workers
 	}
+	e.router.Measure(table, cfg, e.workers)
 	e.table.Store(table)
 	e.router.shared.Activate(upstreams)
 }

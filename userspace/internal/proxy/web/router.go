@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/shard"
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/routing"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/web/buffering"
@@ -19,7 +20,7 @@ type Router struct {
 	bodies   *buffering.Store
 	hub      *hub.Hub
 	started  time.Time
-	counters [counterShards]counters
+	counters shard.Array[counters]
 	measured atomic.Pointer[statsByRoute]
 }
 
