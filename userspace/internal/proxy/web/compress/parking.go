@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/cutwater/cutwater/internal/buffer"
+	"github.com/cutwater/cutwater/protocols/message"
 )
 
 const (
@@ -19,6 +20,8 @@ const (
 type parking struct {
 	mu       sync.Mutex
 	encoders []*Encoder // those that have a codec parked, the oldest first
+	// peers has their connections, so that a search under the lock reads no other worker's memory.
+	peers []*message.Peer
 }
 
 var parked parking
@@ -32,8 +35,8 @@ func (p *parking) park(e *Encoder, c *codec) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	siblings := 0
-	for i, other := range slices.Backward(p.encoders) {
-		if other.request.Peer == e.request.Peer {
+	for i, peer := range slices.Backward(p.peers) {
+		if peer == e.request.Peer {
 			if siblings++; siblings == maxParkedEach {
 				p.remove(i).release()
 				break
@@ -44,6 +47,7 @@ func (p *parking) park(e *Encoder, c *codec) {
 		p.remove(0).release()
 	}
 	e.parked, p.encoders = c, append(p.encoders, e)
+	p.peers = append(p.peers, e.request.Peer)
 }
 
 // fetch returns the encoder's codec, or nil if that has made room.
@@ -59,5 +63,6 @@ func (p *parking) fetch(e *Encoder) *codec {
 func (p *parking) remove(index int) (c *codec) {
 	e := p.encoders[index]
 	c, e.parked, p.encoders = e.parked, nil, slices.Delete(p.encoders, index, index+1)
+	p.peers = slices.Delete(p.peers, index, index+1)
 	return c
 }
