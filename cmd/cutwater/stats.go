@@ -39,6 +39,7 @@ func describeTotals(p *page, stats userspace.Stats) {
 		{packets.Forwarded, "forwarded"}, {packets.Answered, "answered"}})
 	if n := stats.Connections; n != nil {
 		p.row("connections", countList{{n.Accepted, "accepted"}, {n.Open, "open"}, {n.Denied, "denied"}, {n.Limited, "limited"}, {n.Panics, "panicked"}})
+		p.row("workers", countList{{n.EngagedWorkers, "engaged"}})
 	}
 	if n := stats.Budget; n != nil {
 		p.row("memory", fmt.Sprintf("%s of %s, %s", humanize.IBytes(n.Memory.Used), humanize.IBytes(n.Memory.Limit), countList{{n.Memory.Shed, "shed"}}))

@@ -29,6 +29,8 @@ func (p *process) stats() report.EngineStats {
 		Accepted: workers.Accepted + rdma.Accepted,
 		Panics:   workers.Panics + p.rdma.Panics(),
 		ByWorker: p.engine.Loads(),
+
+		EngagedWorkers: uint64(workers.Engaged),
 	}
 	report.Collect(&connections, &p.gate.counters)
 	requests := p.router.Stats()

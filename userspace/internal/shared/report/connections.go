@@ -10,7 +10,8 @@ type ConnectionCounters[N any] struct {
 	Limited N `json:"limited" counter:"connections_rejected_total" label:"reason=limited"`
 	Panics  N `json:"panics" counter:"panics_total" help:"Panics that ended a connection or a stream."`
 	// ByWorker is the connections that each worker has open. Retiring workers are left out.
-	ByWorker []int `json:"by_worker" gauge:"worker_connections" label:"worker" help:"Connections that the worker has open."`
+	ByWorker       []int `json:"by_worker" gauge:"worker_connections" label:"worker" help:"Connections that the worker has open."`
+	EngagedWorkers N     `json:"engaged_workers" gauge:"workers_engaged" help:"Workers that take new connections."`
 }
 
 // ConnectionStats is a reading of ConnectionCounters.
