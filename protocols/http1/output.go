@@ -94,11 +94,10 @@ func (o *output) holdEnd(trailer *message.Header) {
 	if o.framing != byChunks {
 		return
 	}
-	var fields []message.Field
-	if trailer != nil {
-		fields = trailer.Fields
+	if trailer == nil {
+		trailer = &message.Header{}
 	}
-	b, _ := appendFields(append(o.room(fieldsSize(fields)), "0\r\n"...), fields)
+	b, _ := appendFields(append(o.room(fieldsSize(trailer.Fields)), "0\r\n"...), trailer)
 	o.held.B = append(b, crlf...)
 }
 
@@ -146,11 +145,15 @@ func fieldsSize(fields []message.Field) (size int) {
 	return size
 }
 
-func appendFields(b []byte, fields []message.Field) (_ []byte, dated bool) {
-	for field, name := range sending.Fields(fields) {
-		b = append(append(b, field.Name...), ": "...)
-		b = append(append(b, field.Value...), crlf...)
-		dated = dated || name == grammar.Date
+func appendFields(b []byte, header *message.Header) (_ []byte, dated bool) {
+	for i := range header.Fields {
+		field := &header.Fields[i]
+		if line := header.Line(field); line != nil {
+			b, dated = append(b, line...), dated || grammar.Is(field.Name, "date")
+		} else if name, passes := sending.Passes(field); passes {
+			b = append(append(b, field.Name...), ": "...)
+			b, dated = append(append(b, field.Value...), crlf...), dated || name == grammar.Date
+		}
 	}
 	return b, dated
 }

@@ -11,7 +11,7 @@ import (
 
 // parseRequest fills r, all but its body, from a head that a scanner has passed. It copies the head.
 func parseRequest(head []byte, r *message.Request) (persists bool, fault *message.Refusal) {
-	line, fields := cutLine(r.Header.Keep(head))
+	line, fields := cutLine(r.Header.KeepLines(head))
 	if fault = parseRequestLine(line, r); fault != nil {
 		return false, fault
 	}

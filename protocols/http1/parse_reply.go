@@ -20,7 +20,7 @@ type replyTerms struct {
 
 // parseResponse fills r from a head that a scanner has passed. It copies the head.
 func parseResponse(head []byte, method string, r *message.Response) (terms replyTerms, fault *message.Refusal) {
-	line, fields := cutLine(r.Header.Keep(head))
+	line, fields := cutLine(r.Header.KeepLines(head))
 	version, known, ok := parseStatusLine(line, r)
 	if !ok {
 		return terms, errFirstLine

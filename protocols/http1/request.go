@@ -44,7 +44,7 @@ func (c *ClientConn) holdHead(r *message.Request) {
 	b := c.out.room(len(r.Method) + len(r.Target) + len(r.Host) + len(r.Upgrade) + fieldsSize(r.Header.Fields))
 	b = append(append(append(b, r.Method...), ' '), r.Target...)
 	b = append(append(append(b, " HTTP/1.1\r\nHost: "...), r.Host...), crlf...)
-	b, _ = appendFields(b, r.Header.Fields)
+	b, _ = appendFields(b, &r.Header)
 	b = appendUpgrade(b, r.Upgrade)
 	if len(r.Upgrade) > 0 && r.Body != nil {
 		// Some parsers skip the body of any offer. If the server declines, they read it as the next request.

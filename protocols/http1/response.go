@@ -68,7 +68,7 @@ func (x *exchange) appendHead(head *message.Response) []byte {
 	} else {
 		b = append(b, http.StatusText(head.Status)...)
 	}
-	b, dated := appendFields(append(b, crlf...), head.Header.Fields)
+	b, dated := appendFields(append(b, crlf...), &head.Header)
 	if sending.NeedsDate(head.Status, dated) {
 		b = append(append(append(b, "Date: "...), grammar.FormatDate(time.Now())...), crlf...)
 	}

@@ -1,6 +1,9 @@
 package message
 
-import "slices"
+import (
+	"slices"
+	"unsafe"
+)
 
 const (
 	leastText = 512
@@ -37,9 +40,10 @@ func lower(c byte) byte {
 // allocates nothing.
 type Header struct {
 	// Fields may be edited directly. What is added this way is borrowed, not copied. The bytes of
-	// a value must not be changed in place, since other requests may share them.
+	// a name or a value must not be changed in place, since other requests may share them.
 	Fields []Field
 	text   []byte
+	lines  []byte // part of text; see KeepLines
 }
 
 // Get returns the first value of the name, or nil if there is none.
@@ -88,6 +92,31 @@ func (h *Header) Grow(size int) {
 // Keep returns a copy of text that lasts until Reset.
 func (h *Header) Keep(text []byte) []byte { return keep(h, text) }
 
+// KeepLines is Keep for the head of an HTTP/1 message. Its parser adds only the lines that may be passed
+// on as fields, with slices that cannot grow.
+func (h *Header) KeepLines(head []byte) []byte {
+	h.lines = keep(h, head)
+	return h.lines
+}
+
+// Line returns the line of KeepLines that spells just this field as "Name: Value\r\n", or nil if the field
+// was added, edited or spelt otherwise. Such a line needs no second check.
+func (h *Header) Line(field *Field) []byte {
+	offset := func(part []byte) uintptr {
+		return uintptr(unsafe.Pointer(unsafe.SliceData(part))) - uintptr(unsafe.Pointer(unsafe.SliceData(h.lines)))
+	}
+	start := offset(field.Name)
+	colon := start + uintptr(len(field.Name))
+	end := colon + uintptr(len(": ")+len(field.Value))
+	if size := uintptr(len(h.lines)); start == 0 || start >= size || end+2 > size || offset(field.Value) != colon+2 {
+		return nil
+	}
+	if l := h.lines; l[start-1] != '\n' || string(l[colon:colon+2]) != ": " || string(l[end:end+2]) != "\r\n" {
+		return nil
+	}
+	return h.lines[start : end+2]
+}
+
 func keep[Text string | []byte](h *Header, text Text) []byte {
 	// Growing moves nothing: earlier copies stay in the array that they were made in.
 	if h.text == nil || len(text) > cap(h.text)-len(h.text) {
@@ -101,7 +130,7 @@ func keep[Text string | []byte](h *Header, text Text) []byte {
 // Reset empties the header and keeps its memory.
 func (h *Header) Reset() {
 	clear(h.Fields)
-	h.Fields, h.text = h.Fields[:0], h.text[:0]
+	h.Fields, h.text, h.lines = h.Fields[:0], h.text[:0], nil
 	if cap(h.text) > maxKeptText {
 		h.text = nil
 	}

@@ -50,13 +50,17 @@ func (r *Remaining) End() error {
 func Fields(fields []message.Field) iter.Seq2[*message.Field, grammar.Name] {
 	return func(yield func(*message.Field, grammar.Name) bool) {
 		for i := range fields {
-			field := &fields[i]
-			name := grammar.Lookup(field.Name)
-			if name.EndToEnd() && grammar.IsToken(field.Name) && grammar.IsValue(field.Value) && !yield(field, name) {
+			if name, passes := Passes(&fields[i]); passes && !yield(&fields[i], name) {
 				return
 			}
 		}
 	}
+}
+
+// Passes reports whether Fields yields the field.
+func Passes(field *message.Field) (name grammar.Name, passes bool) {
+	name = grammar.Lookup(field.Name)
+	return name, name.EndToEnd() && grammar.IsToken(field.Name) && grammar.IsValue(field.Value)
 }
 
 // NeedsDate reports whether the protocol adds a Date to a head, given whether Fields yielded one.
