@@ -33,7 +33,7 @@ func chart(results []result) []byte {
 		if ratios == nil {
 			continue
 		}
-		if r.met() {
+		if r.verdict() != "no" {
 			colour = "#56b4e9"
 		}
 		draw(`<text x="%d" y="%d" text-anchor="end">%s</text>`, labelWidth-8, y+11, html.EscapeString(r.name))

@@ -18,7 +18,7 @@ type row struct {
 	// The target is a ratio to the best peer, or else a figure in the row's unit.
 	ratioAtMost, atMost float64
 	untargeted          bool
-	withinSpread        bool // the ratio's lower quartile is held to the target, and not its median
+	noisy               bool // the median's confidence interval is held to the target, so there may be a tie
 
 	// prepare starts what stays up for the whole row. Cutwater comes first.
 	prepare func(*lab) []contender

@@ -29,8 +29,8 @@ type fixedRate struct {
 }
 
 func (f fixedRate) rows(name, rate string) []row {
-	latency := costRow(name+"-p99", "the 99th percentile of latency there", 1, f.prepare(true))
-	latency.withinSpread = true
+	latency := costRow(name+"-p99", "the 99th percentile of latency there", 1, f.prepare(true)).over(100)
+	latency.noisy = true
 	return []row{costRow(name, "CPU for each request at "+rate, 0.90, f.prepare(false)), latency}
 }
 
@@ -39,7 +39,8 @@ func (f fixedRate) prepare(latency bool) func(*lab) []contender {
 		interval := time.Second * time.Duration(f.divisor) / time.Duration(peakRate(l, s))
 		server, clients := keepAlive(256).start(l, p, s)
 		if latency {
-			return func(l *lab) float64 { return quantile(pace(l, clients, interval), 0.99) }
+			// Many short slices rank best: a stall of the machine spoils only a few, where it would decide a pooled percentile.
+			return func(l *lab) float64 { return quantile(pace(l, clients, interval, l.slice/4), 0.99) }
 		}
 		return pacedCost(server, clients, interval)
 	})
@@ -69,7 +70,7 @@ func lightLoad(l *lab, p proxy, s site) func(*lab) float64 {
 	server := p.start(l, address, s)
 	clients := connect(l, address, s, 256)
 	for start := time.Now(); time.Since(start) < 1500*time.Millisecond; { // Cutwater gives a worker up after a second.
-		pace(l, clients, interval)
+		pace(l, clients, interval, l.slice)
 	}
 	return pacedCost(server, clients, interval)
 }
@@ -81,15 +82,15 @@ var fixedWorkers = proxy{name: "Cutwater with `workers: 2`", start: func(l *lab,
 func pacedCost(server *rig.Process, clients []client, interval time.Duration) func(*lab) float64 {
 	processes := server.Tree()
 	return func(l *lab) float64 {
-		return cpuForEach(l, processes, func() int64 { return int64(len(pace(l, clients, interval))) })
+		return cpuForEach(l, processes, func() int64 { return int64(len(pace(l, clients, interval, l.slice))) })
 	}
 }
 
-// pace starts a request at every interval of a slice, and returns their latencies in µs. Each counts
+// pace starts a request at every interval for that long, and returns their latencies in µs. Each counts
 // from when it was due, so a proxy that falls behind gains nothing by holding the clients up.
-func pace(l *lab, clients []client, interval time.Duration) []float64 {
-	allow(l, clients, l.slice)
-	latencies := make([]float64, l.slice/interval)
+func pace(l *lab, clients []client, interval, length time.Duration) []float64 {
+	allow(l, clients, length)
+	latencies := make([]float64, max(length/interval, 1))
 	due := make(chan int, len(latencies))
 	timer := newTimer(l, interval)
 	start := time.Now()

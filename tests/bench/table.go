@@ -19,7 +19,7 @@ func printTable(out io.Writer, results []result) {
 		ours, peers, ratio, met := r.cells()
 		cells := []string{r.name, r.work, ours, peers, ratio, r.target(), met}
 		if r.baseline != nil {
-			cells = append(cells, describe(r.baseline), describe(ratiosToBest(r.series[0].figures, []series{{"", r.baseline}})))
+			cells = append(cells, describe(r.baseline), r.describeRatios(ratiosToBest(r.series[0].figures, []series{{"", r.baseline}})))
 		}
 		fmt.Fprintf(out, "| %s |\n", strings.Join(cells, " | "))
 	}
@@ -29,9 +29,6 @@ func printTable(out io.Writer, results []result) {
 func (r row) target() string {
 	if r.untargeted {
 		return "none"
-	}
-	if r.withinSpread {
-		return fmt.Sprintf("ratio ≤ %.3g, within the spread", r.ratioAtMost)
 	}
 	if r.ratioAtMost > 0 {
 		return fmt.Sprintf("ratio ≤ %.3g", r.ratioAtMost)
@@ -52,29 +49,46 @@ func (r result) cells() (ours, peers, ratio, met string) {
 		named = append(named, peer.name+" "+describe(peer.figures))
 	}
 	ratios := ratiosToBest(own, others)
-	ratio = describe(ratios)
-	switch {
-	case r.untargeted, r.ratioAtMost > 0 && len(others) == 0:
-	case r.met():
-		met = "yes"
-	default:
-		met = "no"
-	}
-	return describe(own), strings.Join(named, ", "), ratio, met
+	return describe(own), strings.Join(named, ", "), r.describeRatios(ratios), r.verdict()
 }
 
-func (r result) met() bool {
+// verdict says whether the target is met. It is empty if there is no target, or no peer for it.
+func (r result) verdict() string {
 	own := r.series[0].figures
-	switch ratios := ratiosToBest(own, r.series[1:]); {
+	ratios := ratiosToBest(own, r.series[1:])
+	var low, high float64
+	switch {
+	case r.untargeted, r.ratioAtMost > 0 && ratios == nil:
+		return ""
 	case r.ratioAtMost == 0:
-		return median(own) <= r.atMost
-	case ratios == nil:
-		return false
-	case r.withinSpread:
-		return quantile(ratios, 0.25) <= r.ratioAtMost
+		low, high = median(own), median(own)
+	case r.noisy:
+		low, high = confidence(ratios)
 	default:
-		return median(ratios) <= r.ratioAtMost
+		low, high = median(ratios), median(ratios)
 	}
+	switch target := cmp.Or(r.ratioAtMost, r.atMost); {
+	case high <= target:
+		return "yes"
+	case low > target:
+		return "no"
+	}
+	return "tie"
+}
+
+func (r row) describeRatios(ratios []float64) string {
+	if !r.noisy || ratios == nil {
+		return describe(ratios)
+	}
+	low, high := confidence(ratios)
+	return fmt.Sprintf("%.2f (95%%: %.2f–%.2f)", median(ratios), low, high)
+}
+
+// confidence is the median's 95% confidence interval. The number of figures
+// that lie below the true median is binomial, whatever their distribution.
+func confidence(figures []float64) (low, high float64) {
+	reach := min(1.96*0.5/math.Sqrt(float64(len(figures))), 0.5)
+	return quantile(figures, 0.5-reach), quantile(figures, 0.5+reach)
 }
 
 // ratiosToBest divides round by round, which cancels drift, by the peer with the
