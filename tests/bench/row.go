@@ -13,6 +13,7 @@ type row struct {
 	rounds  int
 	root    bool // whether it needs root
 	scales  bool // whether it runs with several workers too
+	costly  bool // whether it takes too long to repeat for further builds of the peers
 	library bool // whether Cutwater's side is compiled into the benchmark, and so has no baseline
 
 	// The target is a ratio to the best peer, or else a figure in the row's unit.
@@ -62,6 +63,9 @@ func (r row) run(s settings) result {
 	outcome := result{row: r, skipped: r.root && os.Geteuid() != 0}
 	if outcome.skipped {
 		return outcome
+	}
+	if r.costly {
+		s.builds = nil
 	}
 	outcome.broken = !inLab(s, func(l *lab) {
 		entrants := r.enter(l)

@@ -7,8 +7,8 @@ import (
 )
 
 var idleRows = []row{
-	{name: "idle/plain", work: "memory for each idle connection, KiB", rounds: 1, atMost: 1.5, prepare: idleCost(smallSite)},
-	{name: "idle/tls", work: "the same over TLS 1.3, KiB", rounds: 1, atMost: 12, prepare: idleCost(secured(smallSite))},
+	{name: "idle/plain", work: "memory for each idle connection, KiB", rounds: 1, costly: true, atMost: 1.5, prepare: idleCost(smallSite)},
+	{name: "idle/tls", work: "the same over TLS 1.3, KiB", rounds: 1, costly: true, atMost: 12, prepare: idleCost(secured(smallSite))},
 }
 
 // idleCost is the growth of resident memory for each connection that has made

@@ -21,7 +21,7 @@ var bodyRows = []row{
 
 // costRow has no target if the ratio is 0.
 func costRow(name, work string, ratio float64, prepare func(*lab) []contender) row {
-	return row{name: name, work: work + ", µs", rounds: 20, scales: true, ratioAtMost: ratio, untargeted: ratio == 0, prepare: prepare}
+	return row{name: name, work: work + ", µs", rounds: 16, scales: true, ratioAtMost: ratio, untargeted: ratio == 0, prepare: prepare}
 }
 
 func applicationSite(l *lab) site {

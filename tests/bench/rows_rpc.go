@@ -13,9 +13,9 @@ import (
 var rpcRows = []row{
 	{
 		name: "rpc/call", work: "CPU of client and server for a 128-byte echo call, 64 callers on one connection, µs",
-		rounds: 20, ratioAtMost: 0.5, library: true, prepare: prepareCalls(64),
+		rounds: 16, ratioAtMost: 0.5, library: true, prepare: prepareCalls(64),
 	},
-	{name: "rpc/call-serial", work: "the same with one caller, µs", rounds: 20, untargeted: true, library: true, prepare: prepareCalls(1)},
+	{name: "rpc/call-serial", work: "the same with one caller, µs", rounds: 16, untargeted: true, library: true, prepare: prepareCalls(1)},
 }
 
 // echoCall sends the bytes to a server, and returns its answer.

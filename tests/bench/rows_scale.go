@@ -7,7 +7,7 @@ const inFlight = 1000
 
 var scaleRows = []row{
 	costRow("scale/1000", "CPU for each request, 1,000 busy connections", 0, compare(smallSite, keepAlive(inFlight).serve)),
-	{name: "scale/growth", work: "that CPU with 10,000 connections, over that with 1,000", rounds: 5, ratioAtMost: 1, prepare: compare(smallSite, growth)},
+	{name: "scale/growth", work: "that CPU with 10,000 connections, over that with 1,000", rounds: 5, costly: true, ratioAtMost: 1, prepare: compare(smallSite, growth)},
 }
 
 // growth has a new server for each slice, since one process may not hold the connections of all three.
