@@ -36,6 +36,7 @@ type Conn struct {
 	input
 	output
 	ending
+	burst
 	inflow     *splice // writes to this connection
 	outflow    *splice // reads from it, in place of receives
 	err        error   // the first failure
@@ -122,7 +123,9 @@ func (c *Conn) observe(events uint32) {
 	if events&unix.EPOLLPRI != 0 {
 		c.urgent = true
 	}
-	if events&unix.EPOLLIN != 0 {
+	if events&unix.EPOLLIN != 0 && c.worker.overtaken && c.ownReceives > 0 {
+		c.unfinished = true // Its reader may have taken these bytes since the poll, so Readable must not promise them.
+	} else if events&unix.EPOLLIN != 0 {
 		c.arrived = true
 	}
 	if c.gathering {
@@ -138,6 +141,9 @@ func (c *Conn) observe(events uint32) {
 
 // prepare adds to the batch what the connection needs next. It has no operation under way.
 func (c *Conn) prepare() {
+	if c.missed != 0 {
+		c.fail("read", unix.Errno(c.missed))
+	}
 	if c.writeClosed && !c.released && !c.lent {
 		c.advanceEnd()
 	}

@@ -113,6 +113,7 @@ func (w *worker) turn() (again bool) {
 
 // collect returns new events, and may wait a little for them. It lets go of the mutex meanwhile.
 func (w *worker) collect() []unix.EpollEvent {
+	w.overtaken = false
 	idle := w.settled && !w.busy()
 	doze := idle && !w.gathering
 	if doze {

@@ -57,6 +57,7 @@ func (c *Conn) Read(p []byte) (int, error) {
 func (c *Conn) ReadBuffer() (b *buffer.Buffer, unread []byte, err error) {
 	c.lock()
 	defer c.unlock()
+	c.receiveOwn()
 	if err := c.awaitInput(); err != nil {
 		return nil, nil, err
 	}
@@ -128,30 +129,36 @@ func (c *Conn) canReceive() bool {
 }
 
 func (c *Conn) prepareReceive() {
+	c.ownReceives = 0
 	into := buffer.Get(int(c.receiveSize))
 	into.B = into.B[:c.receiveSize]
 	c.worker.submit(c, into.B, into)
 }
 
 func (c *Conn) completeReceive(into *buffer.Buffer, result int32) {
-	c.arrived = false
 	if result > 0 {
-		c.unfinished = result == c.receiveSize || c.urgent
-		c.unanswered = min(c.unanswered+result, maxUnanswered)
-		c.adaptReceiveSize(result)
+		c.takeInput(into, result)
 	} else {
+		c.arrived = false
+		into.Release()
 		c.receivedNothing(unix.Errno(-result))
 	}
-	if result > 0 && !c.closed {
-		into.B = into.B[:result]
-		c.received, c.worker.arrivedBy = into, 0
-		c.worker.wake(&c.reader)
-		return
+	if c.closed {
+		c.dropInput()
 	}
-	into.Release()
-	if c.closed || c.canReceive() {
+	if c.received != nil {
+		c.worker.wake(&c.reader)
+	} else if c.closed || c.canReceive() {
 		c.worker.schedule(c)
 	}
+}
+
+func (c *Conn) takeInput(into *buffer.Buffer, size int32) {
+	c.arrived, c.unfinished = false, size == c.receiveSize || c.urgent
+	c.unanswered = min(c.unanswered+size, maxUnanswered)
+	c.adaptReceiveSize(size)
+	into.B = into.B[:size]
+	c.received, c.worker.arrivedBy = into, 0
 }
 
 func (c *Conn) receivedNothing(errno unix.Errno) {

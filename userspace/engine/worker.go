@@ -13,7 +13,8 @@ import (
 )
 
 // A worker moves the bytes of its connections. Other goroutines change a connection's state and
-// schedule it; the worker's loop alone sends, receives and closes, so no operation outlives its socket.
+// schedule it; the worker's loop alone closes, so no operation outlives its socket. It also does all the
+// sending and receiving, but for bursts and files.
 type worker struct {
 	engine *Engine
 	index  int
@@ -38,6 +39,7 @@ type worker struct {
 	alarms       alarms
 	share        share
 	arrivedBy    instant // no input of its connections is newer; zero until someone asks
+	overtaken    bool    // a reader has received by itself since the last poll began
 	rest         rest
 	retiring     bool
 

@@ -44,6 +44,9 @@ func (c *Conn) Write(p []byte) (n int, err error) {
 		if n += c.enqueue(p[n:]); n == len(p) {
 			return n, nil
 		}
+		if c.sendOwn() {
+			continue
+		}
 		c.writing = true
 		c.writer.wait()
 		c.writing = false
@@ -157,6 +160,7 @@ func (c *Conn) hasOutput() bool { return c.queued != nil || c.sending != nil }
 func (c *Conn) canSend() bool { return c.hasOutput() && !c.kernelFull }
 
 func (c *Conn) prepareSend() {
+	c.ownSends = 0
 	if c.sending == nil {
 		c.sending, c.queued = c.queued, nil
 		if c.writing {
