@@ -10,22 +10,28 @@
 // lowest_bit returns the position of the lowest one among bits that are not all 0.
 INLINE __u32 lowest_bit(__u64 bits)
 {
-	__u64 below = (bits & -bits) - 1;
+	// No two shifts of this de Bruijn sequence have the same top six bits.
+	const __u64 sequence = 0x03f79d71b4cb0a89;
+	static const __u8 shifts[64] = {
+		0, 1, 48, 2, 57, 49, 28, 3, 61, 58, 50, 42, 38, 29, 17, 4, 62, 55, 59, 36, 53, 51, 43, 22, 45, 39, 33, 30, 24, 18, 12, 5,
+		63, 47, 56, 27, 60, 41, 37, 16, 54, 35, 52, 21, 44, 32, 23, 11, 46, 26, 40, 15, 34, 20, 31, 10, 25, 14, 19, 9, 13, 8, 7, 6,
+	};
+	__u64 lowest = bits & -bits;
 
-	barrier_var(below); // or clang asks for an instruction that BPF lacks
-	return __builtin_popcountll(below);
+	barrier_var(lowest); // or clang asks for an instruction that BPF lacks
+	return shifts[lowest * sequence >> 58] % 64;
 }
 
 // refuse is the only way to drop a well-formed packet, so replies always pass.
 INLINE enum reason refuse(struct xdp_md *context, struct packet *packet, enum reason reason, __u16 hit, bool observes)
 {
-	if (is_reply(context, packet)) {
+	if (UNLIKELY(is_reply(context, packet))) {
 		if (observes)
 			return CARRY_ON;
 		packet->hit = 0;
 		return PASS_REPLY;
 	}
-	if (observes) {
+	if (UNLIKELY(observes)) {
 		count_observed(reason, hit);
 		capture(context, reason, true);
 		return CARRY_ON;

@@ -6,19 +6,22 @@
 
 #include "cookies_format.h"
 #include "framing.h"
-#include "packet.h"
+#include "parse.h"
 
 #define OUR_HOP_LIMIT 64
 #define IPV4_DONT_FRAGMENT 0x4000
+
+// A header's bytes, four at a time. The compiler can then keep a header in registers: a CPU
+// stalls when it reads a word that was just written in pieces.
+typedef __u32 __attribute__((may_alias)) header_word;
 
 INLINE __u64 sum_words(const void *start, __u32 size)
 {
 	__u64 sum = 0;
 
-	barrier(); // the words were written under other types
 #pragma unroll
 	for (__u32 word = 0; word < size / 4; word++)
-		sum += ((const volatile __u32 *)start)[word];
+		sum += ((const header_word *)start)[word];
 	return sum;
 }
 
@@ -28,6 +31,20 @@ INLINE __sum16 checksum(__u64 sum)
 	sum = (sum & 0xffff) + (sum >> 16);
 	sum = (sum & 0xffff) + (sum >> 16);
 	return ~(sum + (sum >> 16));
+}
+
+// store_words writes those words that fit into the frame's first buffer. The kernel's helper would cost more than the copy.
+INLINE void store_words(struct xdp_md *context, __u64 offset, const void *from, __u32 size)
+{
+	header_word *to = frame_at(context, offset);
+	void *end = (void *)(long)context->data_end;
+
+#pragma unroll
+	for (__u32 word = 0; word < size / 4; word++) {
+		if ((void *)(to + word + 1) > end)
+			break;
+		to[word] = ((const header_word *)from)[word];
+	}
 }
 
 // The ffff of a mapped IPv4 address adds nothing to a checksum.
@@ -101,11 +118,11 @@ INLINE void address_answer(struct xdp_md *context, const struct packet *packet, 
 
 	if (packet->ipv6) {
 		fill_ipv6(&ip.v6, &packet->destination, &packet->source, protocol, length);
-		bpf_xdp_store_bytes(context, offset - sizeof(ip.v6), &ip, sizeof(ip.v6));
+		store_words(context, offset - sizeof(ip.v6), &ip, sizeof(ip.v6));
 	} else {
 		fill_ipv4(&ip.v4, &packet->destination, &packet->source, protocol, length);
 		ip.v4.check = checksum(sum_words(&ip, sizeof(ip.v4)));
-		bpf_xdp_store_bytes(context, offset - sizeof(ip.v4), &ip, sizeof(ip.v4));
+		store_words(context, offset - sizeof(ip.v4), &ip, sizeof(ip.v4));
 	}
 	if (packet->framing == FRAMING_ETHERNET)
 		swap_ethernet_addresses(context);

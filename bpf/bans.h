@@ -120,11 +120,8 @@ INLINE void gather_ranges(struct ban_search *search, enum ban_kind kind, struct 
 
 INLINE void gather_bans(struct ban_search *search, const struct address *source)
 {
-	__u32 zero = 0;
-	const struct ban_counts *counts = bpf_map_lookup_elem(&ban_counts, &zero);
+	const struct ban_counts *counts = SOLE_VALUE(ban_counts);
 
-	if (!counts)
-		return;
 	if (is_ipv4(source)) {
 		gather_exact(search, counts, BAN_IPV4_ADDRESS, 128, *source);
 		if (counts->of[BAN_IPV4_RANGE])
@@ -152,12 +149,16 @@ VERIFIED_ALONE int search_bans(const struct packet *packet)
 	return search.host_until > now || (search.service_until > now && (is_for_service(packet) || is_for_balancer(packet)));
 }
 
+INLINE bool may_be_banned(const struct address *source)
+{
+	const struct ban_counts *counts = SOLE_VALUE(ban_counts);
+
+	if (LIKELY(is_ipv4(source)))
+		return counts->in_group[ban_group(source)] | counts->of[BAN_IPV4_RANGE];
+	return counts->of[BAN_IPV6_ADDRESS] | counts->of[BAN_IPV6_SUBNET] | counts->of[BAN_IPV6_RANGE];
+}
+
 INLINE bool is_banned(const struct packet *packet)
 {
-	const struct ban_counts *counts = bpf_map_lookup_elem(&ban_counts, &(__u32){0});
-	__u32 any = 0;
-
-	for (int kind = 0; counts && kind < BAN_KINDS; kind++)
-		any |= counts->of[kind];
-	return any && search_bans(packet);
+	return UNLIKELY(may_be_banned(&packet->source)) && search_bans(packet);
 }

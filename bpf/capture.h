@@ -64,9 +64,9 @@ VERIFIED_ALONE int submit_sample(struct xdp_md *context, enum reason reason, boo
 // capture offers a packet that was dropped for the reason or, if observed, would have been.
 INLINE void capture(struct xdp_md *context, enum reason reason, bool observed)
 {
-	struct sampling *wanted = bpf_map_lookup_elem(&sampling, &(__u32){0});
+	struct sampling *wanted = SOLE_VALUE(sampling);
 
-	if (!wanted || wanted->credits <= 0 || !((wanted->reasons >> reason) & 1))
+	if (LIKELY(wanted->credits <= 0) || !((wanted->reasons >> reason) & 1))
 		return;
 	__sync_fetch_and_add(&wanted->credits, -1);
 	submit_sample(context, reason, observed);

@@ -5,6 +5,7 @@
 #include <linux/if_ether.h>
 
 #include "cookies_answer.h"
+#include "lookahead.h"
 #include "parse.h"
 #include "replies.h"
 #include "services.h"
@@ -44,26 +45,26 @@ INLINE bool has_plain_headers(struct xdp_md *context, const struct packet *packe
 // A SYN for a connection that exists, or is in TIME-WAIT, finds that instead.
 INLINE bool finds_listener(struct xdp_md *context, const struct packet *packet)
 {
-	return find_socket(context, packet, packet->source_port) == SOCKET_SERVER;
+	return receiver_of(context, packet) == SOCKET_SERVER;
 }
 
 INLINE void expect_cookies(__u64 now)
 {
-	__u64 *expiry = bpf_map_lookup_elem(&cookie_expiry, &(__u32){0});
+	__u64 *expiry = SOLE_VALUE(cookie_expiry);
 
-	if (expiry && *expiry < now + COOKIE_LIFETIME)
+	if (*expiry < now + COOKIE_LIFETIME)
 		*expiry = now + COOKIE_LIFETIME + EXPIRY_PRECISION;
 }
 
 // answer_syn returns true if it has turned the frame into a SYN-ACK.
-VERIFIED_ALONE int answer_syn(struct xdp_md *context, const struct packet *packet)
+VERIFIED_ALONE int answer_syn(struct xdp_md *context, struct packet *packet)
 {
 	if (cookie_policy.mode == COOKIES_NEVER || !packet || packet->fragment || !is_for_service(packet))
 		return false;
 	if (is_for_balancer(packet))
 		return false;
 
-	__u64 now = bpf_ktime_get_ns();
+	__u64 now = bpf_ktime_get_coarse_ns();
 
 	if (cookie_policy.mode == COOKIES_AUTO && !(is_under_pressure(now) && is_permitted(now)))
 		return false;
@@ -76,5 +77,5 @@ VERIFIED_ALONE int answer_syn(struct xdp_md *context, const struct packet *packe
 	if (!has_plain_headers(context, packet, *on_vlan) || !finds_listener(context, packet))
 		return false;
 	expect_cookies(now);
-	return write_syn_ack(context, packet, now);
+	return write_syn_ack(context, packet, time_of(packet));
 }

@@ -101,7 +101,7 @@ INLINE struct bpf_tcp_req_attrs recall(struct __sk_buff *frame, struct ack *ack)
 		return (struct bpf_tcp_req_attrs){.mss = mss_at(ack->mss_step, ack->ipv6)};
 
 	union cookie_timestamp ours = {.value = options.echoed};
-	__u32 elapsed = (bpf_ktime_get_ns() / MILLISECOND - ours.milliseconds) & TIMESTAMP_MILLISECONDS;
+	__u32 elapsed = (bpf_ktime_get_boot_ns() / MILLISECOND - ours.milliseconds) & TIMESTAMP_MILLISECONDS;
 	bool scaled = ours.window_scale != NO_WINDOW_SCALE;
 
 	return (struct bpf_tcp_req_attrs){

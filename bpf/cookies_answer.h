@@ -33,6 +33,14 @@ struct syn_ack {
 	__be32 options[5];
 };
 
+INLINE __u32 first_buffer_length(struct xdp_md *context)
+{
+	__u64 length = (void *)(long)context->data_end - (void *)(long)context->data;
+
+	barrier_var(length); // or clang subtracts the pointers in 32 bits
+	return length;
+}
+
 // A VLAN may have a smaller MTU than the interface beneath it.
 INLINE __u32 our_mss(struct xdp_md *context, const struct packet *packet)
 {
@@ -69,22 +77,30 @@ INLINE __u32 mss_step(__u32 mss, bool ipv6)
 	return (mss >= mss_at(1, ipv6)) + (mss >= mss_at(2, ipv6)) + (mss >= mss_at(3, ipv6));
 }
 
+// copy_options may take the frame's padding too.
+INLINE void copy_options(struct xdp_md *context, const struct tcphdr *syn, struct tcp_options *options)
+{
+	const header_word *from = (const void *)(syn + 1);
+	void *end = (void *)(long)context->data_end;
+
+#pragma unroll
+	for (__u32 word = 0; word < MAX_OPTION_BYTES / 4; word++) {
+		if ((void *)(from + word + 1) > end)
+			break;
+		((header_word *)options->bytes)[word] = from[word];
+	}
+}
+
 // read_syn refuses a SYN with data or stray flags, or with an MSS too small for a cookie.
 INLINE bool read_syn(struct xdp_md *context, const struct packet *packet, struct tcphdr *syn, struct tcp_options *options)
 {
-	__u64 length = packet->end - packet->offset - sizeof(*syn);
+	const struct tcphdr *tcp = peek(context, packet, sizeof(*tcp));
 
-	if (bpf_xdp_load_bytes(context, packet->offset, syn, sizeof(*syn)) || syn->rst || syn->fin)
+	if (!tcp || tcp->rst || tcp->fin || packet->offset + tcp->doff * 4 != packet->end)
 		return false;
-	options->length = length;
-	if (length != syn->doff * 4 - sizeof(*syn))
-		return false;
-	barrier_var(length); // the verifier must see both bounds on the argument itself
-	if (length > MAX_OPTION_BYTES)
-		return false;
-	barrier_var(length);
-	if (length >= 4 && bpf_xdp_load_bytes(context, packet->offset + sizeof(*syn), options->bytes, length))
-		return false;
+	*syn = *tcp;
+	options->length = tcp->doff * 4 - sizeof(*tcp);
+	copy_options(context, tcp, options);
 	read_options(options);
 	options->mss = options->mss ?: mss_at(0, packet->ipv6);
 	return options->mss >= mss_at(0, packet->ipv6);
@@ -106,20 +122,15 @@ INLINE __s64 make_cookie(const struct packet *packet, const struct tcphdr *syn, 
 }
 
 // send_back leaves any VLAN tag where it is. If it fails, the frame is untouched.
-VERIFIED_ALONE int send_back(struct xdp_md *context, const struct packet *packet, struct syn_ack *answer)
+INLINE bool send_back(struct xdp_md *context, const struct packet *packet, struct syn_ack *answer)
 {
-	if (!packet || !answer)
-		return false;
+	__u32 length = answer->tcp.doff * 4;
+	int growth = packet->offset + length - first_buffer_length(context);
 
-	__u64 length = answer->tcp.doff * 4;
-
-	barrier_var(length);
-	if (length < sizeof(answer->tcp) || length > sizeof(*answer))
-		return false;
-	if (bpf_xdp_adjust_tail(context, packet->offset + length - bpf_xdp_get_buff_len(context)))
+	if (growth && bpf_xdp_adjust_tail(context, growth))
 		return false;
 	answer->tcp.check = checksum(sum_pseudo_header(packet, IPPROTO_TCP, length) + sum_words(answer, sizeof(*answer)));
-	bpf_xdp_store_bytes(context, packet->offset, answer, length);
+	store_words(context, packet->offset, answer, sizeof(*answer)); // the frame ends with the last option
 	address_answer(context, packet, packet->offset, IPPROTO_TCP, length);
 	return true;
 }
@@ -129,6 +140,8 @@ INLINE bool write_syn_ack(struct xdp_md *context, const struct packet *packet, _
 	struct tcp_options options = {};
 	struct tcphdr syn;
 
+	if (bpf_xdp_get_buff_len(context) != first_buffer_length(context))
+		return false; // no card splits so small a frame
 	if (!read_syn(context, packet, &syn, &options))
 		return false;
 

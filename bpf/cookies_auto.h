@@ -75,9 +75,7 @@ INLINE bool is_under_pressure(__u64 now)
 
 INLINE bool is_permitted(__u64 now)
 {
-	__u64 *until = bpf_map_lookup_elem(&cookie_permit, &(__u32){0});
-
-	return until && now < *until;
+	return now < *SOLE_VALUE(cookie_permit);
 }
 
 // is_repeat remembers the cookie, and says whether it was given before. A client repeats

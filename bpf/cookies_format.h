@@ -53,10 +53,9 @@ struct tcp_options {
 };
 
 // read_option returns false after the last option, and at a malformed one.
-VERIFIED_ALONE int read_option(struct tcp_options *options)
+INLINE bool read_option(struct tcp_options *options)
 {
-	if (!options)
-		return false;
+	barrier(); // the verifier forgets what is in memory, so that all options' paths meet here
 
 	__u64 position = options->position;
 
@@ -87,11 +86,15 @@ VERIFIED_ALONE int read_option(struct tcp_options *options)
 	return true;
 }
 
-INLINE void read_options(struct tcp_options *options)
+VERIFIED_ALONE int read_options(struct tcp_options *options)
 {
+	if (!options)
+		return 0;
 	options->window_scale = NO_WINDOW_SCALE;
+#pragma nounroll
 	for (int count = 0; count < MAX_OPTIONS && read_option(options); count++)
 		;
+	return 0;
 }
 
 // Our timestamp, which the client echoes, holds the client's options. A client
@@ -99,7 +102,7 @@ INLINE void read_options(struct tcp_options *options)
 union cookie_timestamp {
 	__u32 value;
 	struct {
-		__u32 milliseconds : 13; // of the clock, to time the handshake
+		__u32 milliseconds : 13; // since boot, to time the handshake
 		__u32 window_scale : 4;
 		__u32 sack : 1;
 		__u32 mss : 14;

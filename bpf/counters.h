@@ -55,8 +55,11 @@ struct {
 
 INLINE struct traffic *traffic_of(__u32 interface)
 {
-	struct traffic *traffic = bpf_map_lookup_elem(&low_interfaces, &interface) ?: bpf_map_lookup_elem(&interfaces, &interface);
+	struct traffic *traffic = bpf_map_lookup_elem(&low_interfaces, &interface);
 
+	if (LIKELY(traffic))
+		return traffic;
+	traffic = bpf_map_lookup_elem(&interfaces, &interface);
 	if (traffic)
 		return traffic;
 	bpf_map_update_elem(&interfaces, &interface, &(struct traffic){}, BPF_NOEXIST);

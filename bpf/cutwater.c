@@ -20,14 +20,20 @@
 
 char licence[] SEC("license") = "Dual MIT/GPL";
 
-INLINE enum reason apply_lists(struct xdp_md *context, struct packet *packet, __u64 lists)
+INLINE const volatile struct action *first_list(__u64 lists)
+{
+	return &policy.actions[FIRST_LIST + lowest_bit(lists)];
+}
+
+INLINE enum reason apply_block_lists(struct xdp_md *context, struct packet *packet, __u64 lists)
 {
 	if (!lists)
 		return CARRY_ON;
 
-	__u64 others = lists & (lists - 1); // the first list nearly always decides
+	const volatile struct action *first = first_list(lists); // nearly always decides
+	__u64 others = lists & (lists - 1);
 
-	return act(context, packet, FIRST_LIST + lowest_bit(lists), DROP_LIST)
+	return refuse(context, packet, DROP_LIST, first->hit, first->observes)
 		?: others ? act_in_order(context, packet, FIRST_LIST, others, DROP_LIST) : CARRY_ON;
 }
 
@@ -36,13 +42,16 @@ VERIFIED_ALONE int apply_ban(struct xdp_md *context, struct packet *packet)
 	return packet ? refuse(context, packet, DROP_BAN, 0, policy.observes_bans) : CARRY_ON;
 }
 
-INLINE enum reason apply_rules(struct xdp_md *context, struct packet *packet, const struct matches *matches)
+INLINE enum reason apply_rules(struct xdp_md *context, struct packet *packet, const struct matching *matching)
 {
+#pragma unroll
 	for (int word = 0; word < RULE_WORDS; word++) {
-		if (!matches->words[word])
+		if (word >= matching->rule_words)
+			break;
+		if (!matching->left.words[word])
 			continue;
 
-		enum reason reason = act_in_order(context, packet, FIRST_RULE + 64 * word, matches->words[word], DROP_RULE);
+		enum reason reason = act_in_order(context, packet, FIRST_RULE + 64 * word, matching->left.words[word], DROP_RULE);
 
 		if (reason != CARRY_ON)
 			return reason == PASS_DEFAULT ? CARRY_ON : reason; // a pass ends only the rules
@@ -52,14 +61,15 @@ INLINE enum reason apply_rules(struct xdp_md *context, struct packet *packet, co
 
 VERIFIED_ALONE int apply_rules_and_limits(struct xdp_md *context, struct packet *packet, bool exempt)
 {
-	struct matches matches = {};
-
-	if (!policy.has_rules && !policy.has_limits)
+	if (!policy.rule_words && !policy.has_limits)
 		return CARRY_ON;
-	match(context, packet, &matches);
 
-	enum reason reason = policy.has_rules ? apply_rules(context, packet, &matches) : CARRY_ON;
-	__u64 limits = matches.words[RULE_WORDS];
+	struct matching matching = {.left.words = {[0 ... RULE_WORDS] = -1}, .rule_words = policy.rule_words};
+
+	match(context, packet, &matching);
+
+	enum reason reason = policy.rule_words ? apply_rules(context, packet, &matching) : CARRY_ON;
+	__u64 limits = matching.left.words[RULE_WORDS];
 
 	if (reason != CARRY_ON || !policy.has_limits || !limits || exempt)
 		return reason;
@@ -68,28 +78,29 @@ VERIFIED_ALONE int apply_rules_and_limits(struct xdp_md *context, struct packet 
 
 INLINE enum reason filter(struct xdp_md *context, struct packet *packet)
 {
-	bool has_lists = policy.allow_lists | policy.block_lists | policy.block_feeds | policy.exempt_lists;
-	__u64 lists = has_lists ? lists_holding(&packet->source) : 0;
-	__u64 exempting = lists & policy.exempt_lists;
+	__u64 lists = lists_holding(&packet->source);
+	__u64 allowing = lists & policy.allow_lists, exempting = lists & policy.exempt_lists;
 
-	if (apply_lists(context, packet, lists & policy.allow_lists))
+	if (UNLIKELY(allowing)) {
+		packet->hit = first_list(allowing)->hit;
 		return PASS_ALLOW;
-	if (exempting) {
-		apply_lists(context, packet, exempting); // takes the hit, unless something later decides
+	}
+	if (UNLIKELY(exempting)) {
+		packet->hit = first_list(exempting)->hit; // unless something later decides
 		lists &= ~policy.block_feeds;
 	}
 	return (!exempting && is_banned(packet) ? apply_ban(context, packet) : CARRY_ON)
-		?: apply_lists(context, packet, lists & policy.block_lists)
-		?: apply_lists(context, packet, lists & policy.block_feeds)
+		?: apply_block_lists(context, packet, lists & policy.block_lists)
+		?: apply_block_lists(context, packet, lists & policy.block_feeds)
 		?: (is_icmp_answer(packet) ? PASS_ICMP : CARRY_ON)
 		?: apply_rules_and_limits(context, packet, exempting)
 		?: (packet->opens_connection && packet->framing == FRAMING_ETHERNET && answer_syn(context, packet) ? ANSWER_COOKIE : CARRY_ON)
 		?: (exempting ? PASS_TRUSTED : PASS_DEFAULT);
 }
 
-INLINE enum reason judge(struct xdp_md *context, struct packet *packet)
+INLINE enum reason judge(struct xdp_md *context, __u32 length, struct packet *packet)
 {
-	enum reason reason = parse(context, packet) ?: is_essential(packet) ? PASS_ESSENTIAL : CARRY_ON;
+	enum reason reason = parse(context, length, packet) ?: UNLIKELY(is_essential(packet)) ? PASS_ESSENTIAL : CARRY_ON;
 
 	if (reason != CARRY_ON)
 		return reason;
@@ -101,8 +112,8 @@ SEC("xdp.frags")
 int cutwater(struct xdp_md *context)
 {
 	__u32 length = bpf_xdp_get_buff_len(context);
-	struct packet packet = {.end = length};
-	enum reason reason = judge(context, &packet);
+	struct packet packet;
+	enum reason reason = judge(context, length, &packet);
 
 	count(context, reason, packet.hit, length);
 	if (is_pass(reason)) {

@@ -130,9 +130,9 @@ INLINE bool answers_peer(struct __sk_buff *sent, const struct note_index *index,
 
 VERIFIED_ALONE int note_datagram(struct __sk_buff *sent, const struct packet *flow)
 {
-	struct note_index *index = the_index();
+	struct note_index *index = SOLE_VALUE(note_index);
 
-	if (!flow || !index)
+	if (!flow)
 		return 0;
 
 	__u64 caller = hash_caller(index, flow);
@@ -169,11 +169,11 @@ INLINE bool read_departure(struct __sk_buff *sent, struct packet *flow, __u8 *tc
 
 INLINE void note_departure(struct __sk_buff *sent)
 {
-	struct note_index *index = the_index();
+	struct note_index *index = SOLE_VALUE(note_index);
 	struct packet flow = {};
 	__u8 tcp_flags;
 
-	if (!index || !read_departure(sent, &flow, &tcp_flags))
+	if (!read_departure(sent, &flow, &tcp_flags))
 		return;
 	if (flow.protocol == IPPROTO_TCP)
 		note_segment(sent, index, &flow, tcp_flags);
@@ -185,11 +185,11 @@ INLINE void note_departure(struct __sk_buff *sent)
 // Egress may already have seen one like it, and taken it for a question.
 INLINE void note_answer(struct __sk_buff *sent)
 {
-	struct note_index *index = the_index();
+	struct note_index *index = SOLE_VALUE(note_index);
 	struct packet flow = {};
 	__u8 tcp_flags;
 
-	if (!index || !read_departure(sent, &flow, &tcp_flags))
+	if (!read_departure(sent, &flow, &tcp_flags))
 		return;
 	note(BOOK_HEARD, hash_caller(index, &flow), NOTE_BRIEF);
 

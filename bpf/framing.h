@@ -48,9 +48,9 @@ INLINE bool starts_with_ethernet(enum framing framing)
 
 INLINE enum framing framing_of(struct xdp_md *context)
 {
-	const __u64 *hints = bpf_map_lookup_elem(&framing_hints, &(__u32){0});
+	const __u64 *hints = SOLE_VALUE(framing_hints);
 
-	if (!hints || __builtin_expect(!*hints, true))
+	if (LIKELY(!*hints))
 		return FRAMING_ETHERNET;
 
 	__u32 interface = context->ingress_ifindex;

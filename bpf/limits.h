@@ -4,6 +4,7 @@
 
 #include "actions.h"
 #include "lists.h"
+#include "lookahead.h"
 #include "refusals.h"
 #include "sketch.h"
 
@@ -39,10 +40,11 @@ INLINE __u64 source_of(const struct packet *packet)
 
 INLINE bool is_marked(__u64 limit, __u64 source, __u64 now)
 {
-	const __u64 *until = bpf_map_lookup_elem(&last_mark, &(__u32){0});
+	if (*SOLE_VALUE(last_mark) <= now)
+		return false;
 
-	if (until && *until > now)
-		until = bpf_map_lookup_elem(&marks, &(struct mark_key){limit, source});
+	const __u64 *until = bpf_map_lookup_elem(&marks, &(struct mark_key){limit, source});
+
 	return until && *until > now;
 }
 
@@ -78,8 +80,10 @@ VERIFIED_ALONE int apply_limits(struct xdp_md *context, struct packet *packet, _
 	if (!packet)
 		return CARRY_ON;
 
-	__u64 source = source_of(packet), now = bpf_ktime_get_boot_ns(), admitting = limits;
+	__u64 source = source_of(packet), now = time_of(packet), admitting = limits;
 
+	if (packet->opens_connection)
+		look_ahead(context, packet, lowest_bit(limits), source);
 	for (int turn = 0; turn < MAX_LIMITS && limits; turn++, limits &= limits - 1) {
 		__u32 index = lowest_bit(limits);
 		enum reason reason = excess(index, source, packet->opens_connection, now);

@@ -45,16 +45,20 @@ struct {
 	__uint(value_size, sizeof(union list_node));
 } lists SEC(".maps");
 
+// A copy of the table's first node, which takes no look-up.
+const volatile union list_node list_head = {};
+
 INLINE const union list_node *list_node(__u32 index)
 {
 	return bpf_map_lookup_elem(&lists, &index);
 }
 
-INLINE __u32 list_root(const struct list_roots *roots, __u64 high)
+INLINE __u32 list_root(const volatile struct list_roots *roots, __u64 high)
 {
-	__u64 step = high > roots->base ? (high - roots->base) >> roots->shift : 0;
+	__u64 base = roots->base, last = roots->last;
+	__u64 step = high > base ? (high - base) >> roots->shift : 0;
 
-	return roots->first + (step < roots->last ? step : roots->last);
+	return roots->first + (step < last ? step : last);
 }
 
 // It counts borrows, because a flood's random sources would mispredict branches.
@@ -97,24 +101,22 @@ INLINE struct list_key list_key(const struct address *address, bool ipv4)
 }
 
 // list_place returns the place of the address's set, or 0 if no list holds it.
-INLINE __u32 list_place(const struct address *address)
+INLINE __u32 list_place(const struct address *address, bool ipv4)
 {
-	const union list_node *node = list_node(0);
-
-	if (!node)
-		return 0;
-
-	bool ipv4 = is_ipv4(address);
 	struct list_key key = list_key(address, ipv4);
-	__u32 value = list_root(ipv4 ? &node->header.ipv4 : &node->header.ipv6, key.high);
+	__u32 index = list_root(ipv4 ? &list_head.header.ipv4 : &list_head.header.ipv6, key.high);
 
 	for (int depth = 0; depth < LIST_MAX_DEPTH; depth++) {
-		node = list_node(value & ~LIST_CHILD);
+		const union list_node *node = list_node(index);
+
 		if (!node)
 			break;
-		value = ipv4 ? search_ipv4(node, key.high >> 32) : search_ipv6(node, key);
-		if (!(value & LIST_CHILD))
+
+		__u32 value = ipv4 ? search_ipv4(node, key.high >> 32) : search_ipv6(node, key);
+
+		if (LIKELY(!(value & LIST_CHILD)))
 			return value;
+		index = value & ~LIST_CHILD;
 	}
 	return 0;
 }
@@ -122,7 +124,11 @@ INLINE __u32 list_place(const struct address *address)
 // lists_holding has bit i set if list i holds the address.
 INLINE __u64 lists_holding(const struct address *address)
 {
-	__u32 place = list_place(address);
+	if (!list_head.header.prefixes)
+		return 0;
+
+	// Each family gets a loop of its own.
+	__u32 place = LIKELY(is_ipv4(address)) ? list_place(address, true) : list_place(address, false);
 	const union list_node *node = place ? list_node(place / SETS_PER_NODE) : NULL;
 
 	return node ? node->sets[place % SETS_PER_NODE] : 0;

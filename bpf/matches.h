@@ -45,17 +45,28 @@ struct {
 	__type(value, struct matches);
 } rule_interfaces SEC(".maps");
 
-INLINE void intersect(struct matches *matches, const struct matches *others)
+// What fits a packet so far. The words beyond those that hold rules mean nothing.
+struct matching {
+	struct matches left;
+	__u64 rule_words;
+};
+
+INLINE void intersect(struct matching *matching, const struct matches *others)
 {
+	__u64 words = matching->rule_words;
+
+	matching->left.words[RULE_WORDS] &= others->words[RULE_WORDS];
 #pragma unroll
-	for (int i = 0; i <= RULE_WORDS; i++)
-		matches->words[i] &= others->words[i];
+	for (int i = 0; i < RULE_WORDS; i++) {
+		if (i >= words)
+			break;
+		matching->left.words[i] &= others->words[i];
+	}
 }
 
-// match_field keeps the matches that fit the field's value.
-VERIFIED_ALONE int match_field(struct matches *matches, __u64 field, __u64 high, __u64 low)
+VERIFIED_ALONE int search_field(struct matching *matching, __u64 field, __u64 high, __u64 low)
 {
-	if (!matches || field >= FIELDS)
+	if (!matching || field >= FIELDS)
 		return 0;
 
 	__u32 first = policy.fields[field].first, count = policy.fields[field].count;
@@ -73,47 +84,53 @@ VERIFIED_ALONE int match_field(struct matches *matches, __u64 field, __u64 high,
 	}
 	span = bpf_map_lookup_elem(&spans, &(__u32){first});
 	if (span)
-		intersect(matches, &span->matches);
+		intersect(matching, &span->matches);
 	return 0;
 }
 
-INLINE void match_port(struct matches *matches, enum field field, const struct packet *packet, __be16 port)
+// match_field keeps the matches that fit the field's value.
+INLINE void match_field(struct matching *matching, enum field field, __u64 high, __u64 low)
 {
-	match_field(matches, field, 0, packet->later_fragment ? UNKNOWN_PORT : bpf_ntohs(port));
+	if (policy.fields[field].count)
+		search_field(matching, field, high, low);
 }
 
-INLINE void match_address(struct matches *matches, enum field ipv4, enum field ipv6, const struct address *address)
+INLINE void match_port(struct matching *matching, enum field field, const struct packet *packet, __be16 port)
+{
+	match_field(matching, field, 0, packet->later_fragment ? UNKNOWN_PORT : bpf_ntohs(port));
+}
+
+INLINE void match_address(struct matching *matching, enum field ipv4, enum field ipv6, const struct address *address)
 {
 	struct list_key key = list_key(address, false);
 
-	match_field(matches, is_ipv4(address) ? ipv4 : ipv6, key.high, key.low);
+	if (is_ipv4(address))
+		match_field(matching, ipv4, key.high, key.low);
+	else
+		match_field(matching, ipv6, key.high, key.low);
 }
 
-INLINE void match_interface(struct matches *matches, __u32 interface)
+INLINE void match_interface(struct matching *matching, __u32 interface)
 {
 	const struct matches *fitting = bpf_map_lookup_elem(&rule_interfaces, &interface);
 
 	if (!fitting)
 		fitting = bpf_map_lookup_elem(&rule_interfaces, &(__u32){0});
 	if (fitting)
-		intersect(matches, fitting);
+		intersect(matching, fitting);
 }
 
-VERIFIED_ALONE int match(struct xdp_md *context, const struct packet *packet, struct matches *matches)
+// match takes a matching in which all bits are left.
+VERIFIED_ALONE int match(struct xdp_md *context, const struct packet *packet, struct matching *matching)
 {
-	if (!packet || !matches)
+	if (!packet || !matching)
 		return 0;
-#pragma unroll
-	for (int i = 0; i <= RULE_WORDS; i++)
-		matches->words[i] = -1;
-	match_field(matches, FIELD_PROTOCOL, 0, names_extension(packet) ? UNKNOWN_PROTOCOL : packet->protocol);
-	match_port(matches, FIELD_PORT, packet, packet->destination_port);
-	if (!policy.has_rules)
-		return 0;
-	match_port(matches, FIELD_SOURCE_PORT, packet, packet->source_port);
-	match_address(matches, FIELD_FROM_IPV4, FIELD_FROM_IPV6, &packet->source);
-	match_address(matches, FIELD_TO_IPV4, FIELD_TO_IPV6, &packet->destination);
+	match_field(matching, FIELD_PROTOCOL, 0, names_extension(packet) ? UNKNOWN_PROTOCOL : packet->protocol);
+	match_port(matching, FIELD_PORT, packet, packet->destination_port);
+	match_port(matching, FIELD_SOURCE_PORT, packet, packet->source_port);
+	match_address(matching, FIELD_FROM_IPV4, FIELD_FROM_IPV6, &packet->source);
+	match_address(matching, FIELD_TO_IPV4, FIELD_TO_IPV6, &packet->destination);
 	if (policy.has_interface_rules)
-		match_interface(matches, context->ingress_ifindex);
+		match_interface(matching, context->ingress_ifindex);
 	return 0;
 }

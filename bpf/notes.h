@@ -69,11 +69,6 @@ struct {
 	__type(value, struct note_index);
 } note_index SEC(".maps");
 
-INLINE struct note_index *the_index(void)
-{
-	return bpf_map_lookup_elem(&note_index, &(__u32){0});
-}
-
 // The functions below see each flow as its arriving packets do: the source is the peer.
 
 INLINE __u32 role_shift(const struct packet *flow)

@@ -12,6 +12,7 @@ struct address {
 struct packet {
 	struct address source;
 	struct address destination;
+	__u64 time;   // see time_of
 	__u32 offset; // of the next header to parse
 	__u32 end;    // of the frame, then of the IP packet without the frame's padding
 	__u32 fragment_id; // in a fragment, what all of its datagram's share
@@ -22,12 +23,22 @@ struct packet {
 	__u8 hop_limit;
 	__u8 icmp_type;
 	__u8 framing; // an enum framing
+	__u8 receiver; // an enum socket_kind; see lookahead.h
+	bool knows_receiver;
 	bool ipv6;
 	bool fragment;
 	bool later_fragment;
 	bool opens_connection; // a TCP SYN with no ACK
 	bool redirected;       // forwarded through another interface
 };
+
+// time_of is in nanoseconds since boot. The clock is slow, so the stages share one reading.
+INLINE __u64 time_of(struct packet *packet)
+{
+	if (!packet->time)
+		packet->time = bpf_ktime_get_boot_ns();
+	return packet->time;
+}
 
 INLINE struct address mapped(__be32 ipv4)
 {

@@ -56,15 +56,23 @@ INLINE void *peek(struct xdp_md *context, const struct packet *packet, __u32 siz
 {
 	__u64 offset = packet->offset;
 
-	if (offset + size > packet->end)
+	if (UNLIKELY(offset + size > packet->end))
 		return NULL;
-	barrier_var(offset); // the verifier must see the bound on the very register that is added
+	if (!__builtin_constant_p(offset))
+		barrier_var(offset); // the verifier must see the bound on the very register that is added
 	if (offset > MAX_HEADER_OFFSET)
 		return NULL;
 
 	void *header = (void *)(long)context->data + offset;
 
-	return header + size > (void *)(long)context->data_end ? NULL : header;
+	return UNLIKELY(header + size > (void *)(long)context->data_end) ? NULL : header;
+}
+
+// frame_at leaves it to the caller to stay within the first buffer.
+INLINE void *frame_at(struct xdp_md *context, __u64 offset)
+{
+	barrier_var(offset);
+	return (void *)(long)context->data + (offset & MAX_HEADER_OFFSET);
 }
 
 // unreadable says why peek returned NULL.
@@ -98,6 +106,11 @@ INLINE enum reason note_fragment(struct packet *packet, __u32 position, bool mor
 	return position + packet->end - packet->offset > MAX_IP_LENGTH ? DROP_MALFORMED : CARRY_ON;
 }
 
+INLINE bool is_whole(const struct iphdr *ip)
+{
+	return !(ip->frag_off & bpf_htons(IPV4_MORE_FRAGMENTS | IPV4_FRAGMENT_OFFSET));
+}
+
 INLINE enum reason parse_ipv4(struct xdp_md *context, struct packet *packet)
 {
 	struct iphdr *ip = peek(context, packet, sizeof(*ip));
@@ -115,10 +128,12 @@ INLINE enum reason parse_ipv4(struct xdp_md *context, struct packet *packet)
 	packet->destination = mapped(ip->daddr);
 	packet->protocol = ip->protocol;
 	packet->hop_limit = ip->ttl;
-	return end_after(packet, length)
-		?: skip(packet, header_length)
-		?: note_fragment(packet, (fragment & IPV4_FRAGMENT_OFFSET) * 8, fragment & IPV4_MORE_FRAGMENTS,
-				 ip->protocol << 16 | ip->id);
+
+	enum reason reason = end_after(packet, length) ?: skip(packet, header_length);
+
+	if (reason != CARRY_ON || is_whole(ip))
+		return reason;
+	return note_fragment(packet, (fragment & IPV4_FRAGMENT_OFFSET) * 8, fragment & IPV4_MORE_FRAGMENTS, ip->protocol << 16 | ip->id);
 }
 
 INLINE enum reason parse_ipv6(struct xdp_md *context, struct packet *packet)
@@ -216,11 +231,9 @@ INLINE enum reason parse_link(struct xdp_md *context, struct packet *packet, enu
 
 INLINE enum reason parse_network(struct xdp_md *context, struct packet *packet)
 {
-	enum framing framing = framing_of(context);
 	__be16 ether_type = 0;
-	enum reason reason = parse_link(context, packet, framing, &ether_type);
+	enum reason reason = parse_link(context, packet, packet->framing, &ether_type);
 
-	packet->framing = framing;
 	if (reason != CARRY_ON)
 		return reason;
 	if (ether_type == bpf_htons(ETH_P_IP))
@@ -326,8 +339,8 @@ INLINE enum reason parse_transport(struct xdp_md *context, struct packet *packet
 	return CARRY_ON;
 }
 
-// parse fills in a packet that is zero but for its end.
-VERIFIED_ALONE int parse(struct xdp_md *context, struct packet *packet)
+// parse_any fills in a packet that is zero but for its end and its framing.
+VERIFIED_ALONE int parse_any(struct xdp_md *context, struct packet *packet)
 {
 	if (!packet)
 		return DROP_MALFORMED;
@@ -340,4 +353,31 @@ VERIFIED_ALONE int parse(struct xdp_md *context, struct packet *packet)
 		reason = parse_extension(context, packet);
 	}
 	return reason ?: parse_transport(context, packet);
+}
+
+// is_plain_ipv4 holds for nearly every packet: whole TCP or UDP, with no VLAN tag and no IP option.
+INLINE bool is_plain_ipv4(struct xdp_md *context)
+{
+	struct ethhdr *ethernet = (void *)(long)context->data;
+	struct iphdr *ip = (void *)(ethernet + 1);
+
+	return (void *)(ip + 1) <= (void *)(long)context->data_end && ethernet->h_proto == bpf_htons(ETH_P_IP) &&
+	       ip->version == 4 && ip->ihl == sizeof(*ip) / 4 && is_whole(ip) &&
+	       (ip->protocol == IPPROTO_TCP || ip->protocol == IPPROTO_UDP);
+}
+
+// parse takes a sound, plain packet through the same steps as any other, but with
+// no call, and at offsets that the compiler knows.
+INLINE enum reason parse(struct xdp_md *context, __u32 length, struct packet *packet)
+{
+	enum framing framing = framing_of(context);
+	struct packet plain = {.offset = ETH_HLEN, .end = length};
+
+	if (LIKELY(framing == FRAMING_ETHERNET && is_plain_ipv4(context) && !parse_ipv4(context, &plain) &&
+		   !parse_transport(context, &plain))) {
+		*packet = plain;
+		return CARRY_ON;
+	}
+	*packet = (struct packet){.end = length, .framing = framing};
+	return parse_any(context, packet);
 }

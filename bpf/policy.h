@@ -36,7 +36,7 @@ enum field {
 	FIELDS,
 };
 
-// A field's part of the spans.
+// A field's part of the spans. It has none if every rule and limit fits all of its values.
 struct span_range {
 	__u32 first, count;
 };
@@ -58,8 +58,9 @@ struct policy {
 	__u64 allow_lists, block_lists, block_feeds, exempt_lists;
 	__u32 first_client_port; // net.ipv4.ip_local_port_range
 	__u32 last_client_port;
+	__u32 rule_words; // of 64 rules each
 	bool observes_bans;
-	bool has_rules, has_interface_rules, has_limits, has_balancers;
+	bool has_interface_rules, has_limits, has_balancers;
 	struct span_range fields[FIELDS];
 	struct action actions[ACTIONS];
 	struct limit limits[MAX_LIMITS];

@@ -44,9 +44,9 @@ INLINE bool is_for_client_socket(struct xdp_md *context, struct note_index *inde
 
 VERIFIED_ALONE int look_up_reply(struct xdp_md *context, const struct packet *packet)
 {
-	struct note_index *index = the_index();
+	struct note_index *index = SOLE_VALUE(note_index);
 
-	if (!packet || !index)
+	if (!packet)
 		return false;
 	if (packet->later_fragment)
 		return continues_reply(index, packet);
@@ -60,9 +60,9 @@ VERIFIED_ALONE int look_up_reply(struct xdp_md *context, const struct packet *pa
 // is_reply costs a flood on a server's port one bit, and no call.
 INLINE bool is_reply(struct xdp_md *context, const struct packet *packet)
 {
-	const struct note_index *index = the_index();
+	const struct note_index *index = SOLE_VALUE(note_index);
 
-	if (!index || !(packet->later_fragment || is_for_client_port(packet) || port_has(index, packet, PORT_OPENED)))
+	if (!(packet->later_fragment || is_for_client_port(packet) || port_has(index, packet, PORT_OPENED)))
 		return false;
 	return look_up_reply(context, packet);
 }
@@ -71,9 +71,9 @@ INLINE bool is_reply(struct xdp_md *context, const struct packet *packet)
 // asks or answers, so egress must learn from here that the peer spoke first.
 VERIFIED_ALONE int note_arrival(struct xdp_md *context, const struct packet *packet, enum reason reason)
 {
-	struct note_index *index = the_index();
+	struct note_index *index = SOLE_VALUE(note_index);
 
-	if (!packet || !index || !packet->destination_port)
+	if (!packet || !packet->destination_port)
 		return 0;
 	if (reason == PASS_REPLY || was_opened_here(index, packet)) {
 		if (packet->fragment) // even if nothing would have dropped this one, a limit may drop the next

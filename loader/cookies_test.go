@@ -159,10 +159,29 @@ func TestOnlyPlainSYNsToOurOwnListenersAreAnswered(t *testing.T) {
 	check("a broadcast frame", broadcast, false)
 }
 
+// After an answer, the next SYN's socket is looked up early, beside its limit.
+func TestASYNIsJudgedAlikeAfterAnAnswer(t *testing.T) {
+	r := newCookieRig(t)
+	policy := cookiePolicy(CookiesAlways)
+	policy.Services = append(policy.Services, netip.AddrPortFrom(netip.Addr{}, cookiePort+1))
+	policy.Rules = []Rule{{Name: "pass", Ports: []PortRange{{cookiePort, cookiePort + 1}}}, denyTheRest}
+	policy.Limits = []Limit{{Name: "all", Packets: hourly(4), NewConnections: hourly(4)}}
+	able := r.applyCookies(t, policy)
+	for _, f := range []family{ipv4, ipv6} {
+		for turn, port := range []uint16{cookiePort, cookiePort, cookiePort + 1, cookiePort} {
+			if answered := r.answer(t, synFrom(f.client, port)) != nil; answered != (able && port == cookiePort) {
+				t.Errorf("%s, SYN %d: answered is %t", f.name, turn, answered)
+			}
+		}
+		r.expect(t, "a SYN beyond the limit", synFrom(f.client, cookiePort), "connection_rate")
+	}
+}
+
 func TestTheSYNACKMirrorsTheSYN(t *testing.T) {
 	r := newCookieRig(t)
 	able := r.applyCookies(t, cookiePolicy(CookiesAlways))
 	type options = []layers.TCPOption
+	unknown := layers.TCPOption{OptionType: 253, OptionData: make([]byte, 23)} // which fills the header
 	for _, f := range []family{ipv4, ipv6} {
 		for _, row := range []struct {
 			tags             int
@@ -172,6 +191,7 @@ func TestTheSYNACKMirrorsTheSYN(t *testing.T) {
 			{1, options{optionMSS, optionScale, optionSACK}, options{optionMSS}},
 			{0, options{optionTimestamps}, options{optionMSS, optionTimestamps}},
 			{1, options{optionScale, optionTimestamps, optionSACK, optionMSS}, options{optionMSS, optionSACK, optionTimestamps, optionScale}},
+			{0, options{unknown, optionSACK, optionTimestamps, optionScale}, options{optionMSS, optionSACK, optionTimestamps, optionScale}},
 		} {
 			syn := packet{from: f.client, tags: row.tags, payload: synWith(row.offered...)}.frame()
 			syn[11] = 2 // the sender's hardware address

@@ -238,7 +238,7 @@ func (w *cookieWarden) revoke() {
 	_ = w.permit.Put(uint32(0), uint64(0)) // it would lapse anyway
 }
 
-// monotonicNow is the clock of bpf_ktime_get_ns.
+// monotonicNow is the clock that bpf_ktime_get_coarse_ns follows, a tick behind at most.
 func monotonicNow() time.Duration {
 	var now unix.Timespec
 	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &now) // every kernel has this clock

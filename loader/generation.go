@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/asm"
 
 	"github.com/cutwater/cutwater/internal/capacity"
 )
@@ -23,6 +24,11 @@ var (
 
 	counterMaps = []string{xdpMapReasons, xdpMapObserved, xdpMapHits, xdpMapLowInterfaces, xdpMapInterfaces}
 	banMaps     = []string{xdpMapBans, xdpMapBanRanges, xdpMapBanCounts}
+
+	// soleValueMaps are those that the programs reach by SOLE_VALUE.
+	soleValueMaps = []string{
+		xdpMapFramingHints, xdpMapBanCounts, xdpMapNoteIndex, xdpMapSampling, xdpMapLastMark, xdpMapCookiePermit, xdpMapCookieExpiry,
+	}
 )
 
 // generation is the program for one policy, with its own descriptor for each
@@ -111,6 +117,11 @@ func (g *generation) load(policy Policy, matcher *matcher, inherited inheritance
 	if err := spec.Variables[xdpVarPolicy].Set(settings); err != nil {
 		return err
 	}
+	listHead := spec.Variables[xdpVarListHead]
+	if err := listHead.Set(policy.Lists.Bytes()[:listHead.Size()]); err != nil {
+		return err
+	}
+	pointAtSoleValues(spec)
 	if spec.Maps[manifestMap], err = g.manifest.mapSpec(); err != nil {
 		return err
 	}
@@ -153,6 +164,19 @@ func (g *generation) load(policy Policy, matcher *matcher, inherited inheritance
 		g.maps[name] = collection.DetachMap(name)
 	}
 	return nil
+}
+
+// pointAtSoleValues turns each reference to one of the soleValueMaps into the address
+// of its value, as for a global variable. C has no way to ask for that.
+func pointAtSoleValues(spec *ebpf.CollectionSpec) {
+	for _, program := range spec.Programs {
+		for i, instruction := range program.Instructions {
+			if instruction.IsLoadFromMap() && slices.Contains(soleValueMaps, instruction.Reference()) {
+				program.Instructions[i].Src = asm.PseudoMapValue
+				program.Instructions[i].Constant = 0
+			}
+		}
+	}
 }
 
 func (g *generation) fill(policy Policy, matcher *matcher, inherited inheritance) (err error) {

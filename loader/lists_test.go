@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"testing"
 
+	"github.com/cilium/ebpf"
 	"pgregory.net/rapid"
 
 	"github.com/cutwater/cutwater/internal/must"
@@ -59,4 +60,31 @@ func TestTheProgramFindsTheLastListInDeepTrees(t *testing.T) {
 	r := newRig(t)
 	must.Succeed(t, r.apply(Policy{Lists: table, ListRoles: exempting(last)}))
 	r.expectLists(t, all, last, addresses)
+}
+
+func TestEachOfTheListsTakesItsOwnHits(t *testing.T) {
+	var all [][]netip.Prefix
+	var roles []List
+	source := func(list int) netip.Addr { return netip.AddrFrom4([4]byte{240, 0, 0, byte(list)}) }
+	for list := range lists.MaxLists {
+		all = append(all, []netip.Prefix{netip.PrefixFrom(source(list), 32)})
+		roles = append(roles, List{Name: source(list).String(), Role: Block})
+	}
+	table, err := lists.Compile(all...)
+	must.Succeed(t, err)
+	r := newRig(t)
+	must.Succeed(t, r.apply(Policy{Lists: table, ListRoles: roles}))
+	for list := range lists.MaxLists {
+		_, err := r.current.program.Run(&ebpf.RunOptions{Data: synFrom(source(list), 80), Repeat: uint32(list + 1)})
+		must.Succeed(t, err)
+	}
+	hits := map[string]uint64{}
+	for _, hit := range r.stats(t).Hits {
+		hits[hit.Name] = hit.Packets
+	}
+	for list, role := range roles {
+		if hits[role.Name] != uint64(list+1) {
+			t.Errorf("list %d has %d hits", list, hits[role.Name])
+		}
+	}
 }

@@ -138,7 +138,9 @@ func (f *field) spans() []xdpSpan {
 func compileMatcher(rules []Rule, limits []Limit) *matcher {
 	m := &matcher{interfaces: interfaceMatches{}}
 	var fields [xdpFieldFIELDS]field
+	var all xdpMatches
 	add := func(bit int, rule Rule) {
+		all.set(bit)
 		fields[xdpFieldFIELD_PROTOCOL].acceptProtocols(bit, rule)
 		fields[xdpFieldFIELD_PORT].acceptPorts(bit, rule.Ports, !rule.Drop)
 		fields[xdpFieldFIELD_SOURCE_PORT].acceptPorts(bit, rule.SourcePorts, !rule.Drop)
@@ -154,6 +156,10 @@ func compileMatcher(rules []Rule, limits []Limit) *matcher {
 	}
 	for i := range fields {
 		spans := fields[i].spans()
+		// The first field is always searched, which clears the bits that stand for nothing.
+		if i > 0 && len(spans) == 1 && spans[0].Matches == all {
+			continue
+		}
 		m.fields[i] = xdpSpanRange{First: uint32(len(m.spans)), Count: uint32(len(spans))}
 		m.spans = append(m.spans, spans...)
 	}

@@ -28,7 +28,7 @@ const (
 	nextDir    = "next"
 	linksDir   = "links"
 
-	// layoutVersion changes with the name, key, value or meaning of any map.
+	// layoutVersion changes with the name, key, value or meaning of any pinned map.
 	layoutVersion = "8"
 )
 

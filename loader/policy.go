@@ -118,7 +118,7 @@ func (p Policy) settings(m manifest, matcher *matcher) (xdpPolicy, error) {
 		BlockFeeds:        p.listsWith(BlockFeed),
 		ExemptLists:       p.listsWith(Exempt),
 		ObservesBans:      p.ObserveBans,
-		HasRules:          len(p.Rules) > 0,
+		RuleWords:         uint32(len(p.Rules)+63) / 64,
 		HasInterfaceRules: matcher.interfaces.nameAny(),
 		HasLimits:         len(p.Limits) > 0,
 		HasBalancers:      len(p.Balancers) > 0,

@@ -179,6 +179,33 @@ type xdpListKey struct {
 	Low  uint64
 }
 
+type xdpListNode struct {
+	_      structs.HostLayout
+	Header struct {
+		_        structs.HostLayout
+		Magic    uint32
+		Version  uint32
+		Nodes    uint32
+		Prefixes uint32
+		Ipv4     struct {
+			_     structs.HostLayout
+			Base  uint64
+			First uint32
+			Last  uint32
+			Shift uint32
+			_     [4]byte
+		}
+		Ipv6 struct {
+			_     structs.HostLayout
+			Base  uint64
+			First uint32
+			Last  uint32
+			Shift uint32
+			_     [4]byte
+		}
+	}
+}
+
 type xdpMaglevRow struct {
 	_       structs.HostLayout
 	Servers [32]uint16
@@ -223,12 +250,11 @@ type xdpPolicy struct {
 	ExemptLists       uint64
 	FirstClientPort   uint32
 	LastClientPort    uint32
+	RuleWords         uint32
 	ObservesBans      bool
-	HasRules          bool
 	HasInterfaceRules bool
 	HasLimits         bool
 	HasBalancers      bool
-	_                 [3]byte
 	Fields            [7]struct {
 		_     structs.HostLayout
 		First uint32
@@ -424,6 +450,7 @@ const (
 	xdpMapServers             = "servers"
 	xdpMapServices            = "services"
 	xdpMapSketch              = "sketch"
+	xdpMapSocketWanted        = "socket_wanted"
 	xdpMapSpans               = "spans"
 	xdpMapSynAlarms           = "syn_alarms"
 	xdpMapSynPressure         = "syn_pressure"
@@ -431,6 +458,7 @@ const (
 	xdpProgCutwaterAnswer     = "cutwater_answer"
 	xdpProgCutwaterEgress     = "cutwater_egress"
 	xdpVarCookiePolicy        = "cookie_policy"
+	xdpVarListHead            = "list_head"
 	xdpVarPolicy              = "policy"
 	xdpVarSharedActions       = "shared_actions"
 	xdpVarSharedBalancerShape = "shared_balancer_shape"
@@ -524,6 +552,7 @@ type xdpMapSpecs struct {
 	Servers        *ebpf.MapSpec `ebpf:"servers"`
 	Services       *ebpf.MapSpec `ebpf:"services"`
 	Sketch         *ebpf.MapSpec `ebpf:"sketch"`
+	SocketWanted   *ebpf.MapSpec `ebpf:"socket_wanted"`
 	Spans          *ebpf.MapSpec `ebpf:"spans"`
 	SynAlarms      *ebpf.MapSpec `ebpf:"syn_alarms"`
 	SynPressure    *ebpf.MapSpec `ebpf:"syn_pressure"`
@@ -534,6 +563,7 @@ type xdpMapSpecs struct {
 // It can be passed ebpf.CollectionSpec.Assign.
 type xdpVariableSpecs struct {
 	CookiePolicy        *ebpf.VariableSpec `ebpf:"cookie_policy"`
+	ListHead            *ebpf.VariableSpec `ebpf:"list_head"`
 	Policy              *ebpf.VariableSpec `ebpf:"policy"`
 	SharedActions       *ebpf.VariableSpec `ebpf:"shared_actions"`
 	SharedBalancerShape *ebpf.VariableSpec `ebpf:"shared_balancer_shape"`
@@ -596,6 +626,7 @@ type xdpMaps struct {
 	Servers        *ebpf.Map `ebpf:"servers"`
 	Services       *ebpf.Map `ebpf:"services"`
 	Sketch         *ebpf.Map `ebpf:"sketch"`
+	SocketWanted   *ebpf.Map `ebpf:"socket_wanted"`
 	Spans          *ebpf.Map `ebpf:"spans"`
 	SynAlarms      *ebpf.Map `ebpf:"syn_alarms"`
 	SynPressure    *ebpf.Map `ebpf:"syn_pressure"`
@@ -635,6 +666,7 @@ func (m *xdpMaps) Close() error {
 		m.Servers,
 		m.Services,
 		m.Sketch,
+		m.SocketWanted,
 		m.Spans,
 		m.SynAlarms,
 		m.SynPressure,
@@ -646,6 +678,7 @@ func (m *xdpMaps) Close() error {
 // It can be passed to loadXdpObjects or ebpf.CollectionSpec.LoadAndAssign.
 type xdpVariables struct {
 	CookiePolicy        *ebpf.Variable `ebpf:"cookie_policy"`
+	ListHead            *ebpf.Variable `ebpf:"list_head"`
 	Policy              *ebpf.Variable `ebpf:"policy"`
 	SharedActions       *ebpf.Variable `ebpf:"shared_actions"`
 	SharedBalancerShape *ebpf.Variable `ebpf:"shared_balancer_shape"`

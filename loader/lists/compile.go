@@ -11,7 +11,8 @@ const (
 	// runsPerRoot trades memory for roots that hold their answer themselves.
 	// Rounding to a power of two can double it.
 	runsPerRoot = 3
-	// Up to fewRuns, each run gets a root: that takes a few MiB, and spares most a second cache miss.
+	// Up to fewRuns, each IPv6 run gets a root: that takes a few MiB, and spares most a second cache miss.
+	// IPv4's nodes hold twice as many runs, and there a table that stays in the cache is faster.
 	fewRuns = 1 << 16
 	// One run in outlierShare, at each end, is left out when the roots are spread,
 	// so that a few far-off prefixes do not crowd the rest under one root.
@@ -113,7 +114,7 @@ func (b *builder) place(set Set) uint32 {
 
 // addFamily gives each root the runs that overlap its share of the addresses.
 func (b *builder) addFamily(shape shape, runs []run) roots {
-	spread := spreadOver(runs)
+	spread := spreadOver(shape, runs)
 	count := int(spread.Last) + 1
 	b.nodes = slices.Grow(b.nodes, (count+len(runs)/int(shape))*nodeSize)
 	spread.First = b.addNodes(count)
@@ -133,7 +134,7 @@ func (b *builder) addFamily(shape shape, runs []run) roots {
 	return spread
 }
 
-func spreadOver(runs []run) roots {
+func spreadOver(shape shape, runs []run) roots {
 	edges := runs[:len(runs)-1]
 	if len(edges) == 0 {
 		return roots{}
@@ -141,7 +142,11 @@ func spreadOver(runs []run) roots {
 	outliers := len(edges) / outlierShare
 	spread := roots{Base: edges[outliers].last.high}
 	width := edges[len(edges)-1-outliers].last.high - spread.Base
-	for wanted := max(len(runs)/runsPerRoot, min(len(runs), fewRuns)) + 1; width>>spread.Shift > uint64(wanted); {
+	wanted := len(runs) / runsPerRoot
+	if shape == ipv6 {
+		wanted = max(wanted, min(len(runs), fewRuns))
+	}
+	for width>>spread.Shift > uint64(wanted+1) {
 		spread.Shift++
 	}
 	spread.Last = uint32(width >> spread.Shift)
