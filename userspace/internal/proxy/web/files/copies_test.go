@@ -86,7 +86,7 @@ func TestACheckServesOnlyTheRequestsThatArrivedBeforeIt(t *testing.T) {
 	withOldFiles(t, map[string]string{"a": "one"}, func(t *testing.T, folder *Folder, root string) {
 		wantText(t, folder, "/a", "one")
 		early := asking(batch{t.Context(), time.Now()})
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		copied := wantText(t, folder, "/a", "one")
 		write(t, root, "a", "other")
 		if file, err := folder.Open(early, "/a"); file != copied {
