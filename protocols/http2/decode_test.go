@@ -33,7 +33,8 @@ func (d *twins) agree(t rapid.TB, block []byte) (valid bool) {
 	encoded, room := bytes.Clone(block), make([]byte, 0, maxHuffmanText(len(block)))
 	valid = d.ours.decode(encoded, room, &got)
 	// x/net takes a second change of size for one that follows a field, though RFC 7541 allows two.
-	if valid != (err == nil) && !(valid && strings.Contains(err.Error(), "MUST occur at the beginning")) {
+	excused := err != nil && strings.Contains(err.Error(), "MUST occur at the beginning")
+	if valid != (err == nil) && !excused {
 		t.Fatalf("%x: ours says %v, and x/net %v", block, valid, err)
 	}
 	if err != nil {
