@@ -10,14 +10,12 @@ import (
 type Span struct {
 	From   Conn
 	Length int64
-	Pace   Pace // of both connections
-}
-
-// A Pace is told when bytes move, and then gives the write deadline, which only moves later. It runs on
-// any goroutine, and must not block.
-type Pace interface {
-	NoteProgress()
-	StallDeadline() time.Time
+	// Pace is told when bytes move, and then gives both connections' write deadline, which only moves
+	// later. It runs on any goroutine, and must not block.
+	Pace interface {
+		NoteProgress()
+		StallDeadline() time.Time
+	}
 }
 
 func (*Span) Read([]byte) (int, error) { return 0, io.EOF }

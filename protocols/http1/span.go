@@ -77,15 +77,3 @@ func (x *exchange) WriteSpan(from stream.Conn, length int64) (int64, error) {
 	n, err := o.conn.ReadFrom(&x.span)
 	return n, x.NoteSent(n, x.afterWrite(err))
 }
-
-// WriteFile implements stream.FileWriter.
-func (x *exchange) WriteFile(file stream.File, offset, length int64) (int64, error) {
-	o := &x.out
-	if length < minSpan || !x.Fits(length) || o.held != nil || x.conn.peer.TLS != nil {
-		return 0, nil
-	}
-	o.renewDeadline()
-	x.activity.Add(1)
-	n, err := o.conn.ReadFrom(&stream.FileSpan{File: file, Offset: offset, Length: length, Pace: &x.request})
-	return n, x.NoteSent(n, x.afterWrite(err))
-}

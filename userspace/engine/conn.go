@@ -131,7 +131,7 @@ func (c *Conn) observe(events uint32) {
 	if c.gathering {
 		c.worker.wake(&c.reader)
 	}
-	if c.canSend() || c.awaitsTurn || c.canReceive() && !c.accepted {
+	if c.canSend() || c.canReceive() && !c.accepted {
 		c.worker.schedule(c)
 	} else if c.canReceive() {
 		c.worker.waiting.join(c)
@@ -144,7 +144,7 @@ func (c *Conn) prepare() {
 	if c.missed != 0 {
 		c.fail("read", unix.Errno(c.missed))
 	}
-	if c.writeClosed && !c.released && !c.lent {
+	if c.writeClosed && !c.released {
 		c.advanceEnd()
 	}
 	if c.released {
@@ -155,8 +155,6 @@ func (c *Conn) prepare() {
 	}
 	if c.canSend() {
 		c.prepareSend()
-	} else if c.awaitsTurn {
-		c.grantTurn()
 	}
 	if c.canReceive() {
 		c.prepareReceive()

@@ -38,8 +38,8 @@ func TestADispatchedConnectionOutlivesItsHandlerAndIsContained(t *testing.T) {
 		stopped := background(func() error { return e.Shutdown(context.Background()) })
 		wantEcho(t, kept)
 		select {
-		case <-stopped:
-			t.Fatal("Shutdown did not wait for the open connection")
+		case err := <-stopped:
+			t.Fatalf("Shutdown did not wait for the open connection: %v", err)
 		default:
 		}
 		check(kept.Close())

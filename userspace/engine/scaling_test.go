@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"runtime"
 	"slices"
 	"sync"
@@ -159,9 +160,7 @@ func TestBusyConnectionsMoveAndLoseNothing(t *testing.T) {
 			t.Errorf("%d contexts name the second worker, and the loads are %v", moved, e.Loads())
 		}
 		for range clients {
-			if err, ok := receive(t, timedOut).(net.Error); !ok || !err.Timeout() {
-				t.Errorf("a handler ended with %v", err)
-			}
+			wantError(t, "a handler's end", receive(t, timedOut), os.ErrDeadlineExceeded)
 		}
 		must.Eventually(t, "all are closed", func() bool { return slices.Max(e.Loads()) == 0 })
 	})

@@ -22,8 +22,6 @@ type output struct {
 	kernelFull bool // no send until epoll reports room
 	everSent   bool
 	writing    bool // a Write or a splice is partly done, and no other may cut in
-	awaitsTurn bool // the writer has a file to send
-	lent       bool // it is doing so, and the socket must stay open
 }
 
 // Write accepts p for sending, and waits only while the connection's buffers are full. Accepted bytes
@@ -123,9 +121,6 @@ func (c *Conn) ReadFrom(source io.Reader) (int64, error) {
 	if span, ok := source.(*stream.Span); ok {
 		return c.spliceSpan(span)
 	}
-	if span, ok := source.(*stream.FileSpan); ok {
-		return c.sendFile(span)
-	}
 	origin, progress := source, func() {}
 	if watched, ok := source.(*stream.Watched); ok {
 		origin, progress = watched.Conn, watched.Progress
@@ -191,7 +186,7 @@ func (c *Conn) completeSend(result int32) {
 	case errno != unix.EINTR:
 		c.fail("write", errno)
 	}
-	if c.canSend() || c.writeClosed || c.inflow != nil || c.awaitsTurn {
+	if c.canSend() || c.writeClosed || c.inflow != nil {
 		c.worker.schedule(c)
 	}
 }

@@ -37,14 +37,6 @@ func (w *meteredWriter) WriteSpan(from stream.Conn, length int64) (n int64, err 
 	return n, err
 }
 
-func (w *meteredWriter) WriteFile(file stream.File, offset, length int64) (n int64, err error) {
-	if inner, ok := w.ResponseWriter.(stream.FileWriter); ok {
-		n, err = inner.WriteFile(file, offset, length)
-		w.sent += n
-	}
-	return n, err
-}
-
 func (w *meteredWriter) Takeover(head *message.Response) (net.Conn, error) {
 	conn, err := w.ResponseWriter.Takeover(head)
 	if err == nil {

@@ -115,8 +115,5 @@ func (s *storedContent) Next() ([]byte, error) {
 	return s.bytes[:n], err
 }
 
-// ReadSpan lets a file go straight to the socket.
-func (s *storedContent) ReadSpan(w stream.SpanWriter) error { return stream.OfferSpan(s.reader, w) }
-
 func (*storedContent) Ready() bool              { return true }
 func (*storedContent) Trailer() *message.Header { return nil }

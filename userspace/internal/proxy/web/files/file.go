@@ -80,7 +80,7 @@ func (f *File) AnswerWhole(r *message.Request, head *message.Response) (body []b
 // body is nil for HEAD, 304, 412 and 416, and is valid until send returns.
 func (f *File) Answer(r *message.Request, head *message.Response, send func(body io.Reader)) {
 	size, modified := f.info.Size(), f.info.ModTime()
-	w := &answer{file: f, head: head, send: send, header: http.Header{
+	w := &answer{head: head, send: send, size: size, header: http.Header{
 		"Content-Type": {f.mediaType},
 		"Etag":         {f.entityTag()},
 	}}
@@ -137,7 +137,7 @@ func (f *File) honours(ranges string) bool {
 // An answer is the http.ResponseWriter that learns what http.ServeContent has decided.
 type answer struct {
 	header http.Header
-	file   *File
+	size   int64
 	head   *message.Response
 	send   func(body io.Reader)
 	sent   bool
@@ -149,7 +149,7 @@ func (a *answer) WriteHeader(status int) {
 	a.head.Status, a.head.Length = status, message.UnknownLength
 	switch status {
 	case http.StatusOK:
-		a.head.Length = a.file.info.Size()
+		a.head.Length = a.size
 	case http.StatusPartialContent:
 		a.head.Length, _ = strconv.ParseInt(a.header.Get("Content-Length"), 10, 64)
 	}
@@ -164,7 +164,7 @@ func (a *answer) WriteHeader(status int) {
 // ReadFrom is where io.CopyN hands over the content, unread.
 func (a *answer) ReadFrom(body io.Reader) (int64, error) {
 	a.sent = true
-	a.send(a.file.asSection(body))
+	a.send(body)
 	return a.head.Length, nil
 }
 
