@@ -77,7 +77,7 @@ func (c *Conn) splice(from *Conn, limit int64, progress func()) (int64, error) {
 		return 0, nil
 	}
 	s := &splice{from: from, to: c, left: limit, progress: progress}
-	s.done.cond.L = &c.worker.mutex
+	s.done.cond.L = (*connLock)(c) // Once the splice has ended, c may move before this goroutine runs.
 	from.outflow, c.inflow = s, s
 	s.schedule()
 	for !s.ended {

@@ -238,3 +238,39 @@ func TestSurplusAfterASpanIsReadableAtOnce(t *testing.T) {
 		}
 	}
 }
+
+// A client may move between the end of its span and the moment when its goroutine next runs.
+func TestASpanFollowsItsConnectionToAnotherWorker(t *testing.T) {
+	e := start(t, Options{Workers: 2})
+	e.engage(1)
+	from, _ := connect(t, e)
+	to, receiver := connect(t, e)
+	spliced := background(func() error {
+		_, err := to.ReadFrom(&stream.Span{From: from, Length: bulk, Pace: new(pacer)})
+		return err
+	})
+	workers := *e.active.Load()
+	first := workers[0]
+	first.mutex.Lock()
+	first.share.heir = workers[1]
+	first.mutex.Unlock()
+	must.Eventually(t, "the span ends, and its client moves at once", func() bool {
+		first.mutex.Lock()
+		defer first.mutex.Unlock()
+		s := to.inflow
+		if s == nil || len(first.transfers) > 0 {
+			return false
+		}
+		from.outflow, to.inflow, s.ended = nil, nil, true
+		if !first.passOn(to) {
+			from.outflow, to.inflow, s.ended = s, s, false
+			return false
+		}
+		s.done.open()
+		return true
+	})
+	check(receive(t, spliced))
+	must.Get(to.Write([]byte{1}))
+	must.Get(io.ReadFull(receiver, make([]byte, 1)))
+	check(from.Close())
+}
