@@ -35,11 +35,11 @@ type Options struct {
 	BusyPoll time.Duration
 	// Logger hears of panics, pauses and fallbacks. Nil means slog.Default.
 	Logger *slog.Logger
-	// BeforeAccept, if set, pauses accepting by returning an error. It must not wait.
+	// BeforeAccept, if set, pauses accepting by returning an error. It must not wait or use the engine.
 	BeforeAccept func() error
 	// BeforeDial, if set, may wait for a descriptor, and fails the dial by returning an error.
 	BeforeDial func(context.Context) error
-	// Opened, if set, is given each new socket's descriptor. It must not wait.
+	// Opened, if set, is given each new socket's descriptor. It must not wait or use the engine.
 	Opened func(descriptor int)
 
 	resolver *net.Resolver // answers the dialer's cache of names; nil, the system's, outside tests

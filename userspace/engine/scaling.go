@@ -31,7 +31,7 @@ type Scaling struct {
 	ShrinkBelow float64
 	// MaxDelay also doubles their number, if a goroutine waits that long for a processor. Zero means 5 ms.
 	MaxDelay time.Duration
-	// Processors has GOMAXPROCS follow too, up to what it was at first. That saves the CPU time in which
+	// Processors has GOMAXPROCS follow too, up to the number of workers. That saves the CPU time in which
 	// idle processors look for work, and suits a program that does little but serve.
 	Processors bool
 }
@@ -91,7 +91,6 @@ type scaler struct {
 	stop       func()
 	workers    demand
 	processors demand
-	allowed    int // GOMAXPROCS at the start
 }
 
 // A demand rises at once, and falls only to the most that was needed in the last calmIntervals.
@@ -119,14 +118,14 @@ func (s *scaler) start() {
 		cancel()
 		<-done
 	}
-	s.allowed = runtime.GOMAXPROCS(0)
-	s.workers.now, s.processors.now = s.MinWorkers, s.allowed
+	before := runtime.GOMAXPROCS(0)
+	s.workers.now, s.processors.now = s.MinWorkers, before
 	s.engine.engage(s.MinWorkers)
 	go func() {
 		defer close(done)
 		s.run(ctx)
 		s.engine.engage(maxWorkers)
-		s.useProcessors(s.allowed)
+		s.useProcessors(before)
 	}()
 }
 
@@ -158,9 +157,9 @@ func (s *scaler) adjust(load float64, delay time.Duration) (settled bool) {
 	awake := spread(active, min(s.workers.now, len(active)), load > s.ShrinkBelow)
 
 	// A worker that dozes keeps its processor, so each that has traffic needs one. So does other work
-	// that outgrows them, such as handshakes when there are fewer workers than processors.
+	// that outgrows them.
 	processors := max(s.needed(s.processors.now, load, delay), s.workers.now, awake)
-	s.processors.note(min(processors, s.allowed))
+	s.processors.note(min(processors, max(len(active), 1)))
 	s.useProcessors(s.processors.now)
 	return awake == 0 && s.workers.now == s.MinWorkers && s.processors.now <= s.MinWorkers
 }

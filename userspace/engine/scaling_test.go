@@ -16,8 +16,8 @@ import (
 
 // byHand returns a scaler that the test feeds with loads.
 func byHand(t *testing.T, e *Engine, settings Scaling) *scaler {
-	s := &scaler{engine: e, Scaling: must.Get(settings.withDefaults()), allowed: 4}
-	s.workers.now, s.processors.now = s.MinWorkers, s.allowed
+	s := &scaler{engine: e, Scaling: must.Get(settings.withDefaults())}
+	s.workers.now, s.processors.now = s.MinWorkers, 4
 	e.engage(s.MinWorkers)
 	before := runtime.GOMAXPROCS(0)
 	t.Cleanup(func() { runtime.GOMAXPROCS(before) })
@@ -51,11 +51,11 @@ func TestWorkersJoinAtOnceAndLeaveAfterACalm(t *testing.T) {
 	s.adjust(0.9, 10*time.Millisecond)
 	expect("after a delay", 4, 4)
 	s.endure(4, 2)
-	expect("at the bounds", 6, 4)
+	expect("at the bound", 6, 6)
 	s.endure(0.5, calmIntervals-1)
-	expect("in a lull", 6, 4)
+	expect("in a lull", 6, 6)
 	s.endure(0.5, 1)
-	expect("after a calm", 2, 4)
+	expect("after a calm", 2, 6)
 	s.endure(0.5, calmIntervals)
 	expect("after another", 2, 2)
 }
