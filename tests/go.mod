@@ -6,6 +6,7 @@ require (
 	github.com/cilium/ebpf v0.22.0
 	github.com/coder/websocket v1.8.15
 	github.com/dustin/go-humanize v1.1.0
+	github.com/google/pprof v0.0.0-20261207092506-5fc685c84086
 	github.com/gopacket/gopacket v1.8.0
 	github.com/gorilla/websocket v1.5.3
 	github.com/prometheus/procfs v0.23.0
