@@ -75,8 +75,9 @@ func TestEachOfTheListsTakesItsOwnHits(t *testing.T) {
 	r := newRig(t)
 	must.Succeed(t, r.apply(Policy{Lists: table, ListRoles: roles}))
 	for list := range lists.MaxLists {
-		_, err := r.current.program.Run(&ebpf.RunOptions{Data: synFrom(source(list), 80), Repeat: uint32(list + 1)})
-		must.Succeed(t, err)
+		for range list + 1 { // Repeat would start again after a signal, and so count some twice.
+			must.Get(r.current.program.Run(&ebpf.RunOptions{Data: synFrom(source(list), 80)}))
+		}
 	}
 	hits := map[string]uint64{}
 	for _, hit := range r.stats(t).Hits {
