@@ -33,9 +33,12 @@ func taken(t *testing.T, c *Capture) (samples []Sample) {
 	}
 }
 
+// repeat does without RunOptions.Repeat, which starts again after a signal and so counts some twice.
 func (r rig) repeat(t *testing.T, frame []byte, times uint32) {
-	_, err := r.current.program.Run(&ebpf.RunOptions{Data: frame, Repeat: times})
-	must.Succeed(t, err)
+	for range times {
+		_, err := r.current.program.Run(&ebpf.RunOptions{Data: frame})
+		must.Succeed(t, err)
+	}
 }
 
 func bannedRig(t *testing.T, dir string) (r rig, banned []byte) {

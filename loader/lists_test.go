@@ -4,7 +4,6 @@ import (
 	"net/netip"
 	"testing"
 
-	"github.com/cilium/ebpf"
 	"pgregory.net/rapid"
 
 	"github.com/cutwater/cutwater/internal/must"
@@ -75,9 +74,7 @@ func TestEachOfTheListsTakesItsOwnHits(t *testing.T) {
 	r := newRig(t)
 	must.Succeed(t, r.apply(Policy{Lists: table, ListRoles: roles}))
 	for list := range lists.MaxLists {
-		for range list + 1 { // Repeat would start again after a signal, and so count some twice.
-			must.Get(r.current.program.Run(&ebpf.RunOptions{Data: synFrom(source(list), 80)}))
-		}
+		r.repeat(t, synFrom(source(list), 80), uint32(list+1))
 	}
 	hits := map[string]uint64{}
 	for _, hit := range r.stats(t).Hits {

@@ -30,7 +30,7 @@ func TestAllocationsStayWithinTheirBounds(t *testing.T) {
 			for _, count := range functions {
 				total += count
 			}
-			if total > c.allocations+noise {
+			if total > c.allocations+slack {
 				return fmt.Errorf("%.1f allocations, want at most %v: %v", total, c.allocations, functions)
 			}
 			// This also shows that the profile holds every allocation.

@@ -47,7 +47,7 @@ func TestSystemCallsStayWithinTheirBounds(t *testing.T) {
 				return errors.New("the trace shows no calls")
 			}
 			for name, count := range calls {
-				if count > c.calls[name]+noise {
+				if count > c.calls[name]+slack {
 					err = errors.Join(err, fmt.Errorf("%.1f calls of %s, want at most %v", count, name, c.calls[name]))
 				}
 			}

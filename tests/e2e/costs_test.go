@@ -53,8 +53,8 @@ func connecting(calls tally) tally {
 
 const (
 	costSteps = 100
-	// noise is how often in a step something may happen unnoticed. It covers what happens by the clock.
-	noise = 0.4
+	// slack is how often in a step something may happen unnoticed. It covers what happens by the clock.
+	slack = 0.4
 	// costAttempts lets a busy machine disturb some batches. What the code always does is in every one.
 	costAttempts = 5
 )
@@ -62,13 +62,13 @@ const (
 // A tally counts things by name.
 type tally map[string]float64
 
-// forEachStep returns how much each count has grown in a step, unless that is noise.
+// forEachStep returns how much each count has grown in a step, unless that is slack.
 func (t tally) forEachStep(before tally) tally {
 	grown := tally{}
 	for name, count := range t {
 		grown[name] = (count - before[name]) / costSteps
 	}
-	maps.DeleteFunc(grown, func(_ string, count float64) bool { return count <= noise })
+	maps.DeleteFunc(grown, func(_ string, count float64) bool { return count <= slack })
 	return grown
 }
 
