@@ -62,7 +62,7 @@ const (
 // A tally counts things by name.
 type tally map[string]float64
 
-// forEachStep returns how much each count has grown in a step, unless that is slack.
+// forEachStep returns how much each count has grown in a step, unless that is within the slack.
 func (t tally) forEachStep(before tally) tally {
 	grown := tally{}
 	for name, count := range t {
