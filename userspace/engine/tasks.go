@@ -4,7 +4,7 @@ package engine
 type task struct {
 	conn   *Conn
 	handle func(*Conn) // of a new connection
-	resume func()      // of one that has waited in AfterReadable
+	resume func()      // of one that was parked, or from its runner
 }
 
 func (t task) Run() {

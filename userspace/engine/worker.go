@@ -14,7 +14,7 @@ import (
 
 // A worker moves the bytes of its connections. Other goroutines change a connection's state and
 // schedule it; the worker's loop alone closes, so no operation outlives its socket. It also does all the
-// sending and receiving, but for bursts and files.
+// sending and receiving, but for bursts.
 type worker struct {
 	engine *Engine
 	index  int
@@ -126,12 +126,12 @@ func (w *worker) watch(c *Conn) error {
 	return nil
 }
 
-// startHandler is for a connection that another worker has accepted. It takes the mutex.
+// startHandler is for any goroutine but the loop. It takes the mutex.
 func (w *worker) startHandler(t task) {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
 	if w.stopped {
-		go t.Run() // Shutdown has closed the connection meanwhile.
+		go t.Run() // The connection has closed meanwhile.
 	} else {
 		w.tasks.Start(t)
 	}
