@@ -32,6 +32,24 @@ func Get(size int) *Buffer {
 	return &Buffer{B: make([]byte, 0, 1<<shift)}
 }
 
+// Grow returns a buffer with b's bytes and room for n more. That is b, or else b has been released.
+func (b *Buffer) Grow(n int) *Buffer {
+	if cap(b.B)-len(b.B) >= n {
+		return b
+	}
+	larger := Get(max(len(b.B)+n, 2*len(b.B)))
+	larger.B = append(larger.B, b.B...)
+	b.Release()
+	return larger
+}
+
+// Append is Grow that also adds p.
+func (b *Buffer) Append(p []byte) *Buffer {
+	b = b.Grow(len(p))
+	b.B = append(b.B, p...)
+	return b
+}
+
 // Release gives the buffer back. Nothing may refer to it or to its bytes afterwards.
 func (b *Buffer) Release() {
 	shift := bits.Len(uint(cap(b.B))) - 1

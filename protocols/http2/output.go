@@ -59,13 +59,7 @@ func withRoom(b *buffer.Buffer, n int) *buffer.Buffer {
 	if b == nil {
 		return buffer.Get(max(n, least))
 	}
-	if cap(b.B)-len(b.B) >= n {
-		return b
-	}
-	larger := buffer.Get(max(len(b.B)+n, 2*len(b.B)))
-	larger.B = append(larger.B, b.B...)
-	b.Release()
-	return larger
+	return b.Grow(n)
 }
 
 // frame queues one frame of a message. The Framer would copy it twice, and keep a buffer of its size.

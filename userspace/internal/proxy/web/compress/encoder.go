@@ -5,6 +5,7 @@ import (
 	"io"
 	"sync"
 
+	"github.com/cutwater/cutwater/internal/buffer"
 	"github.com/cutwater/cutwater/protocols/message"
 )
 
@@ -19,8 +20,8 @@ type Source interface {
 
 // An Encoder yields a source's bytes in a content coding. It runs on its caller's goroutine only.
 //
-// It owns a codec only while it computes, and never while it waits for a peer. So no number of slow
-// clients leaves another without one.
+// It owns a codec only while it computes, and never while it calls its source. So no number of slow
+// clients leaves another without one, and a burst of replies needs no more codecs than one reply.
 type Encoder struct {
 	request   *message.Request
 	frame     frame
@@ -49,15 +50,17 @@ func NewEncoder(coding string, source Source, request *message.Request) *Encoder
 // whole one.
 func (e *Encoder) Next() ([]byte, error) {
 	e.output.Reset()
-	if len(e.input) == 0 && e.err == nil {
-		e.input, e.err = e.source.Next()
-	}
+	plain, joined := e.gather()
 	c := e.fetchCodec()
 	if c == nil {
 		c = getCodec(e.frame.gzip, &e.output)
 	}
 	e.frame.begin(&e.output)
-	e.feed(c)
+	e.frame.count(plain)
+	_, _ = c.Write(plain)
+	if joined != nil {
+		joined.Release()
+	}
 	if len(e.input) == 0 && e.err == io.EOF { //nolint:errorlint // an error that wraps io.EOF is no clean end
 		_ = c.Close()
 		e.frame.end(&e.output)
@@ -74,17 +77,28 @@ func (e *Encoder) Next() ([]byte, error) {
 	return e.output.Bytes(), e.err
 }
 
-// feed gives the codec what has arrived, up to maxInput.
-func (e *Encoder) feed(c *codec) {
-	for room := maxInput; ; e.input, e.err = e.source.Next() {
-		piece := e.input[:min(len(e.input), room)]
-		_, _ = c.Write(piece)
-		e.frame.count(piece)
-		e.input, room = e.input[len(piece):], room-len(piece)
-		if room == 0 || e.err != nil || !e.source.Ready() {
-			return
-		}
+// gather returns what has arrived, up to maxInput. Several pieces are joined in a buffer, which the caller
+// must release. Even a source that is ready may wait for its worker's turn, along with hundreds of others.
+func (e *Encoder) gather() (plain []byte, joined *buffer.Buffer) {
+	if len(e.input) == 0 && e.err == nil {
+		e.input, e.err = e.source.Next()
 	}
+	plain = e.take(maxInput)
+	for len(plain) < maxInput && e.err == nil && e.source.Ready() {
+		if joined == nil {
+			joined = buffer.Get(len(plain)).Append(plain)
+		}
+		e.input, e.err = e.source.Next()
+		joined = joined.Append(e.take(maxInput - len(plain)))
+		plain = joined.B
+	}
+	return plain, joined
+}
+
+func (e *Encoder) take(most int) []byte {
+	piece := e.input[:min(len(e.input), most)]
+	e.input = e.input[len(piece):]
+	return piece
 }
 
 // fetchCodec takes no lock for a reply of one piece.

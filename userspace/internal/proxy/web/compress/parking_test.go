@@ -109,6 +109,48 @@ func TestStalledRepliesHoldLittleAndSaySo(t *testing.T) {
 	}
 }
 
+// A waitingSource is ready, and yet lets other replies run before it yields, as a worker's connection does.
+type waitingSource struct {
+	script
+	wait func()
+}
+
+func (s *waitingSource) Next() ([]byte, error) {
+	s.wait()
+	return s.script.Next()
+}
+
+func TestRepliesThatWaitForTheirSourcesHoldNoCodecs(t *testing.T) {
+	const replies, most = 100, 4 << 20
+	text := records(1, 2<<10)
+	for _, coding := range []string{Gzip, Zstd} {
+		before, grown := testhost.HeapInUse(), 0
+		// Each reply starts while the one before it waits for its second piece.
+		var start func(count int)
+		start = func(count int) {
+			source := &waitingSource{script: script{pieces: slices.Collect(slices.Chunk(text, 1<<10)), end: io.EOF}}
+			source.wait = func() {
+				switch {
+				case len(source.pieces) != 1:
+				case count < replies:
+					start(count + 1)
+				default:
+					grown = testhost.HeapInUse() - before
+				}
+			}
+			encoder := NewEncoder(coding, source, new(message.Request))
+			defer encoder.Release()
+			encoded, _ := encoder.Next()
+			if got, err := decode(coding, encoded); err != nil || !bytes.Equal(got, text) {
+				t.Fatalf("%s: decoded %d bytes, wrongly or with %v", coding, len(got), err)
+			}
+		}
+		if start(1); grown > most {
+			t.Errorf("%s: %d waiting replies hold %d KiB", coding, replies, grown>>10)
+		}
+	}
+}
+
 func TestRepliesThatTakeTurnsAreCompressedNearlyAsWellAsOneAlone(t *testing.T) {
 	text := records(2, 3*maxInput)
 	for _, coding := range []string{Gzip, Zstd} {
