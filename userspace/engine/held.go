@@ -67,7 +67,8 @@ func (w *worker) survey(readings []Reading, from int) (_ []Reading, more bool) {
 		if c == nil {
 			continue
 		}
-		r := Reading{Conn: c, Accepted: c.accepted, Closed: c.closed, buffered: int(c.unanswered), window: c.narrowWindow()}
+		r := Reading{Conn: c, Accepted: c.accepted, Closed: c.closed, window: c.narrowWindow()}
+		r.buffered = int(max(c.unanswered, c.lent))
 		r.Leaving = c.aborted || c.closed && !c.accepted && c.review == 0
 		for _, held := range [...]*buffer.Buffer{c.received, c.queued, c.sending} {
 			if held != nil {
@@ -103,7 +104,7 @@ func (r *Reading) readSocket() {
 
 // Held returns the bytes that the connection kept at the last Survey, in the engine and in the kernel.
 // What the peer has sent since it was last answered counts too, up to 128 KiB, since its reader most
-// likely keeps that.
+// likely keeps that. If the buffer that ReadBuffer has lent is larger, that counts instead.
 func (c *Conn) Held() int { return int(c.held.Load()) }
 
 func (c *Conn) narrowWindow() int {

@@ -24,6 +24,7 @@ type input struct {
 	consumed    int32
 	receiveSize int32
 	unanswered  int32 // received since the last send, up to maxUnanswered
+	lent        int32 // the capacity of ReadBuffer's last buffer, until the reader next waits without one
 	arrived     bool  // epoll has reported input since the last receive
 	unfinished  bool  // the last receive may have left some behind
 	urgent      bool  // an urgent byte may cut a receive short
@@ -57,12 +58,13 @@ func (c *Conn) Read(p []byte) (int, error) {
 func (c *Conn) ReadBuffer() (b *buffer.Buffer, unread []byte, err error) {
 	c.lock()
 	defer c.unlock()
+	c.lent = 0
 	c.receiveOwn()
 	if err := c.awaitInput(); err != nil {
 		return nil, nil, err
 	}
 	b, unread = c.received, c.received.B[c.consumed:]
-	c.received, c.consumed = nil, 0
+	c.received, c.consumed, c.lent = nil, 0, int32(cap(b.B))
 	if c.canReceive() {
 		c.worker.schedule(c)
 	}
@@ -73,6 +75,7 @@ func (c *Conn) ReadBuffer() (b *buffer.Buffer, unread []byte, err error) {
 // At the end of input it returns the error that Read would.
 func (c *Conn) WaitReadable() error {
 	c.lock()
+	c.lent = 0
 	err := c.awaitInput()
 	c.unlock()
 	return err
@@ -91,6 +94,7 @@ func (c *Conn) AfterReadable(f func()) {
 func (c *Conn) Park(f func()) bool {
 	c.lock()
 	defer c.unlock()
+	c.lent = 0
 	if c.closed || c.expired(&c.reader) || c.received != nil || c.inputEnded {
 		return false
 	}
