@@ -206,10 +206,12 @@ type plaintext Conn
 func (p *plaintext) Read(b []byte) (int, error) {
 	c := (*Conn)(p)
 	n, err := c.session.Read(b)
+	// crypto/tls reads only when it has no whole record, and returns all of a record that fits.
+	c.transport.drained = 0 < n && n < len(b) && !c.transport.several
 	switch {
 	case err == nil:
 	case errors.Is(err, errNothingYet):
-		err = nil
+		err, c.transport.drained = nil, true
 	case errors.Is(err, errCut) && c.cutIsEnd:
 		err = io.EOF
 	case errors.Is(err, errCut):
@@ -223,6 +225,9 @@ func (p *plaintext) Read(b []byte) (int, error) {
 }
 
 func (p *plaintext) ReadNow(b []byte) (int, error) {
+	if p.transport.drained && !p.transport.Readable() {
+		return 0, nil // crypto/tls would allocate to find that out
+	}
 	p.transport.impatient = true
 	n, err := p.Read(b)
 	p.transport.impatient = false

@@ -15,6 +15,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/cutwater/cutwater/internal/must"
+	"github.com/cutwater/cutwater/internal/stream"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -86,6 +87,37 @@ func TestReadableSeesDataButNotTickets(t *testing.T) {
 	if !client.Readable() || must.Get(client.Read(make([]byte, 9))) != 1 || client.Readable() {
 		t.Error("the rest of a record is not seen exactly once")
 	}
+}
+
+func TestReadableSeesEachOfTheRecordsThatCameTogether(t *testing.T) {
+	for _, version := range []uint16{tls.VersionTLS12, tls.VersionTLS13} {
+		client, server := pair(t, version)
+		socket := client.transport.Conn
+		for _, count := range []int{1, 2, 3, 1} {
+			held := &heldWrites{Conn: socket}
+			client.transport.Conn = held
+			for range count {
+				must.Get(io.WriteString(client, "ab"))
+			}
+			client.transport.Conn = socket
+			must.Get(socket.Write(held.written))
+			for left := count - 1; left >= 0; left-- {
+				if _, err := io.ReadAtLeast(server, make([]byte, 9), 2); err != nil || server.Readable() != (left > 0) {
+					t.Fatalf("%x: Readable is wrong with %d of %d records left, or reading failed: %v", version, left, count, err)
+				}
+			}
+		}
+	}
+}
+
+type heldWrites struct {
+	stream.Conn
+	written []byte
+}
+
+func (h *heldWrites) Write(p []byte) (int, error) {
+	h.written = append(h.written, p...)
+	return len(p), nil
 }
 
 func TestAFailureIsFinal(t *testing.T) {

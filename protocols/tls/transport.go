@@ -26,8 +26,13 @@ func (nothingYet) Temporary() bool { return true }
 // A transport is the connection as crypto/tls sees it.
 type transport struct {
 	stream.Conn
-	impatient   bool // Read does not wait; belongs to the reader
 	writeClosed atomic.Bool
+
+	// These belong to the reader.
+	records   recordCounter
+	several   bool // the last bytes that Read gave have ended more than one record
+	drained   bool // crypto/tls is known to have nothing to return until Read gives it more
+	impatient bool // Read does not wait
 }
 
 func (t *transport) Read(p []byte) (int, error) {
@@ -37,6 +42,7 @@ func (t *transport) Read(p []byte) (int, error) {
 	n, err := t.Conn.Read(p)
 	switch {
 	case n > 0:
+		t.several = t.records.advance(p[:n]) > 1
 		return n, nil
 	case errors.Is(err, io.EOF):
 		return 0, errCut

@@ -26,13 +26,15 @@ type cost struct {
 
 var proxied = tally{"recvfrom": 2, "sendto": 2}
 
+// crypto/tls allocates once for each read of its connection.
+//
 // Timing decides how a handshake's messages arrive, and who closes first. Those bounds are for the worst order.
 var costs = []cost{
 	{name: "a request", protocol: rig.HTTP1, path: "/", calls: proxied},
-	{name: "a request over TLS", protocol: rig.HTTPS1, path: "/", allocations: 2, calls: proxied},
+	{name: "a request over TLS", protocol: rig.HTTPS1, path: "/", allocations: 1, calls: proxied},
 	{name: "a request over HTTP2", protocol: rig.H2, path: "/", allocations: 1, calls: proxied},
 	{name: "a request with a limit and a log", protocol: rig.HTTP1, path: "/limited", calls: proxied},
-	{name: "a file", protocol: rig.HTTP1, path: "/file.txt", allocations: 2, calls: tally{"recvfrom": 1, "newfstatat": 1, "sendto": 1}},
+	{name: "a file", protocol: rig.HTTP1, path: "/file.txt", calls: tally{"recvfrom": 1, "newfstatat": 1, "sendto": 1}},
 	{name: "a connection", protocol: rig.HTTP1, path: "/", newConnection: true, allocations: 6, calls: connecting(proxied)},
 	{
 		name: "a connection over TLS", protocol: rig.HTTPS1, path: "/", newConnection: true, allocations: 16,

@@ -55,17 +55,17 @@ func (a static) open(x *exchange) (*files.File, error) {
 
 // filePath returns the decoded path after strip_prefix and add_prefix. It ends in a slash only if the
 // client's does, since relative links depend on that.
-func (a static) filePath(x *exchange) string {
+func (a static) filePath(x *exchange) []byte {
 	edited, _ := splitTarget(x.prefixedTarget())
 	path, err := appendNormalPath(x.scratch[:0], edited)
 	x.scratch = path
 	if err != nil {
-		return "/." // hidden, and so missing
+		return []byte("/.") // hidden, and so missing
 	}
 	if !bytes.HasSuffix(x.path, []byte("/")) {
 		path = bytes.TrimSuffix(path, []byte("/"))
 	}
-	return string(path)
+	return path
 }
 
 func (a static) sendFile(x *exchange, file *files.File) {

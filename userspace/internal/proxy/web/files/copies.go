@@ -7,6 +7,9 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/cutwater/cutwater/internal/stream"
 	"github.com/cutwater/cutwater/protocols/message"
@@ -55,13 +58,17 @@ func stampOf(status *syscall.Stat_t) stamp {
 
 // A source is a name on which a file depends, and what it led to.
 type source struct {
-	path string
+	path string // ends in a NUL, for the kernel
 	stamp
 }
 
+// unchanged does without syscall.Stat, which allocates a copy of the path.
 func (s *source) unchanged() bool {
 	var status syscall.Stat_t
-	return syscall.Stat(s.path, &status) == nil && stampOf(&status) == s.stamp
+	base := unix.AT_FDCWD
+	_, _, errno := unix.Syscall6(unix.SYS_NEWFSTATAT,
+		uintptr(base), uintptr(unsafe.Pointer(unsafe.StringData(s.path))), uintptr(unsafe.Pointer(&status)), 0, 0, 0)
+	return errno == 0 && stampOf(&status) == s.stamp
 }
 
 // recall returns a copy, which may be out of date, or nil.

@@ -13,6 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/protocols/message"
 )
 
@@ -40,7 +41,7 @@ func write(t *testing.T, root, name, text string) {
 
 func wantText(t *testing.T, folder *Folder, path, want string) *File {
 	t.Helper()
-	file, err := folder.Open(asking(t.Context()), path)
+	file, err := folder.Open(asking(t.Context()), []byte(path))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -49,6 +50,16 @@ func wantText(t *testing.T, folder *Folder, path, want string) *File {
 		t.Fatalf("%s gives %.20q, %v; want %.20q", path, text, err, want)
 	}
 	return file
+}
+
+func TestACopyKeepsNothingOfItsCallersPath(t *testing.T) {
+	withOldFiles(t, map[string]string{"a": "one"}, func(t *testing.T, folder *Folder, _ string) {
+		path := []byte("/a")
+		first := must.Get(folder.Open(asking(t.Context()), path))
+		if clear(path); wantText(t, folder, "/a", "one") != first {
+			t.Error("the file was opened twice")
+		}
+	})
 }
 
 func TestACopyServesUntilItsFileOrSiblingChanges(t *testing.T) {
@@ -62,13 +73,13 @@ func TestACopyServesUntilItsFileOrSiblingChanges(t *testing.T) {
 		wantText(t, folder, "/a", "two")
 
 		wantText(t, folder, "/c", "packed")
-		if file, err := folder.Open(&message.Request{}, "/c"); err != nil || string(file.content) != "plain" {
+		if file, err := folder.Open(&message.Request{}, []byte("/c")); err != nil || string(file.content) != "plain" {
 			t.Errorf("a client that accepts no coding gets %+v, %v", file, err)
 		}
 		write(t, root, "c.gz", "repacked")
 		wantText(t, folder, "/c", "repacked")
 		_ = os.Remove(root + "/c")
-		if _, err := folder.Open(asking(t.Context()), "/c"); !errors.Is(err, ErrMissing) {
+		if _, err := folder.Open(asking(t.Context()), []byte("/c")); !errors.Is(err, ErrMissing) {
 			t.Errorf("a removed file gives %v", err)
 		}
 	})
@@ -89,10 +100,10 @@ func TestACheckServesOnlyTheRequestsThatArrivedBeforeIt(t *testing.T) {
 		time.Sleep(time.Nanosecond)
 		copied := wantText(t, folder, "/a", "one")
 		write(t, root, "a", "other")
-		if file, err := folder.Open(early, "/a"); file != copied {
+		if file, err := folder.Open(early, []byte("/a")); file != copied {
 			t.Errorf("a request from before the check got a check of its own: %v", err)
 		}
-		if file, err := folder.Open(asking(batch{t.Context(), time.Now()}), "/a"); err != nil || string(file.content) != "other" {
+		if file, err := folder.Open(asking(batch{t.Context(), time.Now()}), []byte("/a")); err != nil || string(file.content) != "other" {
 			t.Errorf("a request from after the change gets %+v, %v", file, err)
 		}
 	})

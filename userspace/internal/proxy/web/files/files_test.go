@@ -41,7 +41,7 @@ func trap(t testing.TB) *Folder {
 }
 
 func checkContained(t interface{ Fatalf(string, ...any) }, folder *Folder, path string) {
-	file, err := folder.Open(asking(context.Background()), path)
+	file, err := folder.Open(asking(context.Background()), []byte(path))
 	if errors.Is(err, ErrMissing) || errors.Is(err, ErrNeedsSlash) {
 		return
 	}
@@ -76,7 +76,7 @@ func TestAStuckFolderHoldsUpOnlyItsOwnRequests(t *testing.T) {
 		stuck, other := trap(t), trap(t)
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
-		opened, err := stuck.Open(asking(ctx), "/a")
+		opened, err := stuck.Open(asking(ctx), []byte("/a"))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -88,7 +88,7 @@ func TestAStuckFolderHoldsUpOnlyItsOwnRequests(t *testing.T) {
 		if _, err := opened.ReadAt(make([]byte, 1), 0); !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("one more read gives %v", err)
 		}
-		if _, err := stuck.Open(asking(ctx), "/a"); !errors.Is(err, context.DeadlineExceeded) {
+		if _, err := stuck.Open(asking(ctx), []byte("/a")); !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("one more open gives %v", err)
 		}
 	})

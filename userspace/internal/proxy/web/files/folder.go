@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 	"time"
+	"unsafe"
 
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/web/compress"
@@ -46,8 +47,10 @@ func NewFolder(root string, index []string, hidden Hidden) *Folder {
 
 // Open finds the file for a decoded path, or its sibling in a coding that the client accepts. The
 // caller must close it. The request's end bounds every wait for the disk, the file's reads included.
-func (f *Folder) Open(r *message.Request, urlPath string) (*File, error) {
-	w, codings := wish{path: urlPath}, r.Header.Get("Accept-Encoding")
+func (f *Folder) Open(r *message.Request, urlPath []byte) (*File, error) {
+	// The wish borrows the path for as long as it is only looked up.
+	w := wish{path: unsafe.String(unsafe.SliceData(urlPath), len(urlPath))}
+	codings := r.Header.Get("Accept-Encoding")
 	for i, sibling := range siblings {
 		w.accepts[i] = compress.Accepts(codings, sibling.coding)
 	}
@@ -55,7 +58,7 @@ func (f *Folder) Open(r *message.Request, urlPath string) (*File, error) {
 	if copied != nil && copied.checkedFor(r) {
 		return copied, nil
 	}
-	if copied == nil && f.hidden.covers(urlPath) {
+	if copied == nil && f.hidden.covers(w.path) {
 		return nil, ErrMissing
 	}
 	if err := f.disk.enter(r); err != nil {
@@ -65,6 +68,7 @@ func (f *Folder) Open(r *message.Request, urlPath string) (*File, error) {
 	if copied != nil && copied.check() {
 		return copied, nil
 	}
+	w.path = string(urlPath)
 	r.HoldDescriptors(1)
 	file, err := f.open(r, w)
 	if err != nil {
@@ -156,7 +160,7 @@ type entry struct {
 }
 
 func (e entry) source(root *os.Root) source {
-	return source{root.Name() + e.name, stampOf(e.info.Sys().(*syscall.Stat_t))}
+	return source{root.Name() + e.name + "\x00", stampOf(e.info.Sys().(*syscall.Stat_t))}
 }
 
 // openRegular asks the descriptor what it is, since a name may change between two calls.
