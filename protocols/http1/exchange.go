@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/cutwater/cutwater/internal/clock"
 	"github.com/cutwater/cutwater/internal/stream"
 	"github.com/cutwater/cutwater/protocols/internal/grammar"
 	"github.com/cutwater/cutwater/protocols/internal/sending"
@@ -145,7 +146,7 @@ func (x *exchange) readHead(s *scanner) ([]byte, error) {
 }
 
 func (x *exchange) setHeadDeadline() {
-	deadline := after(x.conn.server.state.Timeouts().Header)
+	deadline := clock.After(x.conn.server.state.Timeouts().Header)
 	if first := x.conn.firstDeadline; first != nil {
 		deadline = *first
 	}
@@ -225,7 +226,7 @@ func (x *exchange) skipBody() bool {
 	if x.body.ended() {
 		return true
 	}
-	_ = x.out.conn.SetReadDeadline(after(x.conn.server.state.Timeouts().Header))
+	_ = x.out.conn.SetReadDeadline(clock.After(x.conn.server.state.Timeouts().Header))
 	x.activity.Or(1) // the reply is complete, so its silence means nothing
 	return x.canSkipBody() && x.conn.in.discard(x.body.remaining) == nil
 }

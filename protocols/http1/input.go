@@ -20,16 +20,6 @@ const (
 // longAgo is a deadline that ends a wait at once.
 var longAgo = time.Unix(1, 0)
 
-var epoch = time.Now()
-
-// after returns the deadline for a timeout that starts now. Zero means none.
-func after(timeout time.Duration) time.Time {
-	if timeout == 0 {
-		return time.Time{}
-	}
-	return epoch.Add(time.Since(epoch) + timeout) // time.Now would read the wall clock too
-}
-
 // An input is the receiving side of a connection. It borrows a buffer only once bytes have arrived.
 type input struct {
 	conn   stream.Conn

@@ -8,6 +8,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/clock"
 	"github.com/cutwater/cutwater/protocols/internal/grammar"
 	"github.com/cutwater/cutwater/protocols/internal/sending"
 	"github.com/cutwater/cutwater/protocols/message"
@@ -89,7 +90,7 @@ func (c *ClientConn) send(whole, touched bool, responseTimeout time.Duration) er
 		}
 	}
 	if whole && inline {
-		_ = c.in.conn.SetReadDeadline(after(responseTimeout)) // the read reports a dead connection
+		_ = c.in.conn.SetReadDeadline(clock.After(responseTimeout)) // the read reports a dead connection
 	} else {
 		c.upload = startUpload(c, whole, responseTimeout)
 	}

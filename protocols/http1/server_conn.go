@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/clock"
 	"github.com/cutwater/cutwater/internal/stream"
 	"github.com/cutwater/cutwater/protocols/internal/sending"
 	"github.com/cutwater/cutwater/protocols/message"
@@ -46,7 +47,7 @@ type serverConn struct {
 //go:noinline
 func newServerConn(server *Server, conn net.Conn, ended func(error)) *serverConn {
 	c := &serverConn{server: server, ended: ended, in: input{conn: stream.From(conn)}}
-	c.firstDeadline = new(after(server.state.Timeouts().Header))
+	c.firstDeadline = new(clock.After(server.state.Timeouts().Header))
 	c.peer.Remote, c.peer.Local = stream.Addresses(conn)
 	c.peer.Context = c.in.conn.Context()
 	if secure, ok := conn.(interface{ ConnectionState() tls.ConnectionState }); ok {
@@ -100,7 +101,7 @@ func (c *serverConn) beginIdling() bool {
 	if c.firstDeadline != nil {
 		_ = conn.SetReadDeadline(*c.firstDeadline) // the read reports a dead connection
 	} else {
-		_ = conn.SetReadDeadline(after(c.server.state.Timeouts().Idle))
+		_ = conn.SetReadDeadline(clock.After(c.server.state.Timeouts().Idle))
 	}
 	return !c.server.state.ClosingIdle.Load() || conn.Readable()
 }
@@ -194,14 +195,14 @@ func (c *serverConn) close(cause error) {
 
 // flushBeforeReset lets out what was written, which includes the replies to earlier pipelined requests.
 func (c *serverConn) flushBeforeReset() {
-	_ = c.in.conn.SetWriteDeadline(after(abortFlushTime))
+	_ = c.in.conn.SetWriteDeadline(clock.After(abortFlushTime))
 	_ = c.in.conn.Flush() // the reset follows either way
 }
 
 // linger ends the sending side, and discards input until the client closes or the time is up.
 func (c *serverConn) linger() {
 	if c.in.conn.CloseWrite() == nil {
-		_ = c.in.conn.SetReadDeadline(after(lingerTime))
+		_ = c.in.conn.SetReadDeadline(clock.After(lingerTime))
 		_ = c.in.discard(math.MaxInt64) // it always ends with an error
 	}
 }

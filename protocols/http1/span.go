@@ -3,6 +3,7 @@ package http1
 import (
 	"time"
 
+	"github.com/cutwater/cutwater/internal/clock"
 	"github.com/cutwater/cutwater/internal/stream"
 	"github.com/cutwater/cutwater/protocols/internal/sending"
 )
@@ -25,7 +26,7 @@ func (b *body) offerSpan(w stream.SpanWriter, kept int64) error {
 	if !b.suitsSpan() || len(b.in.unread) > 0 {
 		return nil
 	}
-	_ = b.in.conn.SetReadDeadline(after(spanTime)) // Next reports a dead connection
+	_ = b.in.conn.SetReadDeadline(clock.After(spanTime)) // Next reports a dead connection
 	n, err := w.WriteSpan(b.in.conn, b.remaining-kept)
 	b.remaining -= n
 	return err
@@ -46,7 +47,7 @@ func (b *body) AwaitWhole() bool {
 	}
 	b.request.NoteProgress()
 	_ = b.in.conn.SetWriteDeadline(b.request.StallDeadline()) // Next reports a dead connection
-	_ = b.in.conn.SetReadDeadline(after(gatherTime))          // likewise
+	_ = b.in.conn.SetReadDeadline(clock.After(gatherTime))    // likewise
 	b.owner.beforeWait()
 	missing := int(b.remaining) - len(b.in.unread)
 	return missing <= 0 || conn.Gather(missing)

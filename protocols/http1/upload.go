@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/clock"
 	"github.com/cutwater/cutwater/internal/stream"
 	"github.com/cutwater/cutwater/protocols/message"
 )
@@ -157,7 +158,7 @@ func (u *upload) startResponseTimeout() {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if !u.replied {
-		_ = u.conn.in.conn.SetReadDeadline(after(u.responseTimeout)) // the read reports a dead connection
+		_ = u.conn.in.conn.SetReadDeadline(clock.After(u.responseTimeout)) // the read reports a dead connection
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/net/http2"
 
 	"github.com/cutwater/cutwater/internal/buffer"
+	"github.com/cutwater/cutwater/internal/clock"
 	"github.com/cutwater/cutwater/protocols/internal/grammar"
 	"github.com/cutwater/cutwater/protocols/internal/sending"
 	"github.com/cutwater/cutwater/protocols/message"
@@ -146,7 +147,7 @@ func (k *call) awaitHead(options message.CallOptions) error {
 	var deadline time.Time
 	for {
 		if k.sent && deadline.IsZero() {
-			deadline = after(options.ResponseTimeout)
+			deadline = clock.After(options.ResponseTimeout)
 		}
 		switch {
 		case len(k.informs) > 0:

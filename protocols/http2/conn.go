@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/net/http2"
 
+	"github.com/cutwater/cutwater/internal/clock"
 	"github.com/cutwater/cutwater/internal/stream"
 	"github.com/cutwater/cutwater/protocols/message"
 )
@@ -31,14 +32,6 @@ const (
 	lingerTime = 2 * time.Second
 	lingerSize = 1 << 20
 )
-
-// after returns the deadline for a timeout that starts now. Zero means none.
-func after(timeout time.Duration) time.Time {
-	if timeout == 0 {
-		return time.Time{}
-	}
-	return time.Now().Add(timeout)
-}
 
 // A side is what tells a server's connection from a client's. It is called with the lock held.
 type side interface {
@@ -128,7 +121,7 @@ func (c *conn) end(cause error) {
 	if errors.Is(cause, errFinished) {
 		patience = c.side.timeouts().Stall
 	}
-	_ = c.socket.SetWriteDeadline(after(patience)) // the write reports a dead connection
+	_ = c.socket.SetWriteDeadline(clock.After(patience)) // the write reports a dead connection
 	c.err = cause
 	for _, f := range c.streams {
 		f.fail(cause)

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/net/http2"
 
 	"github.com/cutwater/cutwater/internal/buffer"
+	"github.com/cutwater/cutwater/internal/clock"
 	"github.com/cutwater/cutwater/protocols/internal/sending"
 	"github.com/cutwater/cutwater/protocols/message"
 )
@@ -128,7 +129,7 @@ func (x *exchange) release() {
 	c.mu.Lock()
 	f.stopReading(sending.ErrEnded)
 	if !f.closed() {
-		for deadline := after(uploadGrace); !f.closed() && c.wait(&f.readable, deadline); {
+		for deadline := clock.After(uploadGrace); !f.closed() && c.wait(&f.readable, deadline); {
 			continue
 		}
 		f.reset(http2.ErrCodeNo, sending.ErrEnded)

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/net/http2"
 	"golang.org/x/net/http2/hpack"
 
+	"github.com/cutwater/cutwater/internal/clock"
 	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/testhost"
 	"github.com/cutwater/cutwater/protocols/message"
@@ -183,7 +184,7 @@ func TestFifteenStuckUploadsHoldUpNoOther(t *testing.T) {
 func TestUnreadControlFramesEndTheConnection(t *testing.T) {
 	isolated(t, func(t *testing.T) {
 		client := newRaw(t, servePiped(t, untilCancelled))
-		_ = client.conn.SetDeadline(after(0))
+		_ = client.conn.SetDeadline(clock.After(0))
 		must.Get(io.WriteString(client.conn, http2.ClientPreface))
 		_ = client.WriteSettings()
 		expectGrowth(t, 512<<10, func() {

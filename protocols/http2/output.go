@@ -6,6 +6,7 @@ import (
 	"golang.org/x/net/http2"
 
 	"github.com/cutwater/cutwater/internal/buffer"
+	"github.com/cutwater/cutwater/internal/clock"
 )
 
 const (
@@ -119,7 +120,7 @@ func (o *output) run() {
 	c.mu.Unlock()
 	if over {
 		_ = c.socket.CloseWrite() // the connection is closed next either way
-		_ = c.socket.SetReadDeadline(after(linger))
+		_ = c.socket.SetReadDeadline(clock.After(linger))
 		close(o.closed)
 	}
 }
@@ -131,7 +132,7 @@ func (o *output) writeBatch() {
 	o.batch++
 	c.wakeBlocked()
 	if c.err == nil {
-		_ = c.socket.SetWriteDeadline(after(c.side.timeouts().Stall)) // the write reports a dead connection
+		_ = c.socket.SetWriteDeadline(clock.After(c.side.timeouts().Stall)) // the write reports a dead connection
 	}
 	c.mu.Unlock()
 	_, err := c.socket.Write(batch.B)

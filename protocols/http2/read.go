@@ -9,6 +9,7 @@ import (
 	"golang.org/x/net/http2"
 
 	"github.com/cutwater/cutwater/internal/buffer"
+	"github.com/cutwater/cutwater/internal/clock"
 )
 
 // The functions of this file run on the reading goroutine, and take the lock where they need it. The
@@ -59,7 +60,7 @@ func (c *conn) timeHeader(timed bool) {
 		timeout = 0
 	}
 	if c.err == nil {
-		_ = c.socket.SetReadDeadline(after(timeout)) // the read reports a dead connection
+		_ = c.socket.SetReadDeadline(clock.After(timeout)) // the read reports a dead connection
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/net/http2"
 
+	"github.com/cutwater/cutwater/internal/clock"
 	"github.com/cutwater/cutwater/protocols/internal/sending"
 	"github.com/cutwater/cutwater/protocols/message"
 )
@@ -64,7 +65,7 @@ func (k *call) run() {
 }
 
 func (k *call) awaitPermission() bool {
-	deadline := after(continueTimeout)
+	deadline := clock.After(continueTimeout)
 	for !k.decided && k.err == nil {
 		if !k.conn.wait(&k.sendable, deadline) {
 			return true

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/clock"
 	"github.com/cutwater/cutwater/internal/stream"
 )
 
@@ -57,7 +58,7 @@ type Request struct {
 	Peer *Peer
 
 	stallTimeout atomic.Int64 // a time.Duration
-	lastProgress atomic.Int64 // a time.Duration since epoch
+	lastProgress atomic.Int64 // a clock.Instant
 	held         atomic.Int64
 	descriptors  atomic.Int32
 	carrier      atomic.Pointer[stream.Conn]
@@ -122,9 +123,6 @@ func (r *Request) Context() context.Context {
 	return r.context
 }
 
-// epoch lets one atomic integer hold a reading of the monotonic clock.
-var epoch = time.Now()
-
 // SetStallTimeout sets how long both bodies of the exchange may be silent, on every connection that
 // it crosses. Zero means for ever.
 func (r *Request) SetStallTimeout(timeout time.Duration) { r.stallTimeout.Store(int64(timeout)) }
@@ -133,16 +131,12 @@ func (r *Request) SetStallTimeout(timeout time.Duration) { r.stallTimeout.Store(
 func (r *Request) StallTimeout() time.Duration { return time.Duration(r.stallTimeout.Load()) }
 
 // NoteProgress tells the stall timeout that bytes of either body have moved.
-func (r *Request) NoteProgress() { r.lastProgress.Store(int64(time.Since(epoch))) }
+func (r *Request) NoteProgress() { r.lastProgress.Store(int64(clock.Now())) }
 
 // StallDeadline returns when the exchange will have stalled unless it makes progress, or the zero
 // time for never. A reader that meets it asks again, since the other direction may have moved.
 func (r *Request) StallDeadline() time.Time {
-	timeout := r.stallTimeout.Load()
-	if timeout == 0 {
-		return time.Time{}
-	}
-	return epoch.Add(time.Duration(r.lastProgress.Load() + timeout))
+	return clock.Instant(r.lastProgress.Load()).Deadline(r.StallTimeout())
 }
 
 // Reset ends the request's context, empties it and keeps its memory. Nothing else may be using it.

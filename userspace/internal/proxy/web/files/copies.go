@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cutwater/cutwater/internal/clock"
 	"github.com/cutwater/cutwater/internal/stream"
 	"github.com/cutwater/cutwater/protocols/message"
 )
@@ -26,10 +27,7 @@ const (
 	settleTime = time.Second
 )
 
-var (
-	copyMemory atomic.Int64
-	epoch      = time.Now()
-)
+var copyMemory atomic.Int64
 
 // copies holds the small files that a folder has served within copyLife.
 type copies struct {
@@ -81,12 +79,12 @@ func (c *copies) recall(w wish) *File {
 // checkedFor reports whether the copy was found true after the request had arrived. The requests of one
 // batch thus share a check, and still none misses a change that was made before it was sent.
 func (f *File) checkedFor(r *message.Request) bool {
-	return r.Peer != nil && time.Duration(f.checked.Load()) > stream.ArrivedBy(r.Peer.Context).Sub(epoch)
+	return r.Peer != nil && clock.Instant(f.checked.Load()).Time().After(stream.ArrivedBy(r.Peer.Context))
 }
 
 // check asks the disk whether the copy is still true.
 func (f *File) check() bool {
-	began := time.Since(epoch)
+	began := clock.Now()
 	for i := range f.sources {
 		if !f.sources[i].unchanged() {
 			return false

@@ -37,7 +37,7 @@ type File struct {
 
 	content   []byte // of a copy
 	wholeHead message.Response
-	checked   atomic.Int64 // since epoch: when a check began that found the sources unchanged
+	checked   atomic.Int64 // a clock.Instant: when a check began that found the sources unchanged
 }
 
 // Close releases the descriptor.
