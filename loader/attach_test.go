@@ -142,7 +142,7 @@ func TestAnInterfaceThatReturnsIsAttachedAgain(t *testing.T) {
 			if want := (Attachment{Name: testhost.NIC, Mode: Native, Gone: gone}); got.attachment != want || got.err != nil {
 				t.Fatalf("reported %+v, %v; want %+v", got.attachment, got.err, want)
 			}
-		case <-time.After(patience):
+		case <-time.After(must.Patience):
 			t.Fatal("nothing was reported")
 		}
 	}

@@ -66,7 +66,7 @@ func TestCaptureSamplesTheDropsForItsReasonAcrossAReload(t *testing.T) {
 	for i, frame := range [][]byte{banned, long} {
 		got := samples[i]
 		if got.Reason != "ban" || got.Observed || got.Interface != "lo" || got.Length != len(frame) ||
-			!bytes.Equal(got.Data, frame[:min(len(frame), SampleBytes)]) || got.Time.Sub(start).Abs() > patience {
+			!bytes.Equal(got.Data, frame[:min(len(frame), SampleBytes)]) || got.Time.Sub(start).Abs() > must.Patience {
 			t.Errorf("sample %d is %+v", i, got)
 		}
 	}
@@ -121,7 +121,7 @@ func TestCaptureFromPinsOutlivesARestartAndEndsWithThem(t *testing.T) {
 	must.Succeed(t, s.apply(Policy{}))
 	newFlow(t, s.network, ipv4).expectFiltered(t)
 
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), must.Patience)
 	defer cancel()
 	if sample, err := c.Next(ctx); err != nil || !bytes.HasSuffix(sample.Data, []byte("banned")) {
 		t.Fatalf("got %+v, %v", sample, err)

@@ -57,7 +57,7 @@ func (s *site) exchange(t *testing.T, listener net.Listener, to netip.Addr) (cli
 	t.Helper()
 	before := s.stats(t).Answered
 	dialled := dial(t, s.network.Client, net.TCPAddrFromAddrPort(netip.AddrPortFrom(to, cookiePort)))
-	must.Succeed(t, listener.(*net.TCPListener).SetDeadline(time.Now().Add(patience)))
+	must.Succeed(t, listener.(*net.TCPListener).SetDeadline(time.Now().Add(must.Patience)))
 	accepted, err := listener.Accept()
 	keep(t, accepted, err)
 	message := bytes.Repeat([]byte("cookie"), 50_000)
@@ -234,7 +234,7 @@ func TestAnACKWithAWrongCookieIsReset(t *testing.T) {
 	_, err = raw.WriteTo(segment.Bytes(), &net.IPAddr{IP: ipv4.server.AsSlice()})
 	must.Succeed(t, err)
 
-	must.Succeed(t, raw.SetReadDeadline(time.Now().Add(patience)))
+	must.Succeed(t, raw.SetReadDeadline(time.Now().Add(must.Patience)))
 	for reply, buffer := new(layers.TCP), make([]byte, 1<<16); !reply.RST || reply.DstPort != wrong.SrcPort; {
 		size, _, err := raw.ReadFrom(buffer)
 		must.Succeed(t, err)

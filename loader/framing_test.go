@@ -211,7 +211,7 @@ func (s *site) expectBalancing(t *testing.T, f family, answersTooBig bool) {
 	}
 	_, err = client.Write(make([]byte, 1300))
 	must.Succeed(t, err)
-	must.Succeed(t, client.SetReadDeadline(time.Now().Add(patience)))
+	must.Succeed(t, client.SetReadDeadline(time.Now().Add(must.Patience)))
 	_, err = client.Read(make([]byte, 1))
 	expectError(t, err, unix.EMSGSIZE.Error())
 }

@@ -32,7 +32,7 @@ func TestALimitAdmitsItsRateFromManyCPUs(t *testing.T) {
 		var senders sync.WaitGroup
 		for range 4 {
 			senders.Go(func() {
-				for refused, start := 0, time.Now(); refused < 50_000 && time.Since(start) < patience; {
+				for refused, start := 0, time.Now(); refused < 50_000 && time.Since(start) < must.Patience; {
 					if passed, err := run(r.current.program.Program, frame); err != nil {
 						t.Error(err)
 						return

@@ -55,7 +55,7 @@ func (r *lookupRig) stage(claims ...Claim) error {
 // expect checks who accepts a connection to the address. If want is nil, nobody may.
 func (r *lookupRig) expect(t tester, address string, want syscall.Conn) {
 	t.Helper()
-	sent, err := r.host.DialWith(context.Background(), net.Dialer{Timeout: patience}, "tcp", address)
+	sent, err := r.host.DialWith(context.Background(), net.Dialer{Timeout: must.Patience}, "tcp", address)
 	if want == nil {
 		if !errors.Is(err, unix.ECONNREFUSED) {
 			t.Fatalf("%s gave %v, want a refusal", address, err)
@@ -65,7 +65,7 @@ func (r *lookupRig) expect(t tester, address string, want syscall.Conn) {
 	must.Succeed(t, err)
 	defer sent.Close()
 	listener := want.(*net.TCPListener)
-	must.Succeed(t, listener.SetDeadline(time.Now().Add(patience)))
+	must.Succeed(t, listener.SetDeadline(time.Now().Add(must.Patience)))
 	received, err := listener.Accept()
 	must.Succeed(t, err)
 	defer received.Close()

@@ -74,7 +74,7 @@ func (s *site) ask(t *testing.T, from *net.UDPConn, f family) {
 	t.Helper()
 	peer := listenUDP(t, s.network.Client, f.client)
 	send(t, from, peer.LocalAddr(), []byte("question"))
-	must.Succeed(t, peer.SetReadDeadline(time.Now().Add(patience)))
+	must.Succeed(t, peer.SetReadDeadline(time.Now().Add(must.Patience)))
 	_, asker, err := peer.ReadFrom(make([]byte, 16))
 	must.Succeed(t, err)
 	send(t, peer, asker, []byte("answer"))
@@ -106,7 +106,7 @@ func TestRepliesToUnconnectedUDPAndFixedPortsPass(t *testing.T) {
 		}
 
 		listener, err := s.network.Client.Listen("tcp", netip.AddrPortFrom(f.client, 0).String())
-		dialer := net.Dialer{Timeout: patience, LocalAddr: &net.TCPAddr{Port: 700}}
+		dialer := net.Dialer{Timeout: must.Patience, LocalAddr: &net.TCPAddr{Port: 700}}
 		dialled, err := s.host.DialWith(t.Context(), dialer, "tcp", keep(t, listener, err).Addr().String())
 		keep(t, dialled, err)
 	})
@@ -250,7 +250,7 @@ func TestFragmentedRepliesArriveWhole(t *testing.T) {
 		peer, large := listenUDP(t, s.network.Client, f.client), bytes.Repeat([]byte("large"), 1000)
 		for _, ours := range []*net.UDPConn{listenUDP(t, s.host, f.server), listenUDP(t, container, address)} {
 			send(t, ours, peer.LocalAddr(), large)
-			must.Succeed(t, peer.SetReadDeadline(time.Now().Add(patience)))
+			must.Succeed(t, peer.SetReadDeadline(time.Now().Add(must.Patience)))
 			_, asker, err := peer.ReadFrom(nil)
 			must.Succeed(t, err)
 			before := s.stats(t).Dropped

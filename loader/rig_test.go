@@ -5,7 +5,6 @@ import (
 	"net"
 	"net/netip"
 	"testing"
-	"time"
 
 	"github.com/cilium/ebpf"
 	"github.com/gopacket/gopacket"
@@ -20,11 +19,7 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-const (
-	patience = 30 * time.Second
-
-	xdpDrop, xdpPass = 1, 2
-)
+const xdpDrop, xdpPass = 1, 2
 
 // tester is what testing.T and rapid.T share.
 type tester interface {

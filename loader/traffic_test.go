@@ -58,7 +58,7 @@ func listenUDP(t *testing.T, host *netlab.Host, address netip.Addr) *net.UDPConn
 }
 
 func dial(t *testing.T, host *netlab.Host, to net.Addr) net.Conn {
-	conn, err := host.DialWith(t.Context(), net.Dialer{Timeout: patience}, to.Network(), to.String())
+	conn, err := host.DialWith(t.Context(), net.Dialer{Timeout: must.Patience}, to.Network(), to.String())
 	return keep(t, conn, err)
 }
 
@@ -77,7 +77,7 @@ func send(t *testing.T, from *net.UDPConn, to net.Addr, message []byte) {
 
 func receive(t *testing.T, conn net.Conn, want []byte) {
 	t.Helper()
-	must.Succeed(t, conn.SetReadDeadline(time.Now().Add(patience)))
+	must.Succeed(t, conn.SetReadDeadline(time.Now().Add(must.Patience)))
 	got := make([]byte, len(want))
 	_, err := io.ReadFull(conn, got)
 	if err != nil || !bytes.Equal(got, want) {

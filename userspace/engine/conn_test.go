@@ -114,7 +114,7 @@ func TestUrgentByteHidesNoInput(t *testing.T) {
 		check(control(must.Get(peer.SyscallConn()), func(socket int) error { return unix.Send(socket, []byte("!"), unix.MSG_OOB) }))
 		must.Get(peer.Write([]byte("after")))
 		c := must.Get(l.Accept())
-		check(c.SetDeadline(time.Now().Add(patience)))
+		check(c.SetDeadline(time.Now().Add(must.Patience)))
 		must.Get(io.ReadFull(c, make([]byte, len("beforeafter"))))
 	})
 }

@@ -20,9 +20,6 @@ import (
 	"github.com/cutwater/cutwater/userspace/engine/internal/uring"
 )
 
-// patience bounds waits that should end at once.
-const patience = 30 * time.Second
-
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func check(err error) {
@@ -43,7 +40,7 @@ func receive[T any](t *testing.T, from <-chan T) T {
 	select {
 	case value := <-from:
 		return value
-	case <-time.After(patience):
+	case <-time.After(must.Patience):
 		t.Fatal("timed out waiting on a channel")
 		panic("unreachable")
 	}
@@ -122,7 +119,7 @@ func dial(e *Engine, l net.Listener) *Conn {
 // dialPlain connects with package net.
 func dialPlain(t testing.TB, l net.Listener) net.Conn {
 	c := must.Get(net.Dial(l.Addr().Network(), l.Addr().String()))
-	check(c.SetDeadline(time.Now().Add(patience)))
+	check(c.SetDeadline(time.Now().Add(must.Patience)))
 	t.Cleanup(func() { _ = c.Close() })
 	return c
 }
@@ -133,7 +130,7 @@ func connect(t testing.TB, e *Engine) (*Conn, *net.TCPConn) {
 	defer l.Close()
 	peer := dialPlain(t, l)
 	c := must.Get(l.Accept()).(*Conn)
-	check(c.SetDeadline(time.Now().Add(patience)))
+	check(c.SetDeadline(time.Now().Add(must.Patience)))
 	return c, peer.(*net.TCPConn)
 }
 
@@ -163,7 +160,7 @@ func fill(t *testing.T, c net.Conn) (total int) {
 		n, err := c.Write(chunk)
 		if total += n; n == 0 && total > 0 {
 			wantError(t, "Write without room", err, os.ErrDeadlineExceeded)
-			check(c.SetWriteDeadline(time.Now().Add(patience)))
+			check(c.SetWriteDeadline(time.Now().Add(must.Patience)))
 			return total
 		}
 	}

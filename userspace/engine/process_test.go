@@ -167,7 +167,7 @@ func racing() bool {
 }
 
 func roundTrip(c *Conn, message []byte) {
-	check(c.SetDeadline(time.Now().Add(patience)))
+	check(c.SetDeadline(time.Now().Add(must.Patience)))
 	must.Get(c.Write(message))
 	check(c.WaitReadable())
 	must.Get(io.ReadFull(c, message))

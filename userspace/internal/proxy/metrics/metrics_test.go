@@ -18,8 +18,6 @@ import (
 	"github.com/cutwater/cutwater/userspace/internal/shared/report"
 )
 
-const patience = 30 * time.Second
-
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // A stand is a server whose supervisor is the test.
@@ -41,7 +39,7 @@ func newStand(engine Engine) *stand {
 
 func (s *stand) send(text string) net.Conn {
 	conn := must.Get(net.Dial("tcp", s.address))
-	_ = conn.SetDeadline(time.Now().Add(patience))
+	_ = conn.SetDeadline(time.Now().Add(must.Patience))
 	_, _ = io.WriteString(conn, text)
 	return conn
 }

@@ -18,8 +18,6 @@ import (
 	"github.com/cutwater/cutwater/userspace/engine"
 )
 
-const patience = 30 * time.Second
-
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // A pair is the far ends of a running relay.
@@ -47,7 +45,7 @@ func eachKind(t *testing.T, test func(*testing.T, pair), relay func(client, serv
 			defer l.Close()
 			connect := func() (*net.TCPConn, stream.Conn) {
 				far := must.Get(net.Dial("tcp", l.Addr().String())).(*net.TCPConn)
-				_ = far.SetDeadline(time.Now().Add(patience))
+				_ = far.SetDeadline(time.Now().Add(must.Patience))
 				near := stream.From(must.Get(l.Accept()))
 				t.Cleanup(func() { _, _ = far.Close(), near.Close() })
 				return far, near
@@ -111,7 +109,7 @@ func TestResetAfterAHalfCloseEndsTheRelay(t *testing.T) {
 				_, _ = leaver.SetLinger(0), leaver.Close()
 				select {
 				case <-p.counts:
-				case <-time.After(patience):
+				case <-time.After(must.Patience):
 					t.Error("the silent side is still open")
 				}
 			})
@@ -128,7 +126,7 @@ func TestAbortOfAHalfClosedClientEndsTheRelay(t *testing.T) {
 		}
 		select {
 		case <-p.counts:
-		case <-time.After(patience):
+		case <-time.After(must.Patience):
 			t.Error("the silent server is still open")
 		}
 	})

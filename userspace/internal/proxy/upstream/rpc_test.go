@@ -9,11 +9,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/rpcwire"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 )
-
-const rpcPatience = 30 * time.Second
 
 // An rpcRig is a group of one server. Each attempt to connect waits until the test accepts it.
 type rpcRig struct {
@@ -70,7 +69,7 @@ func (c startedRPC) want(status int) {
 		if got != status {
 			c.t.Fatalf("the call ended with %d, want %d", got, status)
 		}
-	case <-time.After(rpcPatience):
+	case <-time.After(must.Patience):
 		c.t.Fatal("the call did not end")
 	}
 }
@@ -94,7 +93,7 @@ func (r *rpcRig) accept() rpcOrigin {
 	r.t.Helper()
 	select {
 	case r.admitted <- struct{}{}:
-	case <-time.After(rpcPatience):
+	case <-time.After(must.Patience):
 		r.t.Fatal("nothing connects")
 	}
 	conn, err := r.listener.Accept()
@@ -102,7 +101,7 @@ func (r *rpcRig) accept() rpcOrigin {
 		r.t.Fatal(err)
 	}
 	r.t.Cleanup(func() { conn.Close() })
-	_ = conn.SetDeadline(time.Now().Add(rpcPatience))
+	_ = conn.SetDeadline(time.Now().Add(must.Patience))
 	return rpcOrigin{conn, r.t, rpcwire.NewReader(conn, rpcwire.MaxPayload)}
 }
 

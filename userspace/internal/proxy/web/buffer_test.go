@@ -164,7 +164,7 @@ func TestTheResponseTimeoutStartsAtTheUploadsEnd(t *testing.T) {
 	_ = c.SetReadDeadline(time.Now().Add(200 * time.Millisecond))
 	_, err := c.in.Peek(1)
 	expect(t, "silence during the upload", os.IsTimeout(err), true)
-	_ = c.SetReadDeadline(time.Now().Add(patience))
+	_ = c.SetReadDeadline(time.Now().Add(must.Patience))
 	c.send("0\r\n\r\n")
 	expect(t, "status", c.answer().StatusCode, 504)
 }

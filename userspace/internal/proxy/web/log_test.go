@@ -25,7 +25,7 @@ func (e *edge) watchLog() func(want line) line {
 	defer to.Close()
 	e.t.Cleanup(func() { from.Close() })
 	expect(e.t, "configuring the log", e.log.Configure(config.AccessLog{Path: "-", Format: "json"}, to), nil)
-	_ = from.SetReadDeadline(time.Now().Add(patience))
+	_ = from.SetReadDeadline(time.Now().Add(must.Patience))
 	lines := json.NewDecoder(from)
 	return func(want line) (got line) {
 		e.t.Helper()

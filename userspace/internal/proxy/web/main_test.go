@@ -28,8 +28,6 @@ import (
 	"github.com/cutwater/cutwater/userspace/internal/proxy/routing"
 )
 
-const patience = 30 * time.Second
-
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func expect[T comparable](t *testing.T, what string, got, want T) {
@@ -44,7 +42,7 @@ func await[T any](t *testing.T, what string, events <-chan T) T {
 	select {
 	case event := <-events:
 		return event
-	case <-time.After(patience):
+	case <-time.After(must.Patience):
 		t.Fatalf("gave up waiting for %s", what)
 		panic("unreachable")
 	}
@@ -97,7 +95,7 @@ func startEdgeOn(t *testing.T, workers int, routes string, args ...any) *edge {
 	t.Cleanup(func() {
 		e.router.Close()
 		e.router.shared.Close()
-		ctx, cancel := context.WithTimeout(context.Background(), patience)
+		ctx, cancel := context.WithTimeout(context.Background(), must.Patience)
 		defer cancel()
 		expect(t, "shutdown", e.engine.Shutdown(ctx), nil)
 		expect(t, "panics", e.engine.Stats().Panics, 0)
@@ -151,7 +149,7 @@ type wire struct {
 }
 
 func newWire(conn net.Conn) *wire {
-	_ = conn.SetDeadline(time.Now().Add(patience))
+	_ = conn.SetDeadline(time.Now().Add(must.Patience))
 	return &wire{conn, bufio.NewReader(conn)}
 }
 

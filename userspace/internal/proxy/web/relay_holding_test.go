@@ -8,13 +8,14 @@ import (
 
 	"github.com/gobwas/ws"
 
+	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/internal/wsframe"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/budget"
 )
 
 // awaitHolders returns the router's holders, once they are as wanted.
 func (e *edge) awaitHolders(what string, wanted func([]budget.Entry) bool) []budget.Entry {
-	for start := time.Now(); time.Since(start) < patience; time.Sleep(time.Millisecond) {
+	for start := time.Now(); time.Since(start) < must.Patience; time.Sleep(time.Millisecond) {
 		for range e.engine.Survey() {
 			continue // it brings each connection's Held up to date
 		}

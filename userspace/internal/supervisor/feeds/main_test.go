@@ -24,10 +24,7 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-const (
-	errorPage = "<!DOCTYPE html>\n<html><body>Too many requests</body></html>\n"
-	patience  = 30 * time.Second
-)
+const errorPage = "<!DOCTYPE html>\n<html><body>Too many requests</body></html>\n"
 
 var noon = time.Date(2026, 1, 2, 12, 0, 0, 0, time.UTC)
 
@@ -129,7 +126,7 @@ func (r *rig) paused() pause {
 	select {
 	case p := <-r.pauses:
 		return p
-	case <-time.After(patience):
+	case <-time.After(must.Patience):
 		r.t.Fatal("no update ended")
 		return pause{}
 	}
