@@ -11,6 +11,9 @@ type Instant int64
 // Now returns the present instant.
 func Now() Instant { return Instant(time.Since(epoch)) }
 
+// At returns the instant of t.
+func At(t time.Time) Instant { return Instant(t.Sub(epoch)) }
+
 // Time suits deadlines and comparisons. It is not for display, since it misses steps of the wall clock.
 func (i Instant) Time() time.Time { return epoch.Add(time.Duration(i)) }
 

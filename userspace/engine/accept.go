@@ -52,13 +52,13 @@ func (w *worker) runAcceptors() {
 	w.accepting, w.dueAcceptors = w.dueAcceptors, w.accepting
 	w.unlock()
 	for _, a := range w.accepting {
-		a.run(w)
+		a.run()
 	}
 	w.mutex.Lock()
 	w.accepting = emptied(w.accepting)
 }
 
-func (a *acceptor) run(w *worker) {
+func (a *acceptor) run() {
 	s, e := a.socket, a.listener.engine
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
@@ -68,7 +68,7 @@ func (a *acceptor) run(w *worker) {
 		}
 		err := e.options.BeforeAccept()
 		if err == nil {
-			err = a.acceptOne(w)
+			err = a.acceptOne()
 		}
 		switch {
 		case errors.Is(err, unix.EAGAIN):
@@ -81,7 +81,7 @@ func (a *acceptor) run(w *worker) {
 	a.alert()
 }
 
-func (a *acceptor) acceptOne(w *worker) error {
+func (a *acceptor) acceptOne() error {
 	socket, peer, errno := acceptSocket(a.socket.descriptor)
 	if errno != 0 {
 		return errno
@@ -97,29 +97,26 @@ func (a *acceptor) acceptOne(w *worker) error {
 	if err := a.listener.engine.place(c, a.workerIndex()); err != nil {
 		return err
 	}
-	a.deliver(c, w)
+	a.deliver(c)
 	return nil
 }
 
-// deliver starts the handler, after this turn's receives if the connection stays on the worker. One
+// deliver starts the handler, once its worker has had a chance to receive the request. A connection
 // that is for Accept holds up its socket until it is taken, so that the backlog stays in the kernel.
-func (a *acceptor) deliver(c *Conn, w *worker) {
+func (a *acceptor) deliver(c *Conn) {
 	l := a.listener
 	if l.scoped {
 		l.engine.serving.Add(1)
 	}
-	switch {
-	case a.handle == nil:
-		a.held = true
-		l.engine.serving.Go(func() {
-			l.handOff(c)
-			a.release()
-		})
-	case c.owner.Load() == w:
-		w.arrivals = append(w.arrivals, task{conn: c, handle: a.handle})
-	default:
-		c.owner.Load().startHandler(task{conn: c, handle: a.handle})
+	if a.handle != nil {
+		task{conn: c, handle: a.handle}.start(afterReceives)
+		return
 	}
+	a.held = true
+	l.engine.serving.Go(func() {
+		l.handOff(c)
+		a.release()
+	})
 }
 
 // workerIndex ties as many sockets to workers as can be shared out evenly. The rest serve each in turn.

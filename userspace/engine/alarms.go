@@ -3,6 +3,8 @@ package engine
 import (
 	"container/heap"
 	"time"
+
+	"github.com/cutwater/cutwater/internal/clock"
 )
 
 // alarmsAtOnce is how many alarms ring before others get the mutex.
@@ -42,7 +44,7 @@ func (a *alarms) set(c *Conn, at instant) {
 func (a *alarms) fireBy(at instant) {
 	if at < a.due {
 		a.due = at
-		a.timer.Reset(time.Duration(at - now()))
+		a.timer.Reset(time.Duration(at - clock.Now()))
 	}
 }
 
@@ -62,7 +64,7 @@ func (a *alarms) remove(c *Conn) {
 func (w *worker) ringAlarms() {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
-	a, moment := &w.alarms, now()
+	a, moment := &w.alarms, clock.Now()
 	a.due = never
 	for rung := 0; rung < alarmsAtOnce && len(a.queue) > 0 && a.queue[0].at <= moment; rung++ {
 		c := a.queue[0].conn

@@ -1,6 +1,10 @@
 package engine
 
-import "time"
+import (
+	"time"
+
+	"github.com/cutwater/cutwater/internal/clock"
+)
 
 // ArrivedBy is what stream.ArrivedBy asks for. The first to ask after a receive reads the clock for all
 // of the worker's connections.
@@ -9,7 +13,7 @@ func (c *connContext) ArrivedBy() time.Time {
 	conn.lock()
 	defer conn.unlock()
 	if conn.worker.arrivedBy == 0 {
-		conn.worker.arrivedBy = now()
+		conn.worker.arrivedBy = clock.Now()
 	}
-	return epoch.Add(time.Duration(conn.worker.arrivedBy))
+	return conn.worker.arrivedBy.Time()
 }

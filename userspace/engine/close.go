@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/cutwater/cutwater/internal/clock"
 )
 
 // reviewInterval is how often an ending connection's progress is measured. No event tells of it.
@@ -150,7 +152,7 @@ func (c *Conn) reviewProgress() {
 	if c.sending != nil {
 		backlog += int32(len(c.sending.B))
 	}
-	moment := now()
+	moment := clock.Now()
 	if backlog != c.backlog || c.lastProgress == 0 {
 		c.backlog, c.lastProgress = backlog, moment
 	}
@@ -162,7 +164,7 @@ func (c *Conn) reviewProgress() {
 }
 
 func (c *Conn) planReview() {
-	c.review = now() + instant(reviewInterval)
+	c.review = clock.Now() + instant(reviewInterval)
 	c.checkTime()
 }
 

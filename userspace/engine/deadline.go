@@ -6,10 +6,11 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/cutwater/cutwater/internal/clock"
 )
 
-// An instant is a reading of the monotonic clock, in nanoseconds.
-type instant int64
+type instant = clock.Instant
 
 const (
 	never instant = math.MaxInt64 - 1
@@ -18,15 +19,11 @@ const (
 	afterClose = never + 1
 )
 
-var epoch = time.Now()
-
-func now() instant { return instant(time.Since(epoch)) }
-
 func instantOf(t time.Time) instant {
 	if t.IsZero() {
 		return never
 	}
-	return min(instant(t.Sub(epoch)), never)
+	return min(clock.At(t), never)
 }
 
 // A gate is where one direction's goroutines wait. All but its deadline need the worker's mutex.
@@ -84,7 +81,7 @@ func (c *Conn) expired(g *gate) bool { return instant(g.deadline.Load()) <= c.ch
 
 // checkTime acts on what is due, and makes sure that the alarm rings in time for the rest.
 func (c *Conn) checkTime() {
-	c.checked = now()
+	c.checked = clock.Now()
 	next := never
 	for _, g := range [...]*gate{&c.reader, &c.writer} {
 		if deadline := instant(g.deadline.Load()); deadline <= c.checked {

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/cutwater/cutwater/internal/clock"
 )
 
 const (
@@ -60,11 +62,11 @@ func (w *worker) run() {
 // work takes turns until it is time to sleep (false) or to stop (true).
 func (w *worker) work(uintptr) bool {
 	w.engine.noteTraffic()
-	began := now()
+	began := clock.Now()
 	w.pace.advance(began)
 	w.poller.alarmed = false
 	for w.settled = false; w.turn(); w.yield() {
-		moment := now()
+		moment := clock.Now()
 		if w.pace.advance(moment); moment-began >= netpollInterval {
 			w.poller.ring()
 			break
@@ -93,7 +95,6 @@ func (w *worker) turn() (again bool) {
 	w.runAcceptors()
 	w.waiting.admit(sent + len(w.scheduled))
 	worked := sent+w.runBatch() > 0
-	w.startArrivals()
 	w.startLater()
 	spliced := w.runSplices()
 
@@ -135,13 +136,6 @@ func (w *worker) busy() bool {
 	return w.woke || len(w.waiting)+len(w.scheduled)+len(w.splices)+len(w.dueAcceptors)+len(w.later) > 0
 }
 
-func (w *worker) startArrivals() {
-	if len(w.arrivals) > 0 {
-		w.starts, w.woke = append(w.starts, w.arrivals...), true
-		w.arrivals = emptied(w.arrivals)
-	}
-}
-
 func (w *worker) observe(events []unix.EpollEvent) {
 	if len(events) > 0 {
 		w.pace.turns++
@@ -169,7 +163,7 @@ func (w *worker) spinning(worked bool) bool {
 		return false
 	}
 	if worked {
-		w.lastWork = now()
+		w.lastWork = clock.Now()
 	}
-	return w.lastWork != 0 && now()-w.lastWork < spin
+	return w.lastWork != 0 && clock.Now()-w.lastWork < spin
 }

@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cutwater/cutwater/internal/buffer"
+	"github.com/cutwater/cutwater/internal/clock"
 )
 
 const (
@@ -77,10 +78,10 @@ func (ps *pipes) take() (p *pipe) {
 	defer ps.mutex.Unlock()
 	if last := len(ps.spare) - 1; last >= 0 {
 		p, ps.spare = ps.spare[last], ps.spare[:last]
-	} else if ps.lent == maxPipes || now() < ps.pausedUntil || buffer.Scarce() {
+	} else if ps.lent == maxPipes || clock.Now() < ps.pausedUntil || buffer.Scarce() {
 		return nil
 	} else if p = openPipe(); p == nil {
-		ps.pausedUntil = now() + pipePause
+		ps.pausedUntil = clock.Now() + pipePause
 		return nil
 	}
 	ps.lent++

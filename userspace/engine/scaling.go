@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/cutwater/cutwater/internal/clock"
 )
 
 const (
@@ -133,14 +135,14 @@ func (s *scaler) run(ctx context.Context) {
 	timer := time.NewTimer(scalingInterval)
 	defer timer.Stop()
 	for {
-		began, spent := now(), processorTime()
+		began, spent := clock.Now(), processorTime()
 		timer.Reset(scalingInterval)
 		select {
 		case <-ctx.Done():
 			return
 		case <-timer.C:
 		}
-		elapsed := time.Duration(now() - began)
+		elapsed := time.Duration(clock.Now() - began)
 		settled := s.adjust((processorTime()-spent).Seconds()/elapsed.Seconds(), elapsed-scalingInterval)
 		if settled && !s.engine.awaitTraffic(ctx) {
 			return

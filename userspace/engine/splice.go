@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cutwater/cutwater/internal/clock"
 	"github.com/cutwater/cutwater/internal/stream"
 )
 
@@ -120,7 +121,7 @@ func (w *worker) runSplices() (worked bool) {
 // splicesAreDense notes a turn that has spliced, and reports whether it came hard on the last.
 func (w *worker) splicesAreDense() bool {
 	previous := w.lastSplice
-	w.lastSplice = now()
+	w.lastSplice = clock.Now()
 	return w.lastSplice-previous < instant(4*bulkPause)
 }
 

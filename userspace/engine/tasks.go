@@ -16,27 +16,36 @@ func (t task) Run() {
 	}
 }
 
+// A timing says when a task starts.
+type timing bool
+
+const (
+	atOnce timing = false
+	// afterReceives is behind the goroutines that the worker's next receives wake.
+	afterReceives timing = true
+)
+
+// start takes the worker's mutex.
+func (t task) start(when timing) {
+	w := t.conn.owner.Load()
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	switch {
+	case w.stopped: // The connection has closed meanwhile.
+		go t.Run()
+	case when == afterReceives:
+		w.later = append(w.later, t)
+		w.rouse()
+	default:
+		w.tasks.Start(t)
+	}
+}
+
 // A runner is a connection as a stream.Runner.
 type runner Conn
 
-func (r *runner) Go(f func()) {
-	c := (*Conn)(r)
-	c.owner.Load().startHandler(task{conn: c, resume: f})
-}
-
-// GoLater puts f behind the goroutines that the next turn wakes.
-func (r *runner) GoLater(f func()) {
-	c := (*Conn)(r)
-	w, t := c.owner.Load(), task{conn: c, resume: f}
-	w.mutex.Lock()
-	defer w.mutex.Unlock()
-	if w.stopped {
-		go t.Run()
-		return
-	}
-	w.later = append(w.later, t)
-	w.rouse()
-}
+func (r *runner) Go(f func())      { task{conn: (*Conn)(r), resume: f}.start(atOnce) }
+func (r *runner) GoLater(f func()) { task{conn: (*Conn)(r), resume: f}.start(afterReceives) }
 
 // startLater needs the mutex.
 func (w *worker) startLater() {

@@ -35,7 +35,7 @@ type worker struct {
 	watchLoad    func(worker, connections int)
 	acceptors    map[int32]*acceptor // by socket
 	dueAcceptors []*acceptor
-	later        []task // see GoLater
+	later        []task // they start after the next receives
 	alarms       alarms
 	share        share
 	arrivedBy    instant // no input of its connections is newer; zero until someone asks
@@ -50,7 +50,6 @@ type worker struct {
 	transfers  []transfer // one for each operation
 	wakes      []*sync.Cond
 	accepting  []*acceptor
-	arrivals   []task // handlers of this turn's new connections
 	starts     []task
 	departures []departure
 	finished   []int32 // sockets to close
@@ -124,17 +123,6 @@ func (w *worker) watch(c *Conn) error {
 	}
 	w.descriptors.Add(1)
 	return nil
-}
-
-// startHandler is for any goroutine but the loop. It takes the mutex.
-func (w *worker) startHandler(t task) {
-	w.mutex.Lock()
-	defer w.mutex.Unlock()
-	if w.stopped {
-		go t.Run() // The connection has closed meanwhile.
-	} else {
-		w.tasks.Start(t)
-	}
 }
 
 // retire makes each worker stop once its last connection has closed.
