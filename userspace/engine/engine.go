@@ -6,6 +6,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -73,6 +74,7 @@ type Engine struct {
 
 	active     atomic.Pointer[[]*worker] // those that are not retiring; replaced under mutex
 	maxEngaged atomic.Int32              // how many of them take new connections
+	unscaled   atomic.Int32              // GOMAXPROCS before the scaler took it over; zero unless it has
 	idle       atomic.Bool               // the scaler waits for traffic
 	traffic    chan struct{}
 	fallback   atomic.Pointer[string]
@@ -131,14 +133,14 @@ func New(options Options) (*Engine, error) {
 	return e, nil
 }
 
-// Resize changes the number of workers; zero means GOMAXPROCS. No socket closes: a retiring worker
-// finishes its own connections, and new ones go to the others. A failure changes nothing.
+// Resize changes the number of workers; zero means GOMAXPROCS, as it was before any scaling. No socket closes: a
+// retiring worker finishes its own connections, and new ones go to the others. A failure changes nothing.
 func (e *Engine) Resize(workers int) error {
 	if workers < 0 || workers > maxWorkers {
 		return fmt.Errorf("engine: cannot run %d workers: choose from 1 to %d", workers, maxWorkers)
 	}
 	if workers == 0 {
-		workers = min(runtime.GOMAXPROCS(0), maxWorkers)
+		workers = min(cmp.Or(int(e.unscaled.Load()), runtime.GOMAXPROCS(0)), maxWorkers)
 	}
 	e.mutex.Lock()
 	defer e.mutex.Unlock()

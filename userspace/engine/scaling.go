@@ -34,7 +34,8 @@ type Scaling struct {
 	// MaxDelay also doubles their number, if a goroutine waits that long for a processor. Zero means 5 ms.
 	MaxDelay time.Duration
 	// Processors has GOMAXPROCS follow too, up to the number of workers. That saves the CPU time in which
-	// idle processors look for work, and suits a program that does little but serve.
+	// idle processors look for work, and suits a program whose work all starts on the engine's connections:
+	// only their traffic ends a quiet time.
 	Processors bool
 }
 
@@ -123,11 +124,15 @@ func (s *scaler) start() {
 	before := runtime.GOMAXPROCS(0)
 	s.workers.now, s.processors.now = s.MinWorkers, before
 	s.engine.engage(s.MinWorkers)
+	if s.Processors {
+		s.engine.unscaled.Store(int32(before))
+	}
 	go func() {
 		defer close(done)
 		s.run(ctx)
 		s.engine.engage(maxWorkers)
 		s.useProcessors(before)
+		s.engine.unscaled.Store(0)
 	}()
 }
 

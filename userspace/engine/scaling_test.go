@@ -60,6 +60,18 @@ func TestWorkersJoinAtOnceAndLeaveAfterACalm(t *testing.T) {
 	expect("after another", 2, 2)
 }
 
+func TestResizingToTheDefaultIgnoresAQuietTime(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(3))
+	e := start(t, Options{Workers: 2})
+	check(e.Scale(&Scaling{Processors: true, MaxDelay: time.Hour}))
+	defer func() { check(e.Scale(nil)) }()
+	must.Eventually(t, "the processors are given up", func() bool { return runtime.GOMAXPROCS(0) == 1 })
+	check(e.Resize(0))
+	if got := len(e.Loads()); got != 3 {
+		t.Errorf("%d workers, want 3", got)
+	}
+}
+
 func TestBadScalingIsRefused(t *testing.T) {
 	e := start(t, Options{Workers: 2})
 	for _, bad := range []Scaling{{MinWorkers: -1}, {GrowAbove: 2}, {GrowAbove: 0.3, ShrinkBelow: 0.4}, {MaxDelay: -1}} {

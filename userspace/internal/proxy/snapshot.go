@@ -63,7 +63,7 @@ func (p *process) apply(snapshot *ipc.Snapshot, names []ipc.Name) error {
 		return err
 	}
 
-	p.scale(snapshot.Config.Engine)
+	p.scale(snapshot.Config)
 	p.router.Measure(table, snapshot.Config, snapshot.Workers)
 	p.fitBudget(snapshot)
 	p.publishLoads(snapshot.Loads)
@@ -126,10 +126,10 @@ func (p *process) startEngine(snapshot *ipc.Snapshot) (err error) {
 }
 
 // scale has the workers follow the load, unless the configuration gives their number.
-func (p *process) scale(settings config.Engine) {
+func (p *process) scale(c *config.Config) {
 	var scaling *engine.Scaling
-	if settings.Workers == 0 {
-		scaling = &engine.Scaling{Processors: true}
+	if c.Engine.Workers == 0 {
+		scaling = &engine.Scaling{Processors: !c.UsesRDMA()} // the engine does not see RDMA's traffic
 	}
 	_ = p.engine.Scale(scaling) // it takes its own defaults
 }
