@@ -149,14 +149,17 @@ func TestIdleWorkersRestUnlessAskedToSpin(t *testing.T) {
 	must.Eventually(t, "the worker spins", func() bool { return !resting() })
 
 	// The client is an ordinary socket. Left to the runtime's monitor, it would be polled every 10 ms.
-	const rounds = 50
-	before := cpuTime()
-	for range rounds {
+	// The median leaves out the rounds in which an emulator ran its other processor, and charged us for it.
+	waits := make([]time.Duration, 50)
+	for i := range waits {
+		before := cpuTime()
 		wantEcho(t, client)
 		time.Sleep(time.Microsecond)
+		waits[i] = cpuTime() - before
 	}
-	if each := (cpuTime() - before) / rounds; each > 6*time.Millisecond {
-		t.Errorf("a spinning worker kept an ordinary socket waiting for %v of CPU time", each)
+	slices.Sort(waits)
+	if usual := waits[len(waits)/2]; usual > 6*time.Millisecond {
+		t.Errorf("a spinning worker kept an ordinary socket waiting for %v of CPU time", usual)
 	}
 }
 

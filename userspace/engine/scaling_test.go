@@ -83,7 +83,7 @@ func TestBadScalingIsRefused(t *testing.T) {
 
 func TestRealLoadEngagesWorkersAndItsEndReleasesThem(t *testing.T) {
 	e := start(t, Options{Workers: 2})
-	check(e.Scale(&Scaling{GrowAbove: 0.05, MaxDelay: time.Hour}))
+	check(e.Scale(&Scaling{GrowAbove: 0.3, ShrinkBelow: 0.25, MaxDelay: time.Hour}))
 	l := listen(t, e, "tcp")
 	serveEcho(l)
 	c := dialPlain(t, l)
@@ -93,7 +93,10 @@ func TestRealLoadEngagesWorkersAndItsEndReleasesThem(t *testing.T) {
 		}
 		return e.Stats().Engaged == 2
 	})
-	must.Eventually(t, "the scaler sleeps", e.idle.Load)
+	must.Eventually(t, "the scaler sleeps", func() bool {
+		time.Sleep(4 * scalingInterval) // On an emulated processor, asking more often is itself a load.
+		return e.idle.Load()
+	})
 	if got := e.Stats().Engaged; got != 1 {
 		t.Errorf("%d workers are still engaged", got)
 	}
