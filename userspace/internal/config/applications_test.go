@@ -18,9 +18,9 @@ func firstRoute(t *testing.T, route string) Route {
 
 func TestFilesInBothForms(t *testing.T) {
 	for text, want := range map[string]Files{
-		"files: www":                    {Root: "/etc/cw/www", Index: []string{"index.html"}},
-		"files: {root: /, index: none}": {Root: "/"},
-		"{path: /a, strip_prefix: yes, add_prefix: /b, files: {root: /w, index: [a, b], otherwise: 'http://a'}}": {Root: "/w", Index: []string{"a", "b"}, Otherwise: "http://a"},
+		"files: www":                    {FileTree: FileTree{Root: "/etc/cw/www"}, Index: []string{"index.html"}},
+		"files: {root: /, index: none}": {FileTree: FileTree{Root: "/"}},
+		"{path: /a, strip_prefix: yes, add_prefix: /b, files: {root: /w, index: [a, b], otherwise: 'http://a'}}": {FileTree: FileTree{Root: "/w"}, Index: []string{"a", "b"}, Otherwise: "http://a"},
 	} {
 		expect(t, text, *firstRoute(t, text).Files, want)
 	}

@@ -101,15 +101,6 @@ type ErrorPage struct {
 	File     File
 }
 
-// Files serves a directory.
-type Files struct {
-	Root      string   // absolute
-	Index     []string // names to try in a directory; may be empty
-	Otherwise string   // "" or a key of Config.Upstreams
-	Hide      []string // patterns of path.Match, in lower case, for names that count as missing
-	ServePHP  bool     // PHP source is hidden unless this is set
-}
-
 // RouteTimeouts bound one exchange. Zero means no bound.
 type RouteTimeouts struct {
 	Connect  time.Duration

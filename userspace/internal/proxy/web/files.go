@@ -19,9 +19,19 @@ type static struct {
 	otherwise *proxy
 }
 
+func (c *compiler) folder(source *config.FileTree, index []files.Index) *files.Folder {
+	return files.NewFolder(files.Options{
+		Root: source.Root, Index: index, Hidden: files.Hidden{Patterns: source.Hide, ServePHP: source.ServePHP},
+		AnyLink: source.AnyLink, Types: source.Types, Logger: c.router.shared.Logger,
+	})
+}
+
 func (c *compiler) files(source *config.Route) (action, error) {
-	hidden := files.Hidden{Patterns: source.Files.Hide, ServePHP: source.Files.ServePHP}
-	a := static{folder: files.NewFolder(source.Files.Root, source.Files.Index, hidden)}
+	var index []files.Index
+	for _, name := range source.Files.Index {
+		index = append(index, files.Index{Name: name})
+	}
+	a := static{folder: c.folder(&source.Files.FileTree, index)}
 	if name := source.Files.Otherwise; name != "" {
 		a.otherwise = c.proxyTo(name, &source.Settings)
 	}

@@ -2,6 +2,7 @@ package files
 
 import (
 	"io"
+	"io/fs"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -31,7 +32,7 @@ var copyMemory atomic.Int64
 
 // copies holds the small files that a folder has served within copyLife.
 type copies struct {
-	files sync.Map // from wish to *File; reading it writes to nothing that workers share
+	files sync.Map // from wish to *File, and from question to *finding; reading it writes to nothing that workers share
 
 	mutex sync.Mutex // held to change files
 	size  int64
@@ -60,13 +61,26 @@ type source struct {
 	stamp
 }
 
-// unchanged does without syscall.Stat, which allocates a copy of the path.
+func (t tree) source(name string, info fs.FileInfo) source {
+	return source{t.path + name + "\x00", stampOf(info.Sys().(*syscall.Stat_t))}
+}
+
 func (s *source) unchanged() bool {
 	var status syscall.Stat_t
+	return statAt(unsafe.StringData(s.path), &status) == 0 && stampOf(&status) == s.stamp
+}
+
+// statAt does without syscall.Stat, which allocates a copy of the path to end it in a NUL.
+func statAt(path *byte, status *syscall.Stat_t) syscall.Errno {
 	base := unix.AT_FDCWD
-	_, _, errno := unix.Syscall6(unix.SYS_NEWFSTATAT,
-		uintptr(base), uintptr(unsafe.Pointer(unsafe.StringData(s.path))), uintptr(unsafe.Pointer(&status)), 0, 0, 0)
-	return errno == 0 && stampOf(&status) == s.stamp
+	_, _, errno := unix.Syscall6(unix.SYS_NEWFSTATAT, uintptr(base), uintptr(unsafe.Pointer(path)), uintptr(unsafe.Pointer(status)), 0, 0, 0)
+	return errno
+}
+
+// A proof is what shows that something kept is still true.
+type proof struct {
+	sources []source
+	checked atomic.Int64 // a clock.Instant: when a check began that found the sources unchanged
 }
 
 // recall returns a copy, which may be out of date, or nil.
@@ -76,21 +90,27 @@ func (c *copies) recall(w wish) *File {
 	return file
 }
 
+func (c *copies) recallFinding(q question) *finding {
+	found, _ := c.files.Load(q)
+	known, _ := found.(*finding)
+	return known
+}
+
 // checkedFor reports whether the copy was found true after the request had arrived. The requests of one
 // batch thus share a check, and still none misses a change that was made before it was sent.
-func (f *File) checkedFor(r *message.Request) bool {
-	return r.Peer != nil && clock.Instant(f.checked.Load()).Time().After(stream.ArrivedBy(r.Peer.Context))
+func (p *proof) checkedFor(r *message.Request) bool {
+	return r.Peer != nil && clock.Instant(p.checked.Load()).Time().After(stream.ArrivedBy(r.Peer.Context))
 }
 
 // check asks the disk whether the copy is still true.
-func (f *File) check() bool {
+func (p *proof) check() bool {
 	began := clock.Now()
-	for i := range f.sources {
-		if !f.sources[i].unchanged() {
+	for i := range p.sources {
+		if !p.sources[i].unchanged() {
 			return false
 		}
 	}
-	f.checked.Store(int64(began))
+	p.checked.Store(int64(began))
 	return true
 }
 
@@ -104,12 +124,25 @@ func (c *copies) keep(w wish, file *File) {
 		copyMemory.Add(-cost)
 		return
 	}
+	c.store(w, file, cost)
+}
+
+func (c *copies) keepFinding(q question, found *finding) {
+	cost := int64(2*len(q.path)) + copyOverhead
+	if copyMemory.Add(cost) > maxCopyMemory {
+		copyMemory.Add(-cost)
+		return
+	}
+	c.store(q, found, cost)
+}
+
+func (c *copies) store(key, value any, cost int64) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	if c.size == 0 {
 		time.AfterFunc(copyLife, c.forget)
 	}
-	c.files.Store(w, file)
+	c.files.Store(key, value)
 	c.size += cost
 }
 

@@ -27,7 +27,7 @@ func withOldFiles(t *testing.T, texts map[string]string, test func(t *testing.T,
 	synctest.Test(t, func(t *testing.T) {
 		processCalls = make(chan struct{}, maxCallsOfProcess)
 		time.Sleep(time.Until(later))
-		test(t, NewFolder(root, nil, Hidden{}), root)
+		test(t, NewFolder(Options{Root: root}), root)
 		time.Sleep(2 * copyLife)
 	})
 }
@@ -122,7 +122,7 @@ func TestAFreshFileIsNotCopied(t *testing.T) {
 	root := t.TempDir()
 	synctest.Test(t, func(t *testing.T) { // Its clock is long before the file's.
 		write(t, root, "a", "one")
-		if wantText(t, NewFolder(root, nil, Hidden{}), "/a", "one").file == nil {
+		if wantText(t, NewFolder(Options{Root: root}), "/a", "one").file == nil {
 			t.Error("it was")
 		}
 	})

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync/atomic"
 
 	"github.com/cutwater/cutwater/protocols/message"
 )
@@ -30,14 +29,13 @@ type File struct {
 	mediaType string
 	coding    string // empty unless this is a precompressed sibling
 	varies    bool   // some sibling exists
-	sources   []source
+	proof
 
 	reader *message.Request // of an open file
 	disk   gate
 
 	content   []byte // of a copy
 	wholeHead message.Response
-	checked   atomic.Int64 // a clock.Instant: when a check began that found the sources unchanged
 }
 
 // Close releases the descriptor.

@@ -37,7 +37,7 @@ func trap(t testing.TB) *Folder {
 	if err := errors.Join(err, os.Symlink("..", root+"/up"), os.Symlink("..", root+"/d/up"), os.Symlink("../a", root+"/a.gz")); err != nil {
 		t.Fatal(err)
 	}
-	return NewFolder(root, []string{"a"}, Hidden{})
+	return NewFolder(Options{Root: root, Index: []Index{{Name: "a"}}})
 }
 
 func checkContained(t interface{ Fatalf(string, ...any) }, folder *Folder, path string) {

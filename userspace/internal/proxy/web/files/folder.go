@@ -4,11 +4,12 @@ package files
 import (
 	"errors"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path"
 	"slices"
 	"strings"
-	"syscall"
+	"sync/atomic"
 	"time"
 	"unsafe"
 
@@ -29,20 +30,34 @@ var (
 // siblings are the precompressed forms of a file, in the order that they are preferred.
 var siblings = [...]struct{ coding, suffix string }{{"br", ".br"}, {"zstd", ".zst"}, {"gzip", ".gz"}}
 
+// Options say what a folder serves.
+type Options struct {
+	Root    string
+	Index   []Index // tried in this order
+	Hidden  Hidden
+	AnyLink bool              // symbolic links may lead out of the root
+	Types   map[string]string // by extension, in lower case and with no dot; "*" stands for unknown ones
+	Logger  *slog.Logger      // may be nil
+}
+
+// An Index is a name to try in a folder.
+type Index struct {
+	Name string
+}
+
 // A Folder serves what is below one root. It holds no descriptor: each request looks the root up anew,
 // so the root may appear late, or be a link that a deployment swaps. Any goroutine may use it.
 type Folder struct {
-	root   string
-	index  []string
-	hidden Hidden
+	Options
 	disk   gate
 	recent copies
+	warned atomic.Int64 // a clock.Instant
 }
 
-// NewFolder returns a folder whose index files are tried in the order given.
-func NewFolder(root string, index []string, hidden Hidden) *Folder {
-	index = slices.DeleteFunc(slices.Clone(index), hidden.covers)
-	return &Folder{root: root, index: index, hidden: hidden, disk: newGate()}
+// NewFolder returns a folder. Nobody may change its options afterwards.
+func NewFolder(options Options) *Folder {
+	options.Index = slices.DeleteFunc(slices.Clone(options.Index), func(index Index) bool { return options.Hidden.covers(index.Name) })
+	return &Folder{Options: options, disk: newGate()}
 }
 
 // Open finds the file for a decoded path, or its sibling in a coding that the client accepts. The
@@ -58,7 +73,7 @@ func (f *Folder) Open(r *message.Request, urlPath []byte) (*File, error) {
 	if copied != nil && copied.checkedFor(r) {
 		return copied, nil
 	}
-	if copied == nil && f.hidden.covers(w.path) {
+	if copied == nil && f.Hidden.covers(w.path) {
 		return nil, ErrMissing
 	}
 	if err := f.disk.enter(r); err != nil {
@@ -73,6 +88,7 @@ func (f *Folder) Open(r *message.Request, urlPath []byte) (*File, error) {
 	file, err := f.open(r, w)
 	if err != nil {
 		r.HoldDescriptors(-1)
+		f.explain(err, w.path)
 		return nil, err
 	}
 	file.reader, file.disk = r, f.disk
@@ -81,55 +97,56 @@ func (f *Folder) Open(r *message.Request, urlPath []byte) (*File, error) {
 }
 
 func (f *Folder) open(r *message.Request, w wish) (*File, error) {
-	if descriptors.Tight() { // asking for the context allocates
-		if err := descriptors.Await(r.Context()); err != nil {
-			return nil, err
-		}
-	}
-	root, err := os.OpenRoot(f.root + "/") // with the slash, a FIFO in the root's place fails at once
+	t, err := f.openTree(r)
 	if err != nil {
-		return nil, classify(err)
+		return nil, err
 	}
-	defer root.Close()
-	found, err := f.find(root, w.path)
+	defer t.close()
+	found, err := f.find(t, w.path)
 	if err != nil {
 		return nil, err
 	}
 	descriptors.Opened(int(found.file.Fd()))
-	file := &File{entry: found, mediaType: mediaType(found.name), sources: []source{found.source(root)}}
-	file.preferSibling(root, w)
+	file := &File{entry: found, mediaType: mediaType(found.name, f.Types)}
+	file.sources = []source{t.source(found.name, found.info)}
+	file.preferSibling(t, w)
 	return file, nil
 }
 
-func (f *Folder) find(root *os.Root, urlPath string) (entry, error) {
+func (f *Folder) find(t tree, urlPath string) (entry, error) {
 	name, slash := path.Join(".", urlPath), strings.HasSuffix(urlPath, "/")
 	if slash {
-		return f.findIndex(root, name)
+		return f.findIndex(t, name)
 	}
-	found, err := openRegular(root, name)
-	if !errors.Is(err, ErrMissing) {
+	found, err := openRegular(t, name)
+	if !errors.Is(err, ErrMissing) || errors.Is(err, errOutside) {
 		return found, err
 	}
-	if found, err = f.findIndex(root, name); err != nil {
+	if found, err = f.findIndex(t, name); err != nil {
 		return entry{}, err
 	}
 	found.file.Close()
 	return entry{}, ErrNeedsSlash
 }
 
-func (f *Folder) findIndex(root *os.Root, folder string) (entry, error) {
-	for _, index := range f.index {
-		if found, err := openRegular(root, path.Join(folder, index)); !errors.Is(err, ErrMissing) {
+func (f *Folder) findIndex(t tree, folder string) (entry, error) {
+	failure := ErrMissing
+	for _, index := range f.Index {
+		found, err := openRegular(t, path.Join(folder, index.Name))
+		if !errors.Is(err, ErrMissing) {
 			return found, err
 		}
+		if errors.Is(err, errOutside) {
+			failure = err
+		}
 	}
-	return entry{}, ErrMissing
+	return entry{}, failure
 }
 
 // preferSibling swaps the file for its best precompressed form. One that is stale or cannot be read is passed over.
-func (f *File) preferSibling(root *os.Root, w wish) {
+func (f *File) preferSibling(t tree, w wish) {
 	for i, sibling := range siblings {
-		found, err := openRegular(root, f.name+sibling.suffix)
+		found, err := openRegular(t, f.name+sibling.suffix)
 		if err != nil {
 			continue
 		}
@@ -140,7 +157,7 @@ func (f *File) preferSibling(root *os.Root, w wish) {
 		f.varies = true
 		if w.accepts[i] {
 			f.file.Close()
-			f.entry, f.coding, f.sources = found, sibling.coding, append(f.sources, found.source(root))
+			f.entry, f.coding, f.sources = found, sibling.coding, append(f.sources, t.source(found.name, found.info))
 			return
 		}
 		found.file.Close()
@@ -159,16 +176,11 @@ type entry struct {
 	info fs.FileInfo
 }
 
-func (e entry) source(root *os.Root) source {
-	return source{root.Name() + e.name + "\x00", stampOf(e.info.Sys().(*syscall.Stat_t))}
-}
-
 // openRegular asks the descriptor what it is, since a name may change between two calls.
-func openRegular(root *os.Root, name string) (entry, error) {
-	// Without O_NONBLOCK, opening a FIFO would wait for its writer.
-	file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
+func openRegular(t tree, name string) (entry, error) {
+	file, err := t.open(name, 0)
 	if err != nil {
-		return entry{}, classify(err)
+		return entry{}, err
 	}
 	info, err := file.Stat()
 	if err == nil && !info.Mode().IsRegular() {
@@ -179,18 +191,4 @@ func openRegular(root *os.Root, name string) (entry, error) {
 		return entry{}, err
 	}
 	return entry{name, file, info}, nil
-}
-
-// classify turns each failure that only a name can cause into ErrMissing.
-func classify(err error) error {
-	errno, ok := errors.AsType[syscall.Errno](err)
-	if !ok {
-		return ErrMissing // os.Root's own refusal of a path that escapes
-	}
-	switch errno {
-	case syscall.ENOENT, syscall.ENOTDIR, syscall.ENAMETOOLONG, syscall.ELOOP, syscall.ENXIO, syscall.EINVAL:
-		return ErrMissing
-	default:
-		return err
-	}
 }

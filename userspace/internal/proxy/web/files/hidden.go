@@ -21,8 +21,12 @@ var (
 	}
 )
 
-// covers ignores case, as some file systems do.
 func (h Hidden) covers(urlPath string) bool {
+	return h.coversName(urlPath) || !h.ServePHP && isPHP(urlPath)
+}
+
+// coversName leaves PHP source aside. It ignores case, as some file systems do.
+func (h Hidden) coversName(urlPath string) bool {
 	for segment := range strings.SplitSeq(urlPath, "/") {
 		if strings.HasPrefix(segment, ".") && segment != ".well-known" {
 			return true
@@ -33,7 +37,7 @@ func (h Hidden) covers(urlPath string) bool {
 			}
 		}
 	}
-	return !h.ServePHP && isPHP(urlPath)
+	return false
 }
 
 // isPHP reports whether the name is that of PHP source, or of a copy of some.

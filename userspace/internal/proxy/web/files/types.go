@@ -32,10 +32,13 @@ var commonTypes = map[string]string{
 }
 
 // mediaType goes by the name alone. A guess from the content could turn an upload into a page.
-func mediaType(name string) string {
+func mediaType(name string, own map[string]string) string {
 	extension := strings.ToLower(path.Ext(name))
+	if chosen, ok := own[strings.TrimPrefix(extension, ".")]; ok {
+		return chosen
+	}
 	if common, ok := commonTypes[extension]; ok {
 		return common
 	}
-	return cmp.Or(mime.TypeByExtension(extension), "application/octet-stream")
+	return cmp.Or(mime.TypeByExtension(extension), own["*"], "application/octet-stream")
 }
