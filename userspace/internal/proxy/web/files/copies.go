@@ -40,8 +40,9 @@ type copies struct {
 
 // A wish is all that decides which file a request gets.
 type wish struct {
-	path    string
-	accepts [len(siblings)]bool
+	path     string
+	accepts  [len(siblings)]bool
+	fallback bool
 }
 
 // A stamp differs after any change to a file's content or permissions, or to what its name leads to.

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/cutwater/cutwater/protocols/message"
 )
@@ -29,6 +30,7 @@ type File struct {
 	mediaType string
 	coding    string // empty unless this is a precompressed sibling
 	varies    bool   // some sibling exists
+	fallback  bool   // see OpenFallback
 	proof
 
 	reader *message.Request // of an open file
@@ -78,7 +80,7 @@ func (f *File) AnswerWhole(r *message.Request, head *message.Response) (body []b
 // body is nil for HEAD, 304, 412 and 416, and is valid until send returns.
 func (f *File) Answer(r *message.Request, head *message.Response, send func(body io.Reader)) {
 	size, modified := f.info.Size(), f.info.ModTime()
-	w := &answer{head: head, send: send, size: size, header: http.Header{
+	w := &answer{head: head, send: send, size: size, whole: f.fallback, header: http.Header{
 		"Content-Type": {f.mediaType},
 		"Etag":         {f.entityTag()},
 	}}
@@ -87,6 +89,10 @@ func (f *File) Answer(r *message.Request, head *message.Response, send func(body
 	}
 	if f.varies {
 		w.header.Set("Vary", "Accept-Encoding")
+	}
+	if f.fallback {
+		modified = time.Time{}
+		w.header.Set("Cache-Control", "no-cache")
 	}
 	http.ServeContent(w, f.conditions(r), "", modified, io.NewSectionReader(f, 0, size))
 	if !w.sent {
@@ -114,7 +120,7 @@ func (f *File) conditions(r *message.Request) *http.Request {
 		}
 		header.Set(name, strings.Join(lines, ","))
 	}
-	if r.Method != http.MethodGet || !f.honours(header.Get("Range")) {
+	if r.Method != http.MethodGet || f.fallback || !f.honours(header.Get("Range")) {
 		header.Del("Range")
 	}
 	return &http.Request{Method: r.Method, Header: header}
@@ -136,6 +142,7 @@ func (f *File) honours(ranges string) bool {
 type answer struct {
 	header http.Header
 	size   int64
+	whole  bool // ranges are not offered
 	head   *message.Response
 	send   func(body io.Reader)
 	sent   bool
@@ -145,6 +152,9 @@ func (a *answer) Header() http.Header { return a.header }
 
 func (a *answer) WriteHeader(status int) {
 	a.head.Status, a.head.Length = status, message.UnknownLength
+	if a.whole {
+		a.header.Del("Accept-Ranges")
+	}
 	switch status {
 	case http.StatusOK:
 		a.head.Length = a.size

@@ -18,14 +18,21 @@ import (
 	"github.com/cutwater/cutwater/userspace/internal/shared/descriptors"
 )
 
-// Open fails with one of these, with fs.ErrPermission, or with a fault of the system.
+// Open fails with one of these, with a *Rerouted, with fs.ErrPermission, or with a fault of the system.
 var (
 	// ErrMissing covers all that is not served: hidden names, folders with no index, links that
 	// leave the root, and whatever is not a regular file.
 	ErrMissing = errors.New("no such file")
-	// ErrNeedsSlash says that the path names a folder with an index, but does not end in a slash.
+	// ErrNeedsSlash says that the path names a folder that has an index or may be listed, but does not end in a slash.
 	ErrNeedsSlash = errors.New("the folder's path lacks its slash")
+	// ErrNeedsListing says that the path names a folder with no index, which may be listed.
+	ErrNeedsListing = errors.New("the folder has no index")
 )
+
+// Rerouted says that a folder's index is a file for another route to answer.
+type Rerouted struct{ Name string }
+
+func (r *Rerouted) Error() string { return "the index " + r.Name + " is routed again" }
 
 // siblings are the precompressed forms of a file, in the order that they are preferred.
 var siblings = [...]struct{ coding, suffix string }{{"br", ".br"}, {"zstd", ".zst"}, {"gzip", ".gz"}}
@@ -37,12 +44,16 @@ type Options struct {
 	Hidden  Hidden
 	AnyLink bool              // symbolic links may lead out of the root
 	Types   map[string]string // by extension, in lower case and with no dot; "*" stands for unknown ones
-	Logger  *slog.Logger      // may be nil
+	Browse  bool              // a folder with no index may be listed
+	// OftenMissing makes a missing path cheap, for one more stat of each file that is opened.
+	OftenMissing bool
+	Logger       *slog.Logger // may be nil
 }
 
 // An Index is a name to try in a folder.
 type Index struct {
-	Name string
+	Name    string
+	Reroute bool // the file is only looked for, so it may be PHP source
 }
 
 // A Folder serves what is below one root. It holds no descriptor: each request looks the root up anew,
@@ -56,15 +67,27 @@ type Folder struct {
 
 // NewFolder returns a folder. Nobody may change its options afterwards.
 func NewFolder(options Options) *Folder {
-	options.Index = slices.DeleteFunc(slices.Clone(options.Index), func(index Index) bool { return options.Hidden.covers(index.Name) })
+	options.Index = slices.DeleteFunc(slices.Clone(options.Index), func(index Index) bool {
+		return options.Hidden.coversName(index.Name) || !index.Reroute && options.Hidden.covers(index.Name)
+	})
 	return &Folder{Options: options, disk: newGate()}
 }
 
 // Open finds the file for a decoded path, or its sibling in a coding that the client accepts. The
 // caller must close it. The request's end bounds every wait for the disk, the file's reads included.
 func (f *Folder) Open(r *message.Request, urlPath []byte) (*File, error) {
+	return f.lookUp(r, urlPath, false)
+}
+
+// OpenFallback is Open for a file that stands in for a missing one. Caches must ask again before each
+// use of its reply, and neither dates nor ranges count, since a client may have them from the real file.
+func (f *Folder) OpenFallback(r *message.Request, urlPath []byte) (*File, error) {
+	return f.lookUp(r, urlPath, true)
+}
+
+func (f *Folder) lookUp(r *message.Request, urlPath []byte, fallback bool) (*File, error) {
 	// The wish borrows the path for as long as it is only looked up.
-	w := wish{path: unsafe.String(unsafe.SliceData(urlPath), len(urlPath))}
+	w := wish{path: unsafe.String(unsafe.SliceData(urlPath), len(urlPath)), fallback: fallback}
 	codings := r.Header.Get("Accept-Encoding")
 	for i, sibling := range siblings {
 		w.accepts[i] = compress.Accepts(codings, sibling.coding)
@@ -82,6 +105,9 @@ func (f *Folder) Open(r *message.Request, urlPath []byte) (*File, error) {
 	defer f.disk.leave()
 	if copied != nil && copied.check() {
 		return copied, nil
+	}
+	if f.OftenMissing && f.lacks(w.path) {
+		return nil, ErrMissing
 	}
 	w.path = string(urlPath)
 	r.HoldDescriptors(1)
@@ -107,7 +133,7 @@ func (f *Folder) open(r *message.Request, w wish) (*File, error) {
 		return nil, err
 	}
 	descriptors.Opened(int(found.file.Fd()))
-	file := &File{entry: found, mediaType: mediaType(found.name, f.Types)}
+	file := &File{entry: found, mediaType: mediaType(found.name, f.Types), fallback: w.fallback}
 	file.sources = []source{t.source(found.name, found.info)}
 	file.preferSibling(t, w)
 	return file, nil
@@ -122,17 +148,21 @@ func (f *Folder) find(t tree, urlPath string) (entry, error) {
 	if !errors.Is(err, ErrMissing) || errors.Is(err, errOutside) {
 		return found, err
 	}
-	if found, err = f.findIndex(t, name); err != nil {
+	found, err = f.findIndex(t, name)
+	_, rerouted := errors.AsType[*Rerouted](err)
+	switch {
+	case err == nil:
+		found.file.Close()
+	case !rerouted && !errors.Is(err, ErrNeedsListing):
 		return entry{}, err
 	}
-	found.file.Close()
 	return entry{}, ErrNeedsSlash
 }
 
 func (f *Folder) findIndex(t tree, folder string) (entry, error) {
 	failure := ErrMissing
 	for _, index := range f.Index {
-		found, err := openRegular(t, path.Join(folder, index.Name))
+		found, err := index.open(t, folder)
 		if !errors.Is(err, ErrMissing) {
 			return found, err
 		}
@@ -140,7 +170,21 @@ func (f *Folder) findIndex(t tree, folder string) (entry, error) {
 			failure = err
 		}
 	}
+	if f.Browse && t.is(Directory, folder) == nil {
+		return entry{}, ErrNeedsListing
+	}
 	return entry{}, failure
+}
+
+func (i Index) open(t tree, folder string) (entry, error) {
+	name := path.Join(folder, i.Name)
+	if !i.Reroute {
+		return openRegular(t, name)
+	}
+	if err := t.is(Regular, name); err != nil {
+		return entry{}, err
+	}
+	return entry{}, &Rerouted{i.Name}
 }
 
 // preferSibling swaps the file for its best precompressed form. One that is stale or cannot be read is passed over.

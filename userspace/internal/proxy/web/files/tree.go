@@ -71,6 +71,18 @@ func (t tree) stat(name string) (fs.FileInfo, error) {
 	return inside(t, name, t.confined.Stat)
 }
 
+// is fails unless the name leads to something of that kind.
+func (t tree) is(want Kind, name string) error {
+	info, err := t.stat(name)
+	if err != nil {
+		return err
+	}
+	if kind, _ := kindOf(info.Mode()); kind != want {
+		return ErrMissing
+	}
+	return nil
+}
+
 // inside makes a call of os.Root, which refuses every absolute link. It then tries again with the name
 // that the links lead to. That call is confined too, so a link that changes in between gains nothing.
 func inside[T any](t tree, name string, call func(name string) (T, error)) (T, error) {
