@@ -13,11 +13,11 @@ VM_KERNELS ?= linux-image-amd64 linux-image-6.12-amd64
 export RAPID_SEED ?= 1
 
 # Debian packages.
-TEST_PACKAGES  := curl ethtool haproxy iproute2 iptables nginx nftables openssl procps prometheus strace systemd man-db tcpdump tmux zsh fish gcc libc6-dev libibverbs-dev librdmacm-dev gunicorn python3-django
-SLOW_PACKAGES  := git init-system-helpers logrotate chromium fail2ban testssl.sh
+TEST_PACKAGES  := curl ethtool haproxy iproute2 iptables nginx nftables openssl procps prometheus strace systemd man-db tcpdump tmux zsh fish gcc libc6-dev libibverbs-dev librdmacm-dev gunicorn python3-django php-fpm
+SLOW_PACKAGES  := git init-system-helpers logrotate chromium fail2ban testssl.sh dokuwiki
 CHECK_PACKAGES := $(TEST_PACKAGES) clang-19 llvm-19 libbpf-dev
 VM_PACKAGES    := qemu-system-x86 busybox-static cpio xz-utils zstd ibverbs-providers ibverbs-utils librdmacm1 rdmacm-utils
-BENCH_PACKAGES := nginx libnginx-mod-stream haproxy h2o nghttp2-client nftables xdp-tools ethtool bpftool iproute2
+BENCH_PACKAGES := nginx libnginx-mod-stream haproxy h2o nghttp2-client nftables xdp-tools ethtool bpftool iproute2 php-fpm
 
 .PHONY: build install uninstall package demo test test-short check test-all test-vm soak fuzz bench generate clean test-packages
 .NOTPARALLEL:

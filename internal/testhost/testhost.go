@@ -52,6 +52,14 @@ func RequireProgram(t testing.TB, name string) string {
 	return ""
 }
 
+// PHPFPM returns the name of the installed php-fpm, which on Debian has its version in it.
+func PHPFPM() string {
+	if found, _ := filepath.Glob("/usr/sbin/php-fpm*"); len(found) > 0 {
+		return filepath.Base(found[len(found)-1])
+	}
+	return "php-fpm"
+}
+
 // NewHost returns an empty network namespace that ends with the test.
 func NewHost(t testing.TB) *netlab.Host {
 	t.Helper()

@@ -128,7 +128,7 @@ func (c *ClientConn) receive() error {
 			return errLargeHead
 		case r.records.ended:
 			return errNoHead
-		case gathered == nil:
+		case gathered == nil && len(text) > 0:
 			gathered = buffer.Get(len(text)).Append(text)
 		}
 	}
