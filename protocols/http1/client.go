@@ -139,7 +139,7 @@ func (c *ClientConn) receive(options message.CallOptions) error {
 }
 
 func (c *ClientConn) readHead(first bool) ([]byte, error) {
-	s := scanner{fieldsLeft: maxReplyFields, lenient: true}
+	s := scanner{maxFirstLine: maxStatusLine, fieldsLeft: maxReplyFields, lenient: true}
 	for skipped := 0; ; {
 		if count := c.in.skipEmptyLines(maxEmptyLines - skipped); count > 0 {
 			skipped, s.seen = skipped+count, 0

@@ -4,7 +4,7 @@
 // Requests follow RFC 9112 strictly. One that two parsers could read differently is refused: a length
 // beside chunks, a repeated or odd length, any coding but chunked, a folded line, a space before a
 // colon, a CR on its own, and a head whose lines do not end alike.
-// A request line may have 8 KiB (414), and a request's
+// A request line may have 8 KiB by default (414), and a request's
 // header 100 fields in 64 KiB (431); trailers have the same limits. After a refusal the server stops
 // sending and discards input for up to two seconds, so that the client gets to read the answer.
 //

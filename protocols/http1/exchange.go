@@ -79,7 +79,7 @@ func (x *exchange) run() (again bool, err error) {
 }
 
 func (x *exchange) readRequest() error {
-	s := scanner{fieldsLeft: maxRequestFields}
+	s := scanner{maxFirstLine: x.conn.server.state.MaxLine(), fieldsLeft: maxRequestFields}
 	head, err := x.readHead(&s)
 	if err != nil {
 		return err

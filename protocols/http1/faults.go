@@ -9,7 +9,7 @@ import (
 
 // Faults in what a peer sent. The status applies when the peer is a client.
 var (
-	errLineTooLong     = refusal(http.StatusRequestURITooLong, "the first line is longer than 8 KiB")
+	errLineTooLong     = refusal(http.StatusRequestURITooLong, "the first line is too long")
 	errHeaderTooLarge  = refusal(http.StatusRequestHeaderFieldsTooLarge, "the header is larger than 64 KiB")
 	errTooManyFields   = refusal(http.StatusRequestHeaderFieldsTooLarge, "the header has too many fields")
 	errLineEnding      = refusal(http.StatusBadRequest, "a line does not end with CR LF")

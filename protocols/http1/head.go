@@ -10,7 +10,7 @@ import (
 
 // Limits on a head. Sizes leave out the first line's ending and the empty last line.
 const (
-	maxFirstLine         = 8 << 10
+	maxStatusLine        = 8 << 10
 	maxHeaderSize        = 64 << 10
 	maxRequestFields     = 100
 	maxReplyFields       = 500
@@ -23,13 +23,14 @@ const crlf = "\r\n"
 // A scanner finds the end of a head or a trailer as its bytes arrive, and enforces the limits before
 // anything is copied. It looks at each byte once, and its verdict does not depend on the pieces.
 type scanner struct {
-	fieldsLeft int
-	lenient    bool // the lines need not end alike
-	bare       bool // a line has ended with LF alone
-	inFields   bool // the first line is over, or there is none
-	fields     int  // where the fields start
-	line       int  // where the current line starts
-	seen       int
+	maxFirstLine int
+	fieldsLeft   int
+	lenient      bool // the lines need not end alike
+	bare         bool // a line has ended with LF alone
+	inFields     bool // the first line is over, or there is none
+	fields       int  // where the fields start
+	line         int  // where the current line starts
+	seen         int
 }
 
 // scan is given all the bytes so far. It returns the size of the head, or zero if it needs more.
@@ -41,7 +42,7 @@ func (s *scanner) scan(data []byte) (int, *message.Refusal) {
 		}
 		s.seen = end
 		switch {
-		case !s.inFields && end > maxFirstLine+1:
+		case !s.inFields && end > s.maxFirstLine+1:
 			return 0, errLineTooLong
 		case s.inFields && end-s.fields > maxHeaderSize+1:
 			return 0, errHeaderTooLarge

@@ -27,6 +27,10 @@ type Server struct {
 // SetTimeouts replaces all the timeouts, for the waits that start from now on.
 func (s *Server) SetTimeouts(timeouts message.Timeouts) { s.state.SetTimeouts(timeouts) }
 
+// SetMaxRequestLine bounds the request lines that start from now on. Zero stands for the default, 8 KiB.
+// The fields have a bound of their own.
+func (s *Server) SetMaxRequestLine(size int) { s.state.SetMaxLine(size) }
+
 // Serve gives each of the listener's connections a goroutine, and returns the error that ends
 // accepting. Connections outlive it. A handler's panic ends one connection and goes to slog's default.
 func (s *Server) Serve(listener net.Listener) error {

@@ -45,7 +45,7 @@ var refusedRequests = map[string]int{
 	"CONNECT a:0 HTTP/1.1\r\nHost: a\r\n\r\n":                               400,
 	"GET / HTTP/2.0\r\n\r\n":                                                505,
 	"\x16\x03\x01":                                                          400,
-	"GET /" + strings.Repeat("a", maxFirstLine):                             414,
+	"GET /" + strings.Repeat("a", 8<<10):                                    414,
 	get + strings.Repeat("A: b\r\n", 100) + "\r\n":                          431,
 	get + "A: " + strings.Repeat("b", 1<<20):                                431,
 	chunked + "1\na\r\n0\r\n\r\n":                                           400,

@@ -186,6 +186,8 @@ func (c *ClientConn) onSetting(setting http2.Setting) error {
 
 func (*ClientConn) wantsBlock(uint32, int) bool { return true }
 
+func (*ClientConn) maxPath() int { return maxPseudoSize }
+
 func (*ClientConn) onPingAck([8]byte) {}
 
 func (c *ClientConn) onGoAway(last uint32, code http2.ErrCode) {

@@ -36,6 +36,8 @@ const (
 // A side is what tells a server's connection from a client's. It is called with the lock held.
 type side interface {
 	timeouts() *message.Timeouts
+	// maxPath is asked without the lock.
+	maxPath() int
 	// wantsBlock is asked, without the lock, whether the fields of a large header block are of any use.
 	wantsBlock(id uint32, encodedSize int) bool
 	// onHead takes a header block for a stream that is not open, or has had no final head yet.
@@ -102,7 +104,7 @@ func (c *conn) init(socket net.Conn, owner side, preface string, windows *window
 	_, _ = c.out.Write([]byte(preface))
 	_ = c.framer.WriteSettings(setting,
 		http2.Setting{ID: http2.SettingInitialWindowSize, Val: uint32(windows.first)},
-		http2.Setting{ID: http2.SettingMaxHeaderListSize, Val: advertisedHeaderSize})
+		http2.Setting{ID: http2.SettingMaxHeaderListSize, Val: uint32(advertisedHeaderSize + pathExcess(c.side.maxPath()))})
 	_ = c.framer.WriteWindowUpdate(0, uint32(c.inflow.left-initialWindow))
 }
 

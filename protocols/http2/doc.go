@@ -6,7 +6,7 @@
 // 1.5 MiB together. A server's replies share no window, so their readers never hold one another up.
 // A connection's requests have 1 MiB for their heads and trailers, past which streams are refused.
 //
-// A request may have a path of 8 KiB (414) and 100 fields in 64 KiB (431); its cookies are joined, and
+// A request may have a path of 8 KiB by default (414) and 100 fields in 64 KiB (431); its cookies are joined, and
 // count as one field. A malformed message resets its stream. The last piece of a request's body is
 // held back until the client has ended the stream, so a body that overruns its length is never whole.
 //

@@ -13,7 +13,7 @@ import (
 
 // Faults in one message. A 400 marks it as malformed, which resets its stream.
 var (
-	errPathTooLong      = refusal(http.StatusRequestURITooLong, "the path is longer than 8 KiB")
+	errPathTooLong      = refusal(http.StatusRequestURITooLong, "the path, or another pseudo-header, is too long")
 	errHeaderTooLarge   = refusal(http.StatusRequestHeaderFieldsTooLarge, "the header is larger than 64 KiB")
 	errTooManyFields    = refusal(http.StatusRequestHeaderFieldsTooLarge, "the header has too many fields")
 	errTrailersTooLarge = refusal(http.StatusRequestHeaderFieldsTooLarge, "the connection's requests have too many large headers and trailers")

@@ -28,6 +28,8 @@ var valueSeed = maphash.MakeSeed()
 // heads is what the heads of one connection's requests hold, until their handlers return.
 type heads struct {
 	size int
+	// extra is allowed beyond maxHeads, so that the largest head still fits if paths may be long.
+	extra int
 	// hopeless is the encoded size of a head that did not fit, or zero if room has been freed since.
 	hopeless int
 	shared   map[uint64]*sharedValue // by hash; nil when size is zero
@@ -46,7 +48,7 @@ type headClaim struct {
 	shared []*sharedValue
 }
 
-func (h *heads) fits(size int) bool { return h.size+headroom*size <= maxHeads }
+func (h *heads) fits(size int) bool { return h.size+headroom*size <= maxHeads+h.extra }
 
 // memory returns about what the section takes once it is parsed.
 func (s *section) memory() int {
@@ -125,7 +127,7 @@ func (x *exchange) parse(block *section) (fits bool) {
 	}
 	claim.add(size)
 	x.fault = block.parseRequest(&x.request)
-	return before+headroom*(claim.heads.size-before) <= maxHeads
+	return before+headroom*(claim.heads.size-before) <= maxHeads+claim.heads.extra
 }
 
 // noteRefusal remembers a head that took about as much to send as to keep.

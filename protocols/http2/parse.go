@@ -6,12 +6,13 @@ import (
 	"sync"
 
 	"github.com/cutwater/cutwater/protocols/internal/grammar"
+	"github.com/cutwater/cutwater/protocols/internal/serving"
 	"github.com/cutwater/cutwater/protocols/message"
 )
 
 // Limits on a head. They are those of HTTP/1.1, so a field's size is that of its line there.
 const (
-	maxPath          = 8 << 10
+	maxPseudoSize    = serving.DefaultMaxLine // a server may give the path another bound
 	maxHeaderSize    = 64 << 10
 	maxRequestFields = 100
 	maxReplyFields   = 500
@@ -27,6 +28,9 @@ const (
 	maxDecodedSize = 1 << 20
 )
 
+// pathExcess is how much a bound on the path adds to the bounds on whole heads.
+func pathExcess(maxPath int) int { return max(maxPath-maxPseudoSize, 0) }
+
 var sections = sync.Pool{New: func() any { return new(section) }}
 
 // A section is a decoded header block. It belongs to the reading goroutine.
@@ -35,6 +39,7 @@ type section struct {
 	cookies        []byte // scratch for joining them
 	size           int    // of all that was decoded, kept or not
 	fieldsSize     int
+	maxPath        int
 	encodedSize    int
 	sharableSize   int        // of the cookies and the long values
 	claim          *headClaim // set if long values are to be shared
@@ -43,9 +48,9 @@ type section struct {
 	fault          *message.Refusal
 }
 
-func newSection(last bool) *section {
+func newSection(last bool, maxPath int) *section {
 	s := sections.Get().(*section)
-	s.last = last
+	s.last, s.maxPath = last, maxPath
 	return s
 }
 
@@ -76,7 +81,7 @@ func (s *section) add(f *field) {
 		s.fields = append(s.fields, *f)
 	case len(s.fields) > 0 || len(s.pseudo) == maxPseudo || len(f.Value) == 0:
 		s.fault = errPseudoHeader
-	case len(f.Value) > maxPath:
+	case f.role == pseudoPath && len(f.Value) > s.maxPath, f.role != pseudoPath && len(f.Value) > maxPseudoSize:
 		s.fault = errPathTooLong
 	default:
 		s.pseudo = append(s.pseudo, *f)

@@ -33,7 +33,7 @@ func TestAnEncodedRequestParsesToItself(t *testing.T) {
 			sent.Header.Add(rapid.StringMatching(`Accept|ETag|Via|X-[A-Za-z]{1,200}`).Draw(t, "name"),
 				strings.Repeat(rapid.StringMatching(`[!-~]{0,9}`).Draw(t, "value"), rapid.IntRange(0, 300).Draw(t, "repeats")))
 		}
-		block := newSection(true)
+		block := newSection(true, maxPseudoSize)
 		defer block.release()
 		if !new(decoder).decode(encodeRequest(sent, "https").B, nil, block) {
 			t.Fatal("the block cannot be decoded")

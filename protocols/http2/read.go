@@ -159,7 +159,7 @@ func (c *conn) readBlock(header http2.FrameHeader) error {
 	if err != nil {
 		return err
 	}
-	block := newSection(header.Flags.Has(http2.FlagHeadersEndStream))
+	block := newSection(header.Flags.Has(http2.FlagHeadersEndStream), c.side.maxPath())
 	defer block.release()
 	if header.Flags.Has(http2.FlagHeadersPriority) {
 		if len(fragment) < prioritySize {

@@ -31,6 +31,10 @@ type Server struct {
 // SetTimeouts replaces all the timeouts, for the waits that start from now on.
 func (s *Server) SetTimeouts(timeouts message.Timeouts) { s.state.SetTimeouts(timeouts) }
 
+// SetMaxPath bounds the paths of the requests that arrive from now on. Zero stands for the default, 8 KiB.
+// The fields have a bound of their own, and a whole header block has 256 KiB.
+func (s *Server) SetMaxPath(size int) { s.state.SetMaxLine(size) }
+
 // Serve gives each of the listener's connections a goroutine, and returns the error that ends
 // accepting. Connections outlive it.
 func (s *Server) Serve(listener net.Listener) error {

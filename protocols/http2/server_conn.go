@@ -106,6 +106,8 @@ func (c *serverConn) awaitHandlers() {
 
 func (c *serverConn) timeouts() *message.Timeouts { return c.server.state.Timeouts() }
 
+func (c *serverConn) maxPath() int { return c.server.state.MaxLine() }
+
 func (c *serverConn) onHead(id uint32, block *section) error {
 	switch {
 	case id > c.lastServed:
@@ -125,6 +127,7 @@ func (c *serverConn) accept(id uint32, block *section) error {
 	if id > c.lastStream+2 {
 		c.skipped.above, c.skipped.below = c.lastStream, id
 	}
+	c.heads.extra = headroom * pathExcess(block.maxPath)
 	var x *exchange
 	if len(c.streams) < maxStreams && c.handlers < maxHandlers && !block.unwanted {
 		x = newExchange(c, id, block)

@@ -40,7 +40,7 @@ func TestABadRequestEndsOnlyItsStream(t *testing.T) {
 		{get()[2:], malformed},
 		{append(get()[:7], "/a b"), malformed},
 		{append(get()[:7], "http://b/"), malformed},
-		{append(get()[:7], "/"+strings.Repeat("a", maxPath)), "414"},
+		{append(get()[:7], "/"+strings.Repeat("a", maxPseudoSize)), "414"},
 		{get("a", strings.Repeat("a", maxHeaderSize)), "431"},
 		{get(slices.Repeat([]string{"a", "b"}, 101)...), "431"},
 		{get("expect", "more"), "417"},

@@ -40,11 +40,7 @@ func (c *Certificates) GetCertificate(hello *tls.ClientHelloInfo) (*tls.Certific
 	if len(c.all) == 0 {
 		return nil, errors.New("the server has no certificate")
 	}
-	name := strings.ToLower(strings.TrimSuffix(hello.ServerName, "."))
-	candidates := c.byName[name]
-	if label, parent, ok := strings.Cut(name, "."); ok && label != "" {
-		candidates = slices.Concat(candidates, c.byName["*."+parent])
-	}
+	candidates := c.covering(hello.ServerName)
 	if len(candidates) == 0 {
 		return &c.all[0], nil
 	}
@@ -56,4 +52,16 @@ func (c *Certificates) GetCertificate(hello *tls.ClientHelloInfo) (*tls.Certific
 		}
 	}
 	return candidates[0], nil
+}
+
+// Covers reports whether some certificate has the name, or a wildcard for it.
+func (c *Certificates) Covers(name string) bool { return name != "" && len(c.covering(name)) > 0 }
+
+func (c *Certificates) covering(name string) []*tls.Certificate {
+	name = strings.ToLower(strings.TrimSuffix(name, "."))
+	label, parent, dotted := strings.Cut(name, ".")
+	if !dotted || label == "" {
+		return c.byName[name]
+	}
+	return slices.Concat(c.byName[name], c.byName["*."+parent])
 }

@@ -2,6 +2,7 @@
 package serving
 
 import (
+	"cmp"
 	"hash/maphash"
 	"sync"
 	"sync/atomic"
@@ -14,11 +15,15 @@ import (
 // DefaultTimeouts hold until others are set.
 var DefaultTimeouts = message.Timeouts{Header: 10 * time.Second, Idle: 75 * time.Second, Stall: time.Minute}
 
-// State is a server's timeouts and open connections. The zero value is ready for any goroutine.
+// DefaultMaxLine bounds a request line, or the path of HTTP/2, until another bound is set.
+const DefaultMaxLine = 8 << 10
+
+// State is a server's limits and open connections. The zero value is ready for any goroutine.
 type State[Conn comparable] struct {
 	Draining, ClosingIdle atomic.Bool
 
 	timeouts atomic.Pointer[message.Timeouts]
+	maxLine  atomic.Int64
 	open     shard.Array[set[Conn]]
 }
 
@@ -37,6 +42,12 @@ func (s *State[Conn]) Timeouts() *message.Timeouts {
 	}
 	return &DefaultTimeouts
 }
+
+// SetMaxLine replaces the bound on a request line. Zero stands for the default.
+func (s *State[Conn]) SetMaxLine(size int) { s.maxLine.Store(int64(size)) }
+
+// MaxLine returns the bound in force.
+func (s *State[Conn]) MaxLine() int { return cmp.Or(int(s.maxLine.Load()), DefaultMaxLine) }
 
 // Add notes an open connection.
 func (s *State[Conn]) Add(c Conn) {

@@ -115,7 +115,7 @@ func TestEveryKeyReachesItsField(t *testing.T) {
 	web, plain := config.Listeners[0], config.Listeners[1]
 	expect(t, "addresses", web.Addresses, []Address{{"tcp", ":443"}, {"tcp6", "[::1]:8443"}, {"unix", "/etc/cw/web.sock"}, {"unix", "@web"}})
 	expect(t, "tls", web.TLS, &ListenerTLS{
-		[]Certificate{{File{at(11), "/etc/cw/chain.pem"}, File{at(11), "/keys/key.pem"}}}, nil, File{at(12), "/etc/clients.pem"}})
+		Certificates: []Certificate{{File{at(11), "/etc/cw/chain.pem"}, File{at(11), "/keys/key.pem"}}}, ClientCA: File{at(12), "/etc/clients.pem"}})
 	expect(t, "timeouts", web.Timeouts, ListenerTimeouts{3 * time.Second, 24 * time.Hour})
 	expect(t, "default name", plain.Name, "0.0.0.0:80")
 	expect(t, "default timeouts", plain.Timeouts, ListenerTimeouts{10 * time.Second, 75 * time.Second})

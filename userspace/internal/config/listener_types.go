@@ -1,6 +1,8 @@
 package config
 
 import (
+	"cmp"
+	"crypto/tls"
 	"net/netip"
 	"time"
 )
@@ -19,6 +21,8 @@ type Listener struct {
 	TLS           *ListenerTLS
 	Timeouts      ListenerTimeouts
 	Routes        []Route
+	// MaxRequestLine bounds the request line of HTTP/1 and the path of HTTP/2.
+	MaxRequestLine int
 }
 
 // What a listener speaks. The last two are also values of Server.Protocol.
@@ -71,7 +75,19 @@ func (a Address) AddrPorts() []netip.AddrPort {
 type ListenerTLS struct {
 	Certificates []Certificate // at least one, unless ACME is set
 	ACME         *ACME
-	ClientCA     File // if named, clients must present a certificate
+	ClientCA     File // if named, clients are asked for a certificate
+	// ClientAuthOptional admits a client that presents none.
+	ClientAuthOptional bool
+	// RefusesUnknownNames fails the handshake for a name that no certificate covers.
+	RefusesUnknownNames bool
+	// These have the numbers of crypto/tls. Zero and nil stand for the defaults.
+	MinVersion, MaxVersion uint16
+	Ciphers                []uint16
+}
+
+// Versions returns the lowest and the highest version that the listener speaks.
+func (t *ListenerTLS) Versions() (least, most uint16) {
+	return cmp.Or(t.MinVersion, tls.VersionTLS12), cmp.Or(t.MaxVersion, tls.VersionTLS13)
 }
 
 // ACME obtains certificates for a listener's hosts.

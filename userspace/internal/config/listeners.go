@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"time"
@@ -31,8 +32,9 @@ func (d *decoder) decodeListener(n *node, index int, taken names) Listener {
 	}
 	read(s.get("proxy_protocol"), &listener.ProxyProtocol, parseBool)
 	listener.Timeouts = decodeListenerTimeouts(s.get("timeouts"), listener.Protocol)
+	listener.MaxRequestLine = decodeMaxRequestLine(s.get("max_request_line"), listener.Protocol)
 	listener.Routes = d.decodeRoutes(s.get("routes").list(), listenerScope(listener.Name, listener.Protocol))
-	listener.TLS = decodeListenerTLS(s.get("tls"), listener)
+	listener.TLS = d.decodeListenerTLS(s.get("tls"), listener)
 	s.finish()
 	if len(listener.Routes) == 0 {
 		d.warn(n.position, "this listener has no routes, so it %s", withNoRoute[listener.Protocol])
@@ -70,28 +72,29 @@ func decodeListenerTimeouts(n *node, protocol string) ListenerTimeouts {
 	return timeouts
 }
 
-func decodeListenerTLS(n *node, listener Listener) *ListenerTLS {
-	if n == nil {
-		return nil
+// The bounds and the default of max_request_line.
+const (
+	shortestRequestLine = 1 << 10
+	// LongestRequestLine is the most that a listener may allow.
+	LongestRequestLine = 64 << 10
+	defaultRequestLine = 8 << 10
+)
+
+func parseMaxRequestLine(text string) (int, error) {
+	size, err := parseSize(text)
+	if err == nil && (size < shortestRequestLine || size > LongestRequestLine) {
+		err = fmt.Errorf("%s is not from 1KiB to 64KiB", quote(text))
 	}
-	var tls ListenerTLS
-	s := n.section()
-	certificates := s.get("certificates")
-	if tls.ACME = decodeACME(s.get("acme"), listener); tls.ACME == nil && certificates == nil {
-		s.lacks(`"certificates" or "acme"`)
+	return int(size), err
+}
+
+func decodeMaxRequestLine(n *node, protocol string) int {
+	size := defaultRequestLine
+	if n != nil && protocol != ProtocolHTTP && protocol != anyProtocol {
+		n.fail("is for http listeners, and this one's protocol is %s; remove it", protocol)
 	}
-	list := certificates.filledList
-	if tls.ACME != nil {
-		list = certificates.list
-	}
-	for _, item := range list() {
-		pair := item.section()
-		tls.Certificates = append(tls.Certificates, Certificate{decodeFile(pair.require("cert")), decodeFile(pair.require("key"))})
-		pair.finish()
-	}
-	tls.ClientCA = decodeFile(s.get("client_ca"))
-	s.finish()
-	return &tls
+	read(n, &size, parseMaxRequestLine)
+	return size
 }
 
 func (d *decoder) decodeListenAddresses(n *node) []Address {

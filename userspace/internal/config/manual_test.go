@@ -29,6 +29,7 @@ listeners:
          limit: {<routes.limit.ban_after> name: c, requests: 1/s, ban: 1m}}
       - {path: /b, redirect: {<routes.redirect.status> to: /}}
       - {path: /c, hub: {<routes.hub.history> publish_token_file: /token}}
+  - {<listeners.max_request_line> address: ":82", routes: [{proxy: app}]}
   - {address: ":81", protocol: rpc, routes: [{<routes.max_message> proxy: "rpc://127.0.0.1:1"}]}
 upstreams:
   app: {<upstreams.balance> max_requests: 1, queue: {<upstreams.queue.length> <upstreams.queue.timeout>},

@@ -73,6 +73,7 @@ func (l *listener) serve(next *site) {
 		l.web.Store(l.newWebServers())
 	}
 	l.web.Load().setTimeouts(message.Timeouts{Header: next.timeouts.Header, Idle: next.timeouts.Idle, Stall: unroutedStall})
+	l.web.Load().setMaxRequestLine(next.maxRequestLine)
 	l.rpc.Switch(next.rpc)
 	if l.site.Swap(next) == nil {
 		l.startAccepting()

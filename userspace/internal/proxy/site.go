@@ -25,13 +25,14 @@ type site struct {
 	timeouts   config.ListenerTimeouts
 	logRefusal func(peer *message.Peer, status int)
 	// proxyProtocol says that each connection starts with a PROXY header.
-	proxyProtocol bool
+	proxyProtocol  bool
+	maxRequestLine int
 }
 
 func (p *process) buildSites(snapshot *ipc.Snapshot, table *web.Table, upstreams routing.Upstreams, manager *acme.Manager) (map[config.Address]*site, error) {
 	sites := map[config.Address]*site{}
 	for i, settings := range snapshot.Config.Listeners {
-		built := &site{handler: table.Handler(i), timeouts: settings.Timeouts, proxyProtocol: settings.ProxyProtocol}
+		built := &site{handler: table.Handler(i), timeouts: settings.Timeouts, proxyProtocol: settings.ProxyProtocol, maxRequestLine: settings.MaxRequestLine}
 		built.logRefusal = func(peer *message.Peer, status int) { table.LogRefusal(i, peer, status) }
 		if settings.Protocol == config.ProtocolTCP {
 			relays := p.tcp.Compile(&snapshot.Config.Listeners[i], upstreams)
@@ -45,11 +46,9 @@ func (p *process) buildSites(snapshot *ipc.Snapshot, table *web.Table, upstreams
 		}
 		if settings.TLS != nil {
 			var err error
-			if built.tls, built.subjects, err = buildTLS(settings.TLS, snapshot, manager); err != nil {
+			built.tls, built.subjects, err = buildTLS(&settings, snapshot, manager)
+			if err != nil {
 				return nil, fmt.Errorf("%s: %w", settings.Position, err)
-			}
-			if built.streams != nil {
-				built.tls.NextProtos = nil
 			}
 		}
 		for _, address := range settings.Addresses {

@@ -26,6 +26,11 @@ func (w *webServers) setTimeouts(timeouts message.Timeouts) {
 	w.http2.SetTimeouts(timeouts)
 }
 
+func (w *webServers) setMaxRequestLine(size int) {
+	w.http1.SetMaxRequestLine(size)
+	w.http2.SetMaxPath(size)
+}
+
 func (w *webServers) drain() {
 	w.http1.Drain()
 	w.http2.Drain()

@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -30,7 +31,8 @@ func Enum(choices ...string) Scalar {
 	var values []any
 	for _, choice := range choices {
 		values = append(values, choice)
-		if number, err := strconv.ParseFloat(choice, 64); err == nil && strconv.FormatFloat(number, 'f', -1, 64) == choice {
+		number, err := strconv.ParseFloat(choice, 64)
+		if err == nil && strconv.FormatFloat(number, 'f', -1, 64) == strings.TrimSuffix(choice, ".0") && !slices.Contains(values, any(number)) {
 			values = append(values, number)
 		}
 	}

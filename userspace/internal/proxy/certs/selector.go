@@ -58,9 +58,7 @@ func NewSelector(settings *config.ListenerTLS, secrets config.Secrets, manager *
 // yet, gets the first listed one, or else that of the first host that has one.
 func (s *Selector) GetCertificate(hello *cryptotls.ClientHelloInfo) (*cryptotls.Certificate, error) {
 	host := strings.ToLower(hello.ServerName)
-	_, ours := slices.BinarySearchFunc(s.Subjects, host, func(subject acme.Subject, host string) int {
-		return strings.Compare(subject.Host, host)
-	})
+	ours := s.orders(host)
 	for i := 0; !ours && s.listed == nil && i < len(s.Subjects); i++ {
 		if issued := s.manager.Certificate(s.Subjects[i]); issued != nil {
 			return issued, nil
@@ -75,4 +73,21 @@ func (s *Selector) GetCertificate(hello *cryptotls.ClientHelloInfo) (*cryptotls.
 		return nil, nil // crypto/tls answers with the alert unrecognized_name
 	}
 	return s.listed.GetCertificate(hello)
+}
+
+// Covers reports whether there is a certificate for the name by now.
+func (s *Selector) Covers(name string) bool {
+	host := strings.ToLower(name)
+	if s.orders(host) {
+		return s.manager.Certificate(acme.Subject{Host: host, Issuer: s.issuer}) != nil
+	}
+	return s.listed != nil && s.listed.Covers(host)
+}
+
+// orders reports whether the host's certificate comes from ACME.
+func (s *Selector) orders(host string) bool {
+	_, found := slices.BinarySearchFunc(s.Subjects, host, func(subject acme.Subject, host string) int {
+		return strings.Compare(subject.Host, host)
+	})
+	return found
 }

@@ -1,0 +1,129 @@
+package e2e_test
+
+import (
+	"crypto/tls"
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/cutwater/cutwater/internal/must"
+	"github.com/cutwater/cutwater/tests/internal/rig"
+)
+
+// tlsWith is the value of a listener's tls key, with further keys.
+func tlsWith(c rig.Certificate, keys string) string {
+	return strings.TrimSuffix(c.YAML(), "}") + ", " + keys + "}"
+}
+
+// handshakeOf returns what openssl says of a handshake that offers both versions of HTTP.
+func handshakeOf(t *testing.T, address string, options string) string {
+	t.Helper()
+	commandLine := []string{rig.Program(t, "openssl"), "s_client", "-connect", address, "-alpn", "h2,http/1.1"}
+	result := rig.Loopback(t).Run(append(commandLine, strings.Fields(options)...)...)
+	return result.Stdout + result.Stderr
+}
+
+func TestVersionsAndCiphersAreAsConfiguredAndHTTP2StaysLegal(t *testing.T) {
+	t.Parallel()
+	const (
+		cbc, gcm       = "ECDHE-ECDSA-AES128-SHA", "ECDHE-ECDSA-AES256-GCM-SHA384"
+		old            = "-tls1 -cipher ALL:@SECLEVEL=0"
+		overH1, overH2 = "ALPN protocol: http/1.1", "ALPN protocol: h2"
+	)
+	c, text, addresses := rig.NewCertificate(t), "listeners:", map[string]string{}
+	for name, keys := range map[string]string{
+		"default": "", "legacy": "min_version: 1.0", "newest": "min_version: 1.3",
+		"listed": "max_version: 1.2, ciphers: [" + gcm + "]",
+		// The certificate's key is not RSA, so the better cipher is of no use.
+		"mixed": "ciphers: [TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256, " + cbc + "]",
+	} {
+		addresses[name] = rig.FreeAddress()
+		text += fmt.Sprintf(secured, addresses[name], tlsWith(c, keys))
+	}
+	rig.Loopback(t).Cutwater("%s", text)
+	for _, row := range [][]string{
+		{"default", old, "alert protocol version"},
+		{"default", "-tls1_2 -cipher " + cbc, "alert handshake failure"},
+		{"default", "-tls1_2", overH2},
+		{"legacy", old, "Protocol  : TLSv1\n", overH1},
+		{"legacy", "-tls1_2 -cipher " + cbc, "Cipher is " + cbc, overH1},
+		{"legacy", "-tls1_2", overH2},
+		{"newest", "-tls1_2", "alert protocol version"},
+		{"listed", "", "TLSv1.2, Cipher is " + gcm, overH2},
+		{"listed", "-cipher ECDHE-ECDSA-AES128-GCM-SHA256", "alert handshake failure"},
+		{"mixed", "-tls1_2", "Cipher is " + cbc, overH1},
+		{"mixed", "", "TLSv1.3", overH2},
+	} {
+		t.Run(row[0]+" "+row[1], func(t *testing.T) { wantText(t, handshakeOf(t, addresses[row[0]], row[1]), row[2:]...) })
+	}
+}
+
+func TestUnknownNamesSeeNoCertificateAndEarnNoBan(t *testing.T) {
+	t.Parallel()
+	host, address, c := rig.Loopback(t), rig.FreeAddress(), rig.NewCertificate(t)
+	const text = "firewall: {abuse: {ban: 1m, ban_after: 1}}\nlisteners:" + secured
+	appliance := host.Cutwater(text, address, c.YAML())
+	ticketed := &tls.Config{ServerName: "other.test", InsecureSkipVerify: true, ClientSessionCache: tls.NewLRUClientSessionCache(1)}
+	if !greets(host, address, ticketed) {
+		t.Fatal("an unknown name is refused by default")
+	}
+
+	appliance.Configure(text, address, tlsWith(c, "unknown_names: refuse"))
+	appliance.Do("reload")
+	for _, options := range []string{"-noservername", "-servername other.test", "-tls1_2 -servername a." + rig.ServerName} {
+		wantText(t, handshakeOf(t, address, options), "unrecognized name", "no peer certificate available")
+	}
+	if greets(host, address, ticketed) {
+		t.Error("a ticket lets an unknown name in")
+	}
+	wantText(t, handshakeOf(t, address, "-servername "+strings.ToUpper(rig.ServerName)), "BEGIN CERTIFICATE")
+	if bans := appliance.Bans(); len(bans) > 0 {
+		t.Errorf("banned: %v", bans)
+	}
+}
+
+func TestLongTargetsCrossEveryPairOfProtocolsOnceAReloadAllowsThem(t *testing.T) {
+	t.Parallel()
+	const limit = 64 << 10
+	host, c, plain, secure := rig.Loopback(t), rig.NewCertificate(t), rig.FreeAddress(), rig.FreeAddress()
+	var routes, upstreams string
+	for _, p := range rig.Protocols {
+		routes += fmt.Sprintf("{path: /%s, proxy: %[1]s}, ", p.Name)
+		upstreams += p.Name + ": " + host.ServeOver(p, c, &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			fmt.Fprint(w, len(r.RequestURI))
+		})}) + ", "
+	}
+	const text = `
+listeners: [{%[1]s address: "%[2]s", routes: [%[5]s]}, {%[1]s address: "%[3]s", tls: %[4]s, routes: [%[5]s]}]
+upstreams: {%[6]s}`
+	appliance := host.Cutwater(text, "", plain, secure, c.YAML(), routes, upstreams)
+	// ask sends a request line or a path of that size, beside nearly the largest header.
+	ask := func(from, to rig.Protocol, size, status int) {
+		t.Helper()
+		if from.Major == 1 {
+			size -= len("GET  HTTP/1.1")
+		}
+		target := "/" + to.Name + "?"
+		target += strings.Repeat("a", size-len(target))
+		request, err := http.NewRequest(http.MethodGet, from.URL(rig.ServerName, target), nil)
+		must.Succeed(t, err)
+		request.Header.Set("Padding", strings.Repeat("b", 60<<10))
+		reply, err := rig.Whole(from.Connect(t, map[bool]string{false: plain, true: secure}[from.Secure], c).RoundTrip(request))
+		if err != nil || reply.Status != status || status == http.StatusOK && reply.Body != fmt.Sprint(size) {
+			t.Errorf("%d bytes from %s to %s: got %d %.80q (%v), want %d", size, from.Name, to.Name, reply.Status, reply.Body, err, status)
+		}
+	}
+	for _, from := range rig.Protocols {
+		ask(from, rig.HTTP1, 8<<10, http.StatusOK)
+		ask(from, rig.HTTP1, 8<<10+1, http.StatusRequestURITooLong)
+	}
+	appliance.Configure(text, "max_request_line: 64KiB,", plain, secure, c.YAML(), routes, upstreams)
+	appliance.Do("reload")
+	for _, from := range rig.Protocols {
+		ask(from, rig.HTTP1, limit+1, http.StatusRequestURITooLong)
+		for _, to := range rig.Protocols {
+			ask(from, to, limit, http.StatusOK)
+		}
+	}
+}
