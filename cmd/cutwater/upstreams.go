@@ -125,8 +125,12 @@ func serverState(server userspace.UpstreamServer) string {
 		return "draining"
 	case server.Drained:
 		return "drained"
-	case server.Healthy:
-		return "up"
+	case !server.Healthy:
+		return "down"
+	case server.Standby:
+		return "standby"
+	case server.Backup:
+		return "backup"
 	}
-	return "down"
+	return "up"
 }

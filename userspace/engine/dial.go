@@ -178,7 +178,8 @@ func (e *Engine) finishConnect(ctx context.Context, c *Conn) error {
 	if !ok {
 		index = e.anyIndex()
 	}
-	if err := e.place(c, index); err != nil {
+	connected := !c.connecting // as a Unix socket always is
+	if err := e.place(c, index); err != nil || connected {
 		return err
 	}
 	disarm := context.AfterFunc(ctx, func() { _ = c.Abort() })

@@ -69,7 +69,7 @@ func TestUpstreamsTakeWeightsProtocolsAndProbes(t *testing.T) {
   b: {servers: 'https://b', proxy_protocol: v2, health: {path: '/up?a=1', every: 1s, timeout: 3s, fails: 5, passes: 1}}`).Upstreams
 	a, b := upstreams["a"], upstreams["b"]
 	expect(t, "servers", a.Servers, []Server{
-		{at(2), "h2c://a", 3, H2C, false, Address{"tcp", "a:80"}, "", ""}, {at(2), "h2c+unix:///s", 1, H2C, false, Address{"unix", "/s"}, "", ""}})
+		{at(2), "h2c://a", 3, false, H2C, false, Address{"tcp", "a:80"}, "", ""}, {at(2), "h2c+unix:///s", 1, false, H2C, false, Address{"unix", "/s"}, "", ""}})
 	expect(t, "balance", []string{a.Balance, b.Balance}, []string{Hash, RoundRobin})
 	expect(t, "health", []Health{*a.Health, *b.Health}, []Health{{"", "", 2 * time.Second, 2 * time.Second, 3, 2}, {"/up?a=1", "", time.Second, 3 * time.Second, 5, 1}})
 	expect(t, "version", b.ProxyProtocol, 2)
@@ -111,7 +111,7 @@ func TestBadApplicationKeys(t *testing.T) {
 	cases := [][]string{
 		{withRoutes("respond: {}") + "    tls: {acme: {}}", "5: has no name"},
 		{withRoutes("{host: a, respond: {}}") + "    tls:\n      acme:\n        email: ops\n        directory: http://a", "7: not an address", "8: https URL"},
-		{"upstreams:\n a:\n  proxy_protocol: v1\n  servers:\n  - h2c://a\n  - {url: 'http://a', weight: 0}", "5: many clients", "6: from 1 to 1000"},
+		{"upstreams:\n a:\n  proxy_protocol: v1\n  servers:\n  - h2c://a\n  - {url: 'http://a', weight: -1}", "5: many clients", "6: from 0 to 1000"},
 		{"upstreams:\n a:\n  servers: http://a\n  balance: least_conn\n  proxy_protocol: true\n  health:\n   path: up\n   every: 0s",
 			"4: least_requests", "5: v1, v2", "7: start it with a slash", "8: less than 10ms"},
 		{"access_log:\n format: common", `1: needs "path"`, "2: combined"},

@@ -145,12 +145,12 @@ func TestEveryKeyReachesItsField(t *testing.T) {
 	expect(t, "upstreams", config.Upstreams, map[string]Upstream{
 		"api": {at(36), "api",
 			[]Server{
-				{at(38), "https://App.Internal", 1, Negotiate, true, Address{"tcp", "app.internal:443"}, "api.internal", ""},
-				{at(39), "http+unix:///run/app.sock", 1, HTTP1, false, Address{"unix", "/run/app.sock"}, "", ""}},
+				{at(38), "https://App.Internal", 1, false, Negotiate, true, Address{"tcp", "app.internal:443"}, "api.internal", ""},
+				{at(39), "http+unix:///run/app.sock", 1, false, HTTP1, false, Address{"unix", "/run/app.sock"}, "", ""}},
 			UpstreamTLS{CA: File{at(40), "/etc/cw/ca.pem"}, Certificate: Certificate{File{at(40), "/etc/cw/c.pem"}, File{at(40), "/etc/cw/k.pem"}}},
-			RoundRobin, nil, 0, 0, false, 0, Queue{}},
+			RoundRobin, nil, nil, nil, nil, 0, 0, false, 0, Queue{}},
 		"http://127.0.0.1:3000": {Position: at(32), Name: "http://127.0.0.1:3000", Balance: RoundRobin,
-			Servers: []Server{{at(32), "http://127.0.0.1:3000", 1, HTTP1, false, Address{"tcp", "127.0.0.1:3000"}, "", ""}}},
+			Servers: []Server{{at(32), "http://127.0.0.1:3000", 1, false, HTTP1, false, Address{"tcp", "127.0.0.1:3000"}, "", ""}}},
 	})
 }
 

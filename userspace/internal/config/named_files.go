@@ -56,6 +56,9 @@ func (named *namedFiles) addListener(listener Listener) {
 func (named *namedFiles) addUpstream(upstream Upstream) {
 	named.pairs = append(named.pairs, upstream.TLS.Certificate)
 	named.authorities = append(named.authorities, upstream.TLS.CA)
+	if upstream.Sticky != nil {
+		named.tokens = append(named.tokens, upstream.Sticky.Secret)
+	}
 }
 
 func (named *namedFiles) addRoute(route *Route) {

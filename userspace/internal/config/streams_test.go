@@ -47,13 +47,13 @@ func TestStreamKeysReachTheirFields(t *testing.T) {
 	expect(t, "sni", tcp.Routes[0].Match.SNI, []string{"db.example.com", "b.example.com"})
 	expect(t, "ACME hosts", tcp.TLS.ACME.Hosts, []string{"b.example.com", "c.example.com", "db.example.com"})
 	expect(t, "tcp servers", config.Upstreams["db"].Servers, []Server{
-		{at(24), "tcp://a:5432", 1, ProtocolTCP, false, Address{"tcp", "a:5432"}, "", ""},
-		{at(24), "tcp+tls+unix:///db", 1, ProtocolTCP, true, Address{"unix", "/db"}, "db", ""},
+		{at(24), "tcp://a:5432", 1, false, ProtocolTCP, false, Address{"tcp", "a:5432"}, "", ""},
+		{at(24), "tcp+tls+unix:///db", 1, false, ProtocolTCP, true, Address{"unix", "/db"}, "db", ""},
 	})
 
 	expect(t, "methods", rpc.Routes[0].Match.RPCMethods, []match.RPCMethods{{First: 0, Last: 0}, {First: 2, Last: 1<<32 - 1}})
 	expect(t, "rpc sizes", []int64{rpc.Routes[0].Routes[0].MaxMessage, rpc.Routes[1].MaxMessage}, []int64{16 << 20, 4 << 20})
-	expect(t, "rpc server", config.Upstreams["rpc+tls://a:1"].Servers, []Server{{at(20), "rpc+tls://a:1", 1, ProtocolRPC, true, Address{"tcp", "a:1"}, "a", ""}})
+	expect(t, "rpc server", config.Upstreams["rpc+tls://a:1"].Servers, []Server{{at(20), "rpc+tls://a:1", 1, false, ProtocolRPC, true, Address{"tcp", "a:1"}, "a", ""}})
 }
 
 func TestKeysOfAnotherProtocolAreRefusedOnce(t *testing.T) {

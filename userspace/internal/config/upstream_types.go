@@ -10,14 +10,23 @@ type Upstream struct {
 	Name          string
 	Servers       []Server // at least one
 	TLS           UpstreamTLS
-	Balance       string  // RoundRobin, LeastRequests or Hash
-	Health        *Health // nil: no probes
-	ProxyProtocol int     // the version of the PROXY header to send; 0: none
+	Balance       string   // RoundRobin, LeastRequests or Hash
+	HashKey       Template // what Hash hashes; nil, or empty once expanded: the client's address
+	Sticky        *Sticky  // nil: no cookie
+	RetryOn       []Range  // statuses that send a repeatable request to another server
+	Health        *Health  // nil: no probes
+	ProxyProtocol int      // the version of the PROXY header to send; 0: none
 	// IdleTimeout is how long a connection to an HTTP server may go unused; 0: DefaultUpstreamIdle.
 	IdleTimeout time.Duration
 	Unpooled    bool  // each request gets a new connection
 	MaxRequests int   // in flight on each server; 0: any number
 	Queue       Queue // for those beyond MaxRequests
+}
+
+// Sticky keeps each client on one server by a cookie.
+type Sticky struct {
+	Cookie string
+	Secret File // may be unnamed
 }
 
 // Queue bounds the requests that wait for a server.
@@ -33,7 +42,7 @@ const DefaultUpstreamIdle = time.Minute
 const (
 	RoundRobin    = "round_robin"
 	LeastRequests = "least_requests"
-	Hash          = "hash" // of the client's address
+	Hash          = "hash"
 )
 
 // Health says how an upstream's servers are probed. Its numbers are positive.
@@ -44,20 +53,22 @@ type Health struct {
 	Fails, Passes  int // probes in a row that take a server out, and bring it back
 }
 
-// What an HTTP server speaks.
+// What a server for HTTP routes speaks.
 const (
 	HTTP1     = "http1"
 	H2C       = "h2c"
 	HTTP2     = "http2"     // over TLS, with no other choice
 	Negotiate = "negotiate" // HTTP/2 or HTTP/1.1, by ALPN
+	FastCGI   = "fastcgi"
 )
 
 // Server is one member of an upstream.
 type Server struct {
 	Position Position
 	URL      string  // as the file spells it
-	Weight   int     // at least 1
-	Protocol string  // HTTP1, H2C, HTTP2, Negotiate, ProtocolTCP or ProtocolRPC
+	Weight   int     // 0: it gets no new clients
+	Backup   bool    // it gets requests only when no other is up
+	Protocol string  // HTTP1, H2C, HTTP2, Negotiate, FastCGI, ProtocolTCP or ProtocolRPC
 	TLS      bool    // https, tcp+tls or rpc+tls, each also with +unix or +rdma
 	Address  Address // "tcp" or RDMA with "host:port", or "unix"
 	// ServerName is the name to send and verify when TLS is set: the upstream's
@@ -72,4 +83,5 @@ type UpstreamTLS struct {
 	CA          File        // not named: the system's roots
 	Certificate Certificate // ours, if named
 	SkipVerify  bool
+	FollowsHost bool // a request's host takes the place of each ServerName
 }

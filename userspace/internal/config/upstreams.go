@@ -21,6 +21,7 @@ var serverSchemes = map[string]struct {
 	"http":    {HTTP1, false, "80"},
 	"https":   {Negotiate, true, "443"},
 	"h2c":     {H2C, false, "80"},
+	"fastcgi": {FastCGI, false, ""},
 	"tcp":     {ProtocolTCP, false, ""},
 	"tcp+tls": {ProtocolTCP, true, ""},
 	"rpc":     {ProtocolRPC, false, ""},
@@ -33,6 +34,14 @@ func (s Server) kind() string {
 		return s.Protocol
 	}
 	return ProtocolHTTP
+}
+
+// family is what the servers of one upstream have in common.
+func (s Server) family() string {
+	if s.Protocol == FastCGI {
+		return FastCGI
+	}
+	return s.kind()
 }
 
 const maxWeight = 1000
@@ -52,10 +61,11 @@ func (d *decoder) decodeUpstreams(n *node) {
 }
 
 func decodeUpstream(n *node, name string) Upstream {
-	upstream := Upstream{Position: n.position, Name: name, Balance: RoundRobin}
+	upstream := Upstream{Position: n.position, Name: name}
 	s := n.section()
 	servers, tls := s.require("servers"), s.get("tls")
-	read(s.get("balance"), &upstream.Balance, oneOf(RoundRobin, LeastRequests, Hash))
+	balance, retryOn := s.get("balance"), s.get("retry_on")
+	var hash, sticky *node
 	health := s.get("health")
 	read(s.get("proxy_protocol"), &upstream.ProxyProtocol, parseProxyVersion)
 	idle, version := s.get("idle_timeout"), s.get("http_version")
@@ -66,6 +76,8 @@ func decodeUpstream(n *node, name string) Upstream {
 	if timeout, given := parse(idle, parseTimeout); given {
 		upstream.IdleTimeout, upstream.Unpooled = timeout, timeout == 0
 	}
+	upstream.Balance, upstream.HashKey = decodeBalance(balance, hash)
+	upstream.Sticky, upstream.RetryOn = decodeSticky(sticky), decodeRetryOn(retryOn)
 	httpVersion, _ := parse(version, parseHTTPVersion)
 	var serverName string
 	upstream.TLS, serverName = decodeUpstreamTLS(tls)
@@ -73,30 +85,39 @@ func decodeUpstream(n *node, name string) Upstream {
 	for _, item := range servers.filledList() {
 		fields := item.sectionOr("url")
 		server, ok := decodeServer(fields.require("url"), serverName, upstream.TLS)
-		read(fields.get("weight"), &server.Weight, between(1, maxWeight))
+		read(fields.get("weight"), &server.Weight, between(0, maxWeight))
+		read(fields.get("backup"), &server.Backup, parseBool)
 		server.Fallback = decodeFallback(fields.get("fallback"), server)
 		fixHTTPVersion(item, &server, httpVersion)
 		if upstream.ProxyProtocol != 0 {
 			confineToOneClient(item, &server)
 		}
 		if ok {
-			if len(upstream.Servers) > 0 && upstream.Servers[0].kind() != server.kind() {
-				item.fail("%s speaks %s, and the first server %s; give each protocol an upstream of its own", quote(server.URL), server.kind(), upstream.Servers[0].kind())
+			if len(upstream.Servers) > 0 && upstream.Servers[0].family() != server.family() {
+				item.fail("%s speaks %s, and the first server %s; give each protocol an upstream of its own", quote(server.URL), server.family(), upstream.Servers[0].family())
 			}
 			taken.claim(item, "the server", server.URL)
 			upstream.Servers = append(upstream.Servers, server)
 		}
 		fields.finish()
 	}
+	if upstream.FastCGI() {
+		upstream.Unpooled = upstream.IdleTimeout == 0 // an idle connection holds a child of php-fpm
+		if version != nil {
+			version.fail("only HTTP servers have this setting, and these speak FastCGI; remove it")
+		}
+	}
 	upstream.Queue = decodeQueue(queue, upstream)
 	upstream.Health = decodeHealth(health, upstream.Kind())
 	if kind := upstream.Kind(); kind == ProtocolTCP || kind == ProtocolRPC {
-		for _, setting := range []*node{idle, version} {
+		for _, setting := range []*node{idle, version, hash, sticky, retryOn} {
 			if setting != nil {
 				setting.fail("only HTTP servers have this setting, and these speak %s; remove it", kind)
 			}
 		}
 	}
+	checkServerName(tls, upstream)
+	warnOfNoWeight(n, upstream)
 	if tls != nil && !slices.ContainsFunc(upstream.Servers, func(server Server) bool { return server.TLS }) {
 		n.decoder.warn(tls.position, "tls has no effect, because no server of this upstream is https, tcp+tls or rpc+tls")
 	}
@@ -110,6 +131,9 @@ func (u Upstream) Kind() string {
 	}
 	return u.Servers[0].kind()
 }
+
+// FastCGI reports whether u's servers speak it.
+func (u Upstream) FastCGI() bool { return len(u.Servers) > 0 && u.Servers[0].Protocol == FastCGI }
 
 func parseHTTPVersion(text string) (string, error) {
 	version, err := oneOf("auto", "1.1", "2", "2.0")(text)
@@ -137,6 +161,8 @@ func confineToOneClient(n *node, server *Server) {
 		n.fail("HTTP/2 carries many clients on one connection, and proxy_protocol names one client for each; use HTTP/1.1, or remove proxy_protocol")
 	case ProtocolRPC:
 		n.fail("rpc carries many clients on one connection, and proxy_protocol names one client for each; remove proxy_protocol")
+	case FastCGI:
+		n.fail("FastCGI names the client in REMOTE_ADDR, and has no PROXY header; remove proxy_protocol")
 	case Negotiate:
 		server.Protocol = HTTP1
 	}
@@ -152,6 +178,9 @@ func decodeUpstreamTLS(n *node) (tls UpstreamTLS, serverName string) {
 	s := n.section()
 	tls.CA = decodeFile(s.get("ca"))
 	read(s.get("server_name"), &serverName, parseHostName)
+	if serverName == hostPlaceholder {
+		tls.FollowsHost, serverName = true, ""
+	}
 	cert, key := s.get("cert"), s.get("key")
 	if (cert == nil) != (key == nil) {
 		s.lacks(`both "cert" and "key", or neither`)
@@ -175,7 +204,7 @@ func decodeServer(n *node, serverName string, tls UpstreamTLS) (Server, bool) {
 	server.Address = n.resolveSocket(server.Address)
 	if server.TLS {
 		server.ServerName = cmp.Or(serverName, server.ServerName)
-		if server.ServerName == "" && !tls.SkipVerify {
+		if server.ServerName == "" && !tls.SkipVerify && !tls.FollowsHost {
 			n.fail("%s has no host name to verify; put it in an upstream with tls.server_name", quote(server.URL))
 		}
 	}
@@ -240,7 +269,7 @@ func (d *decoder) decodeProxy(n *node, protocol string) string {
 	case !ok || defined:
 	case isURL(name):
 		if server, ok := decodeServer(n, "", UpstreamTLS{}); ok {
-			d.config.Upstreams[name] = Upstream{Position: n.position, Name: name, Servers: []Server{server}, Balance: RoundRobin}
+			d.config.Upstreams[name] = Upstream{Position: n.position, Name: name, Servers: []Server{server}, Balance: RoundRobin, Unpooled: server.Protocol == FastCGI}
 		}
 	case len(d.errors) < maxProblems: // the advice costs a pass over every upstream
 		n.fail("no upstream is named %s; %s", quote(name), d.upstreamAdvice(name, protocol))

@@ -73,6 +73,8 @@ func (h *history) upstreams() panel {
 			switch {
 			case server.Drained:
 				drained = append(drained, row(text(wary, "drained")))
+			case server.Healthy && server.Standby:
+				up = append(up, row(text(faint, "standby")))
 			case server.Healthy:
 				up = append(up, row(text(good, "up")))
 			default:

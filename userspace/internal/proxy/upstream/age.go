@@ -15,11 +15,12 @@ const (
 // to RDMA before the connection was dialed.
 type age struct{ opened, returns int64 }
 
-func (s *server) newAge() age { return age{s.sweeps.Load(), s.detour.returns.Load()} }
+func (s *server) newAge() age { return age{s.base().sweeps.Load(), s.base().detour.returns.Load()} }
 
 // outlived reports whether a connection should get no more requests.
 func (s *server) outlived(a age) bool {
-	return s.retired.Load() || s.named && s.sweeps.Load()-a.opened >= maxNamedSweeps || a.returns != s.detour.returns.Load()
+	base := s.base()
+	return s.retired.Load() || s.named && base.sweeps.Load()-a.opened >= maxNamedSweeps || a.returns != base.detour.returns.Load()
 }
 
 func (s *server) sweep() {
@@ -30,10 +31,16 @@ func (s *server) sweep() {
 // retire closes every idle connection, and the others as they become idle.
 func (s *server) retire() {
 	s.retired.Store(true)
+	for _, alias := range s.aliases.takeAll() {
+		alias.retire()
+	}
 	s.prune()
 }
 
 func (s *server) prune() {
+	for _, alias := range s.aliases.all() {
+		alias.prune()
+	}
 	for _, stack := range s.idle.all() {
 		stack.prune()
 	}

@@ -38,6 +38,8 @@ func (a *audience) add(client netip.Addr, host []byte) {
 
 func (a *audience) age() { a.previous.Store(a.current.Swap(nil)) }
 
+func (a *audience) isEmpty() bool { return a.current.Load() == nil && a.previous.Load() == nil }
+
 // hasOtherThan reports whether another client has been answered lately.
 func (a *audience) hasOtherThan(party netip.Addr) bool {
 	other := func(heard *hearing) bool { return heard != nil && (heard.several || heard.first != party) }

@@ -6,7 +6,6 @@ import (
 	"encoding/binary"
 	"math"
 	"math/rand/v2"
-	"net/netip"
 	"slices"
 
 	"github.com/cutwater/cutwater/userspace/internal/config"
@@ -20,7 +19,7 @@ const usualMembers = 64
 // The caller ends the load.
 func (g *Group) admitNext(room waitingRoom, call *Call, tried []*member, refusal *error) (*member, *load, []*member) {
 	if g.queue.limited.Load() {
-		found, err := g.queue.admit(room, call, tried, nil)
+		found, err := g.queue.admit(room, call, g.wishOf(call), tried, nil)
 		if found.member != nil {
 			tried = append(tried, found.member)
 		} else if err != nil {
@@ -30,9 +29,9 @@ func (g *Group) admitNext(room waitingRoom, call *Call, tried []*member, refusal
 	}
 	for {
 		var m *member
-		if len(g.members) == 1 && len(tried) == 0 {
+		if len(g.members) == 1 && len(tried) == 0 && g.members[0].weight > 0 {
 			m = g.members[0] // admit sees a drain
-		} else if m = g.choose(call.Worker, call.Client.Addr(), tried); m == nil {
+		} else if m = g.choose(call.Worker, g.wishOf(call), tried); m == nil {
 			return nil, nil, tried
 		}
 		tried = append(tried, m)
@@ -51,40 +50,83 @@ func (g *Group) admit(m *member, worker int) *load {
 	return m.admit(worker)
 }
 
-// choose returns an undrained server that is not among those tried, or nil. One that is down comes last.
-func (g *Group) choose(worker int, client netip.Addr, tried []*member) *member {
-	candidates := g.candidates(make([]*member, 0, usualMembers), tried)
-	if len(candidates) == 0 {
+// choose returns a server that is not among those tried, or nil.
+func (g *Group) choose(worker int, wanted wish, tried []*member) *member {
+	suited := g.suitingWish(make([]*member, 0, usualMembers), wanted, tried)
+	if len(suited) == 0 {
 		return nil
 	}
-	return g.chooseAmong(candidates, worker, client)
+	return g.chooseAmong(suited, worker)
 }
 
-func (g *Group) hashes(client netip.Addr) bool { return g.balance == config.Hash && client.IsValid() }
+// suitingWish returns the one member that a wish leads to, or else the candidates.
+func (g *Group) suitingWish(found []*member, wanted wish, tried []*member) []*member {
+	found = g.candidates(found, tried)
+	if m := g.named(wanted.server); m != nil && m.isLeft(tried) && !m.health.down.Load() && (len(found) == 0 || m.tier() <= found[0].tier()) {
+		return append(found[:0], m)
+	}
+	if wanted.hashed && len(found) > 1 {
+		return append(found[:0], highestScore(found, wanted.key))
+	}
+	return found
+}
 
-func (g *Group) chooseAmong(candidates []*member, worker int, client netip.Addr) *member {
+// named returns the member that has this token, or nil.
+func (g *Group) named(t token) *member {
+	if t == (token{}) {
+		return nil
+	}
+	return g.byToken[t]
+}
+
+func (g *Group) chooseAmong(candidates []*member, worker int) *member {
 	switch {
-	case g.hashes(client):
-		return highestScore(candidates, client)
+	case len(candidates) == 1:
+		return candidates[0]
 	case g.balance == config.LeastRequests:
 		candidates = leastLoaded(candidates)
 	}
 	return g.nextTurn(candidates, worker)
 }
 
+// The tiers of members. One gets requests only if those before it are empty.
+const (
+	primaryUp = iota
+	backupUp
+	primaryDown
+	backupDown
+)
+
+func (m *member) tier() int {
+	switch down := m.health.down.Load(); {
+	case !down && !m.backup:
+		return primaryUp
+	case !down:
+		return backupUp
+	case !m.backup:
+		return primaryDown
+	}
+	return backupDown
+}
+
+// candidates fills found with the first tier that has members left for a new client.
 func (g *Group) candidates(found, tried []*member) []*member {
-	for _, lastResort := range [...]bool{false, true} {
-		for _, m := range g.members {
-			if !m.drained.Load() && (lastResort || !m.health.down.Load()) && !m.isAmong(tried) {
-				found = append(found, m)
-			}
+	best := backupDown
+	for _, m := range g.members {
+		if m.weight == 0 || !m.isLeft(tried) {
+			continue
 		}
-		if len(found) > 0 {
-			break
+		switch tier := m.tier(); {
+		case tier < best:
+			found, best = append(found[:0], m), tier
+		case tier == best:
+			found = append(found, m)
 		}
 	}
 	return found
 }
+
+func (m *member) isLeft(tried []*member) bool { return !m.drained.Load() && !m.isAmong(tried) }
 
 // isAmong goes by records, since a request that waits may see a reload.
 func (m *member) isAmong(members []*member) bool {
@@ -106,11 +148,10 @@ func leastLoaded(candidates []*member) []*member {
 	return least
 }
 
-// highestScore is weighted rendezvous hashing. A score depends on one client and one server alone, so
-// a server that comes or goes moves only its own clients, and every engine agrees.
-func highestScore(candidates []*member, client netip.Addr) *member {
-	address := client.As16()
-	high, low := binary.BigEndian.Uint64(address[:8]), binary.BigEndian.Uint64(address[8:])
+// highestScore is weighted rendezvous hashing. A score depends on one key and one server alone, so
+// a server that comes or goes moves only its own keys, and every engine agrees.
+func highestScore(candidates []*member, key [16]byte) *member {
+	high, low := binary.BigEndian.Uint64(key[:8]), binary.BigEndian.Uint64(key[8:])
 	score := func(m *member) float64 {
 		hash := mix(mix(m.seed, high), low)
 		uniform := (float64(hash>>12) + 0.5) / (1 << 52)

@@ -24,7 +24,7 @@ func TestWorkersShareOneRotationUntilTheyMeet(t *testing.T) {
 	f := newFarm(t, of(naming(t, "a", 5), naming(t, "b", 1), naming(t, "c", 1)))
 	round := func(worker func(turn int) int) (order string) {
 		for turn := range 7 {
-			order += string("abc"[f.group.choose(worker(turn), netip.Addr{}, nil).index])
+			order += string("abc"[f.group.choose(worker(turn), wish{}, nil).index])
 		}
 		return order
 	}
@@ -80,7 +80,7 @@ func TestHashingHeedsWeightsAndMovesOnlyALostServersClients(t *testing.T) {
 		shares := map[int]float64{}
 		client := netip.MustParseAddr(first)
 		for range clients {
-			before, after := all.choose(0, client, nil), fewer.choose(0, client, nil)
+			before, after := chosenFor(all, client), chosenFor(fewer, client)
 			if before.weight != 1 && before.name != after.name {
 				t.Fatalf("%s moved from %s to %s", client, before.name, after.name)
 			}
@@ -99,7 +99,7 @@ func TestChoosingAllocatesNothing(t *testing.T) {
 	client := netip.MustParseAddr("198.18.0.1")
 	for _, balance := range []string{config.RoundRobin, config.LeastRequests, config.Hash} {
 		group := newFarm(t, config.Upstream{Balance: balance, Servers: []config.Server{at("a.test:80"), at("b.test:80")}}).group
-		if count := testing.AllocsPerRun(100, func() { group.choose(0, client, nil) }); count > 0 {
+		if count := testing.AllocsPerRun(100, func() { chosenFor(group, client) }); count > 0 {
 			t.Errorf("%s allocates %v times", balance, count)
 		}
 	}
@@ -134,4 +134,8 @@ func TestWithEveryServerDrainedRequestsAreRefused(t *testing.T) {
 			t.Errorf("got %v, with %+v", refusal, f.server(0))
 		}
 	}
+}
+
+func chosenFor(g *Group, client netip.Addr) *member {
+	return g.choose(0, g.wishOf(&Call{Client: netip.AddrPortFrom(client, 0)}), nil)
 }

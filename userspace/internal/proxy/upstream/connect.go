@@ -70,6 +70,11 @@ func (s *server) connect(r *message.Request, call *Call) (x *exchange, err error
 	if call.Tried != nil {
 		defer func(start time.Time) { call.Tried.Connect = time.Since(start) }(time.Now())
 	}
+	if s.protocol == config.FastCGI && s.address.Network == "unix" {
+		if x, err = s.openAtOnce(r, call.Worker); isBacklogFull(err) {
+			err = nil
+		}
+	}
 	for x == nil && err == nil {
 		x, err = s.tryToConnect(r, call)
 	}

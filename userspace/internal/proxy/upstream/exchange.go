@@ -36,7 +36,12 @@ type exchange struct {
 // send waits for the reply's head. After an error the carrier has been released.
 func (x *exchange) send(r *message.Request, call *Call) (err error) {
 	x.watch(r, call)
-	if x.Reply, err = x.carrier.RoundTrip(r, call.CallOptions); err != nil {
+	if call.Params == nil {
+		x.Reply, err = x.carrier.RoundTrip(r, call.CallOptions)
+	} else {
+		x.Reply, err = x.callScript(r, call)
+	}
+	if err != nil {
 		r.Body = x.upload.Body
 		passOnExpiry(r, err)
 		x.releaseAfter(err)

@@ -60,7 +60,7 @@ func (m *member) noteFailure(r *message.Request, call *Call, failed *failure) {
 		return
 	}
 	m.countFailure(failed.err)
-	if failed.excused {
+	if failed.excused || m.server.mayBeNamesFault(failed.err) {
 		return
 	}
 	client := call.Client.Addr()

@@ -25,7 +25,7 @@ type detour struct {
 // If that fails too, a first transport that was only slow gets the rest of the time.
 func (s *server) reach(ctx context.Context) (net.Conn, error) {
 	if s.fallback == "" {
-		return s.pools.dial(ctx, s.address.Network, s.address.Address)
+		return s.dialAddress(ctx)
 	}
 	first, second := s.dialRDMA, s.dialFallback
 	if s.detour.cause.Load() != nil {

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/cutwater/cutwater/protocols/fastcgi"
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/internal/config"
 )
@@ -16,7 +17,12 @@ type Group struct {
 	name    string
 	balance string
 	members []*member
+	fastCGI bool
 	turns   turns
+
+	needs   *Needs
+	byToken map[token]*member // nil unless it is sticky
+	retryOn []config.Range
 
 	queue       *queue
 	kind        string // config.ProtocolHTTP, ProtocolTCP or ProtocolRPC
@@ -35,6 +41,10 @@ type Call struct {
 	Client, Local netip.AddrPort
 	// Tried, if set, is given the last attempt.
 	Tried *Attempt
+	// Params, if set, are variables for a FastCGI server. It is a pointer to keep a request's stack small.
+	Params *[]fastcgi.Param
+	// Steering is for a group that has Needs. Without it, the request is taken to have no cookie, key or host.
+	Steering *Steering
 	// Subrequest marks a request that the proxy makes about the client's. The two never share a sign-in.
 	Subrequest bool
 
@@ -65,7 +75,7 @@ func (g *Group) MaySpeakHTTP1() bool {
 // SpeaksPlainHTTP1 reports whether every server gets HTTP/1.1 without TLS.
 func (g *Group) SpeaksPlainHTTP1() bool {
 	for _, m := range g.members {
-		if m.server.secure || m.server.speaksOnlyHTTP2() {
+		if m.server.secure || g.fastCGI || m.server.speaksOnlyHTTP2() {
 			return false
 		}
 	}
@@ -73,10 +83,11 @@ func (g *Group) SpeaksPlainHTTP1() bool {
 }
 
 // RoundTrip sends r to the server that its client has signed in to, or else that the balance chooses.
-// While the request has reached no server, it goes on to the next, trying each once. The error is that
-// of the last one, or a *message.Refusal if all are drained or busy.
+// While the request has reached no server, it goes on to the next, trying each once, and likewise after a
+// reply that retry_on lists. If none answers, the error is that of the last one, or a *message.Refusal
+// if all are drained or busy.
 func (g *Group) RoundTrip(r *message.Request, call Call) (reply message.Reply, err error) {
-	call.signsIn = signsIn(r)
+	call.signsIn = !g.fastCGI && signsIn(r)
 	if call.signsIn || pinsOf(r.Peer) != nil {
 		reply, err = g.tryPinnedFirst(r, &call)
 	} else {
@@ -92,22 +103,27 @@ func (g *Group) RoundTrip(r *message.Request, call Call) (reply message.Reply, e
 // connection keeps while it idles.
 func (g *Group) tryEach(r *message.Request, call *Call) (message.Reply, error) {
 	var err error = errAllDrained
+	var course retry
 	tried, host := make([]*member, 0, 1), r.Host
 	for {
 		var m *member
 		var load *load
 		if m, load, tried = g.admitRequest(r, call, tried, &err); m == nil {
-			return nil, err
+			return course.end(r, call, err)
 		}
 		x, failed := m.roundTrip(r, call, nil)
 		if x != nil {
 			x.member, x.load = m, load
-			return x, nil
+			if g.byToken == nil && g.retryOn == nil || g.settles(x, call, tried, &course) {
+				return x, nil
+			}
+			r.Host = host
+			continue
 		}
 		m.leave(load)
 		r.Host = host // a request without one was given that server's
 		if err = failed.err; !failed.unsent || r.Err() != nil {
-			return nil, err
+			return course.end(r, call, err)
 		}
 	}
 }

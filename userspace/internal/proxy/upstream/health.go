@@ -52,6 +52,12 @@ func (h *health) answered(client netip.Addr, host []byte) {
 	}
 }
 
+// disregards reports whether an error says nothing against the server. One that still answers is busy,
+// not dead, however full its backlog.
+func (h *health) disregards(err error) bool {
+	return isOurShortage(err) || isBacklogFull(err) && !h.audience.isEmpty()
+}
+
 // acquit forgets the failures, and ends any trial. It needs the lock.
 func (h *health) acquit() {
 	h.suspected.Store(false)
@@ -62,7 +68,7 @@ func (h *health) acquit() {
 // failed notes a request that got no head. The client is invalid if the failure is no one client's.
 // If the server's fate is now in doubt, it returns a trial for the caller to run.
 func (h *health) failed(ctx context.Context, client netip.Addr, err error) *trial {
-	if isOurShortage(err) {
+	if h.disregards(err) {
 		return nil
 	}
 	h.mu.Lock()
@@ -85,7 +91,7 @@ func (h *health) failed(ctx context.Context, client netip.Addr, err error) *tria
 
 // noteProbe notes the outcome of a probe.
 func (h *health) noteProbe(err error, checks config.Health) {
-	if isOurShortage(err) {
+	if h.disregards(err) {
 		return
 	}
 	h.mu.Lock()

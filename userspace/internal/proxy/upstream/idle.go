@@ -19,9 +19,16 @@ const (
 	keepAliveMargin = time.Second
 )
 
-// A connection speaks HTTP/1.1, and belongs to its stack, its pin or its one exchange.
+// A serialConn carries one request at a time, in HTTP/1.1 or FastCGI.
+type serialConn interface {
+	message.RoundTripper
+	Reusable() bool
+	Close() error
+}
+
+// A connection belongs to its stack, its pin or its one exchange.
 type connection struct {
-	*http1.ClientConn
+	serialConn
 	socket   net.Conn // beneath any TLS
 	exchange exchange
 	server   *server
@@ -33,6 +40,15 @@ type connection struct {
 	idleSince time.Duration
 	// lastHadBody says that the server may not have read all of the last request, though it has answered.
 	lastHadBody bool
+}
+
+// adopt returns the first exchange of a new connection.
+func (s *server) adopt(client serialConn, socket net.Conn, worker int, pooled bool, born age) *exchange {
+	c := &connection{serialConn: client, socket: socket, server: s, age: born}
+	if pooled {
+		c.home = s.idle.of(worker)
+	}
+	return c.begin()
 }
 
 func (c *connection) begin() *exchange {
@@ -53,7 +69,11 @@ func (c *connection) rested() time.Duration { return c.server.pools.now() - c.id
 
 // maxRest is the idle timeout, or less if the server has said that it closes sooner.
 func (c *connection) maxRest() time.Duration {
-	if timeout, given := c.KeepAliveTimeout(); given {
+	client, isHTTP := c.serialConn.(*http1.ClientConn)
+	if !isHTTP {
+		return c.server.idleTimeout
+	}
+	if timeout, given := client.KeepAliveTimeout(); given {
 		return min(c.server.idleTimeout, timeout-min(keepAliveMargin, timeout/2))
 	}
 	return c.server.idleTimeout
@@ -94,6 +114,7 @@ func (s *idleStack) pop() *connection {
 	}
 	c := s.connections[top]
 	s.connections[top], s.connections = nil, s.connections[:top]
+	c.server.countIdle(-1)
 	return c
 }
 
@@ -102,6 +123,10 @@ func (s *idleStack) put(c *connection) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(s.connections) == maxIdle || c.server.outlived(c.age) {
+		return false
+	}
+	if c.server.countIdle(1) > maxAliasedIdle && len(s.connections) >= leastAliasedIdle {
+		c.server.countIdle(-1)
 		return false
 	}
 	if s.connections == nil { // a smaller array would share its cache line
@@ -124,6 +149,7 @@ func (s *idleStack) prune() {
 	})
 	s.mu.Unlock()
 	for _, c := range unwanted {
+		c.server.countIdle(-1)
 		c.Close()
 	}
 }

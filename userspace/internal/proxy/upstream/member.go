@@ -16,7 +16,9 @@ type member struct {
 	*record
 	server *server
 	checks *config.Health // nil if there are no probes
-	weight int
+	weight int            // zero for a server that gets only its sticky clients
+	backup bool
+	token  token
 	seed   uint64
 	index  int // among the group's members
 
@@ -65,7 +67,7 @@ func (m *member) roundTrip(r *message.Request, call *Call, pinned *exchange) (*e
 	if call.Tried != nil {
 		*call.Tried, start = Attempt{Server: m.name.Server}, time.Now()
 	}
-	x, failed := m.server.roundTrip(r, call, pinned)
+	x, failed := m.server.askedBy(call).roundTrip(r, call, pinned)
 	if x == nil {
 		m.noteFailure(r, call, &failed)
 	} else {
@@ -79,6 +81,7 @@ func (m *member) roundTrip(r *message.Request, call *Call, pinned *exchange) (*e
 //go:noinline
 func (m *member) noteAnswer(x *exchange, call *Call, start time.Time) {
 	m.health.answered(call.Client.Addr(), x.request.Host)
+	m.server.askedBy(call).noteAnswer()
 	if call.Tried != nil {
 		call.Tried.Head, call.Tried.Status = time.Since(start), x.Head().Status
 	}

@@ -15,6 +15,7 @@ import (
 )
 
 var (
+	errHandshake  = errors.New("TLS handshake")
 	errNoStreams  = errors.New("the server allows no streams on a new connection")
 	errWantsHTTP1 = errors.New("the server requires HTTP/1.1")
 	errNoHTTP2    = errors.New("the server does not offer HTTP/2, and http_version is 2")
@@ -46,18 +47,17 @@ func (s *server) open(ctx context.Context, call Call, use purpose) (*exchange, e
 			return s.open(ctx, call, use)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("TLS handshake: %w", err)
+			return nil, fmt.Errorf("%w: %w", errHandshake, err)
 		}
 	}
 	if multiplexed {
 		share(socket, use.pooled)
 		return s.startHTTP2(ctx, conn, call.Worker, use, born)
 	}
-	c := &connection{ClientConn: http1.NewClientConn(conn), socket: socket, server: s, age: born}
-	if use.pooled {
-		c.home = s.idle.of(call.Worker)
+	if s.protocol == config.FastCGI {
+		return s.adopt(s.startFastCGI(conn, use.pooled), socket, call.Worker, use.pooled, born), nil
 	}
-	return c.begin(), nil
+	return s.adopt(http1.NewClientConn(conn), socket, call.Worker, use.pooled, born), nil
 }
 
 // skipTimeWait says whether closing a socket should free its port at once. It is for a server that has
@@ -75,7 +75,7 @@ func share(socket net.Conn, shared bool) {
 }
 
 func (s *server) dial(ctx context.Context, call Call) (net.Conn, error) {
-	conn, err := s.reach(ctx)
+	conn, err := s.base().reach(ctx)
 	if err != nil || s.proxyProtocol == 0 {
 		return conn, err
 	}
@@ -157,7 +157,7 @@ func (s *server) openStream(ctx context.Context, call *Call) (stream.Conn, error
 	settings.NextProtos = nil
 	secure, err := tls.Client(ctx, conn, settings)
 	if err != nil {
-		return nil, fmt.Errorf("TLS handshake: %w", err)
+		return nil, fmt.Errorf("%w: %w", errHandshake, err)
 	}
 	return secure, nil
 }

@@ -21,6 +21,7 @@ const (
 // A holder is who may use a pinned connection, among the clients of one downstream connection.
 type holder struct {
 	upstream   string
+	host       string // empty unless the TLS name follows it
 	client     netip.AddrPort
 	subrequest bool
 }

@@ -110,14 +110,21 @@ func (p *Pools) applyDrains() {
 func (p *Pools) CloseIdle() {
 	p.closeIdlePins()
 	for _, server := range p.active.Load().servers {
-		for _, stack := range server.idle.all() {
-			for c := stack.pop(); c != nil; c = stack.pop() {
-				c.Close()
-			}
+		server.closeIdle()
+	}
+}
+
+func (s *server) closeIdle() {
+	for _, alias := range s.aliases.all() {
+		alias.closeIdle()
+	}
+	for _, stack := range s.idle.all() {
+		for c := stack.pop(); c != nil; c = stack.pop() {
+			c.Close()
 		}
-		for _, pool := range server.shared.all() {
-			pool.closeIdle()
-		}
+	}
+	for _, pool := range s.shared.all() {
+		pool.closeIdle()
 	}
 }
 

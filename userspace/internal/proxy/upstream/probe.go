@@ -44,6 +44,7 @@ func (p prober) run(ctx context.Context) {
 
 // probe uses a connection of its own: a pooled one would hide a server that accepts no more.
 func (p prober) probe(ctx context.Context) error {
+	p.server = p.server.probedAs(p.checks.Host)
 	return within(ctx, p.checks.Timeout, func(ctx context.Context) error {
 		status, err := p.ask(ctx, http.MethodGet)
 		if status >= http.StatusBadRequest {
@@ -53,7 +54,7 @@ func (p prober) probe(ctx context.Context) error {
 	})
 }
 
-// ask returns a status only if the server speaks HTTP, and the checks have a path.
+// ask returns a status only if the server speaks HTTP or FastCGI, and the checks have a path.
 func (p prober) ask(ctx context.Context, method string) (status int, err error) {
 	if p.server.protocol == config.ProtocolRPC {
 		return 0, p.server.probeRPC(ctx)
@@ -80,7 +81,7 @@ func (p prober) ask(ctx context.Context, method string) (status int, err error) 
 	}
 	r.Header.Add("User-Agent", "cutwater-health")
 	defer context.AfterFunc(ctx, func() { r.Cancel(fmt.Errorf("no answer within %s", p.checks.Timeout)) })()
-	reply, err := x.carrier.RoundTrip(r, message.CallOptions{})
+	reply, err := x.callScript(r, &Call{Params: new(probeParams(p.checks.Path))})
 	if err != nil {
 		return 0, err
 	}

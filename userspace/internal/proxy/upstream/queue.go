@@ -40,6 +40,7 @@ type queue struct {
 type plea struct {
 	worker int
 	client netip.Addr
+	wish   wish
 	tried  []*member // of any configuration
 	pinned *record   // if set, no other will do
 }
@@ -71,8 +72,8 @@ type requestRoom struct{ *message.Request }
 func (r requestRoom) enter() (context.Context, func()) { return r.Context(), r.Queue() }
 
 // admit seats a request, waiting if it must. The caller ends the load.
-func (q *queue) admit(room waitingRoom, call *Call, tried []*member, pinned *record) (seat, error) {
-	found, w, timeout := q.seatOrJoin(&plea{worker: call.Worker, client: call.Client.Addr(), tried: slices.Clone(tried), pinned: pinned})
+func (q *queue) admit(room waitingRoom, call *Call, wanted wish, tried []*member, pinned *record) (seat, error) {
+	found, w, timeout := q.seatOrJoin(&plea{worker: call.Worker, client: call.Client.Addr(), wish: wanted, tried: slices.Clone(tried), pinned: pinned})
 	if w == nil {
 		return found, nil
 	}
@@ -123,7 +124,7 @@ func (q *queue) seatOrJoin(p *plea) (seat, *waiter, time.Duration) {
 }
 
 // suiting returns the members that may serve a request, busy or not. A full server is thus waited for
-// ahead of one that is down, and under hash ahead of any other.
+// ahead of a backup or one that is down, and ahead of any other if the request has a wish.
 func (g *Group) suiting(found []*member, p *plea) []*member {
 	if p.pinned != nil {
 		if i := slices.IndexFunc(g.members, func(m *member) bool { return m.record == p.pinned }); i >= 0 && !p.pinned.drained.Load() {
@@ -131,10 +132,7 @@ func (g *Group) suiting(found []*member, p *plea) []*member {
 		}
 		return found
 	}
-	if found = g.candidates(found, p.tried); len(found) > 1 && g.hashes(p.client) {
-		return append(found[:0], highestScore(found, p.client))
-	}
-	return found
+	return g.suitingWish(found, p.wish, p.tried)
 }
 
 func (g *Group) hasRoom(m *member) bool {
@@ -145,7 +143,7 @@ func (g *Group) hasRoom(m *member) bool {
 // seatAmong counts a request in at the balance's choice of those that have room. It spoils the slice.
 func (g *Group) seatAmong(among []*member, p *plea) seat {
 	if among = slices.DeleteFunc(among, func(m *member) bool { return !g.hasRoom(m) }); len(among) > 0 {
-		m := g.chooseAmong(among, p.worker, p.client)
+		m := g.chooseAmong(among, p.worker)
 		if load := g.admit(m, p.worker); load != nil {
 			return seat{m, load}
 		}

@@ -15,8 +15,11 @@ func (p *Pools) Report() report.Upstreams {
 	all := report.Upstreams{Upstreams: []report.Upstream{}}
 	for _, name := range slices.Sorted(maps.Keys(groups)) {
 		described := report.Upstream{Name: name, Balance: groups[name].balance, Queue: groups[name].queue.describe()}
+		inUse := groups[name].candidates(nil, nil)
 		for _, m := range groups[name].members {
-			described.Servers = append(described.Servers, m.describe())
+			server := m.describe()
+			server.Standby = m.backup && len(inUse) > 0 && inUse[0].tier() == primaryUp
+			described.Servers = append(described.Servers, server)
 		}
 		all.Upstreams = append(all.Upstreams, described)
 	}
@@ -28,6 +31,7 @@ func (m *member) describe() report.UpstreamServer {
 	described := report.UpstreamServer{
 		Server:   m.name.Server,
 		Weight:   m.weight,
+		Backup:   m.backup,
 		Healthy:  true,
 		Drained:  m.drained.Load(),
 		Active:   active,
@@ -41,11 +45,13 @@ func (m *member) describe() report.UpstreamServer {
 	return described
 }
 
-// Warnings names each upstream that has no server in use, and each server that is reached by its fallback.
+// Warnings names each upstream that has no server in use or only backups, and each server that is reached by its fallback.
 func (p *Pools) Warnings() (warnings []report.Warning) {
 	for _, upstream := range p.Report().Upstreams {
 		if cause := whyUnserved(upstream); cause != "" {
 			warnings = append(warnings, report.Warning{Code: "upstream_down", Message: upstream.Name + ": " + cause})
+		} else if isOnBackup(upstream) {
+			warnings = append(warnings, report.Warning{Code: "upstream_backup", Message: upstream.Name + ": only backup servers are in use"})
 		}
 		for _, server := range upstream.Servers {
 			if server.Fallback != "" {
@@ -57,12 +63,18 @@ func (p *Pools) Warnings() (warnings []report.Warning) {
 	return warnings
 }
 
-// whyUnserved is empty while any server is healthy and not drained.
+func isOnBackup(upstream report.Upstream) bool {
+	return slices.ContainsFunc(upstream.Servers, func(server report.UpstreamServer) bool { return server.Backup && !server.Standby })
+}
+
+// whyUnserved is empty while any server is healthy and takes new clients.
 func whyUnserved(upstream report.Upstream) (cause string) {
 	for _, server := range upstream.Servers {
 		switch {
 		case server.Drained:
 			cause = cmp.Or(cause, "every server is drained")
+		case server.Weight == 0:
+			cause = cmp.Or(cause, "every server is drained or has weight 0")
 		case server.Healthy:
 			return ""
 		default:

@@ -14,10 +14,15 @@ const maxSends = 3
 // A server is one place to connect to, with the connections to it. Upstreams may share one.
 type server struct {
 	identity
-	pools *Pools
-	named bool        // its address holds a DNS name
-	tls   *tls.Config // offers HTTP/1.1 alone, or HTTP/2 alone; nil unless secure
-	log   failureLog
+	pools  *Pools
+	named  bool        // its address holds a DNS name
+	tls    *tls.Config // offers HTTP/1.1 alone, or HTTP/2 alone; nil unless secure
+	log    failureLog
+	stderr func(*message.Request, []byte) // nil unless it speaks FastCGI
+
+	aliases    *aliasSet    // nil unless its TLS name follows the request
+	aliasOf    *server      // nil unless it is an alias
+	lastAnswer atomic.Int64 // of an alias, in sweeps from 1
 
 	detour        detour
 	choseHTTP1    atomic.Bool // when it was last offered HTTP/2

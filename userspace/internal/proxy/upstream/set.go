@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"net/netip"
@@ -26,6 +27,7 @@ type identity struct {
 	idleTimeout          time.Duration
 	unpooled             bool
 	secure, skipVerify   bool
+	followsHost          bool
 	serverName           string
 	ca, certificate, key string
 }
@@ -39,6 +41,7 @@ func (p *Pools) Build(upstreams map[string]config.Upstream, secrets config.Secre
 	b := builder{pools: p, secrets: secrets, previous: p.active.Load(), next: set}
 	for name, upstream := range upstreams {
 		group := &Group{name: name, balance: upstream.Balance, kind: upstream.Kind(), maxRequests: upstream.MaxRequests, waiting: upstream.Queue}
+		group.fastCGI, group.retryOn, group.needs = upstream.FastCGI(), upstream.RetryOn, needsOf(upstream)
 		group.queue = b.queue(group)
 		for index, source := range upstream.Servers {
 			server, err := b.server(source, upstream)
@@ -46,12 +49,26 @@ func (p *Pools) Build(upstreams map[string]config.Upstream, secrets config.Secre
 				return nil, nil, fmt.Errorf("%s: upstream %s: %w", upstream.Position, name, err)
 			}
 			record := b.record(Name{name, source.URL}, group.queue)
-			m := &member{record: record, server: server, checks: upstream.Health, weight: source.Weight, seed: hashSeed(source.URL), index: index}
+			m := &member{record: record, server: server, checks: upstream.Health, weight: source.Weight, backup: source.Backup, seed: hashSeed(source.URL), index: index}
 			group.members, set.members[m.name] = append(group.members, m), m
+		}
+		if upstream.Sticky != nil {
+			b.giveTokens(group, upstream.Sticky)
 		}
 		set.groups[name] = group
 	}
 	return set.groups, set, nil
+}
+
+func needsOf(upstream config.Upstream) *Needs {
+	if upstream.HashKey == nil && upstream.Sticky == nil && !upstream.TLS.FollowsHost {
+		return nil
+	}
+	needs := &Needs{Key: upstream.HashKey, Host: upstream.TLS.FollowsHost}
+	if upstream.Sticky != nil {
+		needs.Cookie = upstream.Sticky.Cookie
+	}
+	return needs
 }
 
 type builder struct {
@@ -60,9 +77,17 @@ type builder struct {
 	previous, next *Set
 }
 
+func (b *builder) giveTokens(group *Group, sticky *config.Sticky) {
+	group.byToken = map[token]*member{}
+	for _, m := range group.members {
+		m.token = newToken(bytes.TrimSpace(b.secrets[sticky.Secret.Path]), sticky.Cookie, m.name.Server)
+		group.byToken[m.token] = m
+	}
+}
+
 // queue returns a new one for servers of another protocol, to which the old one's waiters cannot go.
 func (b *builder) queue(group *Group) *queue {
-	if known := b.previous.groups[group.name]; known != nil && known.kind == group.kind {
+	if known := b.previous.groups[group.name]; known != nil && known.kind == group.kind && known.fastCGI == group.fastCGI {
 		return known.queue
 	}
 	q := new(queue)
@@ -90,6 +115,7 @@ func (b *builder) server(source config.Server, upstream config.Upstream) (*serve
 	settings := upstream.TLS
 	if source.TLS {
 		id.secure, id.skipVerify, id.serverName = true, settings.SkipVerify, source.ServerName
+		id.followsHost = settings.FollowsHost
 		id.ca = string(b.secrets[settings.CA.Path])
 		id.certificate = string(b.secrets[settings.Certificate.Cert.Path])
 		id.key = string(b.secrets[settings.Certificate.Key.Path])
@@ -97,6 +123,12 @@ func (b *builder) server(source config.Server, upstream config.Upstream) (*serve
 	s := cmp.Or(b.next.servers[id], b.previous.servers[id])
 	if s == nil {
 		s = &server{identity: id, pools: b.pools, named: isNamed(source)}
+		if id.protocol == config.FastCGI {
+			s.stderr = s.stderrLogger()
+		}
+		if id.followsHost {
+			s.aliases = &aliasSet{byName: map[string]*server{}}
+		}
 		if source.TLS {
 			var err error
 			if s.tls, err = b.clientTLS(source, settings); err != nil {

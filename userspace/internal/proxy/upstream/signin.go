@@ -87,7 +87,7 @@ func (g *Group) admitPinned(r *message.Request, call *Call) (seat, *exchange, er
 		// A request that brings its own credentials loses nothing by a new connection.
 		risky := call.signsIn && !p.challenged && c.rested() >= briefRest && !isRepeatable(r)
 		if found.member != nil {
-			if found.member.server == c.server && !risky && p.usable() {
+			if found.member.server.askedBy(call) == c.server && !risky && p.usable() {
 				return found, c.begin(), nil
 			}
 			found.member.turnBack(found.load)
@@ -99,7 +99,7 @@ func (g *Group) admitPinned(r *message.Request, call *Call) (seat, *exchange, er
 // admitAt counts a call in at one server, unless that is drained or gone.
 func (g *Group) admitAt(wanted *record, r *message.Request, call *Call) (seat, error) {
 	if g.queue.limited.Load() {
-		return g.queue.admit(requestRoom{r}, call, nil, wanted)
+		return g.queue.admit(requestRoom{r}, call, wish{}, nil, wanted)
 	}
 	if index := slices.IndexFunc(g.members, func(m *member) bool { return m.record == wanted }); index >= 0 {
 		if load := g.admit(g.members[index], call.Worker); load != nil {
@@ -144,4 +144,10 @@ func (b *watchedBody) awaitEnd() {
 	}
 }
 
-func (g *Group) holder(call *Call) holder { return holder{g.name, call.Client, call.Subrequest} }
+func (g *Group) holder(call *Call) holder {
+	who := holder{upstream: g.name, client: call.Client, subrequest: call.Subrequest}
+	if call.Steering != nil {
+		who.host = string(call.Steering.Host)
+	}
+	return who
+}

@@ -105,7 +105,7 @@ func (p *spare) release(clean bool) {
 }
 
 // count changes the number of spares that wait for this server on this worker, and returns it.
-func (p *spare) count(change int64) int64 { return p.use.server.spares.of(p.worker).Add(change) }
+func (p *spare) count(change int64) int64 { return p.use.server.base().spares.of(p.worker).Add(change) }
 
 // pushSpare returns the spare that there is no room for, if any.
 func (s *pinSet) pushSpare(p *spare) (unwanted *spare) {

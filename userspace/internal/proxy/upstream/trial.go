@@ -74,13 +74,17 @@ func (m *member) check(ctx context.Context) error {
 	if m.checks != nil {
 		checks = *m.checks
 	}
+	server := m.server.proven()
+	if checks.Host != "" {
+		server = m.server.probedAs(checks.Host)
+	}
 	method := http.MethodGet
 	if checks.Path == "" {
 		method, checks.Path, checks.Host = http.MethodHead, "/", cmp.Or(checks.Host, m.health.audience.knownHost())
 	}
 	checks.Timeout = max(checks.Timeout, trialTime)
 	return within(ctx, checks.Timeout, func(ctx context.Context) error {
-		_, err := prober{server: m.server, checks: checks}.ask(ctx, method)
+		_, err := prober{server: server, checks: checks}.ask(ctx, method)
 		return err
 	})
 }
@@ -104,7 +108,7 @@ func (h *health) judge(t *trial, checked error, widespread bool) {
 		h.set(t.charge)
 	case checked == nil:
 		h.failures = 0 // the accusers stand until a client is answered
-	case isOurShortage(checked):
+	case h.disregards(checked):
 	case len(h.accusers) == 1 && h.audience.hasOtherThan(h.accusers[0]) && !isUnreachable(checked):
 		// The server may dislike the check as well. If it is broken, the others will soon say so.
 	default:

@@ -37,6 +37,9 @@ type UpstreamServer struct {
 	Active   int64  `json:"active" gauge:"upstream_server_active" help:"Requests in flight, upgraded connections included."`
 	Requests uint64 `json:"requests" counter:"upstream_server_requests_total" help:"Requests given to the server."`
 	Failures uint64 `json:"failures" counter:"upstream_server_failures_total" help:"Requests that the server failed."`
+	Backup   bool   `json:"backup,omitempty"`
+	// Standby says that a backup is not needed, because another server is up.
+	Standby bool `json:"standby,omitempty"`
 	// Error says why the server is not healthy.
 	Error string `json:"error"`
 	// Transport is what new connections use: "tcp", "unix" or "rdma"; for a balancer, "dsr" or "ipip".

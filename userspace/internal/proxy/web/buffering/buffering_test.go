@@ -111,6 +111,7 @@ type server func(r *message.Request) *flow
 
 func (server) MaySpeakHTTP1() bool    { return true }
 func (server) SpeaksPlainHTTP1() bool { return true }
+func (server) SpeaksFastCGI() bool    { return false }
 
 func (s server) RoundTrip(r *message.Request, _ upstream.Call) (message.Reply, error) {
 	return s(r), nil

@@ -36,6 +36,7 @@ type Servers interface {
 	upstream.Origin
 	MaySpeakHTTP1() bool
 	SpeaksPlainHTTP1() bool
+	SpeaksFastCGI() bool
 }
 
 // An origin holds bodies for one route.
@@ -82,6 +83,8 @@ func (o *origin) holds(r *message.Request) bool {
 	switch {
 	case r.Body == nil, len(r.Upgrade) > 0, r.Method == http.MethodConnect:
 		return false
+	case r.Length == message.UnknownLength && o.next.SpeaksFastCGI(): // it has no other way to end a body
+		return true
 	case hasType(&r.Header, grpcType), r.Header.Has("Trailer"): // a length would leave no place for a trailer
 		return false
 	case r.Length == message.UnknownLength:
