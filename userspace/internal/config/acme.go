@@ -39,7 +39,7 @@ func nameKey(listener Listener) string {
 	return "host"
 }
 
-func isWildcardHost(host string) bool { return strings.HasPrefix(host, "*.") }
+func isWildcardHost(host string) bool { return strings.Contains(host, "*") }
 
 func issuableHosts(routes []Route) []string {
 	var hosts []string

@@ -21,9 +21,9 @@ func checkConnectCanMatch(s *section, route Route) {
 	if route.Connect == nil {
 		return
 	}
-	for _, key := range []string{"path", "exact_path", "path_regex"} {
+	for _, key := range []string{"path", "exact_path", "path_regex", "uri", "query", "query_string"} {
 		if n := s.peek(key); n != nil {
-			n.fail(`a CONNECT request has no path; remove this key, and list the targets under "allow"`)
+			n.fail(`a CONNECT request has no path or query; remove this key, and list the targets under "allow"`)
 		}
 	}
 	if methods := route.Match.Methods; len(methods) > 0 && !slices.Contains(methods, http.MethodConnect) {
@@ -45,6 +45,8 @@ func parseConnectTarget(text string) (target ConnectTarget, err error) {
 	switch _, notAddress := netip.ParseAddr(host); {
 	case host == "*":
 		target.Host = host
+	case strings.HasSuffix(host, ".*"):
+		err = fmt.Errorf(`%s would allow that first label in anybody's domain; name the domain, or write "*" for every host`, quote(host))
 	case notAddress == nil || strings.ContainsAny(host, "/:"):
 		target.Prefix, err = ParsePrefix(host)
 	default:

@@ -38,7 +38,7 @@ func decodeProbes(s *section, kind string) Health {
 // parseProbeHost reads a Host field, which may have a port.
 func parseProbeHost(text string) (string, error) {
 	name, err := parseHostPattern(text)
-	if err == nil && (strings.HasPrefix(name, "*") || strings.Contains(name, ":") && !strings.HasPrefix(text, "[")) {
+	if err == nil && (strings.Contains(name, "*") || strings.Contains(name, ":") && !strings.HasPrefix(text, "[")) {
 		err = fmt.Errorf("%s cannot be sent as a Host; write one name, or an IPv6 address in brackets", quote(text))
 	}
 	return text, err

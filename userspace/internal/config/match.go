@@ -33,12 +33,45 @@ var matchers = []matcher{
 	{"from", everyProtocol, func(n *node, m *match.Set) { m.From = parseList(n, ParsePrefix) }},
 	{"sni", onlyTCP, func(n *node, m *match.Set) { m.SNI = parseList(n, parseNamePattern) }},
 	{"rpc_methods", onlyRPC, func(n *node, m *match.Set) { m.RPCMethods = parseList(n, parseRPCMethods) }},
+	{"client_cert", onlyHTTP, whole(match.ClientCert, parseText)},
+	{"uri", onlyHTTP, whole(match.URI, parseMatchedURI)},
+	{"query_string", onlyHTTP, whole(match.QueryString, parseText)},
+	{"headers", onlyHTTP, byName(match.Field, parseMatchedHeader)},
+	{"cookies", onlyHTTP, byName(match.Cookie, parseCookieName)},
+	{"query", onlyHTTP, byName(match.Parameter, parseParameterName)},
+	{"rerouted", onlyHTTP, func(n *node, m *match.Set) { m.Rerouted = decodeRerouted(n) }},
 }
 
-func decodeMatch(s *section) (set match.Set) {
+// maxNegations bounds how deeply "not" nests.
+const maxNegations = 8
+
+func decodeMatch(s *section, protocol string) match.Set { return decodeMatchBelow(s, protocol, nil) }
+
+// decodeMatchBelow takes the mappings of "not" that hold the section, from the outermost in.
+func decodeMatchBelow(s *section, protocol string, above []*node) (set match.Set) {
 	for _, matcher := range matchers {
 		matcher.decode(s.get(matcher.key), &set)
 	}
+	for _, item := range s.get("not").filledList() {
+		set.Not = append(set.Not, decodeNegated(item, protocol, above))
+	}
+	return set
+}
+
+func decodeNegated(n *node, protocol string, above []*node) (set match.Set) {
+	if len(above) > 0 && n.recurs(above[0]) {
+		return set
+	}
+	if len(above) == maxNegations {
+		n.fail("is nested more than %d deep", maxNegations)
+		return set
+	}
+	s := n.sectionFor(protocol, routeKeys)
+	set = decodeMatchBelow(s, protocol, extend(above, []*node{n}))
+	if len(s.entries) == 0 {
+		s.lacks(`a matcher, as in "not: {methods: POST}"`)
+	}
+	s.finish()
 	return set
 }
 
@@ -51,10 +84,24 @@ func spellMatchers(set any) string {
 		if len(fields) < alwaysSpelled {
 			fields = append(fields, fmt.Sprintf("%q", value.Interface()))
 		} else if !value.IsZero() {
-			fields = append(fields, fmt.Sprintf("%s:%q", field.Name, value.Interface()))
+			fields = append(fields, field.Name+":"+spellField(value.Interface()))
 		}
 	}
 	return "{" + strings.Join(fields, " ") + "}"
+}
+
+func spellField(field any) string {
+	switch entries := field.(type) {
+	case []bool:
+		return fmt.Sprint(entries)
+	case []match.Set:
+		var sets []string
+		for _, set := range entries {
+			sets = append(sets, spellMatchers(set))
+		}
+		return fmt.Sprint(sets)
+	}
+	return fmt.Sprintf("%q", field)
 }
 
 func parseRPCMethods(text string) (match.RPCMethods, error) {
@@ -62,10 +109,10 @@ func parseRPCMethods(text string) (match.RPCMethods, error) {
 	return match.RPCMethods{First: uint32(numbers.First), Last: uint32(numbers.Last)}, err
 }
 
-// names returns the host names that the route asks for. No route has both kinds.
+// names returns the host names that the route asks for, and not those under "not". No route has both kinds.
 func (r *Route) names() []string { return slices.Concat(r.Match.Hosts, r.Match.SNI) }
 
-// parseNamePattern reads a DNS name or "*.name", with no port.
+// parseNamePattern reads a DNS name or a pattern of names, with no port.
 func parseNamePattern(text string) (string, error) {
 	name, err := parseHostPattern(text)
 	if _, notAddress := netip.ParseAddr(name); err == nil && (notAddress == nil || strings.ContainsAny(text, ":[")) {
@@ -87,16 +134,26 @@ func parseHostPattern(text string) (string, error) {
 	} else if strings.HasPrefix(text, "[") && strings.HasSuffix(text, "]") {
 		host = text[1 : len(text)-1]
 	}
-	host, isWildcard := strings.CutPrefix(host, "*.")
+	before, host, after := cutWildcard(host)
 	name, err := parseHostName(host)
 	_, notAddress := netip.ParseAddr(name)
-	switch {
-	case strings.Contains(host, "*") || isWildcard && notAddress == nil:
-		return "", fmt.Errorf(`%s: a * stands only for a name's whole first label, as in "*.example.com"; leave out the matcher to match every host`, quote(text))
-	case isWildcard:
-		return "*." + name, err
+	if strings.Contains(host, "*") || before != "" && notAddress == nil || after != "" && strings.ContainsAny(host, ".:") {
+		return "", fmt.Errorf(`%s: a wildcard is "*.example.com" for the first label, "**.example.com" for one or more, or "app.*" for all after the first label; `+
+			`leave out the matcher to match every host`, quote(text))
 	}
-	return name, err
+	return before + name + after, err
+}
+
+func cutWildcard(pattern string) (before, name, after string) {
+	for _, before := range []string{"*.", "**."} {
+		if name, found := strings.CutPrefix(pattern, before); found {
+			return before, name, ""
+		}
+	}
+	if name, found := strings.CutSuffix(pattern, ".*"); found {
+		return "", name, ".*"
+	}
+	return "", pattern, ""
 }
 
 var repeatedSlashes = regexp.MustCompile(`//+`)

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"iter"
 	"net/netip"
 	"reflect"
 	"slices"
@@ -11,6 +12,10 @@ import (
 // closeOpenGuards turns each "from" that has no effect into "allow". It goes backwards, so that of several
 // routes for several offices only the last is turned, and every office still gets in.
 func (a *audit) closeOpenGuards(routes []*branch, groups match.All) {
+	siblings := match.NewList[*branch](len(routes))
+	for _, route := range routes {
+		siblings.Add(route, route.conditions)
+	}
 	for i, route := range slices.Backward(routes) {
 		a.closeOpenGuards(route.children, slices.Concat(groups, route.conditions))
 		if len(route.Match.From) == 0 || route.Refuses() {
@@ -19,7 +24,7 @@ func (a *audit) closeOpenGuards(routes []*branch, groups match.All) {
 		unguarded := *route.Route
 		unguarded.Match.From = nil
 		conditions := unguarded.Conditions()
-		twin := a.twinOfAll(route, slices.Concat(groups, conditions), a.withoutBlockLists(routes[i+1:], route))
+		twin := a.twinOfAll(route, slices.Concat(groups, conditions), a.withoutBlockLists(siblings.Meeting(conditions, i+1), route))
 		if twin == nil {
 			continue
 		}
@@ -34,11 +39,18 @@ func (a *audit) closeOpenGuards(routes []*branch, groups match.All) {
 
 // withoutBlockLists leaves out the refusals of other networks than the model's. They keep those
 // networks away with or without it, and everybody else still gets past them.
-func (a *audit) withoutBlockLists(routes []*branch, model *branch) []*branch {
+// A refusal with "not: {from: ...}" is no such list: it is what keeps everybody else out.
+func (a *audit) withoutBlockLists(routes iter.Seq[*branch], model *branch) iter.Seq[*branch] {
 	insiders := match.Set{From: model.Match.From}.Compile()
-	return slices.DeleteFunc(slices.Clone(routes), func(route *branch) bool {
-		return route.Refuses() && a.mayCompare() && route.conditions.Excludes(insiders)
-	})
+	return func(yield func(*branch) bool) {
+		for route := range routes {
+			isBlockList := route.Refuses() && len(route.Match.From) > 0 && len(route.Match.Not) == 0 &&
+				a.mayCompare() && route.conditions.Excludes(insiders)
+			if !isBlockList && !yield(route) {
+				return
+			}
+		}
+	}
 }
 
 func (b *branch) allowOnlyBelow(networks []netip.Prefix) {
@@ -49,7 +61,7 @@ func (b *branch) allowOnlyBelow(networks []netip.Prefix) {
 }
 
 // twinOfAll returns one of the later routes, if they treat all of the requests just as this route or its children do.
-func (a *audit) twinOfAll(route *branch, requests match.All, later []*branch) (twin *branch) {
+func (a *audit) twinOfAll(route *branch, requests match.All, later iter.Seq[*branch]) (twin *branch) {
 	if len(route.children) == 0 {
 		alike := requests.Throughout(func(part match.All) bool {
 			twin = a.twinOf(route.Route, part, later)
@@ -75,8 +87,8 @@ func (a *audit) twinOfAll(route *branch, requests match.All, later []*branch) (t
 }
 
 // twinOf returns the route that takes the last of the requests, if all that may take some act as the model does.
-func (a *audit) twinOf(model *Route, requests match.All, routes []*branch) *branch {
-	for _, route := range routes {
+func (a *audit) twinOf(model *Route, requests match.All, routes iter.Seq[*branch]) *branch {
+	for route := range routes {
 		if !a.mayCompare() {
 			return nil
 		}
@@ -85,7 +97,7 @@ func (a *audit) twinOf(model *Route, requests match.All, routes []*branch) *bran
 		}
 		twin := route
 		if len(route.children) > 0 {
-			twin = a.twinOf(model, slices.Concat(requests, route.conditions), route.children)
+			twin = a.twinOf(model, slices.Concat(requests, route.conditions), slices.Values(route.children))
 		} else if !reflect.DeepEqual(a.conductOf(*model), a.conductOf(*route.Route)) {
 			twin = nil
 		}

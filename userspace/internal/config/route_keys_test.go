@@ -4,6 +4,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/cutwater/cutwater/userspace/internal/shared/match"
@@ -13,6 +14,8 @@ import (
 var routeExamples = map[string]string{
 	"host": "a.test", "path": "/a", "exact_path": "/a", "path_regex": "a+", "methods": "CONNECT",
 	"from": "198.18.0.0/24", "sni": "a.test", "rpc_methods": "1-2",
+	"headers": "{A: b}", "cookies": "{a: {present: false}}", "query": "{a: {regex: b}}", "uri": "/a", "query_string": "a",
+	"client_cert": "CN=a", "rerouted": "false",
 
 	"proxy":    "http://a.test",
 	"respond":  "{body: a}",
@@ -44,7 +47,7 @@ func fieldsOf(value any) (set, unset []string) {
 }
 
 func TestEveryMatcherHasItsKey(t *testing.T) {
-	var filled []string
+	filled := []string{"Not"} // which holds the others
 	for _, matcher := range matchers {
 		protocol := matcher.protocols[0]
 		text := withRoutesOn(protocol, "{"+exampleOf(t, matcher.key)+", limit: {requests: 1/s}, proxy: '"+exampleServer(protocol)+"'}")
@@ -56,11 +59,11 @@ func TestEveryMatcherHasItsKey(t *testing.T) {
 		expect(t, matcher.key+"'s limit when read again", mustParse(t, text).Limits, config.Limits)
 		if protocol == ProtocolHTTP {
 			_, err := parseString(withRoutes("{" + exampleOf(t, matcher.key) + ", " + exampleOf(t, "connect") + "}"))
-			expect(t, "checkConnectCanMatch refuses "+matcher.key, err != nil, set.Compile().Has(match.ReadsPath))
+			expect(t, "checkConnectCanMatch refuses "+matcher.key, err != nil, set.Compile().Has(match.ReadsPath) || strings.HasPrefix(matcher.key, "query"))
 		}
 	}
 	_, all := fieldsOf(match.Set{})
-	expect(t, "the fields of match.Set that matchers fills", slices.Sorted(slices.Values(filled)), slices.Sorted(slices.Values(all)))
+	expect(t, "the fields of match.Set that matchers fills", slices.Compact(slices.Sorted(slices.Values(filled))), slices.Sorted(slices.Values(all)))
 }
 
 func TestANewMatcherRenamesNoLimit(t *testing.T) {

@@ -10,7 +10,11 @@ import (
 // Conditions returns all that a request must meet to take the route, its groups aside. The proxies
 // and `check` both go by it.
 func (r *Route) Conditions() match.All {
-	conditions := r.Match.Compile()
+	compile := match.Set.Compile
+	if r.Refuses() {
+		compile = match.Set.CompileRefusal
+	}
+	conditions := compile(r.Match)
 	if r.Connect != nil || !r.judgesTunnels() {
 		conditions = append(conditions, match.Any{match.Tunnel(r.Connect != nil)})
 	}

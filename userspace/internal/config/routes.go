@@ -88,7 +88,7 @@ func (d *decoder) decodeRoute(n *node, parent scope) Route {
 	}
 	s := n.sectionFor(parent.protocol, routeKeys)
 	read(s.get("name"), &route.Name, parseName)
-	route.Match = decodeMatch(s)
+	route.Match = decodeMatch(s, parent.protocol)
 	own := parent
 	own.group = n
 	own.lineage = parent.lineage.child(route)

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/cutwater/cutwater/userspace/internal/shared/htpasswd"
+	"github.com/cutwater/cutwater/userspace/internal/shared/match"
 )
 
 // ReadSecrets reads and checks every file of c.Files,
@@ -188,12 +189,27 @@ func (r *secretReader) checkWildcardsAreCovered(listener Listener) {
 	}
 	walkRoutes(listener.Routes, func(route *Route) {
 		for _, host := range route.names() {
-			if isWildcardHost(host) && !covered[host] {
+			if isWildcardHost(host) && !isCertified(host, covered, listener.TLS.ACME.Hosts) {
 				r.problems = append(r.problems, newProblem(route.Position,
 					`%s: ACME cannot get a certificate for the wildcard %s; list one under "certificates", or name each host`, nameKey(listener), quote(host)))
 			}
 		}
 	})
+}
+
+// isCertified reports whether certificates serve as much of a wildcard as they can. None covers
+// every depth or every domain, so "**.name" needs "*.name", and "label.*" needs some name that fits it.
+func isCertified(wildcard string, listed map[string]bool, issued []string) bool {
+	if !strings.HasSuffix(wildcard, ".*") {
+		return listed["*"+strings.TrimLeft(wildcard, "*")]
+	}
+	fits := func(name string) bool { return match.NamesOverlap(wildcard, name) }
+	for name := range listed {
+		if fits(name) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(issued, fits)
 }
 
 // checkCertificates is stricter than crypto/tls, which skips a damaged block

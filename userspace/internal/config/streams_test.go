@@ -79,7 +79,7 @@ func TestBadStreamsNameTheirLines(t *testing.T) {
 		{withRoutesOn("tcp", "sni: a"), "4: needs one of proxy, routes"},
 		{withRoutesOn("tcp", "respond: {}"), "4: is for http listeners"},
 		{tcp("host: a"), "4: use sni"},
-		{tcp("zzzzzz: a"), "4: the choices are name, from, sni, timeouts"},
+		{tcp("zzzzzz: a"), "4: the choices are name, from, sni, not, timeouts"},
 		{tcp("sni: 192.0.2.1"), "4: addresses and ports"},
 		{tcp("sni: 'a:443'"), "4: addresses and ports"},
 		{tcp("sni: '*'"), "4: first label"},

@@ -46,7 +46,7 @@ func (e *edge) firstRoute() (*listener, *route) {
 }
 
 func TestMatchersAreShownAllOfARequest(t *testing.T) {
-	notFilled := []string{"ServerName", "RPCMethod", "Folded", "Worker"} // for other protocols, or zero here
+	notFilled := []string{"ServerName", "RPCMethod", "Folded", "Worker", "Rerouted"} // for other protocols, or zero here
 	l, route := startEdge(t, "[{respond: {}}]").firstRoute()
 	served := false
 	route.action = actionFunc(func(x *exchange) {

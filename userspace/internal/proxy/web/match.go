@@ -18,7 +18,8 @@ type destination struct {
 func (x *exchange) chooseRoute() bool {
 	x.subject = match.Request{Host: x.host, Method: x.request.Method, Client: x.client.address, Sender: x.request, Worker: x.worker}
 	s := search{root: x.listener.root, subject: &x.subject, path: x.path, folded: x.scratch}
-	s.rawPath, _ = splitTarget(x.request.Target)
+	x.subject.Message, x.subject.URI = x.request, x.receivedTarget
+	s.rawPath, x.subject.Query, _ = bytes.Cut(x.request.Target, []byte("?"))
 	found, ambiguity := s.soleDestination(&x.request.Header)
 	x.scratch = s.folded
 	switch {

@@ -107,7 +107,7 @@ func (c *compiler) route(source *config.Route) (compiled *route, err error) {
 			return nil, err
 		}
 		compiled.children.Add(child, child.conditions)
-		if child.conditions.Has(match.HeedsCase) && child.isGuarded() {
+		if child.conditions.Has(match.HeedsCase) && child.isGuarded() || child.conditions.Has(match.CaseExcludes) {
 			compiled.caseHidesGuard = true
 		}
 	}

@@ -21,7 +21,7 @@ func (f senderFunc) Err() error { return f() }
 var (
 	present    = senderFunc(func() error { return nil })
 	longPath   = []byte("/" + strings.Repeat("a/", 4000))
-	costlyPath = newPathRegexp(`(a|b|/){1,40}\.php$`)
+	costlyPath = setting{}.newPathRegexp(`(a|b|/){1,40}\.php$`)
 )
 
 func holdsInTurn(m Matcher, r Request) bool {
@@ -31,7 +31,7 @@ func holdsInTurn(m Matcher, r Request) bool {
 
 func checkTurnsChangeNothing(t interface{ Fatalf(string, ...any) }, written string, path []byte) {
 	want := regexp.MustCompile("(?s)" + written).Match(path)
-	compiled, r := newPathRegexp(written), Request{Path: path, Sender: present}
+	compiled, r := setting{}.newPathRegexp(written), Request{Path: path, Sender: present}
 	if got := holdsInTurn(compiled, r); got != want {
 		t.Fatalf("%q on %q: %v", written, path, got)
 	}
@@ -62,7 +62,7 @@ func FuzzTakingTurns(f *testing.F) {
 func TestAnOrdinaryRequestTakesNoTurn(t *testing.T) {
 	r := Request{Path: []byte("/assets/2024/application-4f9a1c7e.min.js"), Sender: present}
 	for _, written := range []string{`\.php$`, `(?i)\.(jpe?g|png|gif|css)$`, `^/api/v[0-9]+/`, `/[a-z]+/[0-9]+/edit$`, `(wp-admin|xmlrpc).*`} {
-		newPathRegexp(written).Holds(&r)
+		setting{}.newPathRegexp(written).Holds(&r)
 	}
 	if r.Owe(freeSteps); r.effort.lane != nil {
 		r.Finish()

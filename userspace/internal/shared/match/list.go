@@ -1,8 +1,8 @@
 package match
 
 import (
-	"bytes"
 	"iter"
+	"slices"
 	"strings"
 )
 
@@ -12,10 +12,8 @@ type List[Route any] struct {
 	Routes []Route
 	// unindexed holds each route's conditions but for its hosts.
 	unindexed []All
-	// These hold positions in Routes, in ascending order.
-	exact    map[string][]int
-	wildcard map[string][]int // by what follows "*."
-	anyHost  []int
+	hosts     hostIndex
+	anyHost   []int // positions in Routes, in ascending order
 }
 
 // NewList returns an empty list with room for that many routes.
@@ -27,7 +25,9 @@ func NewList[Route any](room int) *List[Route] {
 func (l *List[Route]) Add(route Route, conditions All) {
 	position := len(l.Routes)
 	if len(conditions) > 0 && isHost(conditions[0]) {
-		l.index(position, conditions[0])
+		for _, entry := range conditions[0] {
+			l.hosts.add(string(entry.(host)), position)
+		}
 		conditions = conditions[1:]
 	} else {
 		l.anyHost = append(l.anyHost, position)
@@ -40,29 +40,12 @@ func isHost(key Any) bool {
 	return is
 }
 
-func (l *List[Route]) index(position int, hosts Any) {
-	if l.exact == nil {
-		l.exact, l.wildcard = map[string][]int{}, map[string][]int{}
-	}
-	for _, entry := range hosts {
-		name := string(entry.(host))
-		if parent, ok := strings.CutPrefix(name, "*."); ok {
-			l.wildcard[parent] = append(l.wildcard[parent], position)
-		} else {
-			l.exact[name] = append(l.exact[name], position)
-		}
-	}
-}
+// usualLists is room for the lists of a host that fits a few patterns of each kind.
+const usualLists = 8
 
-// positions returns the lists that apply to a host.
-func (l *List[Route]) positions(name []byte) [3][]int {
-	lists := [3][]int{l.anyHost, l.exact[string(name)]}
-	if len(l.wildcard) > 0 {
-		if dot := bytes.IndexByte(name, '.'); dot > 0 {
-			lists[2] = l.wildcard[string(name[dot+1:])]
-		}
-	}
-	return lists
+// positions appends the lists that apply to a host.
+func (l *List[Route]) positions(lists [][]int, name []byte) [][]int {
+	return l.hosts.appendLists(append(lists, l.anyHost), name)
 }
 
 // First returns the earliest route that matches.
@@ -71,7 +54,7 @@ func (l *List[Route]) First(r *Request) (route Route, found bool) {
 	if best == 0 {
 		return route, false
 	}
-	for _, positions := range l.positions(r.Host) {
+	for _, positions := range l.positions(make([][]int, 0, usualLists), r.Host) {
 		for _, position := range positions {
 			if position >= best {
 				break
@@ -84,6 +67,42 @@ func (l *List[Route]) First(r *Request) (route Route, found bool) {
 	return route, found
 }
 
+// Meeting yields, in order, the routes from a position on. It may leave out those that have none of the
+// hosts that the conditions allow.
+func (l *List[Route]) Meeting(conditions All, start int) iter.Seq[Route] {
+	i := slices.IndexFunc(conditions, namesExactHosts)
+	if i < 0 || len(l.anyHost) == len(l.Routes) {
+		return slices.Values(l.Routes[start:])
+	}
+	lists := [][]int{l.anyHost}
+	for _, name := range conditions[i] {
+		lists = l.hosts.appendLists(lists, []byte(name.(host)))
+	}
+	return func(yield func(Route) bool) {
+		for next := start; ; next++ {
+			next = l.earliest(lists, next)
+			if next == len(l.Routes) || !yield(l.Routes[next]) {
+				return
+			}
+		}
+	}
+}
+
+func namesExactHosts(key Any) bool {
+	return isHost(key) && !slices.ContainsFunc(key, func(name Matcher) bool { return strings.Contains(string(name.(host)), "*") })
+}
+
+// earliest returns the least position of the lists from start on, or else the number of routes.
+func (l *List[Route]) earliest(lists [][]int, start int) int {
+	least := len(l.Routes)
+	for _, positions := range lists {
+		if i, _ := slices.BinarySearch(positions, start); i < len(positions) {
+			least = min(least, positions[i])
+		}
+	}
+	return least
+}
+
 // Candidates yields, in no order, the routes that may cover the conditions: those that name no host,
 // and those that cover the only host that the conditions allow.
 func (l *List[Route]) Candidates(conditions All) iter.Seq[Route] {
@@ -94,7 +113,7 @@ func (l *List[Route]) Candidates(conditions All) iter.Seq[Route] {
 		}
 	}
 	return func(yield func(Route) bool) {
-		for _, positions := range l.positions([]byte(name)) {
+		for _, positions := range l.positions(make([][]int, 0, usualLists), []byte(name)) {
 			for _, position := range positions {
 				if !yield(l.Routes[position]) {
 					return

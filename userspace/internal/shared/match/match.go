@@ -7,6 +7,8 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+
+	"github.com/cutwater/cutwater/protocols/message"
 )
 
 // A Request is what matchers see of an HTTP request, a TCP connection or an RPC call.
@@ -17,6 +19,11 @@ type Request struct {
 	// Folded is nil, or else AppendFolded of Path: then the case of paths and methods is ignored.
 	Folded []byte
 	Client netip.Addr // not valid on a Unix socket
+	// Message is read only for its header, its authority, its upgrade and its peer. Only HTTP has one.
+	Message  *message.Request
+	URI      []byte // the target as received
+	Query    []byte // of the current target: undecoded, with no "?"
+	Rerouted bool
 	// ServerName may wait for the client, so it is called only when the outcome depends on it.
 	ServerName func() string
 	RPCMethod  uint32
@@ -48,12 +55,14 @@ const (
 	ReadsPath Traits = 1 << iota
 	// HeedsCase marks a matcher that may hold for more requests if they have Folded.
 	HeedsCase
+	// CaseExcludes marks a matcher that may also hold for fewer. Ignoring case can then lead to any later route.
+	CaseExcludes
 )
 
 // Set holds a route's matchers as plain data. Each list that is not empty must hold, and holds if any
 // of its entries does. Add new fields at the end, because the names of unnamed limits depend on the order.
 type Set struct {
-	// Hosts are lower case, with no port, brackets or trailing dot. "*.example.com" covers one label.
+	// Hosts are lower case, with no port, brackets or trailing dot. They may be patterns: see CoversName.
 	Hosts []string
 	// Paths are prefixes by whole segments: percent-decoded, with repeated slashes merged and no slash
 	// at the end, except for "/" itself.
@@ -68,20 +77,38 @@ type Set struct {
 	SNI []string
 	// RPCMethods are only on rpc listeners.
 	RPCMethods []RPCMethods
+	// Contents must all hold.
+	Contents []Content
+	Rerouted []bool
+	// Not holds sets of which none may hold.
+	Not []Set
 }
 
 // Compile returns the conditions in the order that they are tested and labelled.
-func (s Set) Compile() All {
+func (s Set) Compile() All { return s.compile(setting{}) }
+
+// CompileRefusal is Compile for a route that refuses. Its conditions also hold for a request that meets
+// them only as some servers read it, and an exception under Not must hold for every reading.
+func (s Set) CompileRefusal() All { return s.compile(setting{stance: broad}) }
+
+func (s Set) compile(in setting) All {
 	conditions := slices.DeleteFunc(All{
 		anyOf(s.Hosts, newHost),
 		anyOf(s.Methods, newMethod),
 		anyOf(s.Paths, newPathPrefix),
 		anyOf(s.ExactPaths, newExactPath),
-		anyOf(s.PathRegexps, newPathRegexp),
+		anyOf(s.PathRegexps, in.newPathRegexp),
 		anyOf(s.From, newFrom),
 		anyOf(s.SNI, newServerName),
 		anyOf(s.RPCMethods, func(methods RPCMethods) Matcher { return methods }),
+		anyOf(s.Rerouted, newRerouted),
 	}, func(key Any) bool { return len(key) == 0 })
+	for _, content := range s.Contents {
+		conditions = append(conditions, Any{newValueMatcher(content, in.stance)})
+	}
+	for _, excluded := range s.Not {
+		conditions = append(conditions, Any{&not{excluded.compile(in.opposite())}})
+	}
 	return append(make(All, 0, len(conditions)+1), conditions...) // most routes add a Tunnel
 }
 

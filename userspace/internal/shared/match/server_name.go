@@ -9,12 +9,12 @@ func (s serverName) Holds(r *Request) bool { return CoversName(string(s), r.Serv
 
 func (s serverName) Covers(other Matcher) bool {
 	name, ok := other.(serverName)
-	return ok && CoversName(string(s), string(name))
+	return ok && coversPattern(string(s), string(name))
 }
 
 func (s serverName) Excludes(other Matcher) bool {
 	name, ok := other.(serverName)
-	return ok && namesDiffer(string(s), string(name))
+	return ok && !NamesOverlap(string(s), string(name))
 }
 
 func (s serverName) Label() string { return string(s) }
