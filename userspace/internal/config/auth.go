@@ -53,6 +53,7 @@ func (d *decoder) decodeForwardAuth(n *node) *ForwardAuth {
 			auth.CopyHeaders = append(auth.CopyHeaders, name)
 		}
 	}
+	auth.SignIn = decodeTemplateBy(s.get("sign_in"), dialect.parseURL)
 	s.finish()
 	return &auth
 }

@@ -124,8 +124,8 @@ func TestEveryKeyReachesItsField(t *testing.T) {
 	group := Settings{
 		MaxBody:         100_000_000,
 		Timeouts:        RouteTimeouts{time.Second, time.Minute, time.Minute, time.Hour},
-		RequestHeaders:  []HeaderEdit{{Remove, "Proxy", nil, nil}, {Set, "X-Id", Template{{Text: "id-"}, {Placeholder: RequestID}}, nil}},
-		ResponseHeaders: []HeaderEdit{{Add, "Vary", Template{{Text: "Origin"}}, []Range{{200, 399}, {404, 404}}}},
+		RequestHeaders:  []HeaderEdit{{Remove, "Proxy", nil, nil, ""}, {Set, "X-Id", Template{{Text: "id-"}, {Placeholder: RequestID}}, nil, ""}},
+		ResponseHeaders: []HeaderEdit{{Add, "Vary", Template{{Text: "Origin"}}, []Range{{200, 399}, {404, 404}}, ""}},
 		Limits:          []Limit{app},
 		WebSocket:       WebSocket{MaxMessage: 16 << 20},
 		MaxMessage:      4 << 20,
@@ -137,7 +137,7 @@ func TestEveryKeyReachesItsField(t *testing.T) {
 	expect(t, "children", web.Routes[0].Routes, []Route{
 		{Position: at(22), Name: "api", StripPrefix: true, AddPrefix: "/v2", Proxy: "api", Settings: api,
 			Match: match.Set{Paths: []string{"/api"}, Methods: []string{"GET", "POST"}, From: []netip.Prefix{netip.MustParsePrefix("2001:db8::/32")}}},
-		{Position: at(31), Match: match.Set{ExactPaths: []string{"/a b/"}}, Respond: &Respond{418, "007"}, Settings: group},
+		{Position: at(31), Match: match.Set{ExactPaths: []string{"/a b/"}}, Respond: &Respond{Status: 418, Body: "007"}, Settings: group},
 		{Position: at(32), Proxy: "http://127.0.0.1:3000", Settings: group},
 	})
 	expect(t, "redirect", plain.Routes[0].Redirect, &Redirect{Template{{Text: "https://"}, {Placeholder: Host}, {Placeholder: URI}}, 308})

@@ -95,18 +95,3 @@ func parseHiddenName(text string) (string, error) {
 	}
 	return strings.ToLower(text), nil
 }
-
-func decodeErrorPages(n *node) []ErrorPage {
-	const firstError, lastError = 400, 599
-	var pages []ErrorPage
-	for _, item := range n.list() {
-		s := item.sectionOr("file")
-		page := ErrorPage{File: decodeFile(s.require("file")), Statuses: []Range{{firstError, lastError}}}
-		if statuses := s.get("statuses"); statuses != nil {
-			page.Statuses = parseList(statuses, rangeWithin(firstError, lastError))
-		}
-		s.finish()
-		pages = append(pages, page)
-	}
-	return pages
-}

@@ -14,7 +14,8 @@ type decoder struct {
 	errors, warnings []Problem
 	files            fileTree
 	progress         progress
-	included         int // bytes spliced in so far
+	included         int          // bytes spliced in so far
+	groups           *groupSource // the nearest that a template may name
 
 	// What the sections must agree on.
 	sockets       sockets

@@ -18,12 +18,12 @@ const (
 // An edit to one would let the two ends of a connection disagree.
 var framingHeaders = []string{"connection", "content-length", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"}
 
-// decodeHeaderEdits flattens blocks of set, add and remove, in the file's order.
+// decodeHeaderEdits flattens blocks of edits, in the file's order.
 func decodeHeaderEdits(n *node, side side) []HeaderEdit {
 	var edits []HeaderEdit
 	for _, block := range n.list() {
 		s := block.section()
-		operations := map[*node]Operation{s.get("set"): Set, s.get("add"): Add, s.get("remove"): Remove}
+		operations := map[*node]Operation{s.get("set"): Set, s.get("add"): Add, s.get("remove"): Remove, s.get("replace"): Replace}
 		var statuses []Range
 		if side == responseSide {
 			statuses = decodeStatuses(s.get("statuses"))
@@ -59,17 +59,41 @@ func decodeOperation(n *node, operation Operation, side side) []HeaderEdit {
 		}
 		return edits
 	}
+	if operation == Replace {
+		return decodeReplacements(n, side)
+	}
 	for _, entry := range n.pairs() {
 		each := operation
 		for _, item := range entry.value.filledList() {
 			name, _ := parse(entry.key, headerNameFor(each, side))
-			value, _ := parse(item, parseTemplate)
-			warnOfVariables(item)
-			edits = append(edits, HeaderEdit{Operation: each, Name: name, Value: value})
+			edits = append(edits, HeaderEdit{Operation: each, Name: name, Value: decodeTemplate(item)})
 			each = Add // setting a list replaces the header with all of its values
 		}
 	}
 	return edits
+}
+
+func decodeReplacements(n *node, side side) (edits []HeaderEdit) {
+	for _, entry := range n.pairs() {
+		name, _ := parse(entry.key, headerNameFor(Replace, side))
+		for _, item := range entry.value.filledList() {
+			s := item.section()
+			from, _ := parse(s.require("from"), parseReplaced)
+			restore := n.decoder.withGroups([]string{from}, Captor{})
+			edits = append(edits, HeaderEdit{Operation: Replace, Name: name, From: from, Value: decodeTemplateBy(s.require("to"), dialect.parseField)})
+			restore()
+			s.finish()
+		}
+	}
+	return edits
+}
+
+func parseReplaced(text string) (string, error) {
+	const maxLength = 1 << 10
+	if text == "" || len(text) > maxLength {
+		return "", fmt.Errorf("takes a regular expression of 1 to %d bytes", maxLength)
+	}
+	return parsePathRegexp(text)
 }
 
 func headerNameFor(operation Operation, side side) parser[string] {
@@ -77,6 +101,8 @@ func headerNameFor(operation Operation, side side) parser[string] {
 		switch lower := strings.ToLower(name); {
 		case !tokenPattern.MatchString(name):
 			return "", fmt.Errorf("%s is not a header's name", quote(name))
+		case name == EveryField && (operation != Remove || side != requestSide):
+			return "", fmt.Errorf(`%s stands for all of a request's fields, and only in "remove"`, quote(name))
 		case slices.Contains(framingHeaders, lower):
 			return "", fmt.Errorf("%s frames the message or steers the connection, so Cutwater writes it itself; remove this edit", name)
 		case lower == "host" && side == requestSide && operation != Set:

@@ -74,11 +74,3 @@ func (named *namedFiles) addRoute(route *Route) {
 		named.pages = append(named.pages, page.File)
 	}
 }
-
-// walkRoutes visits every route, a group before its children.
-func walkRoutes(routes []Route, visit func(*Route)) {
-	for i := range routes {
-		visit(&routes[i])
-		walkRoutes(routes[i].Routes, visit)
-	}
-}

@@ -11,15 +11,16 @@ import (
 // nginxVariables holds nginx's names, each with what to write instead, or "" if nothing does the same.
 var nginxVariables = map[string]string{
 	"remote_addr": "{client}", "proxy_add_x_forwarded_for": "{client}", "proxy_protocol_addr": "{client}",
-	"scheme": "{scheme}", "host": "{host}", "http_host": "{host}", "server_name": "{host}", "server_port": "{port}",
-	"uri": "{path}", "document_uri": "{path}", "request_uri": "{uri}", "args": "{query}", "query_string": "{query}",
-	"is_args": "{uri} for the path with its query", "request_id": "{request_id}",
+	"scheme": "{scheme}", "host": "{host}", "http_host": "{header.Host}", "server_name": "{host}", "server_port": "{port}",
+	"uri": "{current_path}", "document_uri": "{current_path}", "request_uri": "{uri}", "args": "{query}", "query_string": "{query}",
+	"is_args": "{?query} for $is_args$args", "request_id": "{request_id}", "request_method": "{method}", "server_protocol": "{protocol}",
+	"remote_port": "{client_port}", "server_addr": "{local_address}", "remote_user": "{user}", "msec": "{unix_time}",
 
 	"binary_remote_addr": "", "body_bytes_sent": "", "bytes_sent": "", "connection_requests": "", "connection_upgrade": "",
-	"content_length": "", "content_type": "", "document_root": "", "hostname": "", "https": "", "msec": "", "nginx_version": "",
-	"proxy_host": "", "proxy_port": "", "proxy_protocol_port": "", "realip_remote_addr": "", "realpath_root": "", "remote_port": "",
-	"remote_user": "", "request": "", "request_body": "", "request_filename": "", "request_length": "", "request_method": "",
-	"request_time": "", "server_addr": "", "server_protocol": "", "status": "", "time_iso8601": "", "time_local": "",
+	"content_length": "", "content_type": "", "document_root": "", "hostname": "", "https": "", "nginx_version": "",
+	"proxy_host": "", "proxy_port": "", "proxy_protocol_port": "", "realip_remote_addr": "", "realpath_root": "",
+	"request": "", "request_body": "", "request_filename": "", "request_length": "",
+	"request_time": "", "status": "", "time_iso8601": "", "time_local": "",
 }
 
 // nginxFamilies are how the other names of nginx's start.
@@ -44,11 +45,11 @@ func adviceOnVariable(name string) string {
 	placeholder, known := nginxVariables[name]
 	switch {
 	case name[0] <= '9':
-		return "write {uri}, {path} or {query} for the request's own, and use strip_prefix and add_prefix to change a proxied path"
+		return "write {" + name + "} for a group of the route's path_regex"
 	case placeholder != "":
 		return "write " + placeholder
 	case known || slices.ContainsFunc(nginxFamilies, func(family string) bool { return strings.HasPrefix(name, family) }):
-		return "remove it, or write one of " + strings.Join(placeholderNames[Client:], ", ")
+		return "remove it, or write a placeholder such as {header.NAME}, {cookie.NAME} or {query.NAME}"
 	}
 	return ""
 }

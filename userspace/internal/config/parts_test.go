@@ -90,7 +90,7 @@ func TestALongListIsReadInParts(t *testing.T) {
 }
 
 func TestAConfigurationKeepsLittleForEachHost(t *testing.T) {
-	const hosts, maxBytes = 5500, 800
+	const hosts, maxBytes = 5500, 850
 	heap := func() int64 {
 		var stats runtime.MemStats
 		runtime.GC()

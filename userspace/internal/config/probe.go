@@ -23,6 +23,8 @@ var referenceSections = map[string][]string{
 	"Trusted proxies":       {""},
 	"Matchers":              {"listeners.routes"},
 	"Actions":               {"listeners.routes"},
+	"Targets":               {"listeners.routes"},
+	"Error pages":           {"listeners.routes.errors"},
 	"Settings":              {"listeners.routes"},
 	"tcp and rpc listeners": {"listeners.routes"},
 	"Header edits":          {"listeners.routes.request_headers", "listeners.routes.response_headers"},

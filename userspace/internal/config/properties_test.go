@@ -107,11 +107,15 @@ func TestTemplatesReadBackTheirParts(t *testing.T) {
 		var text string
 		for range rapid.IntRange(0, 5).Draw(t, "pairs") {
 			literal := rapid.StringMatching(`[{}a-zé]{1,6}`).Draw(t, "literal")
-			placeholder := Placeholder(rapid.IntRange(int(Client), int(RequestID)).Draw(t, "placeholder"))
-			want = append(want, Part{Text: literal}, Part{Placeholder: placeholder})
-			text += strings.ReplaceAll(literal, "{", "{{") + placeholderNames[placeholder]
+			placeholder := Placeholder(rapid.IntRange(int(Client), int(AuthField)).Draw(t, "placeholder"))
+			member := ""
+			if placeholder >= Header {
+				member = rapid.StringMatching(`[a-zA-Z._\[\]-]{1,6}`).Draw(t, "member")
+			}
+			want = append(want, Part{Text: literal}, Part{Placeholder: placeholder, Text: member})
+			text += strings.ReplaceAll(literal, "{", "{{") + "{" + placeholderNames[placeholder] + member + "}"
 		}
-		got, err := parseTemplate(text)
+		got, err := dialect{}.parseLine(text)
 		expect(t, "error", err, nil)
 		expect(t, text, got, want)
 	})

@@ -23,6 +23,7 @@ var routeExamples = map[string]string{
 	"files":    "{root: /srv, otherwise: 'http://a.test'}",
 	"hub":      "hub.token",
 	"connect":  "{allow: 'a.test:443'}",
+	"reroute":  "true, rewrite: /a",
 	"routes":   "[{respond: {}}]",
 }
 
@@ -99,9 +100,9 @@ func filesIn(value reflect.Value) (files []File) {
 }
 
 func TestEveryActionHasItsKeyAndDeclaresWhatItUses(t *testing.T) {
-	filled := []string{"Position", "Name", "Match", "StripPrefix", "AddPrefix", "Settings"} // which are no actions
+	filled := []string{"Position", "Name", "Match", "StripPrefix", "AddPrefix", "Rewrite", "ForceGet", "Settings"} // which are no actions
 	for _, action := range new(decoder).actions() {
-		config := mustParse(t, withRoutes(exampleOf(t, action.key)))
+		config := mustParse(t, withRoutes("{"+exampleOf(t, action.key)+"}"))
 		listener := config.Listeners[0]
 		route := listener.Routes[0]
 		fields, _ := fieldsOf(route)
@@ -123,7 +124,7 @@ func TestEveryActionHasItsKeyAndDeclaresWhatItUses(t *testing.T) {
 func TestAnOpenGuardIsFoundWhateverTheAction(t *testing.T) {
 	for _, action := range new(decoder).actions() {
 		example := exampleOf(t, action.key)
-		config := mustParse(t, withRoutes("{from: 198.18.0.0/24, "+example+"}", example))
+		config := mustParse(t, withRoutes("{from: 198.18.0.0/24, "+example+"}", "{"+example+"}"))
 		expect(t, "audit.conductOf takes two of "+action.key+" for the same", len(config.Mended), 1)
 	}
 }

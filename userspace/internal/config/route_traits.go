@@ -38,6 +38,17 @@ func (r *Route) judgesTunnels() bool {
 // Refuses reports whether the route's action is a fixed error.
 func (r *Route) Refuses() bool { return r.Respond != nil && r.Respond.Status >= http.StatusBadRequest }
 
+// TakesBody reports whether a nested route gets the request with its method and body. One with a rewrite
+// asks for a page, and a fixed reply needs neither.
+func (r *Route) TakesBody() bool { return r.Rewrite == nil && r.Respond == nil && r.Redirect == nil }
+
+// TakesWholeSites reports whether the route asks for nothing but hosts.
+func (r *Route) TakesWholeSites() bool {
+	rest := r.Match
+	rest.Hosts = nil
+	return rest.Compile().Covers(nil)
+}
+
 const defaultWebSocketMessage = 16 << 20
 
 // IsTightened reports whether it bounds more than the defaults do.

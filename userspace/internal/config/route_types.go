@@ -8,15 +8,17 @@ import (
 )
 
 // Route is a set of matchers and either one action or a group of routes:
-// exactly one of Proxy, Respond, Redirect, Files, Hub, Connect and Routes is
-// set. On a tcp or rpc listener it is Proxy or Routes.
+// exactly one of the fields from Proxy to Routes is set.
+// On a tcp or rpc listener it is Proxy or Routes.
 type Route struct {
 	Position Position
 	Name     string // may be empty
 	Match    match.Set
 
-	StripPrefix bool   // remove the entry of Match.Paths or Match.ExactPaths that matched
-	AddPrefix   string // "" or "/like/this", as it goes on the wire, with no slash at the end
+	ForceGet    bool     // the upstream gets GET or HEAD, with no body
+	StripPrefix bool     // remove the entry of Match.Paths or Match.ExactPaths that matched
+	AddPrefix   string   // "" or "/like/this", as it goes on the wire, with no slash at the end
+	Rewrite     Template // nil, or the target that the action gets
 
 	Proxy    string // a key of Config.Upstreams
 	Respond  *Respond
@@ -24,6 +26,7 @@ type Route struct {
 	Files    *Files
 	Hub      *Hub
 	Connect  *Connect
+	Reroute  bool
 	Routes   []Route
 
 	// Settings already includes all that the enclosing groups set, so only the
@@ -42,6 +45,8 @@ type Settings struct {
 	Limits          []Limit          // parent first; no name occurs twice
 	Auth            []Auth           // parent first; a request must pass them all
 	Errors          []ErrorPage      // the child's first; the first that holds the status is sent
+	Internal        bool             // only X-Accel-Redirect leads here
+	KeepLocation    bool             // one that names the upstream is not mended
 	Compress        bool
 	NoAccessLog     bool
 	WebSocket       WebSocket
@@ -93,12 +98,7 @@ type ForwardAuth struct {
 	Target      string   // path and query, as they go on the wire
 	Host        string   // the Host header
 	CopyHeaders []string // from its answer to the request, as the file spells them
-}
-
-// ErrorPage is the body of some of Cutwater's own error replies.
-type ErrorPage struct {
-	Statuses []Range // at least one, within 400-599
-	File     File
+	SignIn      Template // nil, or where a 401 sends the client
 }
 
 // RouteTimeouts bound one exchange. Zero means no bound.
@@ -111,17 +111,8 @@ type RouteTimeouts struct {
 	StreamStall time.Duration
 }
 
-// Respond is a fixed reply.
-type Respond struct {
-	Status int
-	Body   string
-}
-
-// Redirect is a reply that sends the client elsewhere.
-type Redirect struct {
-	To     Template
-	Status int
-}
+// EveryField is the Name of the Remove that drops all of a client's fields.
+const EveryField = "*"
 
 // HeaderEdit is one change to one header.
 type HeaderEdit struct {
@@ -129,6 +120,7 @@ type HeaderEdit struct {
 	Name      string   // as the file spells it
 	Value     Template // empty for Remove
 	Statuses  []Range  // the replies it applies to; empty: all
+	From      string   // for Replace: compiles with package regexp
 }
 
 // Operation says what a HeaderEdit does.
@@ -136,9 +128,10 @@ type Operation uint8
 
 // The operations on a header.
 const (
-	Set    Operation = iota // replace every value
-	Add                     // append a value
-	Remove                  // delete every value
+	Set     Operation = iota // replace every value
+	Add                      // append a value
+	Remove                   // delete every value
+	Replace                  // in each value, put Value in place of the first match of From
 )
 
 // Limit bounds each client's requests. Limits of one name are equal and share
@@ -157,28 +150,3 @@ type Rate struct {
 	Period time.Duration
 	Burst  int
 }
-
-// Template is a text with placeholders: the concatenation of its parts.
-type Template []Part
-
-// Part is a placeholder, or Text if Placeholder is Literal.
-type Part struct {
-	Placeholder Placeholder
-	Text        string
-}
-
-// Placeholder names a fact about a request.
-type Placeholder uint8
-
-// The placeholders.
-const (
-	Literal   Placeholder = iota
-	Client                // the derived client's address
-	Scheme                // http or https
-	Host                  // without the port
-	Port                  // the one connected to
-	Path                  // as received
-	Query                 // as received, without the "?"
-	URI                   // path and query, as received
-	RequestID             // unique to the request
-)

@@ -2,16 +2,13 @@ package config
 
 import (
 	"fmt"
-	"net/http"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/cutwater/cutwater/userspace/internal/config/schema"
+	"github.com/cutwater/cutwater/userspace/internal/shared/match"
 )
 
 // maxInherited bounds the settings that add up, over all routes together. Each
@@ -22,6 +19,8 @@ const maxInherited = 64 << 20
 type scope struct {
 	protocol  string // the listener's
 	group     *node  // nil for a listener
+	parent    *scope // nil for a listener
+	nested    bool   // it lies in a route that is a value of another
 	settings  Settings
 	size      int // of the settings that add up, in the units of node.size
 	lineage   lineage
@@ -62,6 +61,7 @@ func (d *decoder) actions() []action {
 		{"files", onlyHTTP, func(n *node, r *Route, _ scope) { r.Files = d.decodeFiles(n) }, true},
 		{"hub", onlyHTTP, func(n *node, r *Route, _ scope) { r.Hub = decodeHub(n) }, false},
 		{"connect", onlyHTTP, func(n *node, r *Route, _ scope) { r.Connect = decodeConnect(n) }, false},
+		{"reroute", onlyHTTP, func(n *node, r *Route, _ scope) { r.Reroute = decodeReroute(n) }, false},
 		{"routes", everyProtocol, func(n *node, r *Route, own scope) { r.Routes = d.decodeRoutes(n.filledList(), own) }, false},
 	}
 }
@@ -90,13 +90,16 @@ func (d *decoder) decodeRoute(n *node, parent scope) Route {
 	read(s.get("name"), &route.Name, parseName)
 	route.Match = decodeMatch(s, parent.protocol)
 	own := parent
-	own.group = n
+	own.group, own.parent = n, &parent
+	if written := route.Match.PathRegexps; len(written) > 0 {
+		defer d.withGroups(written, Captor{match.CaptorID(written), own.nested})()
+	}
 	own.lineage = parent.lineage.child(route)
 	own.belowRoot = parent.belowRoot || isBelowRoot(route.Match)
 	d.decodeSettings(s, &own)
 	route.Settings = own.settings
 	chosen := d.decodeAction(s, &route, own)
-	decodePrefixEdits(s, &route, chosen)
+	decodeTargetEdits(s, &route, chosen)
 	checkConnectCanMatch(s, route)
 	s.finish()
 	warnOfProxyPath(s.peek("proxy"), route, own.belowRoot)
@@ -134,8 +137,14 @@ func (d *decoder) decodeSettings(s *section, own *scope) {
 	}
 	settings.Limits = d.decodeLimits(addsUp("limit"), settings.Limits, own.lineage)
 	settings.Auth = extend(settings.Auth, d.decodeAuth(addsUpOrFails("basic_auth"), addsUpOrFails("forward_auth")))
-	if pages := decodeErrorPages(addsUpOrFails("errors")); len(pages) > 0 {
+	if pages := d.decodeErrorPages(addsUpOrFails("errors"), *own); len(pages) > 0 {
 		settings.Errors = append(pages, settings.Errors...)
+	}
+	if internal, _ := parse(s.get("internal"), parseBool); internal {
+		settings.Internal = true
+	}
+	if mend, given := parse(s.get("mend_location"), parseBool); given {
+		settings.KeepLocation = !mend
 	}
 	read(s.get("compress"), &settings.Compress, parseBool)
 	read(s.get("access_log"), &settings.NoAccessLog, parseUnlogged)
@@ -197,77 +206,4 @@ func (d *decoder) decodeAction(s *section, route *Route, own scope) (chosen *act
 		s.lacks("one of " + strings.Join(keys, ", "))
 	}
 	return chosen
-}
-
-func decodePrefixEdits(s *section, route *Route, chosen *action) {
-	strip, add := s.get("strip_prefix"), s.get("add_prefix")
-	read(strip, &route.StripPrefix, parseBool)
-	read(add, &route.AddPrefix, parseAddedPrefix)
-	warnOfVariables(add)
-	if route.StripPrefix && s.peek("path") == nil && s.peek("exact_path") == nil {
-		strip.fail(`needs "path" or "exact_path" on the same route, to know what to strip`)
-	}
-	if chosen == nil || chosen.usesPath {
-		return
-	}
-	const useless = "has no effect on a route with %q, and is not inherited; put it on the route that proxies or serves files"
-	if route.StripPrefix {
-		strip.fail(useless, chosen.key)
-	}
-	if route.AddPrefix != "" {
-		add.fail(useless, chosen.key)
-	}
-}
-
-// wirePathPattern is RFC 3986's absolute path.
-var wirePathPattern = regexp.MustCompile(`^/([A-Za-z0-9._~!$&'()*+,;=:@/-]|%[0-9A-Fa-f]{2})*$`)
-
-func parseAddedPrefix(text string) (string, error) {
-	if _, err := parseExactPath(text); err != nil {
-		return "", err
-	}
-	if !wirePathPattern.MatchString(text) {
-		return "", fmt.Errorf("%s is sent as written, so percent-encode its spaces and special characters", quote(text))
-	}
-	return strings.TrimRight(text, "/"), nil
-}
-
-func decodeRespond(n *node) *Respond {
-	respond := Respond{Status: http.StatusOK}
-	s := n.section()
-	read(s.get("status"), &respond.Status, between(200, 599))
-	body := s.get("body")
-	read(body, &respond.Body, parseText)
-	s.finish()
-	bodiless := []int{http.StatusNoContent, http.StatusResetContent, http.StatusNotModified}
-	if respond.Body != "" && slices.Contains(bodiless, respond.Status) {
-		body.fail("a reply with status %d cannot have one", respond.Status)
-	}
-	return &respond
-}
-
-func decodeRedirect(n *node) *Redirect {
-	redirect := Redirect{Status: http.StatusPermanentRedirect}
-	s := n.sectionOr("to")
-	to := s.require("to")
-	read(to, &redirect.To, parseLocation)
-	warnOfVariables(to)
-	read(s.get("status"), &redirect.Status, parseRedirectStatus)
-	s.finish()
-	return &redirect
-}
-
-func parseLocation(text string) (Template, error) {
-	if text == "" || strings.ContainsAny(text, " \t") {
-		return nil, fmt.Errorf("%s is not a URL or a path; write a space as %%20", quote(text))
-	}
-	return parseTemplate(text)
-}
-
-func parseRedirectStatus(text string) (int, error) {
-	statuses := []string{"301", "302", "303", "307", "308"}
-	if !slices.Contains(statuses, text) {
-		return 0, expecting(fmt.Errorf("%s is not a redirect's status; use 301, 302, 303, 307 or 308", quote(text)), schema.Enum(statuses...))
-	}
-	return strconv.Atoi(text)
 }

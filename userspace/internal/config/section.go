@@ -13,7 +13,7 @@ import (
 )
 
 // usualKeys is room for all that a route may have.
-const usualKeys = 32
+const usualKeys = 48
 
 // section is a mapping with fixed keys. Asking for a key is what makes it
 // known, so ask for every key, present or not, and then call finish.

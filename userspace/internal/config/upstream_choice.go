@@ -12,7 +12,7 @@ const hostPlaceholder = "{host}"
 
 func decodeBalance(balance, hash *node) (string, Template) {
 	chosen, given := parse(balance, oneOf(RoundRobin, LeastRequests, Hash))
-	key, _ := parse(hash, parseTemplate)
+	key := decodeTemplate(hash)
 	switch {
 	case hash == nil && !given:
 		return RoundRobin, nil

@@ -20,6 +20,7 @@ var (
 		"strip_prefix": onlyHTTP, "add_prefix": onlyHTTP, "max_body": onlyHTTP, "websocket": onlyHTTP,
 		"request_headers": onlyHTTP, "response_headers": onlyHTTP, "basic_auth": onlyHTTP, "forward_auth": onlyHTTP,
 		"errors": onlyHTTP, "compress": onlyHTTP, "buffer": onlyHTTP,
+		"rewrite": onlyHTTP, "force_get": onlyHTTP, "internal": onlyHTTP, "mend_location": onlyHTTP,
 		"max_message": onlyRPC,
 	}
 	routeTimeoutKeys    = vocabulary{"response": notTCP}

@@ -28,7 +28,7 @@ type Form struct {
 	// FreePrefix starts the keys that may hold anything, if any may.
 	FreePrefix string
 
-	// Same is set instead of all the above on a list's item that repeats an item above it.
+	// Same is set instead of Item, Values and Keys on a value that repeats a list's item above it.
 	Same *Form
 }
 

@@ -59,6 +59,8 @@ func (w writer) schema(f *Form) object { return anyOf(w.choices(f)) }
 // choices puts the long form first, because editors report on the first of equally bad matches.
 func (w writer) choices(f *Form) (choices []object) {
 	switch {
+	case f.Same != nil:
+		choices = w.item(f)
 	case f.Item != nil:
 		choices = listOf(append(w.item(f.Item), reference(includeKey)))
 	case f.Values != nil:

@@ -1,6 +1,7 @@
 package routing
 
 import (
+	"iter"
 	"net/netip"
 	"slices"
 	"time"
@@ -39,6 +40,17 @@ func (l Limits) Empty() bool { return len(l.list) == 0 }
 func (l Limits) With(others Limits, index int) Limits {
 	l.list = append(slices.Clip(l.list), others.list[index])
 	return l
+}
+
+// Each yields the limits one at a time, with their names.
+func (l Limits) Each() iter.Seq2[string, Limits] {
+	return func(yield func(string, Limits) bool) {
+		for i, each := range l.list {
+			if !yield(each.Name(), Limits{l.shared, l.list[i : i+1]}) {
+				return
+			}
+		}
+	}
 }
 
 // Charge charges the limits, parent first, up to the first that refuses, and asks for a ban when one

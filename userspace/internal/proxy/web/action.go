@@ -22,12 +22,14 @@ var actions = []struct {
 	{func(r *config.Route) bool { return r.Files != nil }, (*compiler).files},
 	{func(r *config.Route) bool { return r.Hub != nil }, (*compiler).hub},
 	{func(r *config.Route) bool { return r.Connect != nil }, (*compiler).connect},
+	{func(r *config.Route) bool { return r.Reroute }, (*compiler).reroute},
 }
 
 func (c *compiler) action(source *config.Route) (action, error) {
 	for _, kind := range actions {
 		if kind.isSet(source) {
-			return kind.compile(c, source)
+			compiled, err := kind.compile(c, source)
+			return withRewrite(compiled, source), err
 		}
 	}
 	return notFound{}, nil

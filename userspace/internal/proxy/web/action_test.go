@@ -11,7 +11,7 @@ import (
 )
 
 func TestEveryActionOfTheConfigurationIsRegistered(t *testing.T) {
-	noActions := []string{"Position", "Name", "Match", "StripPrefix", "AddPrefix", "Routes", "Settings"}
+	noActions := []string{"Position", "Name", "Match", "StripPrefix", "AddPrefix", "Rewrite", "ForceGet", "Routes", "Settings"}
 	for field := range reflect.TypeFor[config.Route]().Fields() {
 		if slices.Contains(noActions, field.Name) {
 			continue
@@ -20,10 +20,12 @@ func TestEveryActionOfTheConfigurationIsRegistered(t *testing.T) {
 		switch value := reflect.ValueOf(&source).Elem().FieldByIndex(field.Index); value.Kind() {
 		case reflect.String:
 			value.SetString("a")
+		case reflect.Bool:
+			value.SetBool(true)
 		case reflect.Pointer:
 			value.Set(reflect.New(field.Type.Elem()))
 		default:
-			t.Fatalf("Route.%s is an action unless noActions has it, and so must be a string or a pointer", field.Name)
+			t.Fatalf("Route.%s is an action unless noActions has it, and so must be a string, a switch or a pointer", field.Name)
 		}
 		lines := 0
 		for _, kind := range actions {

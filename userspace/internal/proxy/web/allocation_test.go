@@ -83,3 +83,19 @@ func TestASmallHeldBodyAllocatesNothing(t *testing.T) {
 		}
 	}
 }
+
+func TestRewritingAllocatesNothing(t *testing.T) {
+	e := startEdge(t, `
+  - {path: /a, limit: 1000000/s, rewrite: "/b/{cookie.c}{current_path}?q={query.q}&h={header.X}", reroute: true}
+  - {path: /b, response_headers: {set: {X: "{header.X}"}}, redirect: "/c?from={current_path}&{current_query}"}`)
+	handler, w, r := e.table.Load().Handler(0), new(recorder), streamTo("example.com", "")
+	target := []byte("/a/%20?q=%26")
+	expect(t, "allocations", testing.AllocsPerRun(500, func() {
+		r.Header.Reset()
+		r.Header.Add("Cookie", "c=d")
+		r.Header.Add("X", "y z")
+		r.Target = target
+		handler.Serve(w, r)
+	}), 0)
+	expect(t, "the last target", string(r.Target), "/b/d/a/%20?q=%26&h=y%20z")
+}

@@ -5,7 +5,7 @@ import (
 	"github.com/cutwater/cutwater/userspace/internal/config"
 )
 
-// A guard decides whether a request may go on. If not, it has answered it.
+// A guard decides whether a request may go on. If not, it has answered it. Equal settings give equal guards.
 type guard interface {
 	admit(x *exchange) bool
 }
@@ -27,9 +27,9 @@ func (c *compiler) guards(sources []config.Auth) (guards []guard, err error) {
 }
 
 // authenticate asks the route's guards, parent first, up to the first that refuses.
-func (x *exchange) authenticate() bool {
-	for _, g := range x.route.guards {
-		if !g.admit(x) {
+func (x *exchange) authenticate(r *route) bool {
+	for _, g := range r.guards {
+		if !x.judgeOnce(judge{guard: g}, func() bool { return g.admit(x) }) {
 			return false
 		}
 	}

@@ -12,7 +12,7 @@ import (
 // route that it would take if Cutwater did.
 
 func (r *route) isGuarded() bool {
-	return r.refuses || r.MaxBody > 0 || r.WebSocket.IsTightened() || len(r.Allow)+len(r.Limits)+len(r.Auth) > 0
+	return r.refuses || r.Internal || r.MaxBody > 0 || r.WebSocket.IsTightened() || len(r.Allow)+len(r.Limits)+len(r.Auth) > 0
 }
 
 // guardedAlsoBy returns a route that acts as r does, for those who pass the guards of both. Each pair
@@ -44,6 +44,7 @@ func (r *route) join(other *route) *route {
 			joined.guards = append(slices.Clip(joined.guards), other.guards[i])
 		}
 	}
+	joined.Internal, joined.remembers = r.Internal || other.Internal, r.remembers || other.remembers
 	joined.MaxBody = smallerLimit(r.MaxBody, other.MaxBody)
 	joined.WebSocket = config.WebSocket{
 		MaxMessage: smallerLimit(r.WebSocket.MaxMessage, other.WebSocket.MaxMessage),

@@ -66,10 +66,12 @@ func (c *client) scheme() []byte {
 
 // admitClient applies the route's allow, and keeps out a client that the packet filter cannot see,
 // because a proxy stands before it.
-func (x *exchange) admitClient() bool {
+func (x *exchange) admitClient(r *route) bool {
 	if (x.listener.relayed || x.client.named) && x.router.shared.Sources.Denied(x.client.address) {
-		x.counters.Denied.Add(1)
-	} else if x.route.Allows(x.client.address) {
+		if x.detour == nil { // or it has been counted
+			x.counters.Denied.Add(1)
+		}
+	} else if r.Allows(x.client.address) {
 		return true
 	}
 	x.fail(http.StatusForbidden, "")

@@ -10,6 +10,7 @@ import (
 // chooseCoding reads what the client accepts, before request_headers can change it.
 func (x *exchange) chooseCoding() {
 	r := x.request
+	x.coding = ""
 	if !x.route.Compress || r.Method == http.MethodHead || compress.Forbidden(&r.Header) {
 		return
 	}

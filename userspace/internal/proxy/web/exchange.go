@@ -12,11 +12,13 @@ import (
 
 // A listener serves the routes of one config.Listener.
 type listener struct {
-	relayed bool // a PROXY header names each peer
-	router  *Router
-	name    string
-	claims  *claims
-	root    *route // a group that matches everything and sets nothing
+	relayed     bool // a PROXY header names each peer
+	router      *Router
+	name        string
+	claims      *claims
+	patterns    *patterns
+	accelerates bool   // it has an internal route, and so obeys X-Accel-Redirect
+	root        *route // a group that matches everything and sets nothing
 }
 
 // An exchange is one request on its way through the router. Serve owns it. Exchanges are pooled with
@@ -37,6 +39,19 @@ type progress struct {
 	arrived  time.Duration // since the router started; zero unless metrics are on
 
 	receivedTarget []byte // never changes; request.Target is the current one
+	receivedHost   []byte // likewise
+	currentTarget  []byte // as routes matched it, before any prefix edit
+	receivedMethod string
+	remembered     bool       // receivedFields is filled
+	path           []byte     // of the current target, as routes match it
+	routedPath     []byte     // what the listener's routes matched last
+	stats          routeStats // of the route that they led to
+	reroutes       uint8
+	prefixed       bool      // strip_prefix and add_prefix have been applied
+	forwarded      bool      // an upstream has been offered the request, and its body
+	accelerated    bool      // an upstream has asked for the current target
+	detour         *detour   // nil unless this reply stands in for another
+	captured       *captured // nil until a placeholder asks for a group
 	client         client
 	route          *route
 	subject        match.Request // what the route matched
@@ -60,11 +75,14 @@ type progress struct {
 
 // memory is what an exchange keeps between requests. The limits on a request's head bound it.
 type memory struct {
-	host    []byte           // as routes match it
-	path    []byte           // of the current target, as routes match it
-	scratch []byte           // free for any stage to use until it returns
-	head    message.Response // for our own reply
-	record  *record          // nil until a request is logged, so that no other pays for it
+	host           []byte // as routes match it
+	paths          []byte // of each target in turn
+	receivedFields []message.Field
+	verdicts       []verdict
+	groups         captured
+	scratch        []byte           // free for any stage to use until it returns
+	head           message.Response // for our own reply
+	record         *record          // nil until a request is logged, so that no other pays for it
 }
 
 var exchanges = sync.Pool{New: func() any { return new(exchange) }}
@@ -73,7 +91,8 @@ var exchanges = sync.Pool{New: func() any { return new(exchange) }}
 func (l *listener) Serve(w message.ResponseWriter, r *message.Request) {
 	x := exchanges.Get().(*exchange)
 	x.router, x.listener, x.route, x.writer, x.request = l.router, l, l.root, w, r
-	x.connection, x.receivedTarget = w, r.Target
+	x.connection, x.stats = w, l.root.stats
+	x.receivedTarget, x.receivedHost, x.receivedMethod = r.Target, r.Host, r.Method
 	x.worker = l.router.worker(r.Peer)
 	x.counters = l.router.counters.Of(x.worker)
 	x.counters.Requests.Add(1)
@@ -87,8 +106,20 @@ func (l *listener) Serve(w message.ResponseWriter, r *message.Request) {
 		x.serve()
 	}
 
-	x.progress = progress{}
+	x.forget()
 	exchanges.Put(x)
+}
+
+// forget lets go of all that belongs to the request.
+func (x *exchange) forget() {
+	if x.remembered {
+		clear(x.receivedFields)
+	}
+	if x.captured != nil {
+		x.groups = captured{}
+	}
+	clear(x.verdicts)
+	x.paths, x.verdicts, x.progress = x.paths[:0], x.verdicts[:0], progress{}
 }
 
 // serve is the path of a request. A stage that returns false has answered it.
@@ -96,12 +127,18 @@ func (x *exchange) serve() {
 	x.client.identify(x.request, x.listener)
 	admitted := x.openTicket()
 	defer func() { x.ticket.Close() }() // a tunnel may have taken it by then
-	if !admitted || !x.readTarget() || x.answerChallenge() || !x.chooseRoute() {
-		return
-	}
-	x.request.SetStallTimeout(x.route.Timeouts.Stall)
-	x.chooseCoding()
-	if x.admitClient() && x.chargeLimits() && x.admitLength() && x.authenticate() {
+	if admitted && x.readTarget() && !x.answerChallenge() && x.chooseRoute() && x.enterRoute() {
 		x.route.action.serve(x)
 	}
+}
+
+// enterRoute applies the settings of the route that has been chosen, and its guards.
+func (x *exchange) enterRoute() bool {
+	route := x.route
+	if route.remembers {
+		x.rememberFields()
+	}
+	x.request.SetStallTimeout(route.Timeouts.Stall)
+	x.chooseCoding()
+	return x.admitClient(route) && x.admitToInternal(route) && x.chargeLimits(route) && x.admitLength() && x.authenticate(route)
 }

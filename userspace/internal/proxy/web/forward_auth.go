@@ -2,6 +2,7 @@ package web
 
 import (
 	"bytes"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -19,10 +20,15 @@ type forwardAuth struct {
 }
 
 func (c *compiler) forwardAuth(source *config.ForwardAuth) guard {
+	key := fmt.Sprintf("%#v", *source)
+	if known := c.askers[key]; known != nil {
+		return known
+	}
 	g := &forwardAuth{ForwardAuth: source, origin: c.upstreams[source.Upstream]}
 	for _, name := range source.CopyHeaders {
 		g.copied = append(g.copied, fold([]byte(name)))
 	}
+	c.askers[key] = g
 	return g
 }
 
@@ -48,13 +54,24 @@ func (g *forwardAuth) admit(x *exchange) bool {
 		x.failRoundTrip(err)
 		return false
 	}
+	head := answer.Head()
+	signsIn := head.Status == http.StatusUnauthorized && g.SignIn != nil
+	if head.Status/100 != 2 && head.Status < http.StatusInternalServerError && !signsIn && x.intercept(answer) {
+		return false
+	}
 	defer answer.Close()
-	switch head := answer.Head(); head.Status / 100 {
-	case 2:
+	if x.remembered || signsIn {
+		x.grant.keepAnswer(&head.Header)
+	}
+	switch class := head.Status / 100; {
+	case signsIn:
+		x.grant.keepCookies(&head.Header)
+		x.redirect(http.StatusFound, g.SignIn)
+	case class == 2:
 		g.accept(x, &head.Header)
 		discardArrived(answer)
 		return true
-	case 3, 4:
+	case class == 3, class == 4:
 		x.send(head, answer)
 	default:
 		x.fail(http.StatusBadGateway, "")
@@ -92,10 +109,8 @@ func (g *forwardAuth) withholds(x *exchange, field message.Field) bool {
 	switch name := fold(field.Name); name {
 	case "authorization", "cookie":
 		return false // they are what is judged, even if the answer is to replace them
-	case "range", "if-range", "if-match", "if-none-match", "if-modified-since", "if-unmodified-since":
-		return true // they are about another resource
-	default:
-		return x.listener.claims.includes(field) || strings.HasPrefix(name, "x-original-") || slices.Contains(x.grant.reserved, name)
+	default: // A condition is about another resource.
+		return isConditional(field) || x.listener.claims.includes(field) || strings.HasPrefix(name, "x-original-") || slices.Contains(x.grant.reserved, name)
 	}
 }
 
@@ -103,7 +118,7 @@ func (g *forwardAuth) withholds(x *exchange, field message.Field) bool {
 // trusted proxy's X-Forwarded-Host replaces it: many pass on their client's, which could then be
 // judged by one site's policy and served by another site.
 func (g *forwardAuth) routedAuthority(x *exchange) string {
-	authority := x.appendPart(nil, config.Part{Placeholder: config.Host})
+	authority := x.appendValue(nil, config.Part{Placeholder: config.Host})
 	received := x.request.Host
 	if rest := bytes.TrimRight(received, "0123456789"); len(rest) < len(received) && bytes.HasSuffix(rest, []byte(":")) {
 		authority = append(authority, received[len(rest)-1:]...)
@@ -115,12 +130,10 @@ func (g *forwardAuth) routedAuthority(x *exchange) string {
 func (g *forwardAuth) accept(x *exchange, answer *message.Header) {
 	identity := &x.grant.identity
 	removeFolded(identity, g.copied)
+	x.grant.keepCookies(answer)
 	for _, field := range answer.Fields {
 		if slices.ContainsFunc(g.CopyHeaders, field.Is) {
 			identity.AddBytes(string(field.Name), field.Value)
-		}
-		if field.Is("Set-Cookie") {
-			x.grant.cookies.AddBytes("Set-Cookie", field.Value)
 		}
 		if field.Is("Remote-User") || field.Is("X-Auth-Request-User") {
 			x.user = bytes.Clone(field.Value)

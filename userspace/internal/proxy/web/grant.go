@@ -11,6 +11,24 @@ type grant struct {
 	reserved []string       // folded names that the client has no say in
 	identity message.Header // for the upstream
 	cookies  message.Header // for the client
+	answers  message.Header // for placeholders; a later answer's fields replace an earlier one's
+}
+
+func (g *grant) keepCookies(answer *message.Header) {
+	for _, field := range answer.Fields {
+		if field.Is("Set-Cookie") {
+			g.cookies.AddBytes("Set-Cookie", field.Value)
+		}
+	}
+}
+
+func (g *grant) keepAnswer(answer *message.Header) {
+	for _, field := range answer.Fields {
+		g.answers.Delete(string(field.Name))
+	}
+	for _, field := range answer.Fields {
+		g.answers.AddBytes(string(field.Name), field.Value)
+	}
 }
 
 func removeFolded(header *message.Header, names []string) {

@@ -6,15 +6,23 @@ import (
 	"time"
 )
 
-func (x *exchange) chargeLimits() bool {
-	if x.route.limits.Empty() || !x.client.address.IsValid() || x.client.exempt(x.router.shared.Sources) {
+func (x *exchange) chargeLimits(r *route) bool {
+	if r.limits.Empty() || !x.client.address.IsValid() || x.client.exempt(x.router.shared.Sources) {
 		return true
 	}
-	wait := x.route.limits.ChargeAnyone(x.client.address)
-	if wait > 0 {
-		x.refuseFor(wait)
+	for name, limit := range r.limits.Each() {
+		charge := func() bool {
+			wait := limit.ChargeAnyone(x.client.address)
+			if wait > 0 {
+				x.refuseFor(wait)
+			}
+			return wait == 0
+		}
+		if !x.judgeOnce(judge{limit: name}, charge) {
+			return false
+		}
 	}
-	return wait == 0
+	return true
 }
 
 func (x *exchange) refuseFor(wait time.Duration) {

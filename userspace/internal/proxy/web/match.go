@@ -16,25 +16,47 @@ type destination struct {
 
 // chooseRoute routes the current target, from the top of the listener's routes.
 func (x *exchange) chooseRoute() bool {
-	x.subject = match.Request{Host: x.host, Method: x.request.Method, Client: x.client.address, Sender: x.request, Worker: x.worker}
-	s := search{root: x.listener.root, subject: &x.subject, path: x.path, folded: x.scratch}
-	x.subject.Message, x.subject.URI = x.request, x.receivedTarget
-	s.rawPath, x.subject.Query, _ = bytes.Cut(x.request.Target, []byte("?"))
-	found, ambiguity := s.soleDestination(&x.request.Header)
-	x.scratch = s.folded
-	switch {
-	case x.subject.Abandoned():
-		x.writer.Abort()
-		return false
-	case ambiguity != "":
-		x.fail(http.StatusBadRequest, ambiguity)
+	chosen := x.chooseAmong(x.listener.root)
+	x.routedPath, x.stats = x.path, x.route.stats
+	return chosen
+}
+
+func (x *exchange) chooseAmong(root *route) bool {
+	rawPath, _ := splitTarget(x.request.Target)
+	found, ok := x.search(root, x.path, rawPath)
+	if !ok {
 		return false
 	}
-	x.subject.Path, x.route = x.path, found.written
+	x.subject.Path, x.route, x.prefixed, x.groups.valid = x.path, found.written, false, false
 	if found.caseless != found.written {
 		x.route = found.written.guardedAlsoBy(found.caseless)
 	}
 	return true
+}
+
+// search finds where the request would lead with this path. If that is not certain, it answers the request.
+func (x *exchange) search(root *route, path, rawPath []byte) (found destination, ok bool) {
+	matched := x.subject.Path
+	x.describe()
+	s := search{root: root, subject: &x.subject, path: path, rawPath: rawPath, folded: x.scratch}
+	found, ambiguity := s.soleDestination(&x.request.Header)
+	x.scratch, x.subject.Path = s.folded, matched
+	switch {
+	case x.subject.Abandoned():
+		x.writer.Abort()
+	case ambiguity != "":
+		x.fail(http.StatusBadRequest, ambiguity)
+	default:
+		ok = true
+	}
+	return found, ok
+}
+
+// describe shows matchers the request as it is now, but for its path.
+func (x *exchange) describe() {
+	x.subject = match.Request{Host: x.host, Method: x.request.Method, Client: x.client.address, Sender: x.request, Worker: x.worker}
+	x.subject.Message, x.subject.URI, x.subject.Rerouted = x.request, x.receivedTarget, x.reroutes > 0
+	_, x.subject.Query, _ = bytes.Cut(x.request.Target, []byte("?"))
 }
 
 // A search tries each way in which a server might read one path. It answers nothing and charges no limit.

@@ -10,20 +10,27 @@ import (
 
 // proxy is the action that passes the request to an upstream, and its reply back.
 type proxy struct {
-	name   string
-	origin upstream.Origin
+	name     string
+	origin   upstream.Origin
+	own      []string // see ownOrigins
+	forceGet bool
 }
 
 func (c *compiler) proxy(source *config.Route) (action, error) {
-	return c.proxyTo(source.Proxy, &source.Settings), nil
+	a := c.proxyTo(source.Proxy, &source.Settings)
+	a.forceGet = source.ForceGet
+	return a, nil
 }
 
 func (c *compiler) proxyTo(name string, settings *config.Settings) *proxy {
-	return &proxy{name, c.origin(name, settings)}
+	return &proxy{name: name, origin: c.origin(name, settings), own: c.ownOrigins(name)}
 }
 
 func (a *proxy) serve(x *exchange) {
-	x.request.Target = x.prefixedTarget()
+	if a.forceGet {
+		x.becomeGet()
+	}
+	x.request.Target, x.prefixed = x.prefixedTarget(), true
 	a.forward(x)
 }
 
@@ -33,6 +40,8 @@ func (a *proxy) forward(x *exchange) {
 	if isGRPC(r) {
 		r.SetStallTimeout(timeouts.StreamStall)
 	}
+	x.forwarded = true
+	x.dropFields()
 	x.client.addForwarding(r, x.listener.claims)
 	x.grant.addIdentity(&r.Header)
 	x.editRequest()
@@ -57,6 +66,10 @@ func (a *proxy) forward(x *exchange) {
 		a.switchProtocols(x, reply)
 		return
 	}
+	if x.listener.accelerates && x.accelerate(reply) || x.route.intercepts && x.intercept(reply) {
+		return
+	}
 	defer reply.Close()
+	a.mendLocation(x, reply.Head())
 	x.sendContent(reply.Head(), reply)
 }

@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/cutwater/cutwater/internal/shard"
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/routing"
@@ -21,12 +23,16 @@ type Router struct {
 	hub      *hub.Hub
 	started  time.Time
 	counters shard.Array[counters]
+	warnings rate.Sometimes
 	measured atomic.Pointer[statsByRoute]
 }
 
 // New returns a router. The caller must close it.
 func New(shared *routing.Shared) *Router {
-	return &Router{shared: shared, bodies: buffering.NewStore(shared.Logger), hub: hub.New(maxAudiences), started: time.Now()}
+	return &Router{
+		shared: shared, bodies: buffering.NewStore(shared.Logger), hub: hub.New(maxAudiences), started: time.Now(),
+		warnings: rate.Sometimes{First: 10, Interval: time.Second},
+	}
 }
 
 func (r *Router) worker(peer *message.Peer) int {
@@ -34,6 +40,13 @@ func (r *Router) worker(peer *message.Peer) int {
 		return 0
 	}
 	return r.shared.Worker(peer.Context)
+}
+
+// warn tells the operator of a fault in the configuration that any client can meet, and so not every time.
+func (r *Router) warn(message string, x *exchange) {
+	r.warnings.Do(func() {
+		r.shared.Logger.Warn(message, "listener", x.listener.name, "host", string(x.host), "path", string(x.path[:min(len(x.path), maxLabel)]))
+	})
 }
 
 // FitTo sizes the hub and the held bodies for a budget of so many bytes.

@@ -112,7 +112,7 @@ func TestHeaderEditsAndPlaceholders(t *testing.T) {
 	own := c.get("/nowhere").Header
 	expect(t, "an edit of our own reply", own.Get("X-Failed"), "yes")
 	expect(t, "a new id", len(own.Get("X-Id")) == 32 && own.Get("X-Id") != got.Get("X-Id"), true)
-	expect(t, "control bytes", string(appendVisible(nil, []byte("a\r\nb\x00"))), "a%0d%0ab%00")
+	expect(t, "control bytes", string(appendVisible(nil, []byte("a\r\nb\x00"))), "a%0D%0Ab%00")
 }
 
 func TestRedirects(t *testing.T) {

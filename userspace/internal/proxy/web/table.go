@@ -27,15 +27,17 @@ type route struct {
 	Name       string
 	conditions match.All
 	limits     routing.Limits
-	errorPages []errorPage
 	guards     []guard
 	children   *match.List[*route]
 	action     action
 	stats      routeStats // nil unless metrics are on
 
-	caseHidesGuard bool      // ignoring case can lead to a guarded child
-	refuses        bool      // with a fixed error, or as a group, which answers 404 itself
-	joined         *sync.Map // the table's, of guardedAlsoBy
+	caseHidesGuard bool // ignoring case can lead to a guarded child
+	refuses        bool // with a fixed error, or as a group, which answers 404 itself
+	refusesTarget  bool // with a fixed error, and not as the end of a site's routes
+	// remembers says that the fields of the request are needed as they came, after an action has edited them.
+	remembers bool
+	joined    *sync.Map // the table's, of guardedAlsoBy
 }
 
 // A conduct is what neighbouring routes mostly have in common, and then share.
@@ -43,6 +45,11 @@ type conduct struct {
 	config.Settings
 	StripPrefix bool
 	AddPrefix   string
+
+	errorPages  []errorPage
+	intercepts  bool // some error page does
+	dropsFields bool // request_headers removes all of the client's
+	readsFields bool // header edits or error pages need them as they came
 }
 
 // noChildren is shared by all routes but groups.
@@ -50,15 +57,22 @@ var noChildren = new(match.List[*route])
 
 // Compile builds a table, and changes nothing that serves. The table keeps references into cfg.
 func (r *Router) Compile(cfg *config.Config, secrets config.Secrets, upstreams routing.Upstreams) (*Table, error) {
-	c := compiler{router: r, upstreams: upstreams.Groups, secrets: secrets, joined: new(sync.Map)}
+	c := compiler{
+		router: r, upstreams: upstreams.Groups, secrets: secrets, config: cfg, joined: new(sync.Map), patterns: newPatterns(),
+		askers: map[string]*forwardAuth{}, addresses: map[string][]string{},
+	}
 	table := new(Table)
 	claims := newClaims(cfg.Forwarding)
 	for _, l := range cfg.Listeners {
+		c.accelerates = hasInternal(l.Routes)
 		root, err := c.route(&config.Route{Routes: l.Routes})
 		if err != nil {
 			return nil, err
 		}
-		table.listeners = append(table.listeners, &listener{router: r, relayed: l.ProxyProtocol, name: l.Name, claims: claims, root: root})
+		table.listeners = append(table.listeners, &listener{
+			router: r, relayed: l.ProxyProtocol, name: l.Name, claims: claims, root: root,
+			patterns: c.patterns, accelerates: c.accelerates,
+		})
 	}
 	return table, nil
 }
@@ -67,29 +81,49 @@ type compiler struct {
 	router    *Router
 	upstreams map[string]*upstream.Group
 	secrets   config.Secrets
-	passwords map[string]*auth.Users // by path
+	config    *config.Config
+	patterns  *patterns
+	askers    map[string]*forwardAuth // by their settings
+	addresses map[string][]string     // see ownOrigins
+	passwords map[string]*auth.Users  // by path
 	joined    *sync.Map
 	recent    [8]*conduct // the latest first
+
+	accelerates bool // the listener has an internal route
+	selective   bool // the route or one of its groups takes only some of a site's requests
 }
 
-func (c *compiler) conduct(source *config.Route) *conduct {
+func (c *compiler) conduct(source *config.Route) (*conduct, error) {
 	for _, known := range c.recent {
 		if known != nil && known.StripPrefix == source.StripPrefix && known.AddPrefix == source.AddPrefix &&
 			reflect.DeepEqual(&known.Settings, &source.Settings) {
-			return known
+			return known, nil
 		}
 	}
+	fresh := &conduct{Settings: source.Settings, StripPrefix: source.StripPrefix, AddPrefix: source.AddPrefix}
+	c.prepareEdits(fresh)
+	if err := c.prepareErrorPages(fresh); err != nil {
+		return nil, err
+	}
 	copy(c.recent[1:], c.recent[:])
-	c.recent[0] = &conduct{source.Settings, source.StripPrefix, source.AddPrefix}
-	return c.recent[0]
+	c.recent[0] = fresh
+	return fresh, nil
 }
 
 func (c *compiler) route(source *config.Route) (compiled *route, err error) {
+	defer func(outer bool) { c.selective = outer }(c.selective)
+	c.selective = c.selective || !source.TakesWholeSites()
+	c.patterns.addCaptor(source.Match.PathRegexps)
 	compiled = &route{
-		conduct: c.conduct(source), Name: source.Name, conditions: source.Conditions(), limits: c.router.shared.Limits(source.Limits),
+		refusesTarget: source.Refuses() && c.selective,
+		Name:          source.Name, conditions: source.Conditions(), limits: c.router.shared.Limits(source.Limits),
 		children: noChildren, refuses: source.Refuses() || len(source.Routes) > 0, joined: c.joined,
 	}
-	compiled.errorPages = c.errorPages(source.Errors)
+	compiled.conduct, err = c.conduct(source)
+	if err != nil {
+		return nil, err
+	}
+	compiled.remembers = compiled.readsFields || c.accelerates
 	compiled.guards, err = c.guards(source.Auth)
 	if err != nil {
 		return nil, err
@@ -112,4 +146,9 @@ func (c *compiler) route(source *config.Route) (compiled *route, err error) {
 		}
 	}
 	return compiled, nil
+}
+
+// nested compiles a route that is a value of another, for divert. The result is a group that holds it.
+func (c *compiler) nested(source *config.Route) (*route, error) {
+	return c.route(&config.Route{Routes: []config.Route{*source}})
 }

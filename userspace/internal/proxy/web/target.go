@@ -3,6 +3,7 @@ package web
 import (
 	"bytes"
 	"net/http"
+	"slices"
 
 	"github.com/cutwater/cutwater/protocols/message"
 )
@@ -12,20 +13,19 @@ import (
 // and actions go by. It only moves forward: a stage that replaces it does so for all later ones, and
 // calls readTarget if any of them looks at the path.
 
-// readTarget derives the host and the path that routes match from the current target.
+// readTarget derives the host and the path that routes match from the current target. Earlier paths stay valid.
 func (x *exchange) readTarget() bool {
-	x.host = appendHostName(x.host[:0], x.request.Host)
+	x.host, x.currentTarget = appendHostName(x.host[:0], x.request.Host), x.request.Target
 	if wantsTunnel(x.request) {
-		x.path = x.path[:0]
 		return true
 	}
 	path, _ := splitTarget(x.request.Target)
-	var err error
-	x.path, err = appendNormalPath(x.path[:0], path)
+	paths, err := appendNormalPath(x.paths, path)
 	if err != nil {
 		x.fail(http.StatusBadRequest, err.Error())
 		return false
 	}
+	x.paths, x.path = paths, slices.Clip(paths[len(x.paths):])
 	return true
 }
 

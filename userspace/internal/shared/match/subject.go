@@ -34,7 +34,7 @@ func Subject(certificate *x509.Certificate) []byte {
 	if found {
 		return subject
 	}
-	subject = []byte(spellSubject(certificate))
+	subject = []byte(spellName(certificate.RawSubject, &certificate.Subject))
 
 	subjects.Lock()
 	defer subjects.Unlock()
@@ -47,12 +47,17 @@ func Subject(certificate *x509.Certificate) []byte {
 	return subject
 }
 
-// spellSubject goes by the encoding, because pkix.Name puts attributes in an order of its own and keeps
+// Issuer spells a certificate's issuer as Subject would.
+func Issuer(certificate *x509.Certificate) string {
+	return spellName(certificate.RawIssuer, &certificate.Issuer)
+}
+
+// spellName goes by the encoding, because pkix.Name puts attributes in an order of its own and keeps
 // only the last of several common names.
-func spellSubject(certificate *x509.Certificate) string {
+func spellName(encoded []byte, parsed *pkix.Name) string {
 	var names pkix.RDNSequence
-	if _, err := asn1.Unmarshal(certificate.RawSubject, &names); err != nil {
-		return certificate.Subject.String()
+	if _, err := asn1.Unmarshal(encoded, &names); err != nil {
+		return parsed.String()
 	}
 	return names.String()
 }
