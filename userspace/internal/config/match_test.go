@@ -88,6 +88,8 @@ func TestAuditsOfValueMatchersAndNot(t *testing.T) {
 		{routes: []string{"{query: {a: 1}, routes: [{query: {a: 2}, APP}]}"}},
 		{routes: []string{"{not: {query: {a: 1}}, APP}", "{not: {query: {a: 1}}, REFUSE}"}},
 		{routes: []string{"{path: /admin, OFFICE, APP}", "{not: {OFFICE}, REFUSE}", "{APP}"}},
+		{routes: []string{"{path: /admin, not: {OFFICE}, REFUSE}", "{routes: [{path: /admin, OFFICE, APP}, {APP}]}"}},
+		{routes: []string{"{path: /b, not: {OFFICE}, REFUSE}", "{path: /admin, OFFICE, APP}", "{APP}"}, mended: []string{"5: c.yaml:6"}},
 		{routes: []string{"{path: /admin, OFFICE, APP}", "{headers: {X-Key: {present: false}}, REFUSE}", "{APP}"}},
 		{routes: []string{"{host: x.a, OFFICE, APP}", "{host: 'x.*', path: /b, REFUSE}", "{APP}"}},
 		{routes: []string{"{host: x.a, OFFICE, APP}", "{host: y.a, REFUSE}", "{host: '**.a', APP}"}, mended: []string{"4: c.yaml:6"}},
@@ -109,7 +111,7 @@ func TestServersAreComparedOnlyWithThoseOfTheirHosts(t *testing.T) {
 	}
 	a := audit{decoder: newDecoder(Sources{}, storedTree{})}
 	branches := branchesOf(audited(t, routes...).Listeners[0].Routes)
-	a.closeOpenGuards(branches, nil)
+	a.closeOpenGuards(branches, nil, nil)
 	a.warnOfUnreached(branches, nil, nil)
 	if a.comparisons > 10*servers {
 		t.Errorf("%d comparisons", a.comparisons)

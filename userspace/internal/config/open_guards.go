@@ -11,21 +11,30 @@ import (
 
 // closeOpenGuards turns each "from" that has no effect into "allow". It goes backwards, so that of several
 // routes for several offices only the last is turned, and every office still gets in.
-func (a *audit) closeOpenGuards(routes []*branch, groups match.All) {
+// The screens are the earlier routes of the groups that may have taken the outsiders already.
+func (a *audit) closeOpenGuards(routes []*branch, groups match.All, screens []*branch) {
 	siblings := match.NewList[*branch](len(routes))
+	screens = slices.Clip(screens)
 	for _, route := range routes {
 		siblings.Add(route, route.conditions)
+		if route.isScreen() {
+			screens = append(screens, route)
+		}
 	}
 	for i, route := range slices.Backward(routes) {
-		a.closeOpenGuards(route.children, slices.Concat(groups, route.conditions))
+		if route.isScreen() {
+			screens = screens[:len(screens)-1]
+		}
+		a.closeOpenGuards(route.children, slices.Concat(groups, route.conditions), screens)
 		if len(route.Match.From) == 0 || route.Refuses() {
 			continue
 		}
 		unguarded := *route.Route
 		unguarded.Match.From = nil
 		conditions := unguarded.Conditions()
-		twin := a.twinOfAll(route, slices.Concat(groups, conditions), a.withoutBlockLists(siblings.Meeting(conditions, i+1), route))
-		if twin == nil {
+		requests := slices.Concat(groups, conditions)
+		twin := a.twinOfAll(route, requests, a.withoutBlockLists(siblings.Meeting(conditions, i+1), route))
+		if twin == nil || a.mayTake(screens, requests) {
 			continue
 		}
 		if len(a.config.Mended) < maxProblems {
@@ -35,6 +44,16 @@ func (a *audit) closeOpenGuards(routes []*branch, groups match.All) {
 		route.allowOnlyBelow(route.Match.From)
 		route.Match.From, route.conditions = nil, conditions
 	}
+}
+
+// isScreen reports whether the route takes the clients outside some networks.
+func (b *branch) isScreen() bool {
+	return slices.ContainsFunc(b.Match.Not, func(set match.Set) bool { return len(set.From) > 0 })
+}
+
+// mayTake says yes in doubt, since a file is refused only for what is certain.
+func (a *audit) mayTake(routes []*branch, requests match.All) bool {
+	return slices.ContainsFunc(routes, func(route *branch) bool { return !a.mayCompare() || !route.conditions.Excludes(requests) })
 }
 
 // withoutBlockLists leaves out the refusals of other networks than the model's. They keep those

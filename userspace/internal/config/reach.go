@@ -34,7 +34,7 @@ type audit struct {
 func (d *decoder) auditRoutes() {
 	a := audit{decoder: d}
 	for _, listener := range d.config.Listeners {
-		a.closeOpenGuards(branchesOf(listener.Routes), nil)
+		a.closeOpenGuards(branchesOf(listener.Routes), nil, nil)
 	}
 	d.config.Mended = inOrder(d.config.Mended)
 	for _, listener := range d.config.Listeners {

@@ -85,7 +85,7 @@ type Set struct {
 }
 
 // Compile returns the conditions in the order that they are tested and labelled.
-func (s Set) Compile() All { return s.compile(setting{}) }
+func (s Set) Compile() All { return s.compile(setting{stance: literal}) }
 
 // CompileRefusal is Compile for a route that refuses. Its conditions also hold for a request that meets
 // them only as some servers read it, and an exception under Not must hold for every reading.

@@ -2,6 +2,7 @@ package match
 
 import (
 	"bytes"
+	"slices"
 	"sync"
 
 	"github.com/cutwater/cutwater/protocols/message"
@@ -108,7 +109,7 @@ func isSameVariable(f message.Field, name string) bool {
 	return true
 }
 
-// buffers hold decoded values.
+// buffers hold decoded values for regular expressions.
 var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
 func (m *valueMatcher) countUnescaped(found *tally, value []byte, r *Request) {
@@ -117,6 +118,10 @@ func (m *valueMatcher) countUnescaped(found *tally, value []byte, r *Request) {
 		return
 	}
 	r.spend(len(value))
+	if len(m.expressions) == 0 {
+		found.add(m.Present || slices.ContainsFunc(m.Texts, func(text string) bool { return httpvalue.Spells(value, text) }))
+		return
+	}
 	buffer := buffers.Get().(*[]byte)
 	*buffer = httpvalue.AppendUnescaped((*buffer)[:0], value)
 	m.count(found, *buffer, r)

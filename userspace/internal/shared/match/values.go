@@ -67,13 +67,12 @@ func (v Values) emptyAsAbsent() Values {
 // A tally is what one reading of a request found under a name.
 type tally struct{ fitting, other bool }
 
-func (m *valueMatcher) count(t *tally, value []byte, r *Request) {
-	if m.fits(value, r) {
-		t.fitting = true
-	} else {
-		t.other = true
-	}
+func (t *tally) add(fits bool) {
+	t.fitting = t.fitting || fits
+	t.other = t.other || !fits
 }
+
+func (m *valueMatcher) count(t *tally, value []byte, r *Request) { t.add(m.fits(value, r)) }
 
 func (m *valueMatcher) fits(value []byte, r *Request) bool {
 	for _, text := range m.Texts {

@@ -74,6 +74,7 @@ func TestValues(t *testing.T) {
 		{query(texts("b c")), requestFor("/?a=x&%61=b+%63"), true, true},
 		{query(texts("b")), requestFor("/?a=%2562&x=1%26a=b"), false, false},
 		{query(texts("b")), requestFor("/?x=1;a=b"), false, true},
+		{query(Values{Present: true}), requestFor("/?a=%62"), true, true},
 		{query(texts("")), requestFor("/?a"), true, true},
 		{query(Values{Regexps: []string{"^x.*y$"}}), requestFor("/?a=x%0Ay"), true, true},
 		{except(query(texts("b", "c"))), requestFor("/?a=b&a=c"), false, false},
