@@ -184,3 +184,19 @@ upstreams: {app: {servers: ["http://%s"], idle_timeout: none, health: {path: /, 
 		}
 	})
 }
+
+func TestTheOperatorSeesABackupTakeOver(t *testing.T) {
+	t.Parallel()
+	host, address := rig.Loopback(t), rig.FreeAddress()
+	first := host.Serve(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "first") })
+	appliance := host.Cutwater(`
+listeners: [{address: "%s", routes: [{proxy: app}]}]
+upstreams: {app: {servers: ["http://%s", {url: "http://%s", backup: true}]}}
+`, address, first, host.Serve(hello))
+	wantBody(t, host, address, "first")
+	wantText(t, appliance.Do("upstreams").Stdout, " standby ")
+	appliance.Do("drain", "app", fmt.Sprint("http://", first))
+	wantBody(t, host, address, "hello")
+	wantText(t, appliance.Do("upstreams").Stdout, " backup ")
+	wantText(t, appliance.Do("status").Stdout, "upstream_backup")
+}

@@ -64,8 +64,8 @@ func decodeUpstream(n *node, name string) Upstream {
 	upstream := Upstream{Position: n.position, Name: name}
 	s := n.section()
 	servers, tls := s.require("servers"), s.get("tls")
-	balance, retryOn := s.get("balance"), s.get("retry_on")
-	var hash, sticky *node
+	balance, hash := s.get("balance"), s.get("hash")
+	sticky, retryOn := s.get("sticky"), s.get("retry_on")
 	health := s.get("health")
 	read(s.get("proxy_protocol"), &upstream.ProxyProtocol, parseProxyVersion)
 	idle, version := s.get("idle_timeout"), s.get("http_version")
@@ -177,7 +177,7 @@ func parseProxyVersion(text string) (int, error) {
 func decodeUpstreamTLS(n *node) (tls UpstreamTLS, serverName string) {
 	s := n.section()
 	tls.CA = decodeFile(s.get("ca"))
-	read(s.get("server_name"), &serverName, parseHostName)
+	read(s.get("server_name"), &serverName, parseServerName)
 	if serverName == hostPlaceholder {
 		tls.FollowsHost, serverName = true, ""
 	}

@@ -47,3 +47,37 @@ func TestBadConnectionSettingsAreRefused(t *testing.T) {
 		{servers + "tcp://a:1\n  idle_timeout: 1s\n  http_version: 2", "4: only HTTP servers", "5: only HTTP servers"},
 	})
 }
+
+func TestFastCGIKeepsNoPoolUnlessAsked(t *testing.T) {
+	upstreams := mustParse(t, `
+listeners: {address: ":80", routes: {proxy: "fastcgi://a:9000"}}
+upstreams: {a: {servers: "fastcgi+unix:///s", health: /ping}, b: {servers: "fastcgi://a:9000", idle_timeout: 5s}}`).Upstreams
+	expect(t, "unpooled", []bool{upstreams["fastcgi://a:9000"].Unpooled, upstreams["a"].Unpooled, upstreams["b"].Unpooled}, []bool{true, true, false})
+}
+
+func TestTheKeysThatChooseAServer(t *testing.T) {
+	upstreams := mustParse(t, `
+upstreams:
+  a: {servers: [{url: "https+unix:///s", weight: 0}, {url: "https://b", backup: true}], hash: "{path}", sticky: server,
+      retry_on: [404, 502-504], tls: {server_name: "{host}"}}
+  b: {servers: "http://a", hash: "{client}", sticky: none, retry_on: none}`).Upstreams
+	a, b := upstreams["a"], upstreams["b"]
+	expect(t, "servers", []any{a.Servers[0].Weight, a.Servers[1].Backup, a.Servers[1].ServerName, a.TLS.FollowsHost}, []any{0, true, "b", true})
+	expect(t, "a", []any{a.Balance, a.HashKey, a.Sticky, a.RetryOn}, []any{Hash, Template{{Placeholder: Path}}, &Sticky{Cookie: "server"}, []Range{{404, 404}, {502, 504}}})
+	expect(t, "b", []any{b.Balance, b.HashKey, b.Sticky, b.RetryOn}, []any{Hash, Template(nil), (*Sticky)(nil), []Range(nil)})
+}
+
+func TestBadWaysToChooseAServerAreRefused(t *testing.T) {
+	const servers = "upstreams:\n a:\n  servers: "
+	expectRefusals(t, [][]string{
+		{servers + "http://a\n  hash: '{uri}'\n  balance: least_requests", "4: only balance: hash"},
+		{servers + "http://a\n  hash: user\n  sticky: 'a b'\n  retry_on: 200", "4: no placeholder", "5: cookie's name", "6: 400"},
+		{servers + "tcp+tls://a:1\n  hash: '{uri}'\n  sticky: a\n  retry_on: 502\n  tls: {server_name: '{host}'}",
+			"4: only HTTP", "5: only HTTP", "6: only HTTP", "7: only HTTP"},
+		{servers + "https://a\n  tls: {server_name: '{host}.internal'}", "4: the only placeholder"},
+		{servers + "https+unix:///s\n  health: /\n  tls: {server_name: '{host}'}", "5: set health.host"},
+		{servers + "fastcgi://a", "3: needs a port"},
+		{servers + "[fastcgi://a:1, http://a]", "3: an upstream of its own"},
+		{servers + "fastcgi://a:1\n  proxy_protocol: v1\n  http_version: 2", "3: REMOTE_ADDR", "5: speak FastCGI"},
+	})
+}

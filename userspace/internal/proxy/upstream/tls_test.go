@@ -22,7 +22,7 @@ func unstarted(settings *tls.Config) *httptest.Server {
 // verifying returns a farm whose only authority is the certificate of origin.
 func verifying(t *testing.T, upstream config.Upstream, origin *httptest.Server) *farm {
 	f := newFarm(t, of())
-	upstream.Servers[0].ServerName, upstream.TLS = "example.com", config.UpstreamTLS{CA: config.File{Path: "ca"}}
+	upstream.Servers[0].ServerName, upstream.TLS = "example.com", config.UpstreamTLS{CA: config.File{Path: "ca"}, FollowsHost: upstream.TLS.FollowsHost}
 	secrets := config.Secrets{"ca": pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: origin.Certificate().Raw})}
 	groups, set, err := f.pools.Build(map[string]config.Upstream{"app": upstream}, secrets)
 	if err != nil {

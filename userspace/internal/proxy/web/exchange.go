@@ -58,6 +58,7 @@ type progress struct {
 	requestID      [16]byte      // zero until something asks for it
 	user           []byte        // who authentication says the client is; it must last until Serve returns
 	grant          *grant        // nil unless forward_auth has run
+	steering       *steering     // nil unless the upstream needs one
 	upload         boundedBody
 	screened       screenedBody
 	stored         storedContent
@@ -83,6 +84,8 @@ type memory struct {
 	scratch        []byte           // free for any stage to use until it returns
 	head           message.Response // for our own reply
 	record         *record          // nil until a request is logged, so that no other pays for it
+
+	steeringRoom *steering // likewise, until an upstream needs one
 }
 
 var exchanges = sync.Pool{New: func() any { return new(exchange) }}

@@ -75,6 +75,9 @@ func (x *exchange) finishHead(head *message.Response) {
 			x.applyEdit(&head.Header, edit)
 		}
 	}
+	if x.steering != nil {
+		x.stick(head)
+	}
 	x.countResponse(head.Status)
 }
 

@@ -12,6 +12,7 @@ import (
 type proxy struct {
 	name     string
 	origin   upstream.Origin
+	needs    *upstream.Needs
 	own      []string // see ownOrigins
 	forceGet bool
 }
@@ -23,7 +24,7 @@ func (c *compiler) proxy(source *config.Route) (action, error) {
 }
 
 func (c *compiler) proxyTo(name string, settings *config.Settings) *proxy {
-	return &proxy{name: name, origin: c.origin(name, settings), own: c.ownOrigins(name)}
+	return &proxy{name: name, origin: c.origin(name, settings), needs: c.upstreams[name].Needs(), own: c.ownOrigins(name)}
 }
 
 func (a *proxy) serve(x *exchange) {
@@ -40,6 +41,7 @@ func (a *proxy) forward(x *exchange) {
 	if isGRPC(r) {
 		r.SetStallTimeout(timeouts.StreamStall)
 	}
+	steering := x.steer(a.needs)
 	x.forwarded = true
 	x.dropFields()
 	x.client.addForwarding(r, x.listener.claims)
@@ -55,6 +57,7 @@ func (a *proxy) forward(x *exchange) {
 		ConnectTimeout: timeouts.Connect,
 		Client:         x.client.endpoint(r.Peer),
 		Local:          r.Peer.Local,
+		Steering:       steering,
 		Tried:          x.noteUpstream(a.name),
 	})
 	x.awaited.Store(nil)
