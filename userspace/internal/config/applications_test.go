@@ -18,9 +18,9 @@ func firstRoute(t *testing.T, route string) Route {
 
 func TestFilesInBothForms(t *testing.T) {
 	for text, want := range map[string]Files{
-		"files: www":                    {FileTree: FileTree{Root: "/etc/cw/www"}, Index: []string{"index.html"}},
+		"files: www":                    {FileTree: FileTree{Root: "/etc/cw/www"}, Index: []Index{{Name: "index.html"}}},
 		"files: {root: /, index: none}": {FileTree: FileTree{Root: "/"}},
-		"{path: /a, strip_prefix: yes, add_prefix: /b, files: {root: /w, index: [a, b], otherwise: 'http://a'}}": {FileTree: FileTree{Root: "/w"}, Index: []string{"a", "b"}, Otherwise: "http://a"},
+		"{path: /a, strip_prefix: yes, add_prefix: /b, files: {root: /w, index: [a, b], otherwise: 'http://a'}}": {FileTree: FileTree{Root: "/w"}, Index: []Index{{Name: "a"}, {Name: "b"}}, Otherwise: "http://a"},
 	} {
 		expect(t, text, *firstRoute(t, text).Files, want)
 	}
@@ -119,6 +119,19 @@ func TestBadApplicationKeys(t *testing.T) {
 		{"firewall: {abuse: {ban_after: 3}}", `1: needs "ban"`},
 		{withRoutes("files: {index: a}"), `4: needs "root"`},
 		{withRoutes("files: {root: /, index: ../a}"), "4: no slash"},
+		{withRoutes("files: {root: /, index: {reroute: true}}"), `4: needs "name"`},
+		{withRoutes("files: {root: /, fallback: index.html}"), "4: must start with a slash"},
+		{withRoutes("files: {root: /, fallback: /app/}"), "4: must name a file"},
+		{withRoutes("files: {root: /, try: '/a?b'}"), "4: no query"},
+		{withRoutes("files: {root: /, path: /a/..}"), "4: no query"},
+		{withRoutes("files: {root: /, path: /100%}"), "4: as %25"},
+		{withRoutes("files: {root: /, try: /a, path: /b}"), "4: cannot be combined"},
+		{withRoutes("files: {root: /, try: [" + strings.Repeat("/a,", maxTried) + "/b]}"), "4: more than 32"},
+		{withRoutes("files: {root: /, symlinks: all}"), "4: unknown value"},
+		{withRoutes("files: {root: /, types: {.js: a/b}}"), "4: with no dot"},
+		{withRoutes("files: {root: /, types: {js: script}}"), "4: not a media type"},
+		{withRoutes("files: {root: /, types: {js: a/b, JS: a/c}}"), "4: has a type already"},
+		{withRoutes("files: {root: /, otherwise: {proxy: app}}"), "4: no upstream is named"},
 		{withRoutes("files: {root: /, otherwise: app}"), "4: no upstream is named"},
 	}
 	for key, want := range map[string]string{

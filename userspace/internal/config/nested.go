@@ -18,6 +18,9 @@ func (d *decoder) decodeNested(n *node, holder scope) *Route {
 
 // nested returns the routes that are values in this one's action and settings.
 func (r *Route) nested() (routes []*Route) {
+	if r.Files != nil && r.Files.OtherwiseRoute != nil {
+		routes = append(routes, r.Files.OtherwiseRoute)
+	}
 	for _, page := range r.Errors {
 		if page.Route != nil {
 			routes = append(routes, page.Route)

@@ -58,7 +58,7 @@ func (d *decoder) actions() []action {
 		{"proxy", everyProtocol, func(n *node, r *Route, own scope) { r.Proxy = d.decodeProxy(n, own.protocol) }, true},
 		{"respond", onlyHTTP, func(n *node, r *Route, _ scope) { r.Respond = decodeRespond(n) }, false},
 		{"redirect", onlyHTTP, func(n *node, r *Route, _ scope) { r.Redirect = decodeRedirect(n) }, false},
-		{"files", onlyHTTP, func(n *node, r *Route, _ scope) { r.Files = d.decodeFiles(n) }, true},
+		{"files", onlyHTTP, func(n *node, r *Route, own scope) { r.Files = d.decodeFiles(n, own) }, true},
 		{"hub", onlyHTTP, func(n *node, r *Route, _ scope) { r.Hub = decodeHub(n) }, false},
 		{"connect", onlyHTTP, func(n *node, r *Route, _ scope) { r.Connect = decodeConnect(n) }, false},
 		{"reroute", onlyHTTP, func(n *node, r *Route, _ scope) { r.Reroute = decodeReroute(n) }, false},

@@ -11,22 +11,26 @@ type action interface {
 	serve(x *exchange)
 }
 
-// actions has a line for each action, which has a file of its own.
-var actions = []struct {
+type actionKind struct {
 	isSet   func(*config.Route) bool
 	compile func(*compiler, *config.Route) (action, error)
-}{
-	{func(r *config.Route) bool { return r.Proxy != "" }, (*compiler).proxy},
-	{func(r *config.Route) bool { return r.Respond != nil }, (*compiler).respond},
-	{func(r *config.Route) bool { return r.Redirect != nil }, (*compiler).redirect},
-	{func(r *config.Route) bool { return r.Files != nil }, (*compiler).files},
-	{func(r *config.Route) bool { return r.Hub != nil }, (*compiler).hub},
-	{func(r *config.Route) bool { return r.Connect != nil }, (*compiler).connect},
-	{func(r *config.Route) bool { return r.Reroute }, (*compiler).reroute},
+}
+
+// actions has a line for each action, which has a file of its own. It is a function because an action may compile routes.
+func actions() []actionKind {
+	return []actionKind{
+		{func(r *config.Route) bool { return r.Proxy != "" }, (*compiler).proxy},
+		{func(r *config.Route) bool { return r.Respond != nil }, (*compiler).respond},
+		{func(r *config.Route) bool { return r.Redirect != nil }, (*compiler).redirect},
+		{func(r *config.Route) bool { return r.Files != nil }, (*compiler).files},
+		{func(r *config.Route) bool { return r.Hub != nil }, (*compiler).hub},
+		{func(r *config.Route) bool { return r.Connect != nil }, (*compiler).connect},
+		{func(r *config.Route) bool { return r.Reroute }, (*compiler).reroute},
+	}
 }
 
 func (c *compiler) action(source *config.Route) (action, error) {
-	for _, kind := range actions {
+	for _, kind := range actions() {
 		if kind.isSet(source) {
 			compiled, err := kind.compile(c, source)
 			return withRewrite(compiled, source), err

@@ -28,7 +28,7 @@ func TestEveryActionOfTheConfigurationIsRegistered(t *testing.T) {
 			t.Fatalf("Route.%s is an action unless noActions has it, and so must be a string, a switch or a pointer", field.Name)
 		}
 		lines := 0
-		for _, kind := range actions {
+		for _, kind := range actions() {
 			if kind.isSet(&source) {
 				lines++
 			}

@@ -1,7 +1,6 @@
 package web
 
 import (
-	"bytes"
 	"errors"
 	"io"
 	"io/fs"
@@ -13,69 +12,122 @@ import (
 	"github.com/cutwater/cutwater/userspace/internal/shared/descriptors"
 )
 
-// static is the action that serves files, and may leave the rest to an upstream.
+// static is the action that serves files, and may leave the rest to an upstream or a nested route.
 type static struct {
+	source    *config.Files
 	folder    *files.Folder
+	reroutes  bool // some index does
 	otherwise *proxy
+	nested    *route
 }
 
 func (c *compiler) folder(source *config.FileTree, index []files.Index) *files.Folder {
-	return files.NewFolder(files.Options{
-		Root: source.Root, Index: index, Hidden: files.Hidden{Patterns: source.Hide, ServePHP: source.ServePHP},
-		AnyLink: source.AnyLink, Types: source.Types, Logger: c.router.shared.Logger,
-	})
+	return files.NewFolder(c.folderOptions(source, index))
 }
 
-func (c *compiler) files(source *config.Route) (action, error) {
-	var index []files.Index
-	for _, name := range source.Files.Index {
-		index = append(index, files.Index{Name: name})
+func (c *compiler) folderOptions(source *config.FileTree, index []files.Index) files.Options {
+	return files.Options{
+		Root: source.Root, Index: index, Hidden: files.Hidden{Patterns: source.Hide, ServePHP: source.ServePHP},
+		AnyLink: source.AnyLink, Types: source.Types, Logger: c.router.shared.Logger,
 	}
-	a := static{folder: c.folder(&source.Files.FileTree, index)}
-	if name := source.Files.Otherwise; name != "" {
-		a.otherwise = c.proxyTo(name, &source.Settings)
+}
+
+func (c *compiler) files(route *config.Route) (_ action, err error) {
+	source := route.Files
+	a, options := static{source: source}, c.folderOptions(&source.FileTree, nil)
+	for _, index := range source.Index {
+		options.Index = append(options.Index, files.Index(index))
+		a.reroutes = a.reroutes || index.Reroute
 	}
-	return a, nil
+	if source.Otherwise != "" {
+		a.otherwise = c.proxyTo(source.Otherwise, &route.Settings)
+	}
+	if source.OtherwiseRoute != nil {
+		a.nested, err = c.nested(source.OtherwiseRoute)
+	}
+	options.Browse = source.Browse
+	options.OftenMissing = source.Try != nil || source.Fallback != nil || a.otherwise != nil || a.nested != nil
+	a.folder = files.NewFolder(options)
+	return a, err
 }
 
 var errNotReading = errors.New("the method is neither GET nor HEAD")
 
 func (a static) serve(x *exchange) {
-	file, err := a.open(x)
-	switch {
-	case err == nil:
-		defer file.Close()
-		a.sendFile(x, file)
-	case errors.Is(err, files.ErrNeedsSlash):
+	found := a.find(x)
+	defer found.close()
+	if found.missing() || errors.Is(found.err, errNotReading) {
+		a.passOn(x, found.err)
+		return
+	}
+	if errors.Is(found.err, files.ErrNeedsSlash) {
 		a.redirectToFolder(x)
-	case a.otherwise != nil && (errors.Is(err, files.ErrMissing) || errors.Is(err, errNotReading)):
+		return
+	}
+	if !x.admitPath(found.asked) {
+		return
+	}
+	index, rerouted := errors.AsType[*files.Rerouted](found.err)
+	switch {
+	case found.err == nil:
+		a.sendFile(x, found.file)
+	case rerouted:
+		x.reroute(x.targetBelow(found.asked, index.Name))
+	case errors.Is(found.err, files.ErrNeedsListing):
+		a.sendListing(x, found.path)
+	default:
+		a.failFile(x, found.err)
+	}
+}
+
+// find leaves other methods than GET and HEAD only the index that is routed again, such as a form's script.
+func (a static) find(x *exchange) lookup {
+	if method := x.request.Method; method == http.MethodGet || method == http.MethodHead {
+		found := a.search(x)
+		if found.missing() && a.source.Fallback != nil {
+			return a.fallBack(x)
+		}
+		return found
+	}
+	if a.reroutes {
+		found := a.search(x)
+		if found.rerouted() {
+			return found
+		}
+		found.close()
+	}
+	return lookup{err: errNotReading}
+}
+
+func (a static) passOn(x *exchange, err error) {
+	switch {
+	case a.otherwise != nil:
 		a.otherwise.forward(x)
+	case a.nested != nil:
+		x.divert(a.nested)
 	default:
 		a.failFile(x, err)
 	}
 }
 
-func (a static) open(x *exchange) (*files.File, error) {
-	r := x.request
-	if r.Method != http.MethodGet && r.Method != http.MethodHead {
-		return nil, errNotReading
-	}
-	return a.folder.Open(r, a.filePath(x))
+// targetBelow returns the target for a name in a folder, with the current query, in x.scratch.
+func (x *exchange) targetBelow(folder []byte, name string) []byte {
+	_, query := splitTarget(x.request.Target)
+	path := escapeFrom(append(append(x.scratch[:0], folder...), name...), 0, &inPath)
+	x.scratch = append(path, query...)
+	return x.scratch
 }
 
-// filePath returns the decoded path after strip_prefix and add_prefix. It ends in a slash only if the
-// client's does, since relative links depend on that.
-func (a static) filePath(x *exchange) []byte {
-	edited, _ := splitTarget(x.prefixedTarget())
-	path, err := appendNormalPath(x.scratch[:0], edited)
-	x.scratch = path
+func (a static) sendListing(x *exchange, path []byte) {
+	page, err := a.folder.List(x.request, path, string(x.path))
 	if err != nil {
-		return []byte("/.") // hidden, and so missing
+		a.failFile(x, err)
+		return
 	}
-	if !bytes.HasSuffix(x.path, []byte("/")) {
-		path = bytes.TrimSuffix(path, []byte("/"))
-	}
-	return path
+	x.request.Hold(cap(page))
+	defer x.request.Hold(-cap(page))
+	x.head.Header.Add("Cache-Control", "no-cache")
+	x.replyAs(http.StatusOK, "text/html; charset=utf-8", page)
 }
 
 func (a static) sendFile(x *exchange, file *files.File) {
