@@ -157,10 +157,10 @@ func TestSlowACMEByHTTPChallengeOutlivesReloadUpgradeRestartAndUser(t *testing.T
 	}
 }
 
-func TestSlowACMEByALPNChallengeWhereClientCertificatesAreMandatory(t *testing.T) {
+func TestSlowACMEByALPNChallengeWhereClientCertificatesAreMandatoryAndUnknownNamesRefused(t *testing.T) {
 	t.Parallel()
 	issuer, clients := startPebble(t, ninetyDays), rig.NewCertificate(t)
-	issuer.host.Cutwater("listeners:"+certified, validatedTLS, fmt.Sprintf("{acme: %s, client_ca: %s}", issuer.yaml, clients.CertFile))
+	issuer.host.Cutwater("listeners:"+certified, validatedTLS, fmt.Sprintf("{acme: %s, client_ca: %s, unknown_names: refuse}", issuer.yaml, clients.CertFile))
 	issuer.awaitOther(t, validatedTLS, "")
 
 	settings := &tls.Config{RootCAs: issuer.roots, ServerName: rig.ServerName}

@@ -155,6 +155,12 @@ func TestACMEServesAStoredCertificateAlsoToUnknownNamesWhileAnEarlierHostHasNone
 		_, err := host.Connect(appliance.Status().Listeners[0].Address, settings).Get("/")
 		must.Succeed(t, err)
 	}
+
+	appliance.Configure("%s", strings.Replace(issuer.configuration(issuer.address, "[a.test, app.test]"), "tls: {", "tls: {unknown_names: refuse, ", 1))
+	appliance.Do("reload")
+	for name, want := range map[string]string{"app.test": "BEGIN CERTIFICATE", "a.test": "unrecognized name", "unknown.test": "unrecognized name"} {
+		wantText(t, handshakeOf(t, appliance.Status().Listeners[0].Address, "-servername "+name), want)
+	}
 }
 
 func TestACMEFolderThatCannotBeOpenedStopsNoStartAndLosesNoWait(t *testing.T) {

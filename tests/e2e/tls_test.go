@@ -127,3 +127,68 @@ upstreams: {%[6]s}`
 		}
 	}
 }
+
+// presenting returns the settings of a client that trusts the server, and shows its own certificate whoever asks.
+func presenting(t *testing.T, server, own rig.Certificate) *tls.Config {
+	pair, err := tls.LoadX509KeyPair(own.CertFile, own.KeyFile)
+	must.Succeed(t, err)
+	settings := server.Client()
+	settings.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &pair, nil }
+	return settings
+}
+
+func TestOptionalClientCertificatesSurviveResumptionButNoChangeOfRules(t *testing.T) {
+	t.Parallel()
+	for _, version := range []uint16{tls.VersionTLS12, tls.VersionTLS13} {
+		t.Run(tls.VersionName(version), func(t *testing.T) {
+			t.Parallel()
+			host, address, log := rig.Loopback(t), rig.FreeAddress(), rig.TempDir(t)+"/log"
+			server, member, stranger := rig.NewCertificate(t), rig.NewCertificate(t), rig.NewCertificate(t)
+			asMember, asStranger, asNobody := presenting(t, server, member), presenting(t, server, stranger), server.Client()
+			for _, settings := range []*tls.Config{asMember, asStranger, asNobody} {
+				settings.MaxVersion, settings.ClientSessionCache = version, tls.NewLRUClientSessionCache(1)
+			}
+			const text = `
+access_log: {path: %s, format: json}
+listeners: [{address: "%s", tls: %s, routes: [{respond: {template: "{protocol} [{client_cert.subject}]"}}]}]`
+			appliance := host.Cutwater(text, log, address, server.YAML())
+			reload := func(keys string) {
+				appliance.Configure(text, log, address, tlsWith(server, keys))
+				appliance.Do("reload")
+			}
+			want := func(settings *tls.Config, want string) {
+				t.Helper()
+				transport := &http.Transport{TLSClientConfig: settings.Clone(), ForceAttemptHTTP2: true}
+				defer transport.CloseIdleConnections()
+				response, err := (&http.Client{Transport: transport, Timeout: rig.Patience}).Get("https://" + address)
+				got := "refused"
+				if reply, err := rig.Whole(response, err); err == nil {
+					got = fmt.Sprint(reply.Body, " resumed: ", response.TLS.DidResume)
+				}
+				if got != want {
+					t.Errorf("got %q (%v), want %q", got, err, want)
+				}
+			}
+			want(asMember, "HTTP/2.0 [] resumed: false")
+
+			reload("client_auth: optional, client_ca: " + member.CertFile)
+			for _, resumed := range []string{"false", "true"} {
+				want(asMember, "HTTP/2.0 [CN=app.test] resumed: "+resumed)
+				want(asNobody, "HTTP/2.0 [] resumed: "+resumed)
+				want(asStranger, "refused")
+			}
+			if lines := strings.Join(awaitLines(t, log, 5), ""); strings.Count(lines, `"client_cert":"CN=app.test"`) != 2 {
+				t.Errorf("want the subject twice in\n%s", lines)
+			}
+			curl := []string{rig.Program(t, "curl"), "-sk", "--cert", member.CertFile, "--key", member.KeyFile, "https://" + address}
+			wantText(t, host.Run(curl...).Stdout, "[CN=app.test]")
+
+			reload("client_auth: optional, client_ca: " + stranger.CertFile)
+			want(asMember, "refused")
+			want(asNobody, "HTTP/2.0 [] resumed: false")
+			reload("client_ca: " + stranger.CertFile)
+			want(asNobody, "refused")
+			want(asStranger, "HTTP/2.0 [CN=app.test] resumed: false")
+		})
+	}
+}

@@ -49,7 +49,8 @@ type Sources struct {
 type AccessLog struct {
 	Position Position
 	Path     string   // absolute; "": off; "-": standard output
-	Format   string   // "combined" or "json"
+	Format   string   // "combined" or "json"; beside a template, it says only how values are escaped
+	Template Template // nil for the format's own line
 	Redact   []string // query parameters whose values are hidden
 }
 

@@ -22,7 +22,7 @@ func fullEntry() Entry {
 		Start: time.Date(2026, 3, 4, 5, 6, 7, 891e6, time.FixedZone("", -90*60)), Duration: 1500 * time.Millisecond,
 		Client: netip.MustParseAddr("2001:db8::1"), User: []byte("ann"),
 		Method: "GET", Target: []byte("/a?token=1"), Host: []byte("app.test"), Version: message.HTTP2,
-		Referer: []byte("https://app.test/?token=2&b"), UserAgent: []byte("é \"\\\n\x7f\xff"), RequestID: []byte("f00d"), TLS: tls.VersionTLS13,
+		Referer: []byte("https://app.test/?token=2&b"), UserAgent: []byte("é \"\\\n\x7f\xff"), RequestID: []byte("f00d"), TLS: &tls.ConnectionState{Version: tls.VersionTLS13},
 		Status: 200, BytesSent: 12, BytesReceived: 3,
 		Listener: "web", Route: "api", Upstream: "app", Server: "198.18.0.2:80",
 		UpstreamStatus: 201, ConnectTime: 250 * time.Microsecond, HeadTime: time.Second,

@@ -7,6 +7,8 @@ import (
 	"time"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/cutwater/cutwater/userspace/internal/proxy/tlsinfo"
 )
 
 // appendJSON adds one object on one line, without the members that have no value. It is written out
@@ -20,11 +22,7 @@ func appendJSON(b []byte, e *Entry, secrets secretNames, last *stamp) []byte {
 	b = appendText(b, "method", []byte(e.Method))
 	b = appendText(b, "host", e.Host)
 	b = appendURL(b, "target", e.Target, secrets)
-	if e.Method != "" && e.Stream == "" {
-		b = appendText(b, "protocol", []byte(e.Version.String()))
-	} else {
-		b = appendText(b, "protocol", []byte(e.Stream))
-	}
+	b = appendText(b, "protocol", []byte(e.protocol()))
 	b = appendNumber(b, "status", int64(e.Status))
 	b = appendNumber(b, "bytes_sent", e.BytesSent)
 	b = appendNumber(b, "bytes_received", e.BytesReceived)
@@ -32,13 +30,13 @@ func appendJSON(b []byte, e *Entry, secrets secretNames, last *stamp) []byte {
 	b = appendURL(b, "referer", e.Referer, secrets)
 	b = appendText(b, "user_agent", e.UserAgent)
 	b = appendText(b, "request_id", e.RequestID)
-	if e.TLS != 0 {
-		b = appendText(b, "tls", []byte(tls.VersionName(e.TLS)))
+	if e.TLS != nil {
+		b = appendText(b, "tls", []byte(tls.VersionName(e.TLS.Version)))
+		b = appendText(b, "client_cert", tlsinfo.Subject(e.TLS))
 	}
 	b = appendText(b, "listener", []byte(e.Listener))
 	if e.Destination.IsValid() {
-		zoneless := netip.AddrPortFrom(e.Destination.Addr().WithZone(""), e.Destination.Port())
-		b = append(zoneless.AppendTo(append(appendKey(b, "destination"), '"')), '"')
+		b = append(appendZoneless(append(appendKey(b, "destination"), '"'), e.Destination), '"')
 	}
 	b = appendText(b, "route", []byte(e.Route))
 	b = appendText(b, "upstream", []byte(e.Upstream))
@@ -59,6 +57,11 @@ func appendTime(b []byte, t time.Time, last *stamp) []byte {
 	return append(b, text[zoneStart:]...)
 }
 
+// appendZoneless adds nothing for an address that is not valid.
+func appendZoneless(b []byte, address netip.AddrPort) []byte {
+	return netip.AddrPortFrom(address.Addr().WithZone(""), address.Port()).AppendTo(b)
+}
+
 func appendKey(b []byte, key string) []byte {
 	return append(append(append(b, ',', '"'), key...), '"', ':')
 }
@@ -68,8 +71,13 @@ func appendNumber(b []byte, key string, n int64) []byte {
 }
 
 func appendSeconds(b []byte, key string, d time.Duration) []byte {
+	return appendMicroseconds(appendKey(b, key), d)
+}
+
+// appendMicroseconds adds them as seconds.
+func appendMicroseconds(b []byte, d time.Duration) []byte {
 	microseconds := (max(d, 0) + time.Microsecond/2).Microseconds()
-	return appendPadded(append(appendNumber(b, key, microseconds/1e6), '.'), microseconds%1e6, 1e6)
+	return appendPadded(append(strconv.AppendInt(b, microseconds/1e6, 10), '.'), microseconds%1e6, 1e6)
 }
 
 func appendText(b []byte, key string, text []byte) []byte {

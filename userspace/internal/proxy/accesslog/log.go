@@ -52,6 +52,14 @@ func (l *Log) replace(next *queue) {
 // Enabled reports whether an entry is worth filling in. A nil Log is off.
 func (l *Log) Enabled() bool { return l != nil && l.current.Load() != nil }
 
+// Template returns the one in force, or nil. A request's Values are gathered for it.
+func (l *Log) Template() *Template {
+	if q := l.current.Load(); q != nil {
+		return q.template
+	}
+	return nil
+}
+
 // Write logs one request. It does not wait for the file, and allocates only while a buffer grows.
 func (l *Log) Write(worker int, e *Entry) {
 	for {

@@ -21,6 +21,7 @@ var errBehind = errors.New("it takes lines more slowly than they come; see to it
 // the queue is retired.
 type queue struct {
 	settings config.AccessLog
+	template *Template // nil for the built-in formats
 	out      *output
 	losses   *losses
 	buffers  shard.Array[buffer]
@@ -35,11 +36,12 @@ type buffer struct {
 	lines  []byte
 	sealed bool // emptied for the last time
 	stamp  stamp
+	work   *workspace // nil until a template needs it
 }
 
 func newQueue(settings config.AccessLog, out *output, losses *losses) *queue {
 	return &queue{
-		settings: settings, out: out, losses: losses,
+		settings: settings, template: newTemplate(settings), out: out, losses: losses,
 		begun: make(chan struct{}, 1), filled: make(chan struct{}, 1),
 		retired: make(chan struct{}), done: make(chan struct{}),
 	}
@@ -57,6 +59,11 @@ func (q *queue) add(worker int, e *Entry) bool {
 	case before >= bufferLimit:
 		q.losses.drop(worker, q.settings.Path)
 		return true
+	case q.template != nil:
+		if b.work == nil {
+			b.work = new(workspace)
+		}
+		b.lines = q.template.appendLine(b.lines, e, b.work)
 	case q.settings.Format == "json":
 		b.lines = appendJSON(b.lines, e, q.settings.Redact, &b.stamp)
 	default:

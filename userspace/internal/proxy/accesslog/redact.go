@@ -28,6 +28,15 @@ func (names secretNames) appendRedacted(b, url []byte, escape func(b, text []byt
 	return escape(b, url)
 }
 
+// appendRedactedQuery is appendRedacted for a query without its "?". It escapes nothing.
+func (names secretNames) appendRedactedQuery(b, query []byte) []byte {
+	if value, found := names.cutName(query); found {
+		b = append(append(b, query[:len(query)-len(value)]...), redacted...)
+		query = value[valueLength(value):]
+	}
+	return names.appendRedacted(b, query, appendVerbatim)
+}
+
 // cutName returns what follows "name=" or "name[", if text begins with a secret name.
 func (names secretNames) cutName(text []byte) (value []byte, found bool) {
 	for _, name := range names {

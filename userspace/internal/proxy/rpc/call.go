@@ -134,8 +134,8 @@ func (s *session) answer(frame rpcwire.Frame) {
 func (c *call) log(outcome upstream.RPCOutcome, server string) {
 	s := c.session
 	entry := accesslog.Entry{
-		Start: c.rpc.Arrived, Duration: time.Since(c.rpc.Arrived), Client: s.client.Addr(),
-		Stream: "RPC", Method: strconv.FormatUint(uint64(c.header.Method), 10), TLS: s.tlsVersion,
+		Start: c.rpc.Arrived, Duration: time.Since(c.rpc.Arrived), Client: s.client.Addr(), ClientPort: s.client.Port(),
+		Stream: "RPC", Method: strconv.FormatUint(uint64(c.header.Method), 10), TLS: s.secured,
 		Status: outcome.Status, BytesSent: int64(len(outcome.Answer.Body)), BytesReceived: int64(c.header.Length),
 		Listener: c.listener.name, Destination: s.local, Route: c.route.Name,
 	}

@@ -2,6 +2,7 @@ package rpc
 
 import (
 	"context"
+	cryptotls "crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -36,15 +37,15 @@ var (
 
 // A session is one client's connection.
 type session struct {
-	proxy      *Proxy
-	listener   atomic.Pointer[Listener]
-	conn       stream.Conn
-	client     netip.AddrPort
-	payer      netip.Addr // whom the budget charges, if anybody
-	local      netip.AddrPort
-	worker     int
-	tlsVersion uint16 // zero for none
-	writer     *rpcwire.Writer
+	proxy    *Proxy
+	listener atomic.Pointer[Listener]
+	conn     stream.Conn
+	client   netip.AddrPort
+	payer    netip.Addr // whom the budget charges, if anybody
+	local    netip.AddrPort
+	worker   int
+	secured  *cryptotls.ConnectionState // nil without TLS
+	writer   *rpcwire.Writer
 
 	// Only the goroutine in serve uses these.
 	reader  *rpcwire.Reader
@@ -67,7 +68,7 @@ func newSession(conn net.Conn, listener *Listener) *session {
 	s.payer = s.proxy.shared.Payer(s.client.Addr())
 	s.reader, s.writer = rpcwire.NewReader(s.conn, rpcwire.MaxPayload), rpcwire.NewWriter(s.conn, writeStall)
 	if secure, ok := conn.(*tls.Conn); ok {
-		s.tlsVersion = secure.ConnectionState().Version
+		s.secured = new(secure.ConnectionState())
 	}
 	return s
 }

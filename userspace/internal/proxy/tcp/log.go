@@ -29,8 +29,8 @@ func statusOf(err error) int {
 
 func (s *session) log(status int) {
 	entry := accesslog.Entry{
-		Start: s.start, Duration: time.Since(s.start), Client: s.client.Addr(),
-		Stream: "TCP", Host: []byte(s.serverName), TLS: s.tlsVersion,
+		Start: s.start, Duration: time.Since(s.start), Client: s.client.Addr(), ClientPort: s.client.Port(),
+		Stream: "TCP", Host: []byte(s.serverName), TLS: s.secured,
 		Status: status, BytesSent: s.sent, BytesReceived: s.received,
 		Listener: s.name, Destination: s.local, Route: s.route.Name,
 	}

@@ -1,6 +1,7 @@
 package tcp
 
 import (
+	cryptotls "crypto/tls"
 	"errors"
 	"net"
 	"net/http"
@@ -24,7 +25,7 @@ type session struct {
 	counters      *counters
 	client, local netip.AddrPort
 	start         time.Time
-	tlsVersion    uint16 // zero unless the listener ends TLS
+	secured       *cryptotls.ConnectionState // nil unless the listener ends TLS
 
 	named      bool // the client has had its chance to name a server
 	serverName string
@@ -65,7 +66,7 @@ func (l *Listener) Serve(conn net.Conn) {
 //go:noinline
 func (s *session) noteHandshake(secure *tls.Conn) {
 	state := secure.ConnectionState()
-	s.named, s.serverName, s.tlsVersion = true, normalName(state.ServerName), state.Version
+	s.named, s.serverName, s.secured = true, normalName(state.ServerName), &state
 }
 
 // serve returns the HTTP status that says in the log how far the connection got.

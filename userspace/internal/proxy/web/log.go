@@ -19,6 +19,7 @@ type record struct {
 	entry   accesslog.Entry
 	upload  countedBody
 	attempt upstream.Attempt
+	values  accesslog.Values // keeps its memory
 }
 
 // serveLogged is serve, with a line in the access log.
@@ -28,12 +29,15 @@ func (x *exchange) serveLogged() {
 		x.record = new(record)
 	}
 	x.record.entry = accesslog.Entry{
-		Start: time.Now(), Listener: x.listener.name, Destination: r.Peer.Local, TLS: tlsVersion(r.Peer),
+		Start: time.Now(), Listener: x.listener.name, Destination: r.Peer.Local, TLS: r.Peer.TLS,
 		Method: r.Method, Target: x.receivedTarget, Host: r.Host, Version: r.Version,
 		Referer: r.Header.Get("Referer"), UserAgent: r.Header.Get("User-Agent"),
 	}
 	x.logged = true
 	x.meterWriter()
+	if template := x.router.shared.Log.Template(); template != nil {
+		x.gatherReceived(template)
+	}
 	if r.Body != nil {
 		x.record.upload.Body, r.Body = r.Body, &x.record.upload
 	}
@@ -43,7 +47,7 @@ func (x *exchange) serveLogged() {
 	if x.logged && !x.route.NoAccessLog {
 		x.router.shared.Log.Write(x.worker, x.finishEntry())
 	}
-	*x.record = record{}
+	*x.record = record{values: x.record.values}
 }
 
 // finishEntry adds what is known once the request has been answered.
@@ -55,6 +59,10 @@ func (x *exchange) finishEntry() *accesslog.Entry {
 		e.Status = statusClientLeft
 	}
 	e.Server, e.UpstreamStatus, e.ConnectTime, e.HeadTime = attempt.Server, attempt.Status, attempt.Connect, attempt.Head
+	if e.Values != nil {
+		e.ClientPort = x.client.endpoint(x.request.Peer).Port()
+		e.Values.Gather(accesslog.Finished, x.appendValue)
+	}
 	if x.requestID != [16]byte{} {
 		x.scratch = hex.AppendEncode(x.scratch[:0], x.requestID[:])
 		e.RequestID = x.scratch
@@ -93,15 +101,8 @@ func (t *Table) LogRefusal(listenerIndex int, peer *message.Peer, status int) {
 	l := t.listeners[listenerIndex]
 	if log := l.router.shared.Log; log.Enabled() {
 		log.Write(l.router.worker(peer), &accesslog.Entry{
-			Start: time.Now(), Listener: l.name, Destination: peer.Local, TLS: tlsVersion(peer),
-			Client: peerAddress(peer), Status: status,
+			Start: time.Now(), Listener: l.name, Destination: peer.Local, TLS: peer.TLS,
+			Client: peerAddress(peer), ClientPort: peer.Remote.Port(), Status: status,
 		})
 	}
-}
-
-func tlsVersion(peer *message.Peer) uint16 {
-	if peer.TLS == nil {
-		return 0
-	}
-	return peer.TLS.Version
 }

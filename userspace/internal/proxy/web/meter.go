@@ -6,19 +6,22 @@ import (
 
 	"github.com/cutwater/cutwater/internal/stream"
 	"github.com/cutwater/cutwater/protocols/message"
+	"github.com/cutwater/cutwater/userspace/internal/proxy/accesslog"
 )
 
 // A meteredWriter notes what was sent, whichever stage sends it.
 type meteredWriter struct {
 	message.ResponseWriter
-	status int   // of the final head; 0 until there is one
-	sent   int64 // bytes of the body that the protocol accepted
+	status int               // of the final head; 0 until there is one
+	sent   int64             // bytes of the body that the protocol accepted
+	values *accesslog.Values // nil unless the log has a template
 }
 
 func (w *meteredWriter) WriteHead(head *message.Response) error {
 	err := w.ResponseWriter.WriteHead(head)
 	if err == nil && head.Status >= http.StatusOK {
 		w.status = head.Status
+		gatherReply(w.values, head)
 	}
 	return err
 }
@@ -41,6 +44,7 @@ func (w *meteredWriter) Takeover(head *message.Response) (net.Conn, error) {
 	conn, err := w.ResponseWriter.Takeover(head)
 	if err == nil {
 		w.status = head.Status
+		gatherReply(w.values, head)
 	}
 	return conn, err
 }

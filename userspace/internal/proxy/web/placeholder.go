@@ -11,6 +11,7 @@ import (
 
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/internal/config"
+	"github.com/cutwater/cutwater/userspace/internal/proxy/tlsinfo"
 	"github.com/cutwater/cutwater/userspace/internal/shared/httpvalue"
 )
 
@@ -52,7 +53,7 @@ func (x *exchange) appendValue(text []byte, part config.Part) []byte {
 	case config.Path, config.Query, config.QuerySuffix, config.URI, config.Parameter, config.CurrentPath, config.CurrentQuery, config.CurrentQuerySuffix:
 		return x.appendOfTarget(text, &part)
 	default:
-		return appendOfTLS(text, part.Placeholder, peer.TLS)
+		return tlsinfo.Append(text, part.Placeholder, peer.TLS)
 	}
 }
 

@@ -28,13 +28,22 @@ func verifiedSubject(peer *message.Peer) (subject []byte, verified bool) {
 
 // Subject spells a certificate's subject as RFC 2253 does. The caller must not change the result.
 func Subject(certificate *x509.Certificate) []byte {
+	return cachedName(certificate.RawSubject, &certificate.Subject)
+}
+
+// Issuer is Subject for the certificate's issuer.
+func Issuer(certificate *x509.Certificate) []byte {
+	return cachedName(certificate.RawIssuer, &certificate.Issuer)
+}
+
+func cachedName(encoded []byte, parsed *pkix.Name) []byte {
 	subjects.RLock()
-	subject, found := subjects.byEncoding[string(certificate.RawSubject)]
+	name, found := subjects.byEncoding[string(encoded)]
 	subjects.RUnlock()
 	if found {
-		return subject
+		return name
 	}
-	subject = []byte(spellName(certificate.RawSubject, &certificate.Subject))
+	name = []byte(spellName(encoded, parsed))
 
 	subjects.Lock()
 	defer subjects.Unlock()
@@ -42,14 +51,9 @@ func Subject(certificate *x509.Certificate) []byte {
 		clear(subjects.byEncoding)
 		subjects.size = 0
 	}
-	subjects.byEncoding[string(certificate.RawSubject)] = subject
-	subjects.size += len(certificate.RawSubject) + len(subject)
-	return subject
-}
-
-// Issuer spells a certificate's issuer as Subject would.
-func Issuer(certificate *x509.Certificate) string {
-	return spellName(certificate.RawIssuer, &certificate.Issuer)
+	subjects.byEncoding[string(encoded)] = name
+	subjects.size += len(encoded) + len(name)
+	return name
 }
 
 // spellName goes by the encoding, because pkix.Name puts attributes in an order of its own and keeps
