@@ -17,7 +17,7 @@ import (
 )
 
 // rows is the table, top to bottom. Each group has a file.
-var rows = slices.Concat(proxyRows, http2Rows, connectionRows, bodyRows, gzipRows, postRows, rateRows, scaleRows, insideRows, idleRows, stalledRows, bulkRows, webSocketRows, relayRows, hubRows, rpcRows, banRows, operationRows, workerRows, packetRows, balancerRows, listRows)
+var rows = slices.Concat(proxyRows, phpRows, http2Rows, connectionRows, bodyRows, gzipRows, postRows, rateRows, scaleRows, insideRows, idleRows, stalledRows, bulkRows, webSocketRows, relayRows, hubRows, rpcRows, banRows, operationRows, workerRows, packetRows, balancerRows, listRows)
 
 // settings are the flags.
 type settings struct {

@@ -71,6 +71,8 @@ func startCutwaterWith(engine string, l *lab, address string, s site) *rig.Proce
 		secure = "tls: " + s.certificate.YAML()
 	}
 	switch {
+	case s.php != nil:
+		route = fmt.Sprintf("php: {root: %q, server: %q}", s.root, s.php.URL)
 	case s.root != "":
 		route = fmt.Sprintf("files: {root: %q}", s.root)
 	case s.grpc:
@@ -141,9 +143,12 @@ func startNginxWith(directives string, l *lab, address string, s site) *rig.Proc
 			limit_req zone=clients burst=1000000 nodelay;`
 		locations = eachRoute("location %s { proxy_pass http://origin; }") + fmt.Sprintf("access_log %s combined buffer=64k flush=1s;", accessLog(l))
 	}
-	if s.root != "" {
+	switch {
+	case s.php != nil:
+		locations = fmt.Sprintf("root %s; %s", s.root, s.php.NginxLocation())
+	case s.root != "":
 		locations = fmt.Sprintf("root %s; sendfile on; tcp_nopush on;", s.root)
-	} else {
+	default:
 		directives += fmt.Sprintf("upstream origin { server %s; keepalive 1024; keepalive_requests 1000000000; }", s.origin)
 	}
 	return runNginx(l, s.build, s.workerCount(), address, fmt.Sprintf("worker_processes %d;", s.workerCount())+rig.NginxHTTP(fmt.Sprintf(`

@@ -15,9 +15,10 @@ import (
 // site is what a proxy is asked to serve. The zero value of a field is the plain case.
 type site struct {
 	origin      string
-	root        string // a folder to serve in place of an origin
-	body        string // of every reply, if not smallBody
-	upload      []byte // the body of every request, which is then a POST
+	root        string   // a folder to serve in place of an origin
+	php         *rig.PHP // runs the root's script
+	body        string   // of every reply, if not smallBody
+	upload      []byte   // the body of every request, which is then a POST
 	certificate *rig.Certificate
 	http2       bool  // whether the peers offer it, as Cutwater always does
 	upgrades    bool  // whether nginx passes them on, as the others always do
@@ -118,6 +119,8 @@ func (s site) newClient(conn *rig.Conn, number int) client {
 	request := rig.Request("/")
 	if s.application {
 		request = strings.TrimSuffix(rig.Request(browserTarget(number)), "\r\n") + browserFields + "\r\n"
+	} else if s.php != nil {
+		request = rig.Request("/" + scriptName + "?page=2")
 	} else if s.root != "" {
 		request = rig.Request("/" + fileName)
 	} else if s.upload != nil {

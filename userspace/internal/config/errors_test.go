@@ -78,7 +78,7 @@ func TestBadKeysAndValuesNameTheirLines(t *testing.T) {
 func TestBadRoutes(t *testing.T) {
 	var cases [][]string
 	for route, want := range map[string]string{
-		"{path: /a}":                                       "needs one of proxy, respond, redirect, files, hub, connect, reroute, routes",
+		"{path: /a}":                                       "needs one of proxy, respond, redirect, files, php, hub, connect, reroute, routes",
 		"{proxi: a}":                                       `did you mean "proxy"?`,
 		"{proxy: 'http://a', respond: {}}":                 "a route does one thing",
 		"{routes: []}":                                     "at least one",

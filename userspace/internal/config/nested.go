@@ -26,6 +26,9 @@ func (r *Route) nested() (routes []*Route) {
 			routes = append(routes, page.Route)
 		}
 	}
+	if r.PHP != nil && r.PHP.Otherwise != nil {
+		routes = append(routes, r.PHP.Otherwise)
+	}
 	return routes
 }
 

@@ -152,7 +152,22 @@ func (a *audit) conductOf(r Route) conduct {
 		c.Hub = new(*r.Hub)
 		c.Hub.PublishToken.Position = Position{}
 	}
+	if r.PHP != nil {
+		c.PHP = new(*r.PHP)
+		c.PHP.Otherwise = a.placeless(r.PHP.Otherwise)
+	}
 	return c
+}
+
+// placeless returns the conduct of a nested route, which may be nil, with its matchers and its upstream's name.
+func (a *audit) placeless(nested *Route) *Route {
+	if nested == nil {
+		return nil
+	}
+	route := a.conductOf(*nested).Route
+	route.Match, route.Proxy = nested.Match, nested.Proxy
+	route.Routes = edited(nested.Routes, func(child *Route) { *child = *a.placeless(child) })
+	return &route
 }
 
 // edited returns a copy of the list with each item edited.

@@ -29,6 +29,7 @@ var referenceSections = map[string][]string{
 	"tcp and rpc listeners": {"listeners.routes"},
 	"Header edits":          {"listeners.routes.request_headers", "listeners.routes.response_headers"},
 	"Limits":                {"listeners.routes.limit"},
+	"PHP":                   {"listeners.routes.php"},
 	"Hubs":                  {"listeners.routes.hub"},
 }
 

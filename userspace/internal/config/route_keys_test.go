@@ -21,6 +21,7 @@ var routeExamples = map[string]string{
 	"respond":  "{body: a}",
 	"redirect": "/a",
 	"files":    "{root: /srv, otherwise: 'http://a.test'}",
+	"php":      "{root: /srv, server: 'fastcgi://a.test:9000', otherwise: {proxy: 'http://a.test'}}",
 	"hub":      "hub.token",
 	"connect":  "{allow: 'a.test:443'}",
 	"reroute":  "true, rewrite: /a",

@@ -24,6 +24,7 @@ type Route struct {
 	Respond  *Respond
 	Redirect *Redirect
 	Files    *Files
+	PHP      *PHP
 	Hub      *Hub
 	Connect  *Connect
 	Reroute  bool

@@ -59,6 +59,7 @@ func (d *decoder) actions() []action {
 		{"respond", onlyHTTP, func(n *node, r *Route, _ scope) { r.Respond = decodeRespond(n) }, false},
 		{"redirect", onlyHTTP, func(n *node, r *Route, _ scope) { r.Redirect = decodeRedirect(n) }, false},
 		{"files", onlyHTTP, func(n *node, r *Route, own scope) { r.Files = d.decodeFiles(n, own) }, true},
+		{"php", onlyHTTP, func(n *node, r *Route, own scope) { r.PHP = d.decodePHP(n, own) }, true},
 		{"hub", onlyHTTP, func(n *node, r *Route, _ scope) { r.Hub = decodeHub(n) }, false},
 		{"connect", onlyHTTP, func(n *node, r *Route, _ scope) { r.Connect = decodeConnect(n) }, false},
 		{"reroute", onlyHTTP, func(n *node, r *Route, _ scope) { r.Reroute = decodeReroute(n) }, false},

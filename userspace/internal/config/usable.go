@@ -96,6 +96,9 @@ func (l *Listener) upstreams() (names []string) {
 		if route.Files != nil {
 			names = append(names, route.Files.Otherwise)
 		}
+		if route.PHP != nil {
+			names = append(names, route.PHP.Server)
+		}
 		for _, auth := range route.Auth {
 			if auth.Forward != nil {
 				names = append(names, auth.Forward.Upstream)

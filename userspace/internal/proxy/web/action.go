@@ -23,6 +23,7 @@ func actions() []actionKind {
 		{func(r *config.Route) bool { return r.Respond != nil }, (*compiler).respond},
 		{func(r *config.Route) bool { return r.Redirect != nil }, (*compiler).redirect},
 		{func(r *config.Route) bool { return r.Files != nil }, (*compiler).files},
+		{func(r *config.Route) bool { return r.PHP != nil }, (*compiler).php},
 		{func(r *config.Route) bool { return r.Hub != nil }, (*compiler).hub},
 		{func(r *config.Route) bool { return r.Connect != nil }, (*compiler).connect},
 		{func(r *config.Route) bool { return r.Reroute }, (*compiler).reroute},

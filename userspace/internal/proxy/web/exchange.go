@@ -81,6 +81,7 @@ type memory struct {
 	receivedFields []message.Field
 	verdicts       []verdict
 	groups         captured
+	cgi            *cgiMemory       // nil until a request goes to a FastCGI server
 	scratch        []byte           // free for any stage to use until it returns
 	head           message.Response // for our own reply
 	record         *record          // nil until a request is logged, so that no other pays for it

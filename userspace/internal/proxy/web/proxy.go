@@ -14,6 +14,7 @@ type proxy struct {
 	origin   upstream.Origin
 	needs    *upstream.Needs
 	own      []string // see ownOrigins
+	params   paramsFunc
 	forceGet bool
 }
 
@@ -24,7 +25,7 @@ func (c *compiler) proxy(source *config.Route) (action, error) {
 }
 
 func (c *compiler) proxyTo(name string, settings *config.Settings) *proxy {
-	return &proxy{name: name, origin: c.origin(name, settings), needs: c.upstreams[name].Needs(), own: c.ownOrigins(name)}
+	return &proxy{name: name, origin: c.origin(name, settings), needs: c.upstreams[name].Needs(), own: c.ownOrigins(name), params: c.paramsFor(name)}
 }
 
 func (a *proxy) serve(x *exchange) {
@@ -58,6 +59,7 @@ func (a *proxy) forward(x *exchange) {
 		Client:         x.client.endpoint(r.Peer),
 		Local:          r.Peer.Local,
 		Steering:       steering,
+		Params:         a.params.of(x),
 		Tried:          x.noteUpstream(a.name),
 	})
 	x.awaited.Store(nil)
