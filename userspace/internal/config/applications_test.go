@@ -79,9 +79,9 @@ func TestUpstreamsTakeWeightsProtocolsAndProbes(t *testing.T) {
 func TestAccessLogAndAbuse(t *testing.T) {
 	for text, want := range map[string]AccessLog{
 		"":                  {Format: "combined"},
-		"access_log: off":   {at(1), "", "combined", nil},
-		"access_log: log/a": {at(1), "/etc/cw/log/a", "combined", nil},
-		"access_log: {path: '-', format: json, redact: token}": {at(1), "-", "json", []string{"token"}},
+		"access_log: off":   {at(1), "", "combined", nil, nil},
+		"access_log: log/a": {at(1), "/etc/cw/log/a", "combined", nil, nil},
+		"access_log: {path: '-', format: json, redact: token}": {at(1), "-", "json", nil, []string{"token"}},
 	} {
 		expect(t, text, mustParse(t, text).AccessLog, want)
 	}
