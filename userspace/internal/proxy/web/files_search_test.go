@@ -2,6 +2,7 @@ package web
 
 import (
 	"errors"
+	"log/slog"
 	"net/http"
 	"os"
 	"regexp"
@@ -147,5 +148,18 @@ func TestTypesComeBeforeTheTableAndTheDefaultAfterIt(t *testing.T) {
 	c := startEdge(t, `[{files: {root: %q, types: {JS: text/x-own, "*": text/x-rest}}}]`, site(t, "a.Js", "a.png", "a.unheard-of", "a")).dial()
 	for target, want := range map[string]string{"/a.Js": "text/x-own", "/a.png": "image/png", "/a.unheard-of": "text/x-rest", "/a": "text/x-rest"} {
 		expect(t, target, c.get(target).Header.Get("Content-Type"), want)
+	}
+}
+
+func TestA404ForALinkOutOfTheRootNamesTheWayOutInTheLog(t *testing.T) {
+	root, e, lines := site(t), startEdge(t, "[{respond: {}}]"), make(logLines, 1)
+	expect(t, "linking", os.Symlink(site(t, "far"), root+"/out"), nil)
+	e.router.shared.Logger = slog.New(slog.NewTextHandler(lines, nil))
+	e.load("[{files: %q}]", root)
+	e.listen("tcp", "127.0.0.1:0")
+	expect(t, "the reply", e.dial().get("/out/far").gist(), "404")
+	expect(t, "lines", len(lines), 1)
+	if len(lines) > 0 {
+		expect(t, "the advice", strings.Contains(<-lines, "`symlinks: any`"), true)
 	}
 }
