@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -21,8 +23,8 @@ import (
 func withOldFiles(t *testing.T, texts map[string]string, test func(t *testing.T, folder *Folder, root string)) {
 	defer func(calls chan struct{}) { processCalls = calls }(processCalls)
 	root, later := t.TempDir(), time.Now().Add(time.Hour)
-	for name, text := range texts {
-		write(t, root, name, text)
+	for _, name := range slices.Sorted(maps.Keys(texts)) { // A sibling must not be older than its file.
+		write(t, root, name, texts[name])
 	}
 	synctest.Test(t, func(t *testing.T) {
 		processCalls = make(chan struct{}, maxCallsOfProcess)
