@@ -130,6 +130,7 @@ func TestHandshakesThatFailAsABrowsersDoEarnABanOnlyInAFlood(t *testing.T) {
 	}{
 		{"dropped", secure, "failed_handshakes", func(conn net.Conn) { sayHello(conn); conn.Close() }},
 		{"distrustful", secure, "failed_handshakes", shakeHands(&tls.Config{ServerName: "other.test"})},
+		{"an unknown name", strings.Replace(secure, "tls: {", "tls: {unknown_names: refuse, ", 1), "failed_handshakes", shakeHands(&tls.Config{ServerName: "other.test"})},
 		{"outdated", secure, "failed_handshakes", shakeHands(&tls.Config{ServerName: rig.ServerName, MinVersion: tls.VersionTLS10, MaxVersion: tls.VersionTLS10})},
 		{"http to a TLS port", secure, "failed_handshakes", func(conn net.Conn) { _, _ = io.WriteString(conn, rig.Request("/")) }},
 		{"https to a plain port", "routes: [{respond: {body: hello}}]", "failed_handshakes", sayHello},

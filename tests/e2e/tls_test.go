@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net/http"
+	"net/http/fcgi"
 	"strings"
 	"testing"
 
@@ -59,10 +60,10 @@ func TestVersionsAndCiphersAreAsConfiguredAndHTTP2StaysLegal(t *testing.T) {
 	}
 }
 
-func TestUnknownNamesSeeNoCertificateAndEarnNoBan(t *testing.T) {
+func TestUnknownNamesSeeNoCertificate(t *testing.T) {
 	t.Parallel()
 	host, address, c := rig.Loopback(t), rig.FreeAddress(), rig.NewCertificate(t)
-	const text = "firewall: {abuse: {ban: 1m, ban_after: 1}}\nlisteners:" + secured
+	const text = "listeners:" + secured
 	appliance := host.Cutwater(text, address, c.YAML())
 	ticketed := &tls.Config{ServerName: "other.test", InsecureSkipVerify: true, ClientSessionCache: tls.NewLRUClientSessionCache(1)}
 	if !greets(host, address, ticketed) {
@@ -78,21 +79,19 @@ func TestUnknownNamesSeeNoCertificateAndEarnNoBan(t *testing.T) {
 		t.Error("a ticket lets an unknown name in")
 	}
 	wantText(t, handshakeOf(t, address, "-servername "+strings.ToUpper(rig.ServerName)), "BEGIN CERTIFICATE")
-	if bans := appliance.Bans(); len(bans) > 0 {
-		t.Errorf("banned: %v", bans)
-	}
 }
 
 func TestLongTargetsCrossEveryPairOfProtocolsOnceAReloadAllowsThem(t *testing.T) {
 	t.Parallel()
 	const limit = 64 << 10
 	host, c, plain, secure := rig.Loopback(t), rig.NewCertificate(t), rig.FreeAddress(), rig.FreeAddress()
-	var routes, upstreams string
+	tellLength := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, len(r.URL.RequestURI())) })
+	gateway, fastCGI := host.Listen(rig.FreeAddress()), rig.Protocol{Name: "fastcgi"}
+	go fcgi.Serve(gateway, tellLength) //nolint:errcheck // it ends with the test
+	routes, upstreams := fmt.Sprintf(`{path: /fastcgi, proxy: "fastcgi://%s"}, `, gateway.Addr()), ""
 	for _, p := range rig.Protocols {
 		routes += fmt.Sprintf("{path: /%s, proxy: %[1]s}, ", p.Name)
-		upstreams += p.Name + ": " + host.ServeOver(p, c, &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			fmt.Fprint(w, len(r.RequestURI))
-		})}) + ", "
+		upstreams += p.Name + ": " + host.ServeOver(p, c, &http.Server{Handler: tellLength}) + ", "
 	}
 	const text = `
 listeners: [{%[1]s address: "%[2]s", routes: [%[5]s]}, {%[1]s address: "%[3]s", tls: %[4]s, routes: [%[5]s]}]
@@ -122,6 +121,7 @@ upstreams: {%[6]s}`
 	appliance.Do("reload")
 	for _, from := range rig.Protocols {
 		ask(from, rig.HTTP1, limit+1, http.StatusRequestURITooLong)
+		ask(from, fastCGI, limit-len("REQUEST_URI")-16, http.StatusOK) // a variable must fit into one record
 		for _, to := range rig.Protocols {
 			ask(from, to, limit, http.StatusOK)
 		}
