@@ -2,6 +2,7 @@ package files
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"html"
 	"io"
@@ -59,7 +60,7 @@ func (f *Folder) readRows(r *message.Request, folder string) (rows []row, cut bo
 	}
 	defer directory.Close()
 	entries, err := directory.Readdir(maxListed + 1)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, false, err
 	}
 	for _, info := range entries[:min(len(entries), maxListed)] {
