@@ -20,6 +20,9 @@ func TestMatchersOnFieldsAndTheQuery(t *testing.T) {
 		"/?%61=b+c HTTP/1.1\r\nHost: a":                          203,
 		"/%61?b HTTP/1.1\r\nHost: a":                             206,
 		"/wiki?do=show HTTP/1.1\r\nHost: a":                      200,
+		"/wiki?do=show&+do=edit HTTP/1.1\r\nHost: a":             403,
+		"/wiki?do=show&do[edit]=1 HTTP/1.1\r\nHost: a":           403,
+		"/wiki?do=show&do_it=edit HTTP/1.1\r\nHost: a":           200,
 		"/wiki?do=show&do=edit HTTP/1.1\r\nHost: a":              403,
 	} {
 		c.send("GET " + request + "\r\n\r\n")

@@ -63,6 +63,26 @@ func Spells(escaped []byte, text string) bool {
 	return text == ""
 }
 
+// SpellsForPHP reports whether PHP takes a parameter's or a cookie's name for this one, or for an element of it.
+// It drops leading spaces and all after a NUL, and reads a space, a dot or an open bracket as an underscore.
+func SpellsForPHP(escaped []byte, name string) bool {
+	read := 0
+	for len(escaped) > 0 {
+		c, width := firstByte(escaped)
+		escaped = escaped[width:]
+		switch {
+		case c == ' ' && read == 0:
+		case read == len(name):
+			return c == '[' || c == 0
+		case c == name[read], name[read] == '_' && (c == ' ' || c == '.' || c == '['):
+			read++
+		default:
+			return false
+		}
+	}
+	return read == len(name)
+}
+
 func firstByte(escaped []byte) (c byte, width int) {
 	switch escaped[0] {
 	case '+':

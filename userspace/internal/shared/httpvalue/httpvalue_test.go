@@ -51,6 +51,17 @@ func TestCookiesComeFromEveryField(t *testing.T) {
 	})
 }
 
+func TestNamesAreReadAsPHPReadsThem(t *testing.T) {
+	for name, want := range map[string]bool{
+		"a_b": true, "a.b": true, "a+b": true, "a[b": true, "++a_b": true, "a_b[]": true, "a%2Eb%5Bc]": true, "a_b%00c": true,
+		"a-b": false, "a_": false, "a_bc": false, "a_b+": false, "": false,
+	} {
+		if SpellsForPHP([]byte(name), "a_b") != want {
+			t.Errorf("%q: want %v", name, want)
+		}
+	}
+}
+
 func FuzzValues(f *testing.F) {
 	f.Add(`a=b+c&%61=%zz; d="e"`)
 	f.Fuzz(func(t *testing.T, text string) {

@@ -128,7 +128,7 @@ func (m *valueMatcher) countUnescaped(found *tally, value []byte, r *Request) {
 	buffers.Put(buffer)
 }
 
-// readCookies loosely decodes a value.
+// readCookies loosely decodes a value, and reads a name as PHP does.
 func (m *valueMatcher) readCookies(found *tally, r *Request, loosely bool) {
 	fields := r.Message.Header.Fields
 	for i := range fields {
@@ -139,6 +139,9 @@ func (m *valueMatcher) readCookies(found *tally, r *Request, loosely bool) {
 	for name, value := range httpvalue.Cookies(fields) {
 		switch {
 		case string(name) != m.name:
+			if loosely && httpvalue.SpellsForPHP(name, m.name) {
+				m.countUnescaped(found, value, r)
+			}
 		case !loosely:
 			m.count(found, value, r)
 		case m.stance == broad: // an exception must hold for a value that is written as clients send it
@@ -147,21 +150,20 @@ func (m *valueMatcher) readCookies(found *tally, r *Request, loosely bool) {
 	}
 }
 
-// readQuery loosely lets a semicolon part two parameters.
+// readQuery loosely reads names as PHP does, and lets a semicolon part two parameters.
 func (m *valueMatcher) readQuery(found *tally, r *Request, loosely bool) {
 	r.spend(len(r.Query)) // separators alone yield no parameter, but take time
-	if !loosely {
-		m.readParameters(found, r.Query, r)
-	} else if bytes.IndexByte(r.Query, ';') >= 0 {
+	m.readParameters(found, r.Query, r, loosely)
+	if loosely && bytes.IndexByte(r.Query, ';') >= 0 {
 		for piece := range bytes.SplitSeq(r.Query, []byte(";")) {
-			m.readParameters(found, piece, r)
+			m.readParameters(found, piece, r, loosely)
 		}
 	}
 }
 
-func (m *valueMatcher) readParameters(found *tally, query []byte, r *Request) {
+func (m *valueMatcher) readParameters(found *tally, query []byte, r *Request, loosely bool) {
 	for name, value := range httpvalue.Parameters(query) {
-		if httpvalue.Spells(name, m.name) {
+		if httpvalue.Spells(name, m.name) || loosely && httpvalue.SpellsForPHP(name, m.name) {
 			m.countUnescaped(found, value, r)
 		}
 	}
