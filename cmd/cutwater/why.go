@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"net/netip"
+	"slices"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -13,7 +15,7 @@ import (
 func whyCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "why",
-		Usage:     "explain the verdict that a new connection would get",
+		Usage:     "explain the verdict that a new connection would get, and what a request would meet",
 		ArgsUsage: "ADDR",
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "to", Usage: "the destination `ADDR`", DefaultText: "the first listener's"},
@@ -21,10 +23,24 @@ func whyCommand() *cli.Command {
 			&cli.StringFlag{Name: "source-port", Usage: "the source port `N`"},
 			&cli.StringFlag{Name: "protocol", Usage: "the `PROTOCOL`: tcp, udp, icmp or a number", DefaultText: "tcp"},
 			&cli.StringFlag{Name: "interface", Usage: "the `NIC` that it arrives on", DefaultText: "the first of interfaces"},
+			&cli.StringFlag{Name: "url", Usage: "also explain a request for this `URL`"},
+			&cli.StringFlag{Name: "method", Usage: "the request's `METHOD`", DefaultText: "GET"},
+			&cli.GenericFlag{Name: "header", Usage: "a `FIELD` of the request, as \"Name: value\"; may be repeated", Value: new(fieldList)},
+			configFlag("", "go by this configuration `FILE`, and ask no daemon"),
 			jsonFlag(),
 		},
 		Action: why,
 	}
+}
+
+// A fieldList is a flag that may be repeated, and that does not split its values at commas.
+type fieldList []string
+
+func (l *fieldList) String() string { return strings.Join(*l, "\n") }
+
+func (l *fieldList) Set(field string) error {
+	*l = append(*l, field)
+	return nil
 }
 
 func why(c *cli.Context) error {
@@ -41,11 +57,29 @@ func why(c *cli.Context) error {
 	if flow.To.IsValid() && flow.To.Is4() != flow.Source.Is4() {
 		return misuse(c, "%s cannot send to %s, which is of the other address family", flow.Source, flow.To)
 	}
-	answer, err := appliance(c).Why(c.Context, flow)
+	question := userspace.RequestQuestion{Flow: flow, URL: c.String("url"), Method: c.String("method"), Headers: *c.Generic("header").(*fieldList)}
+	if c.IsSet("url") {
+		if err := userspace.CheckRequest(question); err != nil {
+			return usageError{err}
+		}
+	} else if c.IsSet("method") || c.IsSet("header") {
+		return misuse(c, "--method and --header need --url")
+	}
+	answer, err := askWhy(c, question)
 	if err != nil {
 		return err
 	}
 	return show(c, answer, describeWhy)
+}
+
+func askWhy(c *cli.Context, question userspace.RequestQuestion) (userspace.Why, error) {
+	switch {
+	case c.IsSet("config"):
+		return userspace.WhyByFile(c.Context, c.String("config"), question)
+	case question.URL != "":
+		return appliance(c).WhyRequest(c.Context, question)
+	}
+	return appliance(c).Why(c.Context, question.Flow)
 }
 
 func describeWhy(p *page, answer userspace.Why) {
@@ -66,9 +100,24 @@ func describeWhy(p *page, answer userspace.Why) {
 	for _, match := range answer.Observed {
 		p.row("observed", fmt.Sprintf("would drop as %s: %s", match.Reason, place(match.Name, match.File, match.Line)))
 	}
+	if answer.Request != nil {
+		describeRequest(p, answer.Request)
+	}
 	for _, note := range answer.Notes {
 		p.row("note", note)
 	}
+}
+
+func describeRequest(p *page, request *userspace.Request) {
+	p.row("listener", request.Listener)
+	for _, step := range request.Steps {
+		parts := []string{place(step.Name, step.File, step.Line), step.Outcome, step.Detail}
+		p.row(step.Stage, strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ": "))
+	}
+	if request.Target != "" {
+		p.row("target", request.Target)
+	}
+	p.row("answer", request.Answer)
 }
 
 func place(name, file string, line int) string {

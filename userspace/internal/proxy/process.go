@@ -49,6 +49,7 @@ type process struct {
 	engine     *engine.Engine
 	routing    *routing.Shared
 	router     *web.Router
+	table      *web.Table
 	keeper     *budget.Keeper
 	tcp        *tcp.Proxy
 	rpc        *rpc.Proxy
@@ -146,6 +147,10 @@ func (p *process) runCommands(stop func()) {
 		}
 		if command.Renew != nil {
 			go p.issuance.renew(p.link, command)
+			continue
+		}
+		if command.Explain != nil {
+			go p.explain(linked, p.table, command)
 			continue
 		}
 		profiles.cancel(command.CancelProfile)

@@ -76,7 +76,7 @@ func (p *process) apply(snapshot *ipc.Snapshot, names []ipc.Name) error {
 	closeListenersExcept(p.listeners, listeners)
 	p.routing.Activate(upstreams)
 	p.metrics.Serve(scraped)
-	p.listeners, p.settings, p.configured = listeners, snapshot.Config.Engine, true
+	p.listeners, p.table, p.settings, p.configured = listeners, table, snapshot.Config.Engine, true
 	return nil
 }
 

@@ -35,8 +35,8 @@ type engineProcess struct {
 	lost     chan struct{} // closed when the link has ended
 	exited   chan struct{} // closed when the process has been reaped
 	lists    listsEdition  // the last that it took; guarded by the supervisor's sharing mutex
-	// reporting and listing each hold a token while the engine owes that report. See placeFor.
-	reporting, listing chan struct{}
+	// These each hold a token while the engine owes that report. See placeFor.
+	reporting, listing, explaining chan struct{}
 
 	mu      sync.Mutex
 	lastID  uint64
@@ -51,12 +51,13 @@ type awaited struct {
 
 func newEngineProcess(link *ipc.SupervisorEnd) *engineProcess {
 	p := &engineProcess{
-		link:      link,
-		lost:      make(chan struct{}),
-		exited:    make(chan struct{}),
-		reporting: make(chan struct{}, 1),
-		listing:   make(chan struct{}, 1),
-		waiting:   map[uint64]awaited{},
+		link:       link,
+		lost:       make(chan struct{}),
+		exited:     make(chan struct{}),
+		reporting:  make(chan struct{}, 1),
+		listing:    make(chan struct{}, 1),
+		explaining: make(chan struct{}, 1),
+		waiting:    map[uint64]awaited{},
 	}
 	p.mirror = newBanMirror(p)
 	return p
@@ -187,6 +188,8 @@ func (p *engineProcess) placeFor(command ipc.Command) chan struct{} {
 		return p.listing
 	case command.Report:
 		return p.reporting
+	case command.Explain != nil:
+		return p.explaining
 	}
 	return nil
 }

@@ -87,10 +87,7 @@ func (l *Limit) Take(client netip.Addr, now time.Duration) Verdict {
 	b.requests++
 
 	if b.interval != l.interval {
-		// A reload changed the rate: the debt carries over as a number of requests, not as a time.
-		owed := float64(max(b.fullAt-now, 0)) / float64(max(b.interval, 1))
-		b.fullAt = now + time.Duration(min(owed*float64(l.interval), float64(l.credit)))
-		b.interval = l.interval
+		l.adopt(b, now)
 	}
 	debt := max(b.fullAt-now, 0) + l.interval
 	if debt <= l.credit {
@@ -99,6 +96,25 @@ func (l *Limit) Take(client netip.Addr, now time.Duration) Verdict {
 		return Verdict{Tight: spare < max(l.interval/2, l.credit/10)}
 	}
 	return Verdict{Wait: debt - l.credit, Tight: true, Offence: l.offence.events > 0 && b.refusals.add(now, l.offence)}
+}
+
+// adopt is for a reload that changed the rate: the debt carries over as a number of requests, not as a time.
+func (l *Limit) adopt(b *bucket, now time.Duration) {
+	owed := float64(max(b.fullAt-now, 0)) / float64(max(b.interval, 1))
+	b.fullAt = now + time.Duration(min(owed*float64(l.interval), float64(l.credit)))
+	b.interval = l.interval
+}
+
+// Peek returns how many requests Take would admit now or, if none, its Wait. It changes nothing, and
+// gives a stranger no bucket.
+func (l *Limit) Peek(client netip.Addr, now time.Duration) (remaining int64, wait time.Duration) {
+	id := key{limit: l.id, source: sourceOf(client)}
+	b := l.table.shardOf(id).copyOf(id)
+	if b.interval != l.interval {
+		l.adopt(&b, now)
+	}
+	room := l.credit - max(b.fullAt-now, 0)
+	return int64(max(room, 0) / l.interval), max(l.interval-room, 0)
 }
 
 // Strike counts one event against the client, and reports whether that makes so many within a

@@ -2,6 +2,7 @@ package limit
 
 import (
 	"hash/maphash"
+	"slices"
 	"sync"
 	"time"
 )
@@ -58,6 +59,16 @@ func (s *shard) find(id key, now time.Duration) *bucket {
 	}
 	s.keys[lightest], s.buckets[lightest] = id, bucket{}
 	return &s.buckets[lightest]
+}
+
+// copyOf returns a full bucket for a key that has none.
+func (s *shard) copyOf(id key) bucket {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if i := slices.Index(s.keys[:], id); i >= 0 {
+		return s.buckets[i]
+	}
+	return bucket{}
 }
 
 // weight is zero for a bucket at rest: full, and with no refusals to remember.

@@ -78,5 +78,10 @@ func (l Limits) ChargeAnyone(client netip.Addr) (wait time.Duration) {
 	return 0
 }
 
+// Peek is limit.Limit.Peek for one of the limits that Each yields.
+func (l Limits) Peek(client netip.Addr) (remaining int64, wait time.Duration) {
+	return l.list[0].Peek(client, time.Since(l.shared.started))
+}
+
 // OverLimit returns the clients that routes' limits have just refused.
 func (s *Shared) OverLimit() []report.OverLimit { return s.refusals.Recent(time.Since(s.started)) }

@@ -29,7 +29,13 @@ func (c *compiler) guards(sources []config.Auth) (guards []guard, err error) {
 // authenticate asks the route's guards, parent first, up to the first that refuses.
 func (x *exchange) authenticate(r *route) bool {
 	for _, g := range r.guards {
-		if !x.judgeOnce(judge{guard: g}, func() bool { return g.admit(x) }) {
+		ask := func() bool {
+			if t := x.router.trace; t != nil {
+				return t.admit(x, g)
+			}
+			return g.admit(x)
+		}
+		if !x.judgeOnce(judge{guard: g}, ask) {
 			return false
 		}
 	}

@@ -67,7 +67,7 @@ func (c *client) scheme() []byte {
 // admitClient applies the route's allow, and keeps out a client that the packet filter cannot see,
 // because a proxy stands before it.
 func (x *exchange) admitClient(r *route) bool {
-	if (x.listener.relayed || x.client.named) && x.router.shared.Sources.Denied(x.client.address) {
+	if x.isDenied() {
 		if x.detour == nil { // or it has been counted
 			x.counters.Denied.Add(1)
 		}
@@ -76,6 +76,10 @@ func (x *exchange) admitClient(r *route) bool {
 	}
 	x.fail(http.StatusForbidden, "")
 	return false
+}
+
+func (x *exchange) isDenied() bool {
+	return (x.listener.relayed || x.client.named) && x.router.shared.Sources.Denied(x.client.address)
 }
 
 // lastFirst yields the items of a field's comma-separated lists, from the nearest proxy's backwards.

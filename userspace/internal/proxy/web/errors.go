@@ -37,6 +37,9 @@ func (c *compiler) prepareErrorPages(to *conduct) (err error) {
 // fail sends an error of our own, with whatever fields x.head was given: the route's page for the
 // status, or else one line. The reason is optional, and never quotes the client.
 func (x *exchange) fail(status int, reason string) {
+	if t := x.router.trace; t != nil {
+		t.failed(status, reason)
+	}
 	if d := x.detour; d != nil && d.cause != 0 {
 		if d.status != 0 { // A page that fails must not hide what it was to tell of.
 			status, reason = d.cause, d.reason

@@ -19,6 +19,8 @@ type listener struct {
 	patterns    *patterns
 	accelerates bool   // it has an internal route, and so obeys X-Accel-Redirect
 	root        *route // a group that matches everything and sets nothing
+
+	maxRequestLine int // for explanations, which parse their own request
 }
 
 // An exchange is one request on its way through the router. Serve owns it. Exchanges are pooled with

@@ -4,6 +4,8 @@ import (
 	"net/http"
 	"strconv"
 	"time"
+
+	"github.com/cutwater/cutwater/userspace/internal/proxy/routing"
 )
 
 func (x *exchange) chargeLimits(r *route) bool {
@@ -12,7 +14,7 @@ func (x *exchange) chargeLimits(r *route) bool {
 	}
 	for name, limit := range r.limits.Each() {
 		charge := func() bool {
-			wait := limit.ChargeAnyone(x.client.address)
+			wait := x.charge(name, limit)
 			if wait > 0 {
 				x.refuseFor(wait)
 			}
@@ -23,6 +25,13 @@ func (x *exchange) chargeLimits(r *route) bool {
 		}
 	}
 	return true
+}
+
+func (x *exchange) charge(name string, limit routing.Limits) (wait time.Duration) {
+	if t := x.router.trace; t != nil {
+		return t.wait(name)
+	}
+	return limit.ChargeAnyone(x.client.address)
 }
 
 func (x *exchange) refuseFor(wait time.Duration) {

@@ -31,6 +31,9 @@ func (x *exchange) chooseAmong(root *route) bool {
 	if found.caseless != found.written {
 		x.route = found.written.guardedAlsoBy(found.caseless)
 	}
+	if t := x.router.trace; t != nil {
+		t.chose(x, found)
+	}
 	return true
 }
 

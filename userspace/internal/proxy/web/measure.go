@@ -96,7 +96,7 @@ func (x *exchange) noteArrival() { x.arrived = time.Since(x.router.started) }
 func (x *exchange) countResponse(status int) {
 	class := min(status/100, 5)
 	x.counters.byClass[class].Add(1)
-	if shards := x.stats; shards != nil {
+	if shards := x.stats; shards != nil && x.router.trace == nil {
 		shards[x.worker%len(shards)].add(class, time.Since(x.router.started)-x.arrived)
 	}
 }

@@ -38,6 +38,10 @@ func (a *proxy) serve(x *exchange) {
 
 // forward sends the current target.
 func (a *proxy) forward(x *exchange) {
+	if t := x.router.trace; t != nil {
+		t.forwarded(x, a.name)
+		return
+	}
 	r, timeouts := x.request, &x.route.Timeouts
 	if isGRPC(r) {
 		r.SetStallTimeout(timeouts.StreamStall)

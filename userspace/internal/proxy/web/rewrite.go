@@ -70,6 +70,9 @@ func (x *exchange) retarget(target []byte) bool {
 		return false
 	}
 	x.request.Target = x.request.Header.Keep(target)
+	if t := x.router.trace; t != nil {
+		t.retargeted(x)
+	}
 	return x.readTarget()
 }
 
@@ -102,6 +105,9 @@ func (x *exchange) admitPath(path []byte) bool {
 	if bytes.Equal(path, x.path) {
 		return true
 	}
+	if t := x.router.trace; t != nil {
+		t.substituted(path)
+	}
 	start := len(x.paths) // The path may lie in x.scratch, which a search uses.
 	x.paths = append(x.paths, path...)
 	middle := len(x.paths)
@@ -116,6 +122,9 @@ func (x *exchange) admitTarget(path, rawPath []byte) bool {
 
 // admitAlso applies the guards of another route than the one that acts.
 func (x *exchange) admitAlso(other *route) bool {
+	if t := x.router.trace; t != nil {
+		t.alsoMeets(x, other)
+	}
 	if other.refusesTarget {
 		x.route = other
 		other.action.serve(x)

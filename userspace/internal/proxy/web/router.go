@@ -25,6 +25,7 @@ type Router struct {
 	counters shard.Array[counters]
 	warnings rate.Sometimes
 	measured atomic.Pointer[statsByRoute]
+	trace    *trace // nil unless the router was made to explain one request
 }
 
 // New returns a router. The caller must close it.

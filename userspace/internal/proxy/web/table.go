@@ -3,6 +3,7 @@ package web
 import (
 	"reflect"
 	"sync"
+	"unique"
 
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/internal/config"
@@ -37,6 +38,8 @@ type route struct {
 	refusesTarget  bool // with a fixed error, and not as the end of a site's routes
 	// remembers says that the fields of the request are needed as they came, after an action has edited them.
 	remembers bool
+	line      int32 // 0 for a group that the file does not have
+	file      unique.Handle[string]
 	joined    *sync.Map // the table's, of guardedAlsoBy
 }
 
@@ -71,7 +74,7 @@ func (r *Router) Compile(cfg *config.Config, secrets config.Secrets, upstreams r
 		}
 		table.listeners = append(table.listeners, &listener{
 			router: r, relayed: l.ProxyProtocol, name: l.Name, claims: claims, root: root,
-			patterns: c.patterns, accelerates: c.accelerates,
+			patterns: c.patterns, accelerates: c.accelerates, maxRequestLine: l.MaxRequestLine,
 		})
 	}
 	return table, nil
@@ -118,6 +121,7 @@ func (c *compiler) route(source *config.Route) (compiled *route, err error) {
 		refusesTarget: source.Refuses() && c.selective,
 		Name:          source.Name, conditions: source.Conditions(), limits: c.router.shared.Limits(source.Limits),
 		children: noChildren, refuses: source.Refuses() || len(source.Routes) > 0, joined: c.joined,
+		file: unique.Make(source.Position.File), line: int32(source.Position.Line),
 	}
 	compiled.conduct, err = c.conduct(source)
 	if err != nil {

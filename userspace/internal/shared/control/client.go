@@ -32,6 +32,9 @@ func (c *Client) Unban(r report.UnbanRequest) (report.UnbanResult, error) { retu
 // Why gives the verdict on a new connection.
 func (c *Client) Why(flow report.Flow) (report.Why, error) { return why.send(c, flow) }
 
+// WhyRequest is Why with what a request would meet.
+func (c *Client) WhyRequest(q report.RequestQuestion) (report.Why, error) { return whyURL.send(c, q) }
+
 // Stats reads the counters.
 func (c *Client) Stats() (report.Stats, error) { return stats.send(c, none{}) }
 

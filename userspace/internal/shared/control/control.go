@@ -29,6 +29,7 @@ type Firewall interface {
 // Of an error, the caller gets the text, and the config.Errors inside it if any.
 type Daemon interface {
 	Firewall
+	WhyRequest(report.RequestQuestion) (report.Why, error)
 	Status() (report.Status, error)
 	Reload(report.ReloadRequest) (report.ReloadResult, error)
 	ReloadUnconfirmed(within time.Duration) (report.ReloadResult, error)
@@ -47,6 +48,7 @@ type Daemon interface {
 var (
 	unban     = define("unban", Daemon.Unban)
 	why       = define("why", Daemon.Why)
+	whyURL    = define("why-request", Daemon.WhyRequest) // apart, so that an older daemon refuses it
 	stats     = define("stats", query(Daemon.Stats))
 	feeds     = define("feeds", query(Daemon.Feeds))
 	refresh   = define("refresh-feeds", Daemon.RefreshFeeds)

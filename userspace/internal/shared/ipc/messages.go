@@ -39,6 +39,8 @@ type Command struct {
 	CancelProfile uint64
 	// Renew comes alone too, and is answered when its orders are over.
 	Renew *Renewal
+	// Explain comes alone too, and later commands do not wait for it.
+	Explain *Inquiry
 	// ACMEFolder replaces the last snapshot's, which was removed or could not be used.
 	ACMEFolder *ACMEFolder
 	// FinalReport is a pipe, to which the engine writes its last Report as JSON once it has drained.
@@ -139,6 +141,8 @@ type Event struct {
 	Names   []Name `json:"names,omitempty"`
 	// Renewed answers a Renewal.
 	Renewed []report.Certificate `json:"renewed,omitempty"`
+	// Explanation answers an Inquiry.
+	Explanation *Explanation `json:"explanation,omitempty"`
 	// Scraped asks for the supervisor's figures.
 	Scraped bool `json:"scraped,omitempty"`
 }

@@ -51,6 +51,8 @@ type Why struct {
 	Notes []string `json:"notes"`
 	// Flow is the question, with its defaults filled in.
 	Flow Flow `json:"flow"`
+	// Request is nil unless the question has a URL that leads to an HTTP listener.
+	Request *Request `json:"request,omitempty"`
 }
 
 // Match is a ban, a list's entry, a rule or a limit that fits a Flow. Its fields

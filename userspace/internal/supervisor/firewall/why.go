@@ -1,6 +1,7 @@
 package firewall
 
 import (
+	"errors"
 	"fmt"
 	"net/netip"
 	"strings"
@@ -154,4 +155,17 @@ func (q *inquiry) limited() bool {
 		}
 	}
 	return false
+}
+
+// OpenDry returns a firewall that only answers questions about a configuration. It knows no bans, and
+// touches neither the kernel nor any state.
+func OpenDry(c *config.Config) (*Firewall, error) {
+	f, err := Open(Options{})
+	if err != nil {
+		return nil, err
+	}
+	if err := f.configure(c, func(*policy) error { return nil }); err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	return f, nil
 }
