@@ -42,7 +42,7 @@ func (t *Table) Explain(ctx context.Context, inquiry ipc.Inquiry, limits LimitSt
 	}
 	ctx, cancel := context.WithTimeout(ctx, ipc.InquiryTime)
 	defer cancel()
-	r := newRehearsal(ctx, *t.listeners[index], inquiry, limits)
+	r := newRehearsal(ctx, *t.listeners[index], inquiry, &trace{live: limits == LiveLimits, upstreams: t.upstreams})
 	server := http1.Server{Handler: r, Refused: r.refused}
 	server.SetMaxRequestLine(r.listener.maxRequestLine)
 	_ = server.ServeConn(r.conn) // it ends by our own abort, or by a refusal that has been noted
@@ -61,8 +61,7 @@ type rehearsal struct {
 	trace    *trace
 }
 
-func newRehearsal(ctx context.Context, l listener, inquiry ipc.Inquiry, limits LimitState) *rehearsal {
-	t := &trace{live: limits == LiveLimits}
+func newRehearsal(ctx context.Context, l listener, inquiry ipc.Inquiry, t *trace) *rehearsal {
 	t.Request = report.Request{
 		Listener: l.name, Client: inquiry.Remote.Addr().String(), Limits: []report.RequestLimit{}, Steps: []report.RequestStep{},
 	}

@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/cutwater/cutwater/internal/must"
+	"github.com/cutwater/cutwater/userspace/internal/proxy/upstream"
 	"github.com/cutwater/cutwater/userspace/internal/shared/ipc"
 	"github.com/cutwater/cutwater/userspace/internal/shared/report"
 )
@@ -140,6 +141,15 @@ metrics: {address: "127.0.0.1:9"}`, server)
 	expect(t, "a real request", c.get("/").StatusCode, 429)
 }
 
+func TestAnExplanationKnowsThatEveryServerIsDrained(t *testing.T) {
+	server := origin(t, mirror)
+	e := startEdge(t, "[{proxy: app}]\nupstreams: {app: {servers: %q}}", server)
+	expect(t, "status before", e.explain("a", "GET /").Status, 0)
+	e.router.shared.Pools.Drain([]upstream.Name{{Upstream: "app", Server: server}})
+	expect(t, "explained status", e.explain("a", "GET /").Status, 503)
+	expect(t, "real status", e.dial().get("/").StatusCode, 503)
+}
+
 // A routeDice writes random routes, one on each line, and requests for them.
 type routeDice struct {
 	*rand.Rand
@@ -193,13 +203,13 @@ func (d *routeDice) request() (host, line string, fields []string) {
 
 func TestExplanationsAgreeWithRealRequests(t *testing.T) {
 	const forwarded = 299
-	upstream := func(name string) string {
+	echo := func(name string) string {
 		return origin(t, func(w http.ResponseWriter, r *http.Request) {
 			w.WriteHeader(forwarded)
 			_, _ = io.WriteString(w, name+" "+r.RequestURI)
 		})
 	}
-	one, two := upstream("one"), upstream("two")
+	one, two := echo("one"), echo("two")
 	root := explainedSite(t, "a/index.html", "a/a", "b/a", "A/b")
 	users := writeFile(t, "users", []byte("u:$2y$04$"+strings.Repeat("a", 53)+"\n"))
 	e := startEdge(t, "[{respond: {status: 200}}]")

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/cutwater/cutwater/protocols/message"
+	"github.com/cutwater/cutwater/userspace/internal/proxy/upstream"
 	"github.com/cutwater/cutwater/userspace/internal/shared/ipc"
 	"github.com/cutwater/cutwater/userspace/internal/shared/report"
 )
@@ -15,8 +16,9 @@ import (
 // A trace is the account of one request that is being explained.
 type trace struct {
 	report.Request
-	notes []string
-	live  bool // the limits' state is the real one
+	notes     []string
+	live      bool // the limits' state is the real one
+	upstreams map[string]*upstream.Group
 
 	guards      []guard  // that have a step
 	assumptions []string // on which the answer rests
@@ -103,13 +105,22 @@ func (t *trace) failed(status int, reason string) {
 }
 
 // forwarded stands in for the round trip to an upstream.
-func (t *trace) forwarded(x *exchange, upstream string) {
-	t.step(report.RequestStep{Stage: "upstream", Name: upstream, Detail: "gets " + x.request.Method + " " + string(x.request.Target)})
+func (t *trace) forwarded(x *exchange, name string) {
+	t.step(report.RequestStep{Stage: "upstream", Name: name, Detail: "gets " + x.request.Method + " " + string(x.request.Target)})
 	t.aimAt(x, x.request.Target)
-	t.Answer = "whatever the upstream answers"
 	if x.detour == nil {
-		t.Upstream = upstream
-	} else if x.detour.status != 0 {
+		t.Upstream = name
+	}
+	allDown, refusal := t.upstreams[name].Outlook()
+	if refusal != nil {
+		x.failRoundTrip(refusal)
+		return
+	}
+	t.Answer = "whatever the upstream answers"
+	if allDown {
+		t.note("the upstream's servers are all marked down, so 502 is likely; `cutwater upstreams` says why")
+	}
+	if x.detour != nil && x.detour.status != 0 {
 		t.Status = x.detour.status
 		t.note("the status changes if the upstream does not answer 200 for the error's page")
 	}

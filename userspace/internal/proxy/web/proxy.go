@@ -38,10 +38,6 @@ func (a *proxy) serve(x *exchange) {
 
 // forward sends the current target.
 func (a *proxy) forward(x *exchange) {
-	if t := x.router.trace; t != nil {
-		t.forwarded(x, a.name)
-		return
-	}
 	r, timeouts := x.request, &x.route.Timeouts
 	if isGRPC(r) {
 		r.SetStallTimeout(timeouts.StreamStall)
@@ -54,6 +50,10 @@ func (a *proxy) forward(x *exchange) {
 	x.editRequest()
 	screenUpgrade(r)
 	r.Body = a.screenTrailer(x, x.boundedUpload())
+	if t := x.router.trace; t != nil {
+		t.forwarded(x, a.name)
+		return
+	}
 
 	x.awaited.Store(a)
 	reply, err := a.origin.RoundTrip(r, upstream.Call{

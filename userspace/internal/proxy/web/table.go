@@ -16,6 +16,7 @@ import (
 // A Table is the routes of one configuration, ready to serve. It never changes.
 type Table struct {
 	listeners []*listener
+	upstreams map[string]*upstream.Group // for explanations
 }
 
 // Handler returns the handler for an index into the configuration's listeners.
@@ -64,7 +65,7 @@ func (r *Router) Compile(cfg *config.Config, secrets config.Secrets, upstreams r
 		router: r, upstreams: upstreams.Groups, secrets: secrets, config: cfg, joined: new(sync.Map), patterns: newPatterns(),
 		askers: map[string]*forwardAuth{}, addresses: map[string][]string{},
 	}
-	table := new(Table)
+	table := &Table{upstreams: upstreams.Groups}
 	claims := newClaims(cfg.Forwarding)
 	for _, l := range cfg.Listeners {
 		c.accelerates = hasInternal(l.Routes)

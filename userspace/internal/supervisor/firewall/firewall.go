@@ -34,6 +34,7 @@ type Options struct {
 // may be called from any goroutine, until Close.
 type Firewall struct {
 	options   Options
+	dry       bool // see OpenDry
 	store     *bans.Store
 	feeds     *feeds.Manager // calls back under its own lock, so never call it under the mutex
 	balancers *balancer.Set

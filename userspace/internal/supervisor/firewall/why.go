@@ -54,6 +54,9 @@ func (f *Firewall) inquire(p *policy, compiled *catalog, flow report.Flow) *inqu
 		bans:     f.store.Covering(netip.PrefixFrom(flow.Source, flow.Source.BitLen())),
 		datapath: f.runningDatapath,
 	}
+	if f.dry {
+		q.datapath = func() (*loader.Datapath, error) { return nil, errors.New("the kernel is not asked about a file") }
+	}
 	if len(q.bans) > 0 {
 		q.Ban = &q.bans[0]
 	}
@@ -164,6 +167,7 @@ func OpenDry(c *config.Config) (*Firewall, error) {
 	if err != nil {
 		return nil, err
 	}
+	f.dry = true
 	if err := f.configure(c, func(*policy) error { return nil }); err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
