@@ -87,7 +87,7 @@ func TestTheClientCannotForgeTheQuestion(t *testing.T) {
 		want := map[string]string{
 			"Cookie": "s=1", "Authorization": "Bearer t", "X-Forwarded-For": client, "X-Real-Ip": client,
 			"X-Forwarded-Method": "DELETE", "X-Forwarded-Proto": scheme, "X-Forwarded-Host": "app.example:8443",
-			"X-Forwarded-Uri": "/a/%62?c", "X-Original-Method": "DELETE", "X-Original-Url": scheme + "://app.example:8443/a/%62?c",
+			"X-Forwarded-Uri": "/a/%62?c", "X-Original-Uri": "/a/%62?c", "X-Original-Method": "DELETE", "X-Original-Url": scheme + "://app.example:8443/a/%62?c",
 		}
 		for name, values := range question.Header {
 			expect(t, name, strings.Join(values, "|"), want[name])

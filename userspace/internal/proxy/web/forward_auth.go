@@ -96,6 +96,7 @@ func (g *forwardAuth) question(x *exchange) *message.Request {
 	header.Add(forwardedHost, host)
 	header.Add("X-Forwarded-Uri", uri)
 	header.Add("X-Original-Method", r.Method)
+	header.Add("X-Original-URI", uri)
 	header.Add("X-Original-URL", scheme+"://"+host+uri)
 	if x.client.address.IsValid() {
 		header.Add(forwardedFor, x.client.address.String())
