@@ -41,7 +41,7 @@ func newApp() *cli.App {
 		UsageText:       "cutwater COMMAND [ARGUMENT] [flags]",
 		Version:         userspace.Version(),
 		Flags:           append(directoryFlags(), cli.HelpFlag),
-		Commands:        slices.Concat(runCommands(), statusCommands(), banCommands(), feedCommands(), certificateCommands(), upstreamCommands(), rpcCommands(), interfaceCommands(), doctorCommands(), aboutCommands()),
+		Commands:        slices.Concat(runCommands(), statusCommands(), banCommands(), feedCommands(), certificateCommands(), upstreamCommands(), rpcCommands(), interfaceCommands(), doctorCommands(), importCommands(), aboutCommands()),
 		Action:          unknownCommand,
 		HideHelpCommand: true, // aboutCommands has one that fails as the others do
 		// Only main prints errors and exits.
@@ -70,6 +70,9 @@ func everyCommand(commands []*cli.Command) []*cli.Command {
 func conclude(stderr io.Writer, err error) int {
 	if err == nil {
 		return exitDone
+	}
+	if errors.Is(err, errSaid) {
+		return exitFailed
 	}
 	message, status := "cutwater: "+err.Error(), exitFailed
 	if _, wrongUsage := errors.AsType[usageError](err); wrongUsage {

@@ -1,0 +1,161 @@
+package nginx
+
+import (
+	"fmt"
+	"net/http"
+	"net/netip"
+	"strconv"
+	"strings"
+
+	"github.com/cutwater/cutwater/userspace/internal/config"
+	"github.com/cutwater/cutwater/userspace/internal/config/nginx/outline"
+)
+
+var everybody = []netip.Prefix{netip.MustParsePrefix("0.0.0.0/0"), netip.MustParsePrefix("::/0")}
+
+// An accessList is what allow and deny come to. The two lists share no address, and others match no rule.
+type accessList struct {
+	allowed, denied []netip.Prefix
+	deniesOthers    bool
+	allowsOthers    bool
+}
+
+func (x *run) accessList() (list accessList) {
+	holder := x.conf.nearest("allow", "deny")
+	if holder == nil {
+		return list
+	}
+	for _, d := range holder.Block {
+		if d.Name != "allow" && d.Name != "deny" || len(d.Args) == 0 || d.Args[0] == "unix:" {
+			continue
+		}
+		if d.Args[0] == "all" {
+			list.deniesOthers, list.allowsOthers = d.Name == "deny", d.Name == "allow"
+			break
+		}
+		network, err := config.ParsePrefix(d.Args[0])
+		switch {
+		case err != nil:
+			x.refuse(d, "%.80q is not an address or a range", d.Args[0])
+		case d.Name == "allow":
+			list.allowed = append(list.allowed, subtract(network, list.denied)...)
+		default:
+			list.denied = append(list.denied, subtract(network, list.allowed)...)
+		}
+	}
+	return list
+}
+
+// subtract returns the ranges that make up what is left of a network without the holes.
+func subtract(network netip.Prefix, holes []netip.Prefix) []netip.Prefix {
+	var inside []netip.Prefix
+	for _, hole := range holes {
+		if !hole.Overlaps(network) {
+			continue
+		}
+		if hole.Bits() <= network.Bits() {
+			return nil
+		}
+		inside = append(inside, hole)
+	}
+	if inside == nil {
+		return []netip.Prefix{network}
+	}
+	bits, upper := network.Bits(), network.Addr().AsSlice()
+	upper[bits/8] |= 0x80 >> (bits % 8)
+	upperStart, _ := netip.AddrFromSlice(upper)
+	return append(subtract(netip.PrefixFrom(network.Addr(), bits+1), inside), subtract(netip.PrefixFrom(upperStart, bits+1), inside)...)
+}
+
+func spellNetworks(networks []netip.Prefix) (texts []string) {
+	for _, network := range networks {
+		if network.IsSingleIP() {
+			texts = append(texts, network.Addr().String())
+		} else {
+			texts = append(texts, network.String())
+		}
+	}
+	return texts
+}
+
+func (x *run) comesFrom(networks []netip.Prefix) bool {
+	return len(networks) > 0 && x.test(is("from", spellNetworks(networks)...))
+}
+
+// admit gives the route its guards, or refuses the request.
+func (x *run) admit() {
+	x.limit()
+	list := x.accessList()
+	asksPassword, asksServer := x.conf.word("auth_basic", "off") != "off" && x.conf.one("auth_basic_user_file") != nil, x.conf.word("auth_request", "off") != "off"
+	switch {
+	case x.conf.word("satisfy", "all") == "any" && (asksPassword || asksServer):
+		if list.allowsOthers && !x.comesFrom(list.denied) || x.comesFrom(list.allowed) {
+			return
+		}
+		if asksPassword && asksServer {
+			x.refuse(x.conf.one("satisfy"), "Cutwater cannot take either a password or another server's word")
+		}
+	case list.deniesOthers && len(list.allowed) > 0:
+		x.route.settings.Set("allow", outline.OneOrAll(spellNetworks(list.allowed)))
+	case list.deniesOthers || x.comesFrom(list.denied):
+		x.answer(x.conf.directive, http.StatusForbidden)
+		return
+	}
+	if asksPassword {
+		file := x.conf.one("auth_basic_user_file")
+		realm := x.constant(x.conf.one("auth_basic"), x.conf.word("auth_basic", ""))
+		x.route.settings.Set("basic_auth", outline.Of("file", x.absolute(x.constant(file, file.Args[0]))).Set("realm", plainRealm(realm)))
+	}
+	if asksServer {
+		x.askServer(x.conf.one("auth_request"))
+	}
+}
+
+// plainRealm keeps to the characters that Cutwater takes in a realm.
+func plainRealm(realm string) string {
+	realm = strings.Map(func(r rune) rune {
+		if r < ' ' || r > '~' || r == '"' || r == '\\' {
+			return '?'
+		}
+		return r
+	}, realm)
+	if realm == "" {
+		return "Restricted"
+	}
+	return realm[:min(len(realm), 128)]
+}
+
+func (x *run) limit() {
+	if x.isLimited || x.conf.isOn("limit_req_dry_run") {
+		return // nginx charges a request once
+	}
+	var limits outline.List
+	for _, d := range x.conf.all("limit_req") {
+		name, _ := option(d, "zone")
+		zone := x.zones[name]
+		if zone == nil {
+			x.refuse(d, "no limit_req_zone is named %.80q", name)
+			return
+		}
+		key := x.expand(zone.Args[0])
+		if len(key) == 0 {
+			continue
+		}
+		if !key.is("client") {
+			x.refuse(zone, "Cutwater's limits count by the client's address alone")
+		}
+		rate, _ := option(zone, "rate")
+		written, _ := option(d, "burst")
+		burst, _ := strconv.Atoi(written)
+		if first, found := x.bursts[name]; !found {
+			x.bursts[name] = burst
+		} else if first != burst {
+			name = fmt.Sprint(name, "-", burst) // limits of one name must be equal
+		}
+		limits = append(limits, outline.Of("name", name).Set("requests", outline.Of("rate", strings.Replace(rate, "r/", "/", 1)).Set("burst", burst+1)))
+	}
+	if len(limits) > 0 {
+		x.isLimited = true
+		x.route.settings.Set("limit", outline.OneOrAll(limits))
+	}
+}
