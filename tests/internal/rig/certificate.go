@@ -13,7 +13,7 @@ import (
 	"github.com/cutwater/cutwater/internal/must"
 )
 
-// ServerName is the name in every Certificate.
+// ServerName is the name in a Certificate, unless another was asked for.
 const ServerName = "app.test"
 
 // Certificate is a self-signed P-256 certificate, and so its own authority.
@@ -26,10 +26,16 @@ type Certificate struct {
 // NewCertificate writes a certificate and its key, readable by any user.
 func NewCertificate(t T) Certificate {
 	t.Helper()
+	return NewCertificateFor(t, ServerName)
+}
+
+// NewCertificateFor is NewCertificate for another name than ServerName.
+func NewCertificateFor(t T, name string) Certificate {
+	t.Helper()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	must.Succeed(t, err)
 	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: ServerName}, DNSNames: []string{ServerName},
+		Subject: pkix.Name{CommonName: name}, DNSNames: []string{name},
 		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().AddDate(1, 0, 0),
 		IsCA: true, BasicConstraintsValid: true,
 	}
