@@ -25,6 +25,9 @@ var responses = sync.Pool{New: func() any { return new(message.Response) }}
 type Options struct {
 	// KeepConn asks the server to keep the connection after each reply. An idle one holds a child of php-fpm.
 	KeepConn bool
+	// HalfClose, without KeepConn, ends our side of the connection with the request. php-fpm waits for that
+	// end after each reply, so this frees its child sooner. Other servers may take it for an abort.
+	HalfClose bool
 	// Stderr, if set, is given the first 8 KiB of a request's error output, once, as the exchange ends.
 	Stderr func(r *message.Request, text []byte)
 }
@@ -44,6 +47,9 @@ var _ message.RoundTripper = (*ClientConn)(nil)
 
 // NewClientConn takes ownership of conn.
 func NewClientConn(conn net.Conn, options Options) *ClientConn {
+	if sized, ok := conn.(interface{ ExpectInput(size int) }); ok {
+		sized.ExpectInput(readSize)
+	}
 	return &ClientConn{conn: stream.From(conn), options: options}
 }
 
@@ -62,6 +68,13 @@ func (c *ClientConn) Close() error {
 func (c *ClientConn) abort() {
 	c.spoiled.Store(true)
 	_ = c.conn.Abort()
+}
+
+// sent follows the request's last record.
+func (c *ClientConn) sent() {
+	if c.options.HalfClose && !c.options.KeepConn {
+		_ = c.conn.CloseWrite() // the read reports a dead connection
+	}
 }
 
 // RoundTrip is Call with no params, and so with no script.

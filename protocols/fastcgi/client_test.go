@@ -52,6 +52,19 @@ func TestAConnectionThatIsNotKeptClosesBeforeItsReplyIsRead(t *testing.T) {
 	}
 }
 
+func TestAHalfCloseFollowsTheWholeRequest(t *testing.T) {
+	for _, r := range []*message.Request{newRequest("GET", "/"), newPost(strings.NewReader("a"), 1, false)} {
+		client, server := connected(t, Options{HalfClose: true})
+		go func() {
+			sent, _ := io.ReadAll(server) // the reply tells
+			_, _ = io.WriteString(server, stdout("\n"+string(sent[len(sent)-headerSize:]))+endRecord)
+		}()
+		if got := call(client, r); got.body != record(typeStdin, "", 0) || got.err != nil {
+			t.Errorf("%s: got %+v", r.Method, got)
+		}
+	}
+}
+
 func TestABadBodyIsNeverEnded(t *testing.T) {
 	errBroken := errors.New("broken")
 	for _, ready := range []bool{true, false} {

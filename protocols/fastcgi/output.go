@@ -134,6 +134,7 @@ func (c *ClientConn) send(out *output, responseTimeout time.Duration) error {
 	case err != nil:
 		return fmt.Errorf("%w: %w", message.ErrNotSent, err)
 	case out.whole:
+		c.sent()
 		_ = c.conn.SetReadDeadline(clock.After(responseTimeout)) // the read reports a dead connection
 	default:
 		c.upload = startUpload(c, *out, responseTimeout)

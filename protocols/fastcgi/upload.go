@@ -33,7 +33,9 @@ func startUpload(c *ClientConn, out output, responseTimeout time.Duration) *uplo
 	go func() {
 		defer close(u.done)
 		defer u.out.release()
-		if !u.pump() {
+		if u.pump() {
+			c.sent()
+		} else {
 			c.spoiled.Store(true)
 		}
 		u.startResponseTimeout()

@@ -35,6 +35,10 @@ var costs = []cost{
 	{name: "a request over HTTP2", protocol: rig.H2, path: "/", allocations: 1, calls: proxied},
 	{name: "a request with a limit and a log", protocol: rig.HTTP1, path: "/limited", calls: proxied},
 	{name: "a file", protocol: rig.HTTP1, path: "/file.txt", calls: tally{"recvfrom": 1, "newfstatat": 1, "sendto": 1}},
+	{
+		name: "a PHP script", protocol: rig.HTTP1, path: "/hello.php", allocations: 6,
+		calls: tally{"recvfrom": 3, "newfstatat": 1, "socket": 1, "connect": 1, "epoll_ctl": 1, "getsockopt": 1, "sendto": 2, "shutdown": 1, "close": 1},
+	},
 	{name: "a connection", protocol: rig.HTTP1, path: "/", newConnection: true, allocations: 6, calls: connecting(proxied)},
 	{
 		name: "a connection over TLS", protocol: rig.HTTPS1, path: "/", newConnection: true, allocations: 16,
@@ -85,12 +89,14 @@ type costMeter struct {
 func (m costMeter) checkAll(t *testing.T) {
 	host, certificate, root := rig.Loopback(t), rig.NewCertificate(t), rig.TempDir(t)
 	rig.WriteFile(t, root, "file.txt", "hello")
+	rig.WriteFile(t, root, "hello.php", "hello")
 	settled := time.After(time.Second) // A younger file is not served from memory.
 	addresses := map[bool]string{false: rig.FreeAddress(), true: rig.FreeAddress()}
 	routes := fmt.Sprintf(`[
       {path: /file.txt, access_log: none, files: {root: %q}},
       {path: /limited, limit: {requests: 1000000/s}, proxy: "http://%s"},
-      {access_log: none, proxy: "http://%[2]s"}]`, root, host.Serve(hello))
+      {path: /hello.php, access_log: none, php: {root: %[1]q, server: %[3]q}},
+      {access_log: none, proxy: "http://%[2]s"}]`, root, host.Serve(hello), host.PHP(1).URL)
 	appliance := host.Install()
 	appliance.Configure(`
 engine: {driver: %s, workers: 1}

@@ -87,6 +87,17 @@ func (c *Conn) RemoteAddr() net.Addr {
 	return net.TCPAddrFromAddrPort(c.remote)
 }
 
+// PeerPID returns the process that has made a Unix socket's other end: for a dialed one, that which
+// listens. It is zero for TCP, after Close, and for a process that our PID namespace cannot see.
+func (c *Conn) PeerPID() int {
+	c.lock()
+	defer c.unlock()
+	if c.names == nil || c.closed {
+		return 0
+	}
+	return peerPID(c.socket)
+}
+
 // OnPeerGone replaces the function that is called when the peer stops sending (reset is false) and
 // when the connection breaks or is aborted (reset is true), whether or not anyone reads. If the peer has
 // gone already, it is called at once. It runs on the worker and must not wait. A call that was due when

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"testing"
 	"time"
 
@@ -93,4 +94,29 @@ func TestDialTriesEveryAddressOfAName(t *testing.T) {
 	}
 	server.Answer(dnsmessage.RCodeSuccess, "127.0.0.4", "127.0.0.5", "127.0.0.6")
 	wantEcho(t, must.Get(e.DialContext(t.Context(), "tcp", fmt.Sprint("origin.test.:", port))))
+}
+
+func TestOnlyAnOpenUnixSocketKnowsItsPeersProcess(t *testing.T) {
+	e := start(t, Options{})
+	for kind, want := range map[string]int{"unix": os.Getpid(), "tcp": 0} {
+		c := dial(e, listen(t, e, kind))
+		got := c.PeerPID()
+		if c.Close(); got != want || c.PeerPID() != 0 {
+			t.Errorf("%s: got %d, and %d after Close; want %d", kind, got, c.PeerPID(), want)
+		}
+	}
+}
+
+func TestExpectedInputComesInOneReceive(t *testing.T) {
+	const size = 8 * minReceive
+	e := start(t, Options{})
+	l := listen(t, e, "unix")
+	client, server := dial(e, l), must.Get(l.Accept())
+	defer client.Close()
+	defer server.Close()
+	client.ExpectInput(size)
+	must.Get(server.Write(make([]byte, size)))
+	if n, err := client.Read(make([]byte, size)); n != size {
+		t.Errorf("got %d bytes, %v", n, err)
+	}
 }

@@ -192,6 +192,14 @@ func (c *Conn) Share() {
 	}
 }
 
+// ExpectInput has the next receive take up to size bytes. It suits a connection that ends before its
+// receives could grow with its traffic.
+func (c *Conn) ExpectInput(size int) {
+	c.lock()
+	defer c.unlock()
+	c.receiveSize = int32(min(max(size, minReceive), maxReceive))
+}
+
 func (c *Conn) adaptReceiveSize(received int32) {
 	switch {
 	case received == c.receiveSize && c.shared:

@@ -62,6 +62,14 @@ func addrPortOf(address *unix.RawSockaddrAny) netip.AddrPort {
 	return netip.AddrPortFrom(ip, binary.BigEndian.Uint16(port[:]))
 }
 
+func peerPID(socket int32) int {
+	var peer unix.Ucred
+	size := uint32(unix.SizeofUcred)
+	_, _, _ = unix.RawSyscall6(unix.SYS_GETSOCKOPT,
+		uintptr(socket), unix.SOL_SOCKET, unix.SO_PEERCRED, uintptr(unsafe.Pointer(&peer)), uintptr(unsafe.Pointer(&size)), 0)
+	return int(peer.Pid)
+}
+
 // socketError takes the socket's pending error.
 func socketError(socket int32) unix.Errno {
 	errno, _ := unix.GetsockoptInt(int(socket), unix.SOL_SOCKET, unix.SO_ERROR)

@@ -23,7 +23,7 @@ const (
 func (g *Group) SpeaksFastCGI() bool { return g.fastCGI }
 
 func (s *server) startFastCGI(socket net.Conn, pooled bool) serialConn {
-	return fastcgi.NewClientConn(socket, fastcgi.Options{KeepConn: pooled, Stderr: s.stderr})
+	return fastcgi.NewClientConn(socket, fastcgi.Options{KeepConn: pooled, HalfClose: !pooled && s.program.isPHPFPM(socket), Stderr: s.stderr})
 }
 
 // openAtOnce connects to a Unix socket. That never waits, and so needs none of the timers and contexts

@@ -14,11 +14,12 @@ const maxSends = 3
 // A server is one place to connect to, with the connections to it. Upstreams may share one.
 type server struct {
 	identity
-	pools  *Pools
-	named  bool        // its address holds a DNS name
-	tls    *tls.Config // offers HTTP/1.1 alone, or HTTP/2 alone; nil unless secure
-	log    failureLog
-	stderr func(*message.Request, []byte) // nil unless it speaks FastCGI
+	pools   *Pools
+	named   bool        // its address holds a DNS name
+	tls     *tls.Config // offers HTTP/1.1 alone, or HTTP/2 alone; nil unless secure
+	log     failureLog
+	program listeningProgram
+	stderr  func(*message.Request, []byte) // nil unless it speaks FastCGI
 
 	aliases    *aliasSet    // nil unless its TLS name follows the request
 	aliasOf    *server      // nil unless it is an alias
