@@ -13,7 +13,7 @@ VM_KERNELS ?= linux-image-amd64 linux-image-6.12-amd64
 export RAPID_SEED ?= 1
 
 # Debian packages.
-TEST_PACKAGES  := curl ethtool haproxy iproute2 iptables nginx nftables openssl procps prometheus strace systemd man-db tcpdump tmux zsh fish gcc libc6-dev libibverbs-dev librdmacm-dev gunicorn python3-django php-fpm
+TEST_PACKAGES  := curl ethtool haproxy iproute2 iptables nginx nftables openssl procps prometheus strace systemd man-db tcpdump tmux zsh fish gcc libc6-dev libibverbs-dev librdmacm-dev gunicorn python3-django php-fpm libnginx-mod-stream
 SLOW_PACKAGES  := git init-system-helpers logrotate chromium fail2ban testssl.sh dokuwiki
 CHECK_PACKAGES := $(TEST_PACKAGES) clang-19 llvm-19 libbpf-dev
 VM_PACKAGES    := qemu-system-x86 busybox-static cpio xz-utils zstd ibverbs-providers ibverbs-utils librdmacm1 rdmacm-utils
