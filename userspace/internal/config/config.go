@@ -24,7 +24,9 @@ type Config struct {
 	// Limits holds every route limit by name.
 	Limits    map[string]Limit
 	AccessLog AccessLog
-	Metrics   Metrics
+	// ReadsAuthFields says that some template has {auth.NAME}.
+	ReadsAuthFields bool
+	Metrics         Metrics
 
 	// Warnings are findings that do not stop the configuration from being used.
 	Warnings []Problem

@@ -22,10 +22,16 @@ const (
 )
 
 func (d *decoder) decodeErrorPages(n *node, own scope) (pages []ErrorPage) {
+	if n == nil {
+		return nil
+	}
 	const firstRedirect, firstError, lastError = 300, 400, 599
-	// An error in a page's route is answered plainly, so it inherits no pages, whose copies would multiply.
+	if own.inPage {
+		d.warn(n.position, "errors: has no effect here, because an error in an error page's route is answered plainly")
+		return nil
+	}
 	around := *own.parent
-	around.settings.Errors, own.parent = nil, &around
+	around.settings.Errors, around.inPage, own.parent = nil, true, &around
 	for _, item := range n.list() {
 		s := item.sectionOr("file")
 		file, route, statuses, status := s.get("file"), s.get("route"), s.get("statuses"), s.get("status")

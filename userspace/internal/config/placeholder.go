@@ -81,7 +81,7 @@ func (t Template) IsOptional() bool { return len(t) == 1 && t[0].Placeholder >= 
 // ReadsFields reports whether the template needs header fields that an action may have edited or dropped.
 func (t Template) ReadsFields() bool {
 	for _, part := range t {
-		if p := part.Placeholder; p == Header || p == Cookie || p == AuthField {
+		if p := part.Placeholder; p == Header || p == Cookie {
 			return true
 		}
 	}

@@ -38,6 +38,11 @@ func (r *Route) judgesTunnels() bool {
 // Refuses reports whether the route's action is a fixed error.
 func (r *Route) Refuses() bool { return r.Respond != nil && r.Respond.Status >= http.StatusBadRequest }
 
+// ServesOnlyFiles reports whether the route answers every request from its folder.
+func (r *Route) ServesOnlyFiles() bool {
+	return r.Files != nil && r.Files.Otherwise == "" && r.Files.OtherwiseRoute == nil
+}
+
 // TakesBody reports whether a nested route gets the request with its method and body. One with a rewrite
 // asks for a page, and a fixed reply needs neither.
 func (r *Route) TakesBody() bool { return r.Rewrite == nil && r.Respond == nil && r.Redirect == nil }

@@ -21,6 +21,7 @@ type scope struct {
 	group     *node  // nil for a listener
 	parent    *scope // nil for a listener
 	nested    bool   // it lies in a route that is a value of another
+	inPage    bool   // that route is an error page
 	settings  Settings
 	size      int // of the settings that add up, in the units of node.size
 	lineage   lineage

@@ -38,6 +38,12 @@ func TestAGroupNamedAsAnOldPlaceholderIsWarnedOf(t *testing.T) {
 	expect(t, "warnings", len(config.Warnings), 1)
 }
 
+func TestPagesWithinAPageAreLeftOut(t *testing.T) {
+	config := mustParse(t, withRoutes(`{errors: {statuses: 502, route: {errors: {statuses: 502, route: {respond: {}}}, proxy: "http://b"}}, proxy: "http://a"}`))
+	expect(t, "pages", len(config.Listeners[0].Routes[0].Errors[0].Route.Errors), 0)
+	expect(t, "warnings", len(config.Warnings), 1)
+}
+
 func TestANestedRouteInheritsFromAroundItsHolder(t *testing.T) {
 	config := mustParse(t, withRoutes(
 		`{max_body: 5, routes: [{max_body: 7, errors: {statuses: 502, route: {basic_auth: users, proxy: "http://b"}}, proxy: "http://a"}]}`))

@@ -37,6 +37,9 @@ func decodeTemplateBy(n *node, parser func(dialect, string) (Template, error), e
 	template, _ := parse(n, func(text string) (Template, error) { return parser(dialect{n.decoder.groups, extra}, text) })
 	warnOfVariables(n)
 	for _, part := range template {
+		if part.Placeholder == AuthField {
+			n.decoder.config.ReadsAuthFields = true
+		}
 		if part.Placeholder < Client || part.Placeholder > RequestID {
 			continue
 		}

@@ -34,7 +34,7 @@ func (c *compiler) action(source *config.Route) (action, error) {
 	for _, kind := range actions() {
 		if kind.isSet(source) {
 			compiled, err := kind.compile(c, source)
-			return withRewrite(compiled, source), err
+			return withTargetEdits(compiled, source), err
 		}
 	}
 	return notFound{}, nil

@@ -92,3 +92,15 @@ func TestAnErrorsRouteOpensNoGuard(t *testing.T) {
 	}
 	expect(t, "offences after one refusal", len(e.offences), 0)
 }
+
+func TestOnlyAClearedRequestGoesOnByAnErrorsRoute(t *testing.T) {
+	c := startEdge(t, `
+  - errors: {statuses: [400, 404, 502], status: own, route: {proxy: %[1]q}}
+    routes:
+      - {path: /judged, forward_auth: %[2]q, proxy: %[1]q}
+      - {path: /private, internal: true, proxy: %[1]q}
+      - {path: /climb, rewrite: "/pub/{query.f}", proxy: %[1]q}`, origin(t, mirror), deadOrigin(t)).dial()
+	for target, status := range map[string]int{"/judged": 502, "/private": 404, "/climb?f=../admin": 400, "/other": 200} {
+		expect(t, target, c.get(target).StatusCode, status)
+	}
+}

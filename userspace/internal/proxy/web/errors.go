@@ -85,17 +85,19 @@ func (x *exchange) intercept(reply message.Reply) bool {
 func (x *exchange) pageFor(status int, upstreams bool) *errorPage {
 	for i := range x.route.errorPages {
 		page := &x.route.errorPages[i]
-		if holdsStatus(page.Statuses, status) && (page.Intercept || !upstreams) && (page.route == nil || x.canDivertTo(page.Route)) {
+		if holdsStatus(page.Statuses, status) && (page.Intercept || !upstreams) && (page.route == nil || x.canDivertTo(page.Route, status)) {
 			return page
 		}
 	}
 	return nil
 }
 
-// canDivertTo knows that a body can be sent only once.
-func (x *exchange) canDivertTo(nested *config.Route) bool {
+// canDivertTo knows that a body can be sent only once. It also keeps a request from going on as it is while a
+// guard has yet to pass it, as when the server that judges it is down, unless the page is for a guard's refusal.
+func (x *exchange) canDivertTo(nested *config.Route, status int) bool {
 	bodyIsSpent := x.forwarded && x.receivedBody != nil
-	return !wantsTunnel(x.request) && x.request.Err() == nil && (!bodyIsSpent || !nested.TakesBody())
+	mayGoOn := x.cleared || status == http.StatusUnauthorized || status == http.StatusForbidden
+	return !wantsTunnel(x.request) && x.request.Err() == nil && (!nested.TakesBody() || mayGoOn && !bodyIsSpent)
 }
 
 func (x *exchange) sendPage(page *errorPage, status int, reason string) {

@@ -3,6 +3,7 @@ package web
 import (
 	"bytes"
 	"slices"
+	"strings"
 
 	"github.com/cutwater/cutwater/userspace/internal/config"
 )
@@ -90,6 +91,9 @@ func (x *exchange) expandURL(template config.Template) []byte {
 		start, part := len(url), &template[i]
 		url = x.appendValue(url, *part)
 		if part.Placeholder != config.Literal && len(url) > start {
+			if !isURLText(part.Placeholder) && url[start] != '/' && endsInWholeHost(url[:start], template[i+1:]) {
+				url, start = slices.Insert(url, start, '/'), start+1 // or ".evil.example" would name another host
+			}
 			url = escapeFrom(url, start, charsetAfter(url[:start], part.Placeholder, url[start]))
 		}
 	}
@@ -124,6 +128,14 @@ func charsetAfter(url []byte, p config.Placeholder, first byte) *charset {
 	default:
 		return &inSegment
 	}
+}
+
+// endsInWholeHost reports whether the operator has written all of a host, so that a value between url and rest starts the path.
+func endsInWholeHost(url []byte, rest config.Template) bool {
+	if len(rest) > 0 && rest[0].Placeholder == config.Literal && strings.IndexByte(".-", rest[0].Text[0]) >= 0 {
+		return false
+	}
+	return endsInAuthority(url) && bytes.ContainsAny(url, ".]") && strings.IndexByte(".-:", url[len(url)-1]) < 0 && bytes.IndexByte(url, '?') < 0
 }
 
 func endsInAuthority(url []byte) bool {

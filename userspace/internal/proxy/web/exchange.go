@@ -49,6 +49,7 @@ type progress struct {
 	routedPath     []byte     // what the listener's routes matched last
 	stats          routeStats // of the route that they led to
 	reroutes       uint8
+	cleared        bool      // the current target has passed all of its guards
 	prefixed       bool      // strip_prefix and add_prefix have been applied
 	forwarded      bool      // an upstream has been offered the request, and its body
 	accelerated    bool      // an upstream has asked for the current target
@@ -81,6 +82,7 @@ type memory struct {
 	host           []byte // as routes match it
 	paths          []byte // of each target in turn
 	receivedFields []message.Field
+	nestings       []*route // that the request has been diverted to, since the listener's routes last chose
 	verdicts       []verdict
 	groups         captured
 	cgi            *cgiMemory       // nil until a request goes to a FastCGI server
@@ -124,8 +126,14 @@ func (x *exchange) forget() {
 	if x.captured != nil {
 		x.groups = captured{}
 	}
+	x.forgetNestings()
 	clear(x.verdicts)
 	x.paths, x.verdicts, x.progress = x.paths[:0], x.verdicts[:0], progress{}
+}
+
+func (x *exchange) forgetNestings() {
+	clear(x.nestings)
+	x.nestings = x.nestings[:0]
 }
 
 // serve is the path of a request. A stage that returns false has answered it.
@@ -146,5 +154,6 @@ func (x *exchange) enterRoute() bool {
 	}
 	x.request.SetStallTimeout(route.Timeouts.Stall)
 	x.chooseCoding()
-	return x.admitClient(route) && x.admitToInternal(route) && x.chargeLimits(route) && x.admitLength() && x.authenticate(route)
+	x.cleared = x.admitClient(route) && x.admitToInternal(route) && x.chargeLimits(route) && x.admitLength() && x.authenticate(route)
+	return x.cleared
 }

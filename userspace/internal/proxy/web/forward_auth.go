@@ -15,8 +15,9 @@ import (
 // forwardAuth is the guard that puts a question to another server.
 type forwardAuth struct {
 	*config.ForwardAuth
-	origin upstream.Origin
-	copied []string // CopyHeaders, folded
+	origin      upstream.Origin
+	copied      []string // CopyHeaders, folded
+	keepsAnswer bool     // for placeholders
 }
 
 func (c *compiler) forwardAuth(source *config.ForwardAuth) guard {
@@ -24,7 +25,7 @@ func (c *compiler) forwardAuth(source *config.ForwardAuth) guard {
 	if known := c.askers[key]; known != nil {
 		return known
 	}
-	g := &forwardAuth{ForwardAuth: source, origin: c.upstreams[source.Upstream]}
+	g := &forwardAuth{ForwardAuth: source, origin: c.upstreams[source.Upstream], keepsAnswer: c.config.ReadsAuthFields}
 	for _, name := range source.CopyHeaders {
 		g.copied = append(g.copied, fold([]byte(name)))
 	}
@@ -60,7 +61,7 @@ func (g *forwardAuth) admit(x *exchange) bool {
 		return false
 	}
 	defer answer.Close()
-	if x.remembered || signsIn {
+	if g.keepsAnswer {
 		x.grant.keepAnswer(&head.Header)
 	}
 	switch class := head.Status / 100; {

@@ -16,6 +16,7 @@ type destination struct {
 
 // chooseRoute routes the current target, from the top of the listener's routes.
 func (x *exchange) chooseRoute() bool {
+	x.forgetNestings()
 	chosen := x.chooseAmong(x.listener.root)
 	x.routedPath, x.stats = x.path, x.route.stats
 	return chosen

@@ -134,10 +134,15 @@ func (a *php) send(x *exchange, path []byte) error {
 func (a *php) run(x *exchange, mount, script, pathInfo []byte) {
 	name := a.urlPath(x, mount, script)
 	// A script that is itself the added prefix has no path of its own.
-	if len(name) == 0 || x.admitPath(name) {
-		a.describeScript(x, script, name, pathInfo)
-		a.server.forward(x)
+	if len(name) > 0 && !x.admitScript(name) {
+		return
 	}
+	// To a front controller, "/index.php/admin" is "/admin".
+	if len(pathInfo) > 0 && string(script) == a.Fallback && !x.admitPath(x.cgi.join(mount, pathInfo)) {
+		return
+	}
+	a.describeScript(x, script, name, pathInfo)
+	a.server.forward(x)
 }
 
 // urlPath returns the decoded path by which a client would ask this route for a file.

@@ -10,18 +10,15 @@ import (
 
 // proxy is the action that passes the request to an upstream, and its reply back.
 type proxy struct {
-	name     string
-	origin   upstream.Origin
-	needs    *upstream.Needs
-	own      []string // see ownOrigins
-	params   paramsFunc
-	forceGet bool
+	name   string
+	origin upstream.Origin
+	needs  *upstream.Needs
+	own    []string // see ownOrigins
+	params paramsFunc
 }
 
 func (c *compiler) proxy(source *config.Route) (action, error) {
-	a := c.proxyTo(source.Proxy, &source.Settings)
-	a.forceGet = source.ForceGet
-	return a, nil
+	return c.proxyTo(source.Proxy, &source.Settings), nil
 }
 
 func (c *compiler) proxyTo(name string, settings *config.Settings) *proxy {
@@ -29,9 +26,6 @@ func (c *compiler) proxyTo(name string, settings *config.Settings) *proxy {
 }
 
 func (a *proxy) serve(x *exchange) {
-	if a.forceGet {
-		x.becomeGet()
-	}
 	x.request.Target, x.prefixed = x.prefixedTarget(), true
 	a.forward(x)
 }

@@ -19,19 +19,28 @@ type rewriting struct {
 	action action
 }
 
-func withRewrite(a action, source *config.Route) action {
-	if source.Rewrite == nil || source.Reroute {
-		return a
+// forcingGet changes the method, which may lead to another route as a target may.
+type forcingGet struct{ action action }
+
+func withTargetEdits(a action, source *config.Route) action {
+	if source.Rewrite != nil && !source.Reroute {
+		a = &rewriting{source.Rewrite, a}
 	}
-	return &rewriting{source.Rewrite, a}
+	if source.ForceGet {
+		a = &forcingGet{a}
+	}
+	return a
 }
 
 func (a *rewriting) serve(x *exchange) {
-	if !x.retarget(x.rewritten(a.to)) {
-		return
+	if x.retarget(x.rewritten(a.to)) && x.admitCurrentTarget() {
+		a.action.serve(x)
 	}
-	rawPath, _ := splitTarget(x.request.Target)
-	if x.admitTarget(x.path, rawPath) {
+}
+
+func (a *forcingGet) serve(x *exchange) {
+	x.becomeGet()
+	if x.admitCurrentTarget() {
 		a.action.serve(x)
 	}
 }
@@ -65,6 +74,7 @@ func (x *exchange) rewritten(to config.Template) []byte {
 
 // retarget makes a copy of target the current one.
 func (x *exchange) retarget(target []byte) bool {
+	x.cleared = false
 	if len(target) > maxTarget {
 		x.fail(http.StatusRequestURITooLong, "the rewritten target is too long")
 		return false
@@ -94,41 +104,8 @@ func (x *exchange) countReroute() bool {
 
 // divert answers the request by a nested route.
 func (x *exchange) divert(nested *route) {
+	x.nestings, x.cleared = append(x.nestings, nested), false
 	if x.chooseAmong(nested) && x.enterRoute() {
 		x.route.action.serve(x)
 	}
-}
-
-// admitPath is for an action that serves another decoded path than it was asked for. The request must
-// also pass the guards of the route that this path would take.
-func (x *exchange) admitPath(path []byte) bool {
-	if bytes.Equal(path, x.path) {
-		return true
-	}
-	if t := x.router.trace; t != nil {
-		t.substituted(path)
-	}
-	start := len(x.paths) // The path may lie in x.scratch, which a search uses.
-	x.paths = append(x.paths, path...)
-	middle := len(x.paths)
-	x.paths = escapeFrom(append(x.paths, path...), middle, &inPath)
-	return x.admitTarget(x.paths[start:middle], x.paths[middle:])
-}
-
-func (x *exchange) admitTarget(path, rawPath []byte) bool {
-	found, ok := x.search(x.listener.root, path, rawPath)
-	return ok && x.admitAlso(found.written) && (found.caseless == found.written || x.admitAlso(found.caseless))
-}
-
-// admitAlso applies the guards of another route than the one that acts.
-func (x *exchange) admitAlso(other *route) bool {
-	if t := x.router.trace; t != nil {
-		t.alsoMeets(x, other)
-	}
-	if other.refusesTarget {
-		x.route = other
-		other.action.serve(x)
-		return false
-	}
-	return x.admitClient(other) && x.admitToInternal(other) && x.chargeLimits(other) && x.authenticate(other)
 }

@@ -66,6 +66,28 @@ func TestARewrittenTargetMeetsTheGuardsOfItsOwnRoute(t *testing.T) {
 	expect(t, "questions for 12 admitted requests", asked.Load(), 12)
 }
 
+func TestGuardsOfGroupsNestedRoutesAndMethodsHoldForARewrite(t *testing.T) {
+	c := startEdge(t, `
+  - {path_regex: "^/old/(.*)", rewrite: "/{1}", proxy: %[1]q}
+  - {path: /get, methods: GET, allow: 198.18.0.0/24, proxy: %[1]q}
+  - {path: /get, force_get: true, proxy: %[1]q}
+  - {path: /group, routes: [{exact_path: /group/ok, proxy: %[1]q}]}
+  - {path: /home, forward_auth: %[3]q, rewrite: "/homes/{auth.X-Who}", proxy: %[1]q}
+  - files:
+      root: %[2]q
+      otherwise:
+        routes:
+          - {path: /admin, allow: 198.18.0.0/24, proxy: %[1]q}
+          - {path_regex: "^/inner/(.*)", rewrite: "/{1}", proxy: %[1]q}`,
+		origin(t, mirror), site(t), origin(t, func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("X-Who", "ann") })).dial()
+	for line, status := range map[string]int{
+		"POST /get": 403, "GET /old/group/ok": 200, "GET /old/group/secret": 404, "GET /inner/admin": 403, "GET /inner/open": 200,
+	} {
+		expect(t, line, c.ask("a", line).StatusCode, status)
+	}
+	expect(t, "a field of the answer", c.get("/home").body, "/homes/ann")
+}
+
 func TestARequestIsRoutedAgainTenTimesAtMost(t *testing.T) {
 	c := startEdge(t, `
   - {path_regex: "^/a(/.*)", rewrite: "{1}", reroute: true, response_headers: {set: {X-First: "1"}}}
@@ -96,7 +118,10 @@ func TestAClientsTextStaysInItsPlace(t *testing.T) {
 }
 
 func TestAWholeLocationCannotComeFromAClient(t *testing.T) {
-	c := startEdge(t, `[{path_regex: "^/go/(.*)", redirect: "{1}"}, {redirect: "{query.to}"}]`).dial()
+	c := startEdge(t, `[{path_regex: "^/go/(.*)", redirect: "{1}"}, {path_regex: "^/blog(.*)", redirect: "https://blog.example{1}"},
+    {path_regex: "^/n/(.*)", redirect: "https://www.node{1}.example/"}, {redirect: "{query.to}"}]`).dial()
+	expect(t, "after a host", c.get("/blog.evil.test").Header.Get("Location"), "https://blog.example/.evil.test")
+	expect(t, "within a host", c.get("/n/7").Header.Get("Location"), "https://www.node7.example/")
 	expect(t, "from a group", c.get("/go/https://a.example").Header.Get("Location"), "https%3A/a.example")
 	expect(t, "from the query", c.get("/?to=//a.example").Header.Get("Location"), "%2F%2Fa.example")
 }

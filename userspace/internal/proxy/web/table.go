@@ -36,7 +36,8 @@ type route struct {
 
 	caseHidesGuard bool // ignoring case can lead to a guarded child
 	refuses        bool // with a fixed error, or as a group, which answers 404 itself
-	refusesTarget  bool // with a fixed error, and not as the end of a site's routes
+	refusesTarget  bool // it refuses, and not as the end of a site's routes
+	holdsNoScripts bool // it serves only files, and not as the end of a site's routes
 	// remembers says that the fields of the request are needed as they came, after an action has edited them.
 	remembers bool
 	line      int32 // 0 for a group that the file does not have
@@ -117,11 +118,12 @@ func (c *compiler) conduct(source *config.Route) (*conduct, error) {
 func (c *compiler) route(source *config.Route) (compiled *route, err error) {
 	defer func(outer bool) { c.selective = outer }(c.selective)
 	c.selective = c.selective || !source.TakesWholeSites()
+	refuses := source.Refuses() || len(source.Routes) > 0
 	c.patterns.addCaptor(source.Match.PathRegexps)
 	compiled = &route{
-		refusesTarget: source.Refuses() && c.selective,
-		Name:          source.Name, conditions: source.Conditions(), limits: c.router.shared.Limits(source.Limits),
-		children: noChildren, refuses: source.Refuses() || len(source.Routes) > 0, joined: c.joined,
+		refusesTarget: refuses && c.selective, holdsNoScripts: source.ServesOnlyFiles() && c.selective,
+		Name: source.Name, conditions: source.Conditions(), limits: c.router.shared.Limits(source.Limits),
+		children: noChildren, refuses: refuses, joined: c.joined,
 		file: unique.Make(source.Position.File), line: int32(source.Position.Line),
 	}
 	compiled.conduct, err = c.conduct(source)
@@ -155,5 +157,7 @@ func (c *compiler) route(source *config.Route) (compiled *route, err error) {
 
 // nested compiles a route that is a value of another, for divert. The result is a group that holds it.
 func (c *compiler) nested(source *config.Route) (*route, error) {
+	defer func(outer bool) { c.selective = outer }(c.selective)
+	c.selective = false
 	return c.route(&config.Route{Routes: []config.Route{*source}})
 }

@@ -1,0 +1,21 @@
+package web
+
+import (
+	"net/http"
+	"testing"
+)
+
+func TestAScriptIsGuardedByEveryPathThatNamesIt(t *testing.T) {
+	c := startEdge(t, `
+  - {path: /admin, allow: 198.18.0.0/24, respond: {}}
+  - {path_regex: '^/uploads/.*\.php$', files: %[1]q}
+  - {path_regex: "^/en/(.*)", rewrite: "/{1}", php: {root: %[1]q, server: %[2]q}}
+  - php: {root: %[1]q, server: %[2]q}`, site(t, "index.php", "a.php", "uploads/evil.php"), "fastcgi+unix://"+t.TempDir()+"/none").dial()
+	const runs = http.StatusBadGateway // the server is asked, and is not there
+	for target, status := range map[string]int{
+		"/en/a.php": runs, "/index.php/open": runs, "/a.php/admin": runs,
+		"/index.php/admin/users": 403, "/uploads/evil.php/x": 404, "/en/uploads/evil.php": 404,
+	} {
+		expect(t, target, c.get(target).StatusCode, status)
+	}
+}
