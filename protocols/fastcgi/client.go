@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net"
 	"os"
 	"sync"
@@ -39,6 +40,7 @@ type ClientConn struct {
 	request *message.Request // nil between exchanges
 	upload  *upload          // nil unless a goroutine is sending the body
 	reply   reply
+	lastID  uint16 // no two requests of a connection share one
 	busy    atomic.Bool
 	spoiled atomic.Bool
 }
@@ -88,17 +90,22 @@ func (c *ClientConn) RoundTrip(r *message.Request, options message.CallOptions) 
 // An error is the request's cause if it was cancelled, and the body's own error if that failed. A
 // timeout wraps os.ErrDeadlineExceeded. message.ErrNotSent implies that the body is untouched. A request
 // that CGI cannot carry fails with a *message.Refusal.
+//
+// php-fpm runs a script even if its body is cut short, so pass only a body that has arrived whole.
 func (c *ClientConn) Call(r *message.Request, options message.CallOptions, params []Param) (message.Reply, error) {
 	if c.spoiled.Load() || c.busy.Swap(true) {
 		return nil, errUnusable
 	}
-	out := output{conn: c.conn, request: r}
+	if c.lastID++; c.lastID == math.MaxUint16 {
+		c.spoiled.Store(true)
+	}
+	out := output{conn: c.conn, request: r, id: c.lastID}
 	if err := out.prepare(params, c.options.KeepConn); err != nil {
 		out.release()
 		c.busy.Store(false)
 		return nil, err
 	}
-	c.request, c.reply = r, reply{client: c}
+	c.request, c.reply = r, reply{client: c, records: decoder{id: c.lastID}}
 	r.OnCancel(c.abort)
 	r.SetCarrier(&c.conn)
 	err := c.send(&out, options.ResponseTimeout)

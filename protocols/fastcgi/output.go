@@ -29,6 +29,7 @@ var errUnknownLength = &message.Refusal{Status: http.StatusLengthRequired, Reaso
 type output struct {
 	conn      stream.Conn
 	request   *message.Request
+	id        uint16
 	held      *buffer.Buffer
 	remaining sending.Remaining
 	touched   bool // the body has been read from
@@ -42,8 +43,8 @@ func (o *output) prepare(params []Param, keepConn bool) (err error) {
 		return errUnknownLength
 	}
 	o.held = buffer.Get(usualRequest)
-	o.held.B = appendBegin(o.held.B, keepConn)
-	if o.held, err = appendParams(o.held, r, params); err != nil {
+	o.held.B = appendBegin(o.held.B, o.id, keepConn)
+	if o.held, err = appendParams(o.held, o.id, r, params); err != nil {
 		return err
 	}
 	if r.Body == nil {
@@ -84,7 +85,7 @@ func (o *output) holdRecord(content []byte) {
 		o.held = buffer.Get(2*headerSize + len(content))
 	}
 	o.held = o.held.Grow(headerSize + len(content))
-	o.held.B = append(appendHeader(o.held.B, typeStdin, len(content)), content...)
+	o.held.B = append(appendHeader(o.held.B, typeStdin, o.id, len(content)), content...)
 }
 
 // end gathers the empty record that ends the body, unless that is short of its length.

@@ -26,6 +26,7 @@ type Param struct {
 
 // A paramsWriter appends variables as records. php-fpm parses each record alone, so none is split.
 type paramsWriter struct {
+	id     uint16
 	out    *buffer.Buffer
 	record int // where the open record's header starts
 	given  []Param
@@ -35,8 +36,8 @@ type paramsWriter struct {
 }
 
 // appendParams appends the whole stream of params. It returns the buffer even with an error.
-func appendParams(out *buffer.Buffer, r *message.Request, given []Param) (*buffer.Buffer, error) {
-	w := paramsWriter{out: out, given: given}
+func appendParams(out *buffer.Buffer, id uint16, r *message.Request, given []Param) (*buffer.Buffer, error) {
+	w := paramsWriter{id: id, out: out, given: given}
 	w.openRecord()
 	for i := range slices.Backward(given) {
 		p := &given[i]
@@ -108,13 +109,13 @@ func appendLength(b []byte, length int) []byte {
 
 func (w *paramsWriter) openRecord() {
 	w.out = w.out.Grow(headerSize)
-	w.record, w.out.B = len(w.out.B), appendHeader(w.out.B, typeParams, 0)
+	w.record, w.out.B = len(w.out.B), appendHeader(w.out.B, typeParams, w.id, 0)
 }
 
 func (w *paramsWriter) recordSize() int { return len(w.out.B) - w.record - headerSize }
 
 func (w *paramsWriter) closeRecord() (size int) {
 	size = w.recordSize()
-	appendHeader(w.out.B[:w.record], typeParams, size)
+	appendHeader(w.out.B[:w.record], typeParams, w.id, size)
 	return size
 }

@@ -18,7 +18,7 @@ import (
 
 // variables reads the params as php-fpm does, each record alone. A name that comes twice fails the test.
 func variables(t rapid.TB, r *message.Request, params ...Param) map[string]string {
-	out, err := appendParams(buffer.Get(0), r, params)
+	out, err := appendParams(buffer.Get(0), 1, r, params)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -18,6 +18,7 @@ import (
 
 const phpScript = `<?php
 if (isset($_GET['die'])) { echo 'start'; flush(); exec('kill -9 ' . getmypid()); }
+if (isset($_GET['late'])) { fastcgi_finish_request(); usleep(200000); echo "A: b\n\nprivate"; flush(); exit; }
 error_log('a warning');
 http_response_code(202);
 echo strlen($_SERVER['HTTP_A']), ' ', strlen($_SERVER['HTTP_B']), ' ', hash('sha256', file_get_contents('php://input'));`
@@ -39,6 +40,15 @@ func startPHP(t *testing.T) (address net.Addr, script Param) {
 		return err == nil && conn.Close() == nil
 	})
 	return &net.UnixAddr{Net: "unix", Name: socket}, Param{Name: "SCRIPT_FILENAME", Value: []byte(file)}
+}
+
+func TestLateOutputIsNotTheNextReply(t *testing.T) {
+	address, script := startPHP(t)
+	client := dial(t, address, Options{KeepConn: true})
+	call(client, newRequest("GET", "/?late"), script)
+	if got := call(client, newRequest("GET", "/", "A", "a", "B", "bb"), script); got.status != 202 || !strings.HasPrefix(got.body, "1 2 ") {
+		t.Errorf("got %+v", got)
+	}
 }
 
 func TestPHPFPM(t *testing.T) {

@@ -8,7 +8,6 @@ import (
 
 const (
 	version    = 1
-	requestID  = 1 // a connection carries one request at a time
 	headerSize = 8
 	maxContent = 1<<16 - 1
 	// maxStderr is how much of one request's error output is kept.
@@ -40,20 +39,22 @@ var (
 )
 
 // appendHeader starts a record with no padding.
-func appendHeader(b []byte, kind byte, size int) []byte {
-	return append(b, version, kind, 0, requestID, byte(size>>8), byte(size), 0, 0)
+func appendHeader(b []byte, kind byte, id uint16, size int) []byte {
+	return append(b, version, kind, byte(id>>8), byte(id), byte(size>>8), byte(size), 0, 0)
 }
 
-func appendBegin(b []byte, keepConn bool) []byte {
+func appendBegin(b []byte, id uint16, keepConn bool) []byte {
 	var flags byte
 	if keepConn {
 		flags = flagKeepConn
 	}
-	return append(appendHeader(b, typeBegin, 8), 0, roleResponder, flags, 0, 0, 0, 0, 0)
+	return append(appendHeader(b, typeBegin, id, 8), 0, roleResponder, flags, 0, 0, 0, 0, 0)
 }
 
 // A decoder takes one reply's records apart, in whatever pieces they arrive.
 type decoder struct {
+	id               uint16 // of the request
+	late             bool   // the current record is an earlier request's, and is skipped
 	header           [headerSize]byte
 	headerSeen       int
 	content, padding int // what is left of the current record
@@ -85,7 +86,7 @@ func (d *decoder) decode(raw []byte) (stdout []byte, err error) {
 			d.padding, raw = d.padding-n, raw[n:]
 		}
 		if d.content == 0 && d.padding == 0 {
-			d.headerSeen, d.ended = 0, d.header[1] == typeEnd
+			d.headerSeen, d.ended = 0, d.header[1] == typeEnd && !d.late
 		}
 	}
 	d.surplus = len(raw) > 0
@@ -99,7 +100,10 @@ func (d *decoder) beginRecord() error {
 	h := &d.header
 	d.content, d.padding = int(binary.BigEndian.Uint16(h[4:])), int(h[6])
 	known := h[1] == typeStdout || h[1] == typeStderr || h[1] == typeEnd && d.content == endSize
-	if h[0] != version || binary.BigEndian.Uint16(h[2:]) != requestID || !known {
+	id := binary.BigEndian.Uint16(h[2:])
+	// A script that goes on after fastcgi_finish_request can still print.
+	d.late = id < d.id
+	if h[0] != version || id == 0 || id > d.id || !known {
 		return errNotFastCGI
 	}
 	return nil
@@ -108,6 +112,7 @@ func (d *decoder) beginRecord() error {
 // takeContent returns stdout, which lies before piece in the same memory, with what piece adds to it.
 func (d *decoder) takeContent(stdout, piece []byte) []byte {
 	switch {
+	case d.late:
 	case d.header[1] == typeEnd:
 		copy(d.end[endSize-d.content:], piece)
 	case d.header[1] == typeStderr:

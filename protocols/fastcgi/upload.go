@@ -82,7 +82,7 @@ func (u *upload) flush() bool {
 	return err == nil
 }
 
-// fail aborts the exchange, so that the server never sees the body's end. It returns false.
+// fail aborts the exchange, and returns false. php-fpm takes that for the body's end, and runs the script.
 func (u *upload) fail(err error) bool {
 	u.mu.Lock()
 	u.err = err

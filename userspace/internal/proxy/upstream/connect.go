@@ -71,7 +71,7 @@ func (s *server) connect(r *message.Request, call *Call) (x *exchange, err error
 		defer func(start time.Time) { call.Tried.Connect = time.Since(start) }(time.Now())
 	}
 	if s.protocol == config.FastCGI && s.address.Network == "unix" {
-		if x, err = s.openAtOnce(r, call.Worker); isBacklogFull(err) {
+		if x, err = s.openAtOnce(r, call.Worker); isBacklogFull(err) && !call.hasOthers {
 			err = nil
 		}
 	}

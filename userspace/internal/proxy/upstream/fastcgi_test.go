@@ -107,6 +107,22 @@ func TestAFullBacklogIsWaitedForAndIsNoDeath(t *testing.T) {
 	waiting.wantAnswer("ran ")
 }
 
+func TestAFullBacklogIsPassedOverForAnotherServer(t *testing.T) {
+	full, _ := listenFastCGI(t, "unix")
+	must.Succeed(t, must.Get(full.(*net.UnixListener).SyscallConn()).Control(func(socket uintptr) { _ = syscall.Listen(int(socket), 0) }))
+	defer must.Get(net.Dial("unix", full.Addr().String())).Close()
+	free, upstream := listenFastCGI(t, "unix")
+	serveFastCGI(free, tellScript)
+	first := upstream.Servers[0]
+	first.Address.Address, first.URL = full.Addr().String(), "full"
+	upstream.Servers = append([]config.Server{first}, upstream.Servers...)
+	f := newFarm(t, upstream)
+	for range 2 {
+		must.Get(f.group.RoundTrip(post("/"), Call{ConnectTimeout: must.Patience})).Close()
+	}
+	want(t, "few dials", f.dials.Load() <= 4, true)
+}
+
 func TestErrorOutputIsLoggedWithinAQuota(t *testing.T) {
 	_, upstream := listenFastCGI(t, "unix")
 	f := newFarm(t, upstream)

@@ -48,9 +48,10 @@ type Call struct {
 	// Subrequest marks a request that the proxy makes about the client's. The two never share a sign-in.
 	Subrequest bool
 
-	signsIn bool // the request's credentials may authenticate its connection
-	probes  bool // the connection carries nothing of a client's
-	shared  bool // the connection will carry many clients' calls
+	hasOthers bool // another FastCGI server is up, and has not been tried
+	signsIn   bool // the request's credentials may authenticate its connection
+	probes    bool // the connection carries nothing of a client's
+	shared    bool // the connection will carry many clients' calls
 }
 
 // An Attempt is what the access log tells of a round trip.
@@ -111,6 +112,7 @@ func (g *Group) tryEach(r *message.Request, call *Call) (message.Reply, error) {
 		if m, load, tried = g.admitRequest(r, call, tried, &err); m == nil {
 			return course.end(r, call, err)
 		}
+		call.hasOthers = g.fastCGI && len(g.members) > 1 && g.hasHealthy(tried)
 		x, failed := m.roundTrip(r, call, nil)
 		if x != nil {
 			x.member, x.load = m, load

@@ -1,8 +1,12 @@
 package web
 
 import (
+	"net"
 	"net/http"
+	"strings"
 	"testing"
+
+	"github.com/cutwater/cutwater/internal/must"
 )
 
 func TestAScriptIsGuardedByEveryPathThatNamesIt(t *testing.T) {
@@ -18,4 +22,13 @@ func TestAScriptIsGuardedByEveryPathThatNamesIt(t *testing.T) {
 	} {
 		expect(t, target, c.get(target).StatusCode, status)
 	}
+}
+
+func TestNoScriptRunsOnPartOfABody(t *testing.T) {
+	e := startEdge(t, `[{proxy: "fastcgi+unix://%s/none"}]`, t.TempDir())
+	c := e.dial()
+	c.send("PUT / HTTP/1.1\r\nHost: a\r\nContent-Length: 2000000\r\n\r\npart")
+	must.Succeed(t, c.Conn.(*net.TCPConn).CloseWrite())
+	rest, _ := c.rest()
+	expect(t, "the server was asked", strings.Contains(rest, " 502 "), false)
 }

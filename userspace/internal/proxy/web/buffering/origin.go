@@ -81,10 +81,12 @@ func (o *origin) roundTripBuffered(r *message.Request, call *upstream.Call) (rep
 // holds reports whether r has a body that is to be received whole.
 func (o *origin) holds(r *message.Request) bool {
 	switch {
-	case r.Body == nil, len(r.Upgrade) > 0, r.Method == http.MethodConnect:
+	case r.Body == nil, r.Method == http.MethodConnect:
 		return false
-	case r.Length == message.UnknownLength && o.next.SpeaksFastCGI(): // it has no other way to end a body
+	case o.next.SpeaksFastCGI(): // it needs a length, and php-fpm runs a script on a body that was cut short
 		return true
+	case len(r.Upgrade) > 0:
+		return false
 	case hasType(&r.Header, grpcType), r.Header.Has("Trailer"): // a length would leave no place for a trailer
 		return false
 	case r.Length == message.UnknownLength:
