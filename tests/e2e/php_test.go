@@ -5,11 +5,14 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net"
 	"net/http"
+	"net/http/fcgi"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/cutwater/cutwater/internal/must"
 	"github.com/cutwater/cutwater/tests/internal/rig"
@@ -240,4 +243,22 @@ listeners:
 		}
 	}
 	must.Eventually(t, "the script's error output in the log", func() bool { return strings.Contains(appliance.Daemon.Result().Stderr, "an echo") })
+}
+
+// Go's server would take a half-close for an abort.
+func TestAProxyToAnotherFastCGIServerNamesTheClientAndNoScript(t *testing.T) {
+	t.Parallel()
+	address, socket := rig.FreeAddress(), filepath.Join(rig.TempDir(t), "app.sock")
+	listener := must.Get(net.Listen("unix", socket))
+	defer listener.Close()
+	must.Succeed(t, os.Chmod(socket, 0o666))
+	go func() {
+		_ = fcgi.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			time.Sleep(50 * time.Millisecond)
+			fmt.Fprintf(w, "%s %s %q", r.RemoteAddr, r.URL, fcgi.ProcessEnv(r)["SCRIPT_FILENAME"])
+		}))
+	}()
+	rig.Loopback(t).Cutwater("trusted_proxies: 127.0.0.0/8\nlisteners: [{address: %q, routes: [{proxy: %q}]}]", address, "fastcgi+unix://"+socket)
+	reply := askRaw(t, address, "GET /a?b", "Host: app.test\r\nX-Forwarded-For: 198.18.0.7\r\nX-Forwarded-Proto: https\r\n\r\n")
+	must.Succeed(t, check(`198.18.0.7:0 https://app.test/a?b ""`)(reply, nil))
 }
