@@ -149,7 +149,7 @@ func (l *location) hasOwnPlaceFor(name string, other *location) bool {
 		singlesOut := strings.HasSuffix(inner.path, "/"+name)
 		if inner.pattern != nil {
 			folder := inner.prefix[:strings.LastIndex(inner.prefix, "/")+1]
-			singlesOut = inner.pattern.Matches(folder+name) && !inner.pattern.Matches(folder)
+			singlesOut = inner.pattern.Matches(folder+name) && !inner.pattern.Matches(folder+"x")
 		}
 		return inner != other && singlesOut || inner.hasOwnPlaceFor(name, other)
 	})

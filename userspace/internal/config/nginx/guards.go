@@ -86,7 +86,11 @@ func (x *run) comesFrom(networks []netip.Prefix) bool {
 func (x *run) admit() {
 	x.limit()
 	list := x.accessList()
-	asksPassword, asksServer := x.conf.word("auth_basic", "off") != "off" && x.conf.one("auth_basic_user_file") != nil, x.conf.word("auth_request", "off") != "off"
+	realm := "off"
+	if d := x.conf.one("auth_basic"); d != nil && x.conf.one("auth_basic_user_file") != nil {
+		realm = x.constant(d, d.Args[0])
+	}
+	asksPassword, asksServer := realm != "off", x.conf.word("auth_request", "off") != "off"
 	switch {
 	case x.conf.word("satisfy", "all") == "any" && (asksPassword || asksServer):
 		if list.allowsOthers && !x.comesFrom(list.denied) || x.comesFrom(list.allowed) {
@@ -103,7 +107,6 @@ func (x *run) admit() {
 	}
 	if asksPassword {
 		file := x.conf.one("auth_basic_user_file")
-		realm := x.constant(x.conf.one("auth_basic"), x.conf.word("auth_basic", ""))
 		x.route.settings.Set("basic_auth", outline.Of("file", x.absolute(x.constant(file, file.Args[0]))).Set("realm", plainRealm(realm)))
 	}
 	if asksServer {

@@ -20,7 +20,8 @@ type listener struct {
 	port                 string // if its addresses have only one
 	isTLS, proxyProtocol bool
 	servers              []*block
-	fallback             *block // the default server
+	fallback             *block     // the default server
+	closedBy             *directive // what keeps it from serving, if anything
 
 	settings outline.Map
 	routes   []*route
@@ -97,23 +98,22 @@ func (s *section) sockets() (sockets []*listener) {
 			return false
 		}
 		if !slices.Equal(wildcard.servers, l.servers) {
-			s.report(l.source, "Cutwater cannot listen on %s beside %s, so the servers of the latter answer here, and this one's names get 503", l.addresses[0], wildcard.addresses[0])
-			s.closeTo(wildcard, l)
+			s.overlap(wildcard, l)
 		}
 		return true
 	})
 }
 
-// closeTo keeps the servers of a wildcard address from taking the requests that a narrower one would guard.
-func (s *section) closeTo(wildcard, narrower *listener) {
-	for _, server := range narrower.servers {
-		if !slices.Contains(wildcard.servers, server) && !s.isStream && server.own["server_name"] != nil {
-			standIn := *server
-			standIn.isBroken = true
-			wildcard.fallback = cmp.Or(wildcard.fallback, wildcard.servers[0])
-			wildcard.servers = append(wildcard.servers, &standIn)
-		}
+// overlap reports an address that the wildcard's servers now take too. Its own servers may have been there
+// to keep its clients from those, unless the clients are the machine's own.
+func (s *section) overlap(wildcard, narrower *listener) {
+	const cannot = "Cutwater cannot listen on %s beside %s, so "
+	if !netip.MustParseAddrPort(narrower.addresses[0]).Addr().IsLoopback() {
+		s.report(narrower.source, cannot+"the latter serves nobody", narrower.addresses[0], wildcard.addresses[0])
+		wildcard.closedBy = narrower.source
+		return
 	}
+	s.report(narrower.source, cannot+"the latter's servers answer here", narrower.addresses[0], wildcard.addresses[0])
 }
 
 func wildcardFor(address string) string {
@@ -136,7 +136,7 @@ func (s *section) newListeners() (listeners []*listener) {
 	alike := map[*block][]*listener{}
 	for _, socket := range s.sockets() {
 		i := slices.IndexFunc(alike[socket.fallback], func(l *listener) bool {
-			return l.isTLS == socket.isTLS && l.proxyProtocol == socket.proxyProtocol && (l.port == socket.port || !testsPort) && slices.Equal(l.servers, socket.servers)
+			return l.closedBy == socket.closedBy && l.isTLS == socket.isTLS && l.proxyProtocol == socket.proxyProtocol && (l.port == socket.port || !testsPort) && slices.Equal(l.servers, socket.servers)
 		})
 		if i < 0 {
 			alike[socket.fallback], listeners = append(alike[socket.fallback], socket), append(listeners, socket)

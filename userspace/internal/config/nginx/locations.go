@@ -3,6 +3,7 @@ package nginx
 import (
 	"cmp"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -134,7 +135,7 @@ func (l *location) order(within conditions, isClosed bool) (final, tentative []e
 		}
 	}
 	for _, inner := range l.expressions {
-		own := slices.Concat(within, shielded, matching("path_regex", "", inner.pattern))
+		own := slices.Concat(within, shielded, inner.conditions())
 		innerFinal, _ := inner.order(own, true)
 		final = append(append(final, innerFinal...), entry{when: own, place: inner})
 	}
@@ -142,6 +143,14 @@ func (l *location) order(within conditions, isClosed bool) (final, tentative []e
 		return append(final, tentative...), nil
 	}
 	return final, tentative
+}
+
+// conditions returns those of an expression. One that is only a prefix leaves path_regex free for another.
+func (l *location) conditions() conditions {
+	if p := l.pattern; p.Text == "^"+regexp.QuoteMeta(p.Start) && p.Unless == "" && isPossiblePath(p.Start) {
+		return hasPrefix(p.Start, false)
+	}
+	return matching("path_regex", "", l.pattern)
 }
 
 // negations leaves out the prefix of a location, which the paths of those within it repeat.

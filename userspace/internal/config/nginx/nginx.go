@@ -58,11 +58,15 @@ type translator struct {
 	bursts    map[string]int // of each limit's zone, as first used
 }
 
-func translate(directives []*directive, file, dir string) (*Result, error) {
-	t := &translator{
+func newTranslator(file, dir string) *translator {
+	return &translator{
 		file: file, dir: dir,
 		reported: map[config.Problem]bool{}, leftOut: map[fate]map[string]bool{}, patterns: map[patternKey]translated{}, bursts: map[string]int{},
 	}
+}
+
+func translate(directives []*directive, file, dir string) (*Result, error) {
+	t := newTranslator(file, dir)
 	http, stream := t.sections(directives)
 	t.translateHTTP(t.newSection(http, false))
 	t.translateStream(t.newSection(stream, true))

@@ -45,10 +45,27 @@ func (x *run) serveScripts(pass *directive) {
 	if len(params.Entries) > 0 {
 		php.Set("params", params)
 	}
-	if tries := last(x.conf.own["try_files"]); tries != nil && last(tries.Args) != "=404" {
-		php.Set("otherwise", x.otherwise(tries))
+	if tries := last(x.conf.own["try_files"]); tries != nil {
+		x.tryScripts(php, tries)
 	}
 	x.route.action.Set("php", php)
+}
+
+func (x *run) tryScripts(php *outline.Map, d *directive) {
+	for _, written := range d.Args[:len(d.Args)-1] {
+		tried := x.expand(written)
+		script, isConstant := tried.constant()
+		switch {
+		case tried.is("script_name") || slices.Contains([]string{"$uri", "$uri/", "$uri/index.php"}, written): // php tries these itself
+		case isConstant && strings.HasSuffix(script, ".php") && php.Get("fallback") == "none":
+			php.Set("fallback", escapePath(script))
+		default:
+			x.refuse(d, "php tries only the script that the path names, and then one fixed script")
+		}
+	}
+	if last(d.Args) != "=404" {
+		php.Set("otherwise", x.otherwise(d))
+	}
 }
 
 // proxyFastCGI serves an application that has no script. Only its fields can be set.

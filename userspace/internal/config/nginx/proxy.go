@@ -151,7 +151,7 @@ func (x *run) mendRedirects(to destination, keepsHost bool) {
 		switch {
 		case len(d.Args) > 1:
 			rules = x.appendRule(rules, d, "^", "")
-		case d.Args[0] != "default":
+		case d.Args[0] != "default" || strings.HasPrefix(to.address, "unix:"):
 		case x.route.action.Get("rewrite") == nil && (keepsHost || x.groups[strings.ToLower(to.address)] == nil) && len(directives) == 1 && !x.isRewritten:
 			mends = true
 		default:
@@ -162,7 +162,7 @@ func (x *run) mendRedirects(to destination, keepsHost bool) {
 			rules = append(rules, outline.Of("from", "^"+regexp.QuoteMeta(to.scheme+"://"+to.address+from)).Set("to", text(back).String()))
 		}
 	}
-	if !mends {
+	if !mends && !strings.HasPrefix(to.address, "unix:") {
 		x.route.settings.Set("mend_location", false)
 	}
 	if len(rules) > 0 {

@@ -22,6 +22,8 @@ type route struct {
 	routes  []*route
 	nested  []*route // those written as values of its action and its errors
 
+	// stream is the listener of a tcp route. Such a route cannot answer, so the listener is given up for it.
+	stream                *listener
 	isGivenUp, isNeedless bool
 }
 
@@ -42,6 +44,10 @@ func (t *translator) refusal(source *directive) *route {
 }
 
 func (r *route) giveUp() (*directive, string) {
+	if r.stream != nil {
+		_, outcome := r.stream.giveUp()
+		return r.source, outcome
+	}
 	if r.isGivenUp {
 		r.when = nil // nothing else is left to refuse
 	}

@@ -28,6 +28,10 @@ func (t *translator) translateHTTP(s *section) {
 	for _, l := range listeners {
 		s.settleTLS(l)
 		s.settleHTTP(l)
+		if l.closedBy != nil {
+			l.routes = []*route{t.refusal(l.closedBy)}
+			continue
+		}
 		var sites []*site
 		for _, server := range l.servers {
 			sites = append(sites, s.newSite(l, server))

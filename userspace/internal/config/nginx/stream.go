@@ -14,7 +14,7 @@ func (t *translator) translateStream(s *section) {
 		s.settleTLS(l)
 		server := l.fallback
 		isPartlyVerified := verifiesClients(server) && clientAuthority(l) == ""
-		if len(l.servers) > 1 || server.isBroken || isPartlyVerified {
+		if len(l.servers) > 1 || server.isBroken || isPartlyVerified || l.closedBy != nil {
 			t.report(l.source, "this server cannot be carried over whole, so nothing listens here")
 			l.dropped = true
 			continue
@@ -31,7 +31,7 @@ func (t *translator) translateStream(s *section) {
 
 // relay leaves a connection that nginx would close without a route.
 func (x *run) relay() {
-	x.upstream = "proxy"
+	x.upstream, x.route.stream = "proxy", x.listener
 	pass := x.handler()
 	if pass == nil || len(x.expand(pass.Args[0])) == 0 {
 		return
