@@ -16,6 +16,8 @@ type block struct {
 	children []*block
 	// isBroken is whether it, or a block around it, has a directive that might be a guard and is not carried.
 	isBroken bool
+	// trustsOthers is whether its trusted proxies are not those of the output.
+	trustsOthers bool
 }
 
 // childrenOf says which blocks may stand in which.

@@ -26,13 +26,14 @@ func (x *run) accessList() (list accessList) {
 		return list
 	}
 	for _, d := range holder.Block {
-		if d.Name != "allow" && d.Name != "deny" || len(d.Args) == 0 || d.Args[0] == "unix:" {
+		if d.Name != "allow" && d.Name != "deny" || len(d.Args) == 0 || d.Name == "allow" && d.Args[0] == "unix:" {
 			continue
 		}
 		if d.Args[0] == "all" {
 			list.deniesOthers, list.allowsOthers = d.Name == "deny", d.Name == "allow"
 			break
 		}
+		x.goByAddress()
 		network, err := config.ParsePrefix(d.Args[0])
 		switch {
 		case err != nil:
@@ -147,6 +148,7 @@ func (x *run) limit() {
 		if !key.is("client") {
 			x.refuse(zone, "Cutwater's limits count by the client's address alone")
 		}
+		x.goByAddress()
 		rate, _ := option(zone, "rate")
 		written, _ := option(d, "burst")
 		burst, _ := strconv.Atoi(written)

@@ -154,7 +154,18 @@ func (t *translator) pattern(text string, ignoreCase bool) (*pcre.Pattern, error
 	return known.pattern, known.err
 }
 
+// write returns the configuration, in a terse style if only that can keep it small enough to load.
 func (t *translator) write() *outline.Document {
+	style := outline.Style{Shared: []string{"request_headers", "response_headers", "errors", "allow", "forward_auth", "php", "files"}}
+	document := style.Write(t.heading("The comments give each route's source."), t.root())
+	if len(document.Text) <= maxOutput {
+		return document
+	}
+	style.Terse, style.Shared = true, append(style.Shared, "timeouts", "redirect", "limit", "basic_auth")
+	return style.Write(t.heading("The routes' sources are left out, to save space."), t.root())
+}
+
+func (t *translator) root() *outline.Map {
 	root := &outline.Map{Entries: slices.Clone(t.global.Entries)}
 	var listeners outline.List
 	for _, l := range t.listeners {
@@ -168,11 +179,11 @@ func (t *translator) write() *outline.Document {
 	if upstreams := t.upstreams.Map(); len(upstreams.Entries) > 0 {
 		root.Set("upstreams", upstreams)
 	}
-	return outline.Write(t.heading(), root, "request_headers", "response_headers", "errors", "allow", "forward_auth", "php", "files")
+	return root
 }
 
-func (t *translator) heading() []string {
-	lines := []string{"Imported from " + t.file + ". The comments give each route's source."}
+func (t *translator) heading(remark string) []string {
+	lines := []string{"Imported from " + t.file + ". " + remark}
 	for _, why := range []fate{tuning, builtIn} {
 		if len(t.leftOut[why]) == 0 {
 			continue

@@ -63,6 +63,9 @@ func (x *run) test(all conditions) bool {
 	if len(all) == 0 || !x.step() {
 		return len(all) == 0
 	}
+	if all[0].key == "from" {
+		x.goByAddress()
+	}
 	const remembered = 64 // a test that is forgotten only adds a route that no request reaches
 	for i := max(0, len(x.tested)-remembered); i < len(x.tested); i++ {
 		if x.tested[i].equal(all) {

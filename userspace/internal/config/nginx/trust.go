@@ -32,8 +32,7 @@ func (s *section) trustOf(b *block) (own trust) {
 	return own
 }
 
-// settleTrust makes the first settings of the realip module everybody's, since Cutwater has one set. A block
-// that has others, and guards by address, would then guard against the wrong address.
+// settleTrust makes the first settings of the realip module everybody's, since Cutwater has one set.
 func (s *section) settleTrust() {
 	var model *block
 	var shared trust
@@ -55,13 +54,17 @@ func (s *section) settleTrust() {
 			continue
 		}
 		own := s.trustOf(b)
-		switch {
-		case slices.Equal(own.proxies, shared.proxies) && strings.EqualFold(own.header, shared.header):
-		case b.nearest("allow", "deny", "limit_req") != nil:
-			s.breaks(b, b.directive, "this guards by address but trusts other proxies than %s, and Cutwater has one list", s.where(model.directive))
-		case own.proxies != nil:
+		b.trustsOthers = !slices.Equal(own.proxies, shared.proxies) || !strings.EqualFold(own.header, shared.header)
+		if b.trustsOthers && own.proxies != nil {
 			s.report(b.one("set_real_ip_from"), "Cutwater has one list of trusted proxies, so that of %s applies here", s.where(model.directive))
 		}
+	}
+}
+
+// goByAddress refuses the route if the client's address would not be the one that nginx sees.
+func (x *run) goByAddress() {
+	if x.conf.trustsOthers {
+		x.refuse(x.conf.directive, "this goes by the client's address but trusts other proxies than the rest, and Cutwater has one list")
 	}
 }
 

@@ -3,8 +3,10 @@ package nginx
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/cutwater/cutwater/userspace/internal/config"
+	"github.com/cutwater/cutwater/userspace/internal/config/nginx/outline"
 )
 
 const (
@@ -34,28 +36,37 @@ func (t *translator) verified() ([]byte, error) {
 		}
 		if err == nil {
 			refused = loaded.Mended
-			for _, twin := range loaded.Mended {
-				for _, owner := range document.Owners(twin.Position.Line) {
-					if r, isRoute := owner.(*route); isRoute {
-						r.isNeedless = true
-					}
-				}
-			}
+			t.giveUp(document, slices.DeleteFunc(slices.Clone(refused), func(twin config.Problem) bool { return dropTwin(document.Owners(twin.Position.Line)) }))
 			continue
 		}
 		if !errors.As(err, &refused) {
 			return nil, err
 		}
-		givenUp := map[any]bool{}
-		for _, problem := range refused {
-			for _, piece := range document.Owners(problem.Position.Line) {
-				if !givenUp[piece] {
-					givenUp[piece] = true
-					source, outcome := piece.(owner).giveUp()
-					t.report(source, "Cutwater refuses the translation (%s), so %s", problem.Message, outcome)
-				}
+		t.giveUp(document, refused)
+	}
+	return nil, fmt.Errorf("%s: Cutwater refuses too much of the translation: %s", t.file, refused[0].Message)
+}
+
+func (t *translator) giveUp(document *outline.Document, refused config.Errors) {
+	givenUp := map[any]bool{}
+	for _, problem := range refused {
+		for _, piece := range document.Owners(problem.Position.Line) {
+			if !givenUp[piece] {
+				givenUp[piece] = true
+				source, outcome := piece.(owner).giveUp()
+				t.report(source, "Cutwater refuses the translation (%s), so %s", problem.Message, outcome)
 			}
 		}
 	}
-	return nil, fmt.Errorf("%s: Cutwater refuses too much of the translation: %s", t.file, refused[0].Message)
+}
+
+// dropTwin removes a route whose clients would get the same from a later one. In an anchored block it
+// cannot, since the owners are then the routes around it.
+func dropTwin(owners []any) bool {
+	r, isRoute := last(owners).(*route)
+	if !isRoute || len(owners) > 1 {
+		return false
+	}
+	r.isNeedless = true
+	return true
 }

@@ -37,17 +37,24 @@ type block struct {
 
 type writer struct {
 	Document
+	Style
 	text     bytes.Buffer
-	shared   []string
 	blocks   map[string]*block
 	anchors  map[string]int
 	anchored bool // an anchored block is being written
 }
 
-// Write returns the lines of heading as comments, and then root. The values of the shared keys get
-// anchors where they repeat.
-func Write(heading []string, root *Map, shared ...string) *Document {
-	w := writer{shared: shared, blocks: map[string]*block{}, anchors: map[string]int{}}
+// A Style says how to write.
+type Style struct {
+	// Shared are the keys whose values get anchors where they repeat.
+	Shared []string
+	// Terse saves space: it has no comments but the heading, less indentation, and more and shorter anchors.
+	Terse bool
+}
+
+// Write returns the lines of heading as comments, and then root.
+func (s Style) Write(heading []string, root *Map) *Document {
+	w := writer{Style: s, blocks: map[string]*block{}, anchors: map[string]int{}}
 	nobody := new([]any)
 	for _, line := range heading {
 		w.line("", line, nobody)
@@ -88,11 +95,11 @@ func (w *writer) count(value any) any {
 }
 
 func (w *writer) blockOf(entry Entry) *block {
-	if !slices.Contains(w.shared, entry.Key) {
+	if !slices.Contains(w.Shared, entry.Key) {
 		return nil
 	}
 	text := Flow(entry.Value)
-	if len(text) < minShared {
+	if len(text) < minShared && !w.Terse {
 		return nil
 	}
 	if w.blocks[text] == nil {
@@ -103,7 +110,7 @@ func (w *writer) blockOf(entry Entry) *block {
 
 func (w *writer) line(text, comment string, owners *[]any) {
 	w.text.WriteString(text)
-	if comment != "" {
+	if comment != "" && (text == "" || !w.Terse) {
 		if text != "" {
 			w.text.WriteString("  ")
 		}
@@ -129,8 +136,7 @@ func (w *writer) entry(entry Entry, lead, indent, comment string, owners *[]any)
 			w.line(head+" *"+b.anchor, comment, owners)
 			return
 		}
-		w.anchors[entry.Key]++
-		b.anchor, b.owners = entry.Key+"_"+strconv.Itoa(w.anchors[entry.Key]), new(slices.Clone(*owners))
+		b.anchor, b.owners = w.newAnchor(entry.Key), new(slices.Clone(*owners))
 		head, owners = head+" &"+b.anchor, b.owners
 		w.anchored = true
 		defer func() { w.anchored = false }()
@@ -144,7 +150,9 @@ func (w *writer) entry(entry Entry, lead, indent, comment string, owners *[]any)
 		return
 	}
 	w.line(head, comment, owners)
-	indent += "  "
+	if _, isList := value.(List); !isList || !w.Terse {
+		indent += "  "
+	}
 	switch value := value.(type) {
 	case *Map:
 		for _, entry := range value.Entries {
@@ -155,6 +163,15 @@ func (w *writer) entry(entry Entry, lead, indent, comment string, owners *[]any)
 			w.item(resolve(item), indent, owners)
 		}
 	}
+}
+
+func (w *writer) newAnchor(key string) string {
+	stem := key + "_"
+	if w.Terse {
+		stem = key[:1]
+	}
+	w.anchors[stem]++
+	return stem + strconv.Itoa(w.anchors[stem])
 }
 
 func (w *writer) item(item any, indent string, owners *[]any) {
