@@ -71,7 +71,7 @@ func (t *translator) admit(d *directive, b *block) bool {
 		t.breaks(b, d, "%s lacks an argument", d.Name)
 	case slices.ContainsFunc(d.Args, func(text string) bool { return !utf8.ValidString(text) }):
 		t.breaks(b, d, "%s has text that is not UTF-8", d.Name)
-	case opensBlock && !(d.IsBlock && slices.Contains(childrenOf[b.Name], d.Name)), isScript && (b.Name == "http" || b.Name == "limit_except"):
+	case opensBlock && (!d.IsBlock || !slices.Contains(childrenOf[b.Name], d.Name)), isScript && (b.Name == "http" || b.Name == "limit_except"):
 		t.breaks(b, d, "%s does not belong in %s", d.Name, b.Name)
 	default:
 		return true

@@ -147,7 +147,7 @@ func (t *translator) pattern(text string, ignoreCase bool) (*pcre.Pattern, error
 	if !found {
 		known.pattern, known.err = pcre.Translate(text, ignoreCase)
 		if known.err != nil {
-			known = translated{err: fmt.Errorf("Go has no regular expression like %.80q (%.120v)", text, known.err)} //nolint:staticcheck // Go is a name
+			known = translated{err: fmt.Errorf("the expression %.80q has no equivalent in Go's syntax", text)}
 		}
 		t.patterns[key] = known
 	}

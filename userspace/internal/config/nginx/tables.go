@@ -63,7 +63,7 @@ func (x *run) lookUp(table *directive) value {
 			return nil
 		}
 		// nginx tries no expression on an empty value.
-		if x.matchesKeepingGroups(d, subject, pattern) && !(pattern.Matches("") && x.equals(d, subject, "")) {
+		if x.matchesKeepingGroups(d, subject, pattern) && (!pattern.Matches("") || !x.equals(d, subject, "")) {
 			return x.expand(d.Args[0])
 		}
 	}

@@ -133,7 +133,7 @@ func (x *run) serverVariable(name string) (value, bool) {
 		if !sets(script[i:i+1], name) {
 			continue
 		}
-		then := x.site.start(x.server, nil)
+		then := x.start(x.server, nil)
 		then.choices, then.serverSteps, then.route = x.choices, i, x.route
 		if d.Name == "if" && !then.holds(d) {
 			continue
