@@ -3,6 +3,8 @@ package web
 import (
 	"net"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -31,4 +33,15 @@ func TestNoScriptRunsOnPartOfABody(t *testing.T) {
 	must.Succeed(t, c.Conn.(*net.TCPConn).CloseWrite())
 	rest, _ := c.rest()
 	expect(t, "the server was asked", strings.Contains(rest, " 502 "), false)
+}
+
+func TestALinkGivesNoSourceAway(t *testing.T) {
+	root := site(t, "a.php", "b.txt")
+	for name, target := range map[string]string{"index.html": "c.txt", "c.txt": "a.php", "d.txt": "b.txt"} {
+		must.Succeed(t, os.Symlink(target, filepath.Join(root, name)))
+	}
+	c := startEdge(t, `[{php: {root: %q, server: "fastcgi://127.0.0.1:1"}}]`, root).dial()
+	for target, status := range map[string]int{"/": 404, "/c.txt": 404, "/d.txt": 200} {
+		expect(t, target, c.get(target).StatusCode, status)
+	}
 }

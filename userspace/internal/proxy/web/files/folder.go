@@ -132,6 +132,10 @@ func (f *Folder) open(r *message.Request, w wish) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
+	if !f.Hidden.ServePHP && t.linksToPHP(found.name) {
+		found.file.Close()
+		return nil, ErrMissing
+	}
 	descriptors.Opened(int(found.file.Fd()))
 	file := &File{entry: found, mediaType: mediaType(found.name, f.Types), fallback: w.fallback}
 	file.sources = []source{t.source(found.name, found.info)}

@@ -83,6 +83,15 @@ func (t tree) is(want Kind, name string) error {
 	return nil
 }
 
+// linksToPHP reports whether a file's name is a link to PHP source, as "index.html" can be to "index.php".
+func (t tree) linksToPHP(name string) bool {
+	if _, err := os.Readlink(t.path + name); err != nil {
+		return false
+	}
+	target, err := filepath.EvalSymlinks(t.path + name)
+	return err != nil || isPHP(target)
+}
+
 // inside makes a call of os.Root, which refuses every absolute link. It then tries again with the name
 // that the links lead to. That call is confined too, so a link that changes in between gains nothing.
 func inside[T any](t tree, name string, call func(name string) (T, error)) (T, error) {
