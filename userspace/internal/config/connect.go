@@ -26,6 +26,9 @@ func checkConnectCanMatch(s *section, route Route) {
 			n.fail(`a CONNECT request has no path or query; remove this key, and list the targets under "allow"`)
 		}
 	}
+	if exists := route.Match.Exists; len(exists) > 0 && exists[0].Path == "" {
+		s.peek("exists").fail(`a CONNECT request has no path to test; name a fixed one with "path"`)
+	}
 	if methods := route.Match.Methods; len(methods) > 0 && !slices.Contains(methods, http.MethodConnect) {
 		s.peek("methods").fail(`"connect" serves only CONNECT requests; remove this key`)
 	}

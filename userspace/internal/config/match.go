@@ -40,6 +40,7 @@ var matchers = []matcher{
 	{"cookies", onlyHTTP, byName(match.Cookie, parseCookieName)},
 	{"query", onlyHTTP, byName(match.Parameter, parseParameterName)},
 	{"rerouted", onlyHTTP, func(n *node, m *match.Set) { m.Rerouted = decodeRerouted(n) }},
+	{"exists", onlyHTTP, func(n *node, m *match.Set) { m.Exists = decodeExists(n) }},
 }
 
 // maxNegations bounds how deeply "not" nests.
@@ -73,6 +74,28 @@ func decodeNegated(n *node, protocol string, above []*node) (set match.Set) {
 	}
 	s.finish()
 	return set
+}
+
+var fileKinds = map[string]match.FileKind{"any": match.AnyKind, "file": match.File, "folder": match.Folder}
+
+func decodeExists(n *node) []match.Exists {
+	if n == nil {
+		return nil
+	}
+	s := n.sectionOr("root")
+	exists, kind := match.Exists{Root: decodeFile(s.require("root")).Path}, "any"
+	read(s.get("path"), &exists.Path, parseTestedPath)
+	read(s.get("kind"), &kind, oneOf("any", "file", "folder"))
+	s.finish()
+	exists.Kind = fileKinds[kind]
+	return []match.Exists{exists}
+}
+
+func parseTestedPath(text string) (string, error) {
+	if strings.Contains(text, "{") {
+		return "", fmt.Errorf(`%s: this path is fixed and takes no placeholders; leave it out to test the request's, or write %%7B for a real brace`, quote(text))
+	}
+	return parseExactPath(text)
 }
 
 // spellMatchers returns the text of a match.Set that the names of unnamed limits are derived from. Bans

@@ -22,6 +22,7 @@ func Schema() ([]byte, error) {
 var referenceSections = map[string][]string{
 	"Trusted proxies":       {""},
 	"Matchers":              {"listeners.routes"},
+	"Testing for a file":    {"listeners.routes.exists"},
 	"Actions":               {"listeners.routes"},
 	"Targets":               {"listeners.routes"},
 	"Error pages":           {"listeners.routes.errors"},

@@ -15,7 +15,7 @@ var routeExamples = map[string]string{
 	"host": "a.test", "path": "/a", "exact_path": "/a", "path_regex": "a+", "methods": "CONNECT",
 	"from": "198.18.0.0/24", "sni": "a.test", "rpc_methods": "1-2",
 	"headers": "{A: b}", "cookies": "{a: {present: false}}", "query": "{a: {regex: b}}", "uri": "/a", "query_string": "a",
-	"client_cert": "CN=a", "rerouted": "false",
+	"client_cert": "CN=a", "rerouted": "false", "exists": "{root: /srv, path: /a, kind: file}",
 
 	"proxy":    "http://a.test",
 	"respond":  "{body: a}",

@@ -14,7 +14,7 @@ import (
 type condition struct {
 	key     string
 	name    string   // of a header, a cookie or a parameter
-	texts   []string // any of which will do
+	texts   []string // any of which will do; for exists, its root, path and kind
 	regex   string
 	flag    bool          // for rerouted; for a prefix, that the path without its last slash never gets here
 	not     conditions    // for the key "not"
@@ -24,7 +24,7 @@ type condition struct {
 // conditions must all hold.
 type conditions []condition
 
-var matcherOrder = strings.Fields("host sni rerouted exact_path path path_regex methods from headers cookies query uri query_string client_cert")
+var matcherOrder = strings.Fields("host sni rerouted exact_path path path_regex methods from headers cookies query uri query_string client_cert exists")
 
 func is(key string, texts ...string) conditions { return conditions{{key: key, texts: texts}} }
 
@@ -69,7 +69,8 @@ func (all conditions) without(others conditions) conditions {
 // readsTarget reports whether a rewrite could change the outcome.
 func (all conditions) readsTarget() bool {
 	return slices.ContainsFunc(all, func(c condition) bool {
-		return strings.Contains(c.key, "path") || strings.HasPrefix(c.key, "query") || c.key == "prefix" || c.not.readsTarget()
+		return strings.Contains(c.key, "path") || strings.HasPrefix(c.key, "query") || c.key == "prefix" ||
+			c.key == "exists" && c.texts[1] == "" || c.not.readsTarget()
 	})
 }
 
@@ -148,6 +149,8 @@ func (c condition) value() any {
 		return c.flag
 	case c.key == "path_regex":
 		return c.regex
+	case c.key == "exists":
+		return spellExists(c.texts[0], c.texts[1], c.texts[2])
 	case c.regex != "":
 		return outline.Of("regex", c.regex)
 	case len(c.texts) == 0:
@@ -155,12 +158,15 @@ func (c condition) value() any {
 	case c.key == "path" || c.key == "exact_path":
 		var escaped []string
 		for _, path := range c.texts {
-			escaped = append(escaped, strings.ReplaceAll(escapePath(path), "*", "%2A"))
+			escaped = append(escaped, spellPath(path))
 		}
 		return outline.OneOrAll(escaped)
 	}
 	return outline.OneOrAll(c.texts)
 }
+
+// spellPath writes a path for a matcher, which takes no wildcard.
+func spellPath(path string) string { return strings.ReplaceAll(escapePath(path), "*", "%2A") }
 
 func escapePath(path string) string { return (&url.URL{Path: path}).EscapedPath() }
 

@@ -77,7 +77,11 @@ func (x *run) locate() (folder string, below value) {
 
 func (x *run) serveFiles() {
 	files := new(outline.Map)
-	folder, below := x.locate()
+	folder, below := x.switchPage()
+	isSwitchPage := below != nil
+	if !isSwitchPage {
+		folder, below = x.locate()
+	}
 	files.Set("root", folder)
 	if below != nil {
 		files.Set("path", x.template(x.conf.directive, below))
@@ -91,6 +95,7 @@ func (x *run) serveFiles() {
 	}
 	x.settleTypes(files)
 	switch tries, missing := last(x.conf.own["try_files"]), x.testOfMissingFile(); {
+	case isSwitchPage:
 	case tries != nil:
 		x.tryFiles(files, tries)
 	case missing != nil:

@@ -36,6 +36,7 @@ type run struct {
 	mustReroute bool
 	nesting     int
 	inError     bool
+	testedFile  bool
 	isLimited   bool
 	upstream    string // the module that passes the request on, if any
 }

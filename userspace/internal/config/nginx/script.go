@@ -46,7 +46,7 @@ func (x *run) onlyAnswers(d *directive) bool {
 		return len(d.Args) > 1 && (isRedirect(d) || last(d.Args) == "last")
 	case "if":
 		answers := slices.ContainsFunc(d.Block, func(inner *directive) bool { return inner.Name == "return" && x.onlyAnswers(inner) })
-		return !isFileTest(d) && (answers || len(d.Block) > 0 && !slices.ContainsFunc(d.Block, func(inner *directive) bool { return !x.onlyAnswers(inner) })) &&
+		return !x.isLeftToAction(d) && (answers || len(d.Block) > 0 && !slices.ContainsFunc(d.Block, func(inner *directive) bool { return !x.onlyAnswers(inner) })) &&
 			!slices.ContainsFunc(d.Block, func(inner *directive) bool {
 				return inner.Name == "break" || inner.Name == "rewrite" && last(inner.Args) == "break"
 			})

@@ -12,8 +12,7 @@ import (
 // holds reports whether the condition of an if is true.
 func (x *run) holds(d *directive) bool {
 	if isFileTest(d) {
-		x.refuse(d, "Cutwater cannot test for a file here")
-		return false
+		return x.passesFileTest(d)
 	}
 	subject := x.expand(d.Args[0])
 	if len(d.Args) == 1 {

@@ -17,6 +17,7 @@ type listener struct {
 	name        string
 	claims      *claims
 	patterns    *patterns
+	folders     testedFolders
 	accelerates bool   // it has an internal route, and so obeys X-Accel-Redirect
 	root        *route // a group that matches everything and sets nothing
 

@@ -48,6 +48,8 @@ func (x *exchange) search(root *route, path, rawPath []byte) (found destination,
 	switch {
 	case x.subject.Abandoned():
 		x.writer.Abort()
+	case x.subject.DiskErr() != nil:
+		x.failFileTest()
 	case ambiguity != "":
 		x.fail(http.StatusBadRequest, ambiguity)
 	default:
@@ -59,7 +61,7 @@ func (x *exchange) search(root *route, path, rawPath []byte) (found destination,
 // describe shows matchers the request as it is now, but for its path.
 func (x *exchange) describe() {
 	x.subject = match.Request{Host: x.host, Method: x.request.Method, Client: x.client.address, Sender: x.request, Worker: x.worker}
-	x.subject.Message, x.subject.URI, x.subject.Rerouted = x.request, x.receivedTarget, x.reroutes > 0
+	x.subject.Message, x.subject.URI, x.subject.Rerouted, x.subject.Disk = x.request, x.receivedTarget, x.reroutes > 0, x
 	_, x.subject.Query, _ = bytes.Cut(x.request.Target, []byte("?"))
 }
 

@@ -64,7 +64,7 @@ var noChildren = new(match.List[*route])
 func (r *Router) Compile(cfg *config.Config, secrets config.Secrets, upstreams routing.Upstreams) (*Table, error) {
 	c := compiler{
 		router: r, upstreams: upstreams.Groups, secrets: secrets, config: cfg, joined: new(sync.Map), patterns: newPatterns(),
-		askers: map[string]*forwardAuth{}, addresses: map[string][]string{},
+		askers: map[string]*forwardAuth{}, addresses: map[string][]string{}, folders: testedFolders{},
 	}
 	table := &Table{upstreams: upstreams.Groups}
 	claims := newClaims(cfg.Forwarding)
@@ -76,7 +76,7 @@ func (r *Router) Compile(cfg *config.Config, secrets config.Secrets, upstreams r
 		}
 		table.listeners = append(table.listeners, &listener{
 			router: r, relayed: l.ProxyProtocol, name: l.Name, claims: claims, root: root,
-			patterns: c.patterns, accelerates: c.accelerates, maxRequestLine: l.MaxRequestLine,
+			patterns: c.patterns, folders: c.folders, accelerates: c.accelerates, maxRequestLine: l.MaxRequestLine,
 		})
 	}
 	return table, nil
@@ -88,6 +88,7 @@ type compiler struct {
 	secrets   config.Secrets
 	config    *config.Config
 	patterns  *patterns
+	folders   testedFolders
 	askers    map[string]*forwardAuth // by their settings
 	addresses map[string][]string     // see ownOrigins
 	passwords map[string]*auth.Users  // by path
@@ -120,6 +121,7 @@ func (c *compiler) route(source *config.Route) (compiled *route, err error) {
 	c.selective = c.selective || !source.TakesWholeSites()
 	refuses := source.Refuses() || len(source.Routes) > 0
 	c.patterns.addCaptor(source.Match.PathRegexps)
+	c.folders.add(source.Match)
 	compiled = &route{
 		refusesTarget: refuses && c.selective, holdsNoScripts: source.ServesOnlyFiles() && c.selective,
 		Name: source.Name, conditions: source.Conditions(), limits: c.router.shared.Limits(source.Limits),

@@ -48,23 +48,27 @@ func (l *List[Route]) positions(lists [][]int, name []byte) [][]int {
 	return l.hosts.appendLists(append(lists, l.anyHost), name)
 }
 
-// First returns the earliest route that matches.
+// First returns the earliest route that matches. It tests no later one, since a test may wait or fail.
 func (l *List[Route]) First(r *Request) (route Route, found bool) {
-	best := len(l.Routes)
-	if best == 0 {
+	if len(l.Routes) == 0 {
 		return route, false
 	}
-	for _, positions := range l.positions(make([][]int, 0, usualLists), r.Host) {
-		for _, position := range positions {
-			if position >= best {
-				break
-			}
-			if l.unindexed[position].Holds(r) {
-				best, route, found = position, l.Routes[position], true
+	lists := l.positions(make([][]int, 0, usualLists), r.Host)
+	for {
+		position, from := len(l.Routes), -1
+		for i, positions := range lists {
+			if len(positions) > 0 && positions[0] < position {
+				position, from = positions[0], i
 			}
 		}
+		if from < 0 {
+			return route, false
+		}
+		if l.unindexed[position].Holds(r) {
+			return l.Routes[position], true
+		}
+		lists[from] = lists[from][1:]
 	}
-	return route, found
 }
 
 // Meeting yields, in order, the routes from a position on. It may leave out those that have none of the

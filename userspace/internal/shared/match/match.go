@@ -27,11 +27,14 @@ type Request struct {
 	// ServerName may wait for the client, so it is called only when the outcome depends on it.
 	ServerName func() string
 	RPCMethod  uint32
+	// Disk is asked only when the outcome depends on it. See DiskErr.
+	Disk Disk
 	// Sender, if set, makes costly matching take turns with the other requests of the Worker. See Finish.
 	Sender Sender
 	Worker int
 
-	effort effort
+	effort  effort
+	diskErr error
 }
 
 // A Matcher is one entry of one of a route's matching keys.
@@ -81,7 +84,8 @@ type Set struct {
 	Contents []Content
 	Rerouted []bool
 	// Not holds sets of which none may hold.
-	Not []Set
+	Not    []Set
+	Exists []Exists
 }
 
 // Compile returns the conditions in the order that they are tested and labelled.
@@ -106,9 +110,19 @@ func (s Set) compile(in setting) All {
 	for _, content := range s.Contents {
 		conditions = append(conditions, Any{newValueMatcher(content, in.stance)})
 	}
-	for _, excluded := range s.Not {
-		conditions = append(conditions, Any{&not{excluded.compile(in.opposite())}})
+	var onDisk All // tested last
+	if len(s.Exists) > 0 {
+		onDisk = All{anyOf(s.Exists, newExists)}
 	}
+	for _, excluded := range s.Not {
+		key := Any{&not{excluded.compile(in.opposite())}}
+		if len(excluded.Roots()) > 0 {
+			onDisk = append(onDisk, key)
+		} else {
+			conditions = append(conditions, key)
+		}
+	}
+	conditions = append(conditions, onDisk...)
 	return append(make(All, 0, len(conditions)+1), conditions...) // most routes add a Tunnel
 }
 

@@ -36,6 +36,7 @@ var samples = Set{
 		{URI, "", Values{Regexps: []string{`^/a\?`}}}, {QueryString, "", texts("a=1")}, {ClientCert, "", texts("CN=a")},
 	},
 	Rerouted: []bool{true, false},
+	Exists:   []Exists{{"/srv", "", AnyKind}, {"/srv", "", File}, {"/srv", "/a", Folder}},
 	Not:      []Set{{Paths: []string{"/a"}}, {Hosts: []string{"*.test"}, Methods: []string{"GET"}}, {From: []netip.Prefix{netip.MustParsePrefix("198.18.0.0/16")}}},
 }
 
@@ -62,6 +63,7 @@ func everyRequest() (requests []*Request) {
 					r.Host, r.Method, r.Client = []byte(name), method, netip.MustParseAddr(client)
 					r.ServerName, r.RPCMethod = func() string { return name }, uint32(i)
 					r.Rerouted, r.Message.Peer = n%7 < 3, []*message.Peer{nil, peerNamed("a"), peerNamed("b")}[n%11%3]
+					r.Disk = diskOf(FileKind(n % 13 % 3))
 					requests = append(requests, r)
 				}
 			}

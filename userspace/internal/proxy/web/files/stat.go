@@ -42,12 +42,26 @@ type finding struct {
 // name. A path that was found within the last second costs one stat, which requests that arrive together
 // share. A missing one costs one stat too. Neither allocates.
 func (f *Folder) Stat(r *message.Request, urlPath []byte) (Kind, error) {
+	return f.statUnless(f.Hidden.coversName, r, urlPath)
+}
+
+// StatUnhidden is Stat that sees every name below the root. The two share their findings, so a folder
+// is asked through only one of them.
+func (f *Folder) StatUnhidden(r *message.Request, urlPath []byte) (Kind, error) {
+	return f.statUnless(climbs, r, urlPath)
+}
+
+func climbs(urlPath string) bool {
+	return strings.Contains(urlPath, "/../") || strings.HasSuffix(urlPath, "/..") || !strings.HasPrefix(urlPath, "/")
+}
+
+func (f *Folder) statUnless(isHidden func(urlPath string) bool, r *message.Request, urlPath []byte) (Kind, error) {
 	borrowed := unsafe.String(unsafe.SliceData(urlPath), len(urlPath))
 	known := f.recent.recallFinding(question{borrowed})
 	if known != nil && known.checkedFor(r) {
 		return known.kind, nil
 	}
-	if known == nil && f.Hidden.coversName(borrowed) {
+	if known == nil && isHidden(borrowed) {
 		return 0, ErrMissing
 	}
 	if err := f.disk.enter(r); err != nil {
