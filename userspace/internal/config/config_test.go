@@ -120,7 +120,7 @@ func TestEveryKeyReachesItsField(t *testing.T) {
 	expect(t, "default name", plain.Name, "0.0.0.0:80")
 	expect(t, "default timeouts", plain.Timeouts, ListenerTimeouts{10 * time.Second, 75 * time.Second})
 
-	app := Limit{"app", Rate{50, time.Second, 100}, 10 * time.Minute, 5}
+	app := Limit{"app", Rate{50, time.Second, 100}, 0, 10 * time.Minute, 5}
 	group := Settings{
 		MaxBody:         100_000_000,
 		Timeouts:        RouteTimeouts{time.Second, time.Minute, time.Minute, time.Hour},

@@ -121,6 +121,7 @@ func TestBadRoutes(t *testing.T) {
 		"timeouts: {stall: 0s}":                "ambiguous",
 		"limit: 0.5/s":                         "not a rate",
 		"limit: {name: a}":                     `needs "requests"`,
+		"limit: {concurrent: 0}":               "from 1",
 		"limit: {requests: 1/s, ban_after: 3}": `needs "ban"`,
 		"limit: [{name: a, requests: 1/s}, {name: a, requests: 2/s}]": "other settings at c.yaml:5",
 		"limit: [" + strings.Repeat("1/s, ", 17) + "]":                "at most 16",

@@ -20,21 +20,21 @@ const (
 )
 
 // decodeLimits returns the inherited limits followed by n's.
-func (d *decoder) decodeLimits(n *node, limits []Limit, route lineage) []Limit {
+func (d *decoder) decodeLimits(n *node, limits []Limit, route *scope) []Limit {
 	inherits := len(limits) > 0
 	for _, item := range n.list() {
-		limit, ok := decodeLimit(item)
+		limit, ok := decodeLimit(item, route.protocol)
 		if !ok {
 			continue
 		}
-		if limit.Requests == (Rate{}) {
+		if limit.Requests == (Rate{}) && limit.Concurrent == 0 {
 			if inherits {
 				item.fail(`"none" cannot lift the limits of a group; move this route out of the group`)
 			}
 			continue
 		}
 		if limit.Name == "" {
-			limit.Name = d.unusedLimitName(route.limitName(limit.Requests))
+			limit.Name = d.unusedLimitName(route.lineage.limitName(limit.Requests))
 		}
 		d.registerLimit(item, limit)
 		if slices.Contains(limits, limit) {
@@ -49,12 +49,17 @@ func (d *decoder) decodeLimits(n *node, limits []Limit, route lineage) []Limit {
 	return limits
 }
 
-// decodeLimit gives "none" a zero rate.
-func decodeLimit(n *node) (limit Limit, ok bool) {
+// decodeLimit gives "none" a zero limit.
+func decodeLimit(n *node, protocol string) (limit Limit, ok bool) {
 	errorsBefore := len(n.decoder.errors)
-	s := n.sectionOr("requests")
+	s := n.sectionOr("requests").confinedTo(protocol, limitKeys)
 	read(s.get("name"), &limit.Name, parseName)
-	limit.Requests = decodeRate(s.require("requests"))
+	requests, concurrent := s.get("requests"), s.get("concurrent")
+	if requests == nil && concurrent == nil {
+		s.lacks(`"requests" or "concurrent"`)
+	}
+	limit.Requests = decodeRate(requests)
+	read(concurrent, &limit.Concurrent, orNone(between(1, maxConnections)))
 	limit.Ban, limit.BanAfter = decodeBan(s, 0)
 	s.finish()
 	return limit, len(n.decoder.errors) == errorsBefore
@@ -115,7 +120,8 @@ func (l lineage) child(route Route) lineage {
 	return l
 }
 
-// limitName returns a name such as "web /login #1f3a9c0e".
+// limitName returns a name such as "web /login #1f3a9c0e". It leaves "concurrent" out, so that
+// what is under way still counts after a reload that changes the number.
 func (l lineage) limitName(rate Rate) string {
 	digest := sha256.Sum256(fmt.Append(l.digest[:], rate))
 	return fmt.Sprintf("%s #%x", strings.TrimSpace(l.listener+" "+l.label), digest[:4])

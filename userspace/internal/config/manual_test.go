@@ -26,7 +26,7 @@ listeners:
       - {<routes.max_body> <routes.buffer> <routes.compress> path: /a, proxy: app,
          timeouts: {<routes.timeouts.connect> <routes.timeouts.response> <routes.timeouts.stall>},
          websocket: {<routes.websocket.max_message> <routes.websocket.messages>},
-         limit: {<routes.limit.ban_after> name: c, requests: 1/s, ban: 1m}}
+         limit: {<routes.limit.ban_after> <routes.limit.concurrent> name: c, requests: 1/s, ban: 1m}}
       - {path: /b, redirect: {<routes.redirect.status> to: /}}
       - {path: /c, hub: {<routes.hub.history> publish_token_file: /token}}
   - {<listeners.max_request_line> address: ":82", routes: [{proxy: app}]}

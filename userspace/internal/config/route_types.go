@@ -138,10 +138,11 @@ const (
 // Limit bounds each client's requests. Limits of one name are equal and share
 // their buckets.
 type Limit struct {
-	Name     string // never empty
-	Requests Rate
-	Ban      time.Duration // 0: never ban
-	BanAfter int           // refusals within a minute that earn the ban; 0: more than a browser causes
+	Name       string        // never empty
+	Requests   Rate          // zero: any rate
+	Concurrent int           // requests under way; 0: any number
+	Ban        time.Duration // 0: never ban
+	BanAfter   int           // refusals within a minute that earn the ban; 0: more than a browser causes
 }
 
 // Rate is Count events in each Period, of which Burst may come at once. All

@@ -137,7 +137,7 @@ func (d *decoder) decodeSettings(s *section, own *scope) {
 	if allow := addsUpOrFails("allow"); allow != nil {
 		settings.allowOnly(parseList(allow, ParsePrefix))
 	}
-	settings.Limits = d.decodeLimits(addsUp("limit"), settings.Limits, own.lineage)
+	settings.Limits = d.decodeLimits(addsUp("limit"), settings.Limits, own)
 	settings.Auth = extend(settings.Auth, d.decodeAuth(addsUpOrFails("basic_auth"), addsUpOrFails("forward_auth")))
 	if pages := d.decodeErrorPages(addsUpOrFails("errors"), *own); len(pages) > 0 {
 		settings.Errors = append(pages, settings.Errors...)

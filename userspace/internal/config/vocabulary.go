@@ -24,6 +24,7 @@ var (
 		"max_message": onlyRPC,
 	}
 	routeTimeoutKeys    = vocabulary{"response": notTCP}
+	limitKeys           = vocabulary{"concurrent": {ProtocolHTTP, ProtocolTCP}}
 	listenerTimeoutKeys = vocabulary{"idle": notTCP}
 
 	// counterparts says what a user most likely wants, by a key and the protocol that lacks it.
@@ -31,6 +32,7 @@ var (
 		{"host", ProtocolTCP}:         "sni",
 		{"sni", ProtocolHTTP}:         "host",
 		{"methods", ProtocolRPC}:      "rpc_methods",
+		{"concurrent", ProtocolRPC}:   "requests",
 		{"max_body", ProtocolRPC}:     "max_message",
 		{"max_message", ProtocolHTTP}: "websocket: {max_message: SIZE}",
 		{"idle", ProtocolTCP}:         "timeouts: {stall: DURATION} on a route",
@@ -60,7 +62,10 @@ const anyProtocol = ""
 // sectionFor is section without the keys that protocol lacks: they are
 // reported if the file has them, read as absent, and never suggested.
 func (n *node) sectionFor(protocol string, keys vocabulary) *section {
-	s := n.section()
+	return n.section().confinedTo(protocol, keys)
+}
+
+func (s *section) confinedTo(protocol string, keys vocabulary) *section {
 	s.lacked = func(key string) bool {
 		owners, confined := keys[key]
 		return confined && protocol != anyProtocol && !slices.Contains(owners, protocol)

@@ -166,7 +166,7 @@ func (t *translator) newSection(directives []*directive, isStream bool) *section
 	for _, d := range s.http.own["upstream"] {
 		s.groups[strings.ToLower(d.Args[0])] = d
 	}
-	for _, d := range s.http.own["limit_req_zone"] {
+	for _, d := range slices.Concat(s.http.own["limit_req_zone"], s.http.own["limit_conn_zone"]) {
 		zone, _ := option(d, "zone")
 		name, _, _ := strings.Cut(zone, ":")
 		s.zones[name] = d

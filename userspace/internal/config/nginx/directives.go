@@ -23,6 +23,7 @@ var fates = tabulate(map[rule]string{
 	{carried, 0}: `server location if break internal types least_conn ip_hash random`,
 	{carried, 1}: `upstream geo listen server_name root alias index autoindex disable_symlinks default_type etag charset charset_types
 		return limit_except allow deny satisfy auth_basic auth_basic_user_file auth_request limit_req limit_req_dry_run valid_referers
+		limit_conn_dry_run
 		client_max_body_size client_header_timeout keepalive_timeout gzip expires access_log hash
 		set_real_ip_from real_ip_header server_name_in_redirect recursive_error_pages
 		ssl ssl_certificate ssl_certificate_key ssl_protocols ssl_ciphers ssl_verify_client ssl_client_certificate ssl_reject_handshake ssl_preread
@@ -35,7 +36,7 @@ var fates = tabulate(map[rule]string{
 		fastcgi_pass fastcgi_index fastcgi_hide_header fastcgi_intercept_errors fastcgi_request_buffering fastcgi_next_upstream
 		fastcgi_connect_timeout fastcgi_read_timeout fastcgi_send_timeout`,
 	{carried, 2}: `map set set_escape_uri rewrite try_files error_page add_header auth_request_set log_format limit_req_zone large_client_header_buffers
-		proxy_set_header grpc_set_header fastcgi_param`,
+		limit_conn limit_conn_zone proxy_set_header grpc_set_header fastcgi_param`,
 
 	{tuning, 0}: `user pid daemon master_process env load_module lock_file pcre_jit thread_pool timer_resolution working_directory events error_log
 		worker_processes worker_priority worker_cpu_affinity worker_rlimit_nofile worker_rlimit_core worker_shutdown_timeout
@@ -55,11 +56,11 @@ var fates = tabulate(map[rule]string{
 		proxy_cache_lock_age proxy_cache_lock_timeout proxy_cache_min_uses proxy_cache_methods proxy_cache_revalidate proxy_cache_background_update
 		proxy_cache_convert_head fastcgi_cache_path fastcgi_cache_key fastcgi_cache_valid fastcgi_cache_use_stale fastcgi_cache_bypass fastcgi_no_cache
 		fastcgi_cache_lock fastcgi_cache_min_uses fastcgi_cache_methods fastcgi_cache_revalidate fastcgi_cache_background_update
-		limit_conn_zone limit_conn_status limit_rate_after sub_filter_once sub_filter_types sub_filter_last_modified uwsgi_param scgi_param
+		limit_rate_after sub_filter_once sub_filter_types sub_filter_last_modified uwsgi_param scgi_param
 		uwsgi_cache_path scgi_cache_path http3 quic_retry quic_gso quic_bpf quic_host_key`,
 
 	{builtIn, 0}: `server_tokens absolute_redirect port_in_redirect msie_padding chunked_transfer_encoding if_modified_since max_ranges
-		ignore_invalid_headers underscores_in_headers merge_slashes real_ip_recursive limit_req_status
+		ignore_invalid_headers underscores_in_headers merge_slashes real_ip_recursive limit_req_status limit_conn_status
 		autoindex_exact_size autoindex_localtime resolver resolver_timeout
 		keepalive keepalive_requests keepalive_time keepalive_disable send_timeout client_body_timeout reset_timedout_connection
 		lingering_close lingering_time lingering_timeout preread_timeout proxy_protocol_timeout proxy_half_close
@@ -76,7 +77,7 @@ var fates = tabulate(map[rule]string{
 	{lost, 0}: `proxy_cache fastcgi_cache proxy_store slice limit_rate proxy_limit_rate sub_filter add_before_body add_after_body add_trailer
 		gunzip mirror mirror_request_body http2_push uwsgi_cache scgi_cache userid mp4 flv autoindex_format source_charset override_charset
 		proxy_bind ssl_conf_command`,
-	{guard, 0}: `limit_conn ssl_crl ssl_ocsp ssi modsecurity auth_jwt proxy_cookie_flags dav_methods`,
+	{guard, 0}: `ssl_crl ssl_ocsp ssi modsecurity auth_jwt proxy_cookie_flags dav_methods`,
 })
 
 func tabulate(names map[rule]string) map[string]rule {

@@ -129,38 +129,75 @@ func plainRealm(realm string) string {
 	return realm[:min(len(realm), 128)]
 }
 
+// limit applies each kind of limit once to a request, as nginx does.
 func (x *run) limit() {
-	if x.isLimited || x.conf.isOn("limit_req_dry_run") {
-		return // nginx charges a request once
-	}
 	var limits outline.List
+	if !x.isLimited && !x.conf.isOn("limit_req_dry_run") {
+		limits = x.rateLimits()
+		x.isLimited = len(limits) > 0
+	}
+	if !x.isCounted && !x.conf.isOn("limit_conn_dry_run") {
+		counted := x.concurrentLimits()
+		limits, x.isCounted = append(limits, counted...), len(counted) > 0
+	}
+	if len(limits) > 0 {
+		x.route.settings.Set("limit", outline.OneOrAll(limits))
+	}
+}
+
+func (x *run) rateLimits() (limits outline.List) {
 	for _, d := range x.conf.all("limit_req") {
 		name, _ := option(d, "zone")
-		zone := x.zones[name]
+		zone := x.clientZone(d, name)
 		if zone == nil {
-			x.refuse(d, "no limit_req_zone is named %.80q", name)
-			return
-		}
-		key := x.expand(zone.Args[0])
-		if len(key) == 0 {
 			continue
 		}
-		if !key.is("client") {
-			x.refuse(zone, "Cutwater's limits count by the client's address alone")
-		}
-		x.goByAddress()
 		rate, _ := option(zone, "rate")
 		written, _ := option(d, "burst")
 		burst, _ := strconv.Atoi(written)
-		if first, found := x.bursts[name]; !found {
-			x.bursts[name] = burst
-		} else if first != burst {
-			name = fmt.Sprint(name, "-", burst) // limits of one name must be equal
+		requests := outline.Of("rate", strings.Replace(rate, "r/", "/", 1)).Set("burst", burst+1)
+		limits = append(limits, outline.Of("name", x.limitName(name, burst)).Set("requests", requests))
+	}
+	return limits
+}
+
+func (x *run) concurrentLimits() (limits outline.List) {
+	for _, d := range x.conf.all("limit_conn") {
+		most, err := strconv.ParseUint(d.Args[1], 10, 16)
+		if err != nil || most == 0 {
+			x.refuse(d, "%.80q is not a number from 1 to 65535", d.Args[1])
+		} else if x.clientZone(d, d.Args[0]) != nil {
+			limits = append(limits, outline.Of("name", x.limitName(d.Args[0], int(most))).Set("concurrent", int(most)))
 		}
-		limits = append(limits, outline.Of("name", name).Set("requests", outline.Of("rate", strings.Replace(rate, "r/", "/", 1)).Set("burst", burst+1)))
 	}
-	if len(limits) > 0 {
-		x.isLimited = true
-		x.route.settings.Set("limit", outline.OneOrAll(limits))
+	return limits
+}
+
+// clientZone returns the zone that d names, or nil if it counts nothing here or cannot be carried over.
+func (x *run) clientZone(d *directive, name string) *directive {
+	zone := x.zones[name]
+	if zone == nil || zone.Name != d.Name+"_zone" {
+		x.refuse(d, "no %s_zone is named %.80q", d.Name, name)
+		return nil
 	}
+	key := x.expand(zone.Args[0])
+	if len(key) == 0 {
+		return nil
+	}
+	if !key.is("client") {
+		x.refuse(zone, "Cutwater's limits count by the client's address alone")
+		return nil
+	}
+	x.goByAddress()
+	return zone
+}
+
+// limitName sets apart the uses of a zone with another number, since limits of one name must be equal.
+func (x *run) limitName(zone string, number int) string {
+	if first, found := x.bursts[zone]; !found {
+		x.bursts[zone] = number
+	} else if first != number {
+		return fmt.Sprint(zone, "-", number)
+	}
+	return zone
 }

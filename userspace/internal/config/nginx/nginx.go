@@ -55,7 +55,7 @@ type translator struct {
 	global    outline.Map // the keys before the listeners
 	listeners []*listener
 	upstreams upstreams
-	bursts    map[string]int // of each limit's zone, as first used
+	bursts    map[string]int // the burst or limit_conn's number of each zone, as first used
 }
 
 func newTranslator(file, dir string) *translator {

@@ -37,7 +37,8 @@ type run struct {
 	nesting     int
 	inError     bool
 	testedFile  bool
-	isLimited   bool
+	isLimited   bool   // by limit_req
+	isCounted   bool   // by limit_conn
 	upstream    string // the module that passes the request on, if any
 }
 

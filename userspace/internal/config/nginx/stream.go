@@ -46,6 +46,7 @@ func (x *run) relay() {
 		}
 		x.route.settings.Set("allow", outline.OneOrAll(spellNetworks(list.allowed)))
 	}
+	x.limit()
 	to := x.destinationOf(pass)
 	to.scheme = "tcp"
 	if x.conf.isOn("proxy_ssl") {

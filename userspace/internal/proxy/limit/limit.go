@@ -1,4 +1,4 @@
-// Package limit meters the requests of each source against named rates, in bounded memory.
+// Package limit meters the requests of each source against named rates, and counts those under way, in bounded memory.
 package limit
 
 import (
@@ -126,6 +126,12 @@ func (t *Table) Strike(name string, client netip.Addr, now time.Duration, events
 // StrikeSecond is Strike that counts each second once, however often it is called.
 func (t *Table) StrikeSecond(name string, client netip.Addr, now time.Duration, seconds int) bool {
 	return t.strike(name, client, now, threshold{seconds: seconds})
+}
+
+// Refuse counts a refusal that Take did not make along with those that it did, and reports whether it
+// earns the rule's ban. The rule must ban, and needs no rate.
+func (t *Table) Refuse(rule Rule, client netip.Addr, now time.Duration) bool {
+	return t.strike(rule.Name, client, now, rule.offence())
 }
 
 func (t *Table) strike(name string, client netip.Addr, now time.Duration, offence threshold) bool {

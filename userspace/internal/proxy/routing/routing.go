@@ -22,6 +22,7 @@ type Shared struct {
 	Pools *upstream.Pools
 
 	buckets  func() *limit.Table // made when a configuration first has a limit
+	places   *limit.Places
 	refusals limit.Refusals
 	started  time.Time
 }
@@ -33,6 +34,7 @@ func New(host Host) *Shared {
 		Host:    host,
 		Pools:   upstream.NewPools(host.Dial, host.Logger),
 		buckets: sync.OnceValue(func() *limit.Table { return limit.NewTable(maxBuckets) }),
+		places:  limit.NewPlaces(),
 		started: time.Now(),
 	}
 }

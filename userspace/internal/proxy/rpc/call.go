@@ -71,7 +71,7 @@ func (c *call) check(open int) (refusal *upstream.RPCOutcome) {
 	switch {
 	case !c.route.Allows(c.session.subject.Client):
 		return &forbidden
-	case c.route.Limits.Charge(c.session.client.Addr()) > 0:
+	case c.route.Limits.Charge(c.session.client.Addr(), nil) > 0:
 		return &limited
 	case c.route.Upstream == nil:
 		return &noRoute

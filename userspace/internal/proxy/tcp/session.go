@@ -11,6 +11,7 @@ import (
 
 	"github.com/cutwater/cutwater/internal/stream"
 	"github.com/cutwater/cutwater/protocols/tls"
+	"github.com/cutwater/cutwater/userspace/internal/proxy/limit"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/relay"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/routing"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/upstream"
@@ -33,6 +34,7 @@ type session struct {
 	helloError error
 
 	route          *routing.StreamRoute
+	places         limit.Held
 	attempt        upstream.Attempt
 	sent, received int64
 }
@@ -71,6 +73,7 @@ func (s *session) noteHandshake(secure *tls.Conn) {
 
 // serve returns the HTTP status that says in the log how far the connection got.
 func (s *session) serve() (status int) {
+	defer s.places.Release()
 	client := s.client.Addr().WithZone("")
 	s.route = s.root.Find(&match.Request{Client: client, ServerName: s.awaitName})
 	switch {
@@ -79,7 +82,7 @@ func (s *session) serve() (status int) {
 	case !s.route.Allows(client):
 		s.counters.Refused.Add(1)
 		return http.StatusForbidden
-	case s.route.Limits.Charge(client) > 0:
+	case s.route.Limits.Charge(client, &s.places) > 0:
 		s.counters.Limited.Add(1)
 		return http.StatusTooManyRequests
 	case s.route.Upstream == nil:

@@ -30,7 +30,7 @@ func (a connect) serve(x *exchange) {
 		return
 	}
 	if client := a.confirmTunnel(x); client != nil {
-		x.newTunnel(client, server).start(x.route.Timeouts.StreamStall)
+		x.newTunnel(client, server).start(x)
 	} else {
 		server.Close()
 	}

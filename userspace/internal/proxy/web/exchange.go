@@ -7,6 +7,7 @@ import (
 
 	"github.com/cutwater/cutwater/protocols/message"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/budget"
+	"github.com/cutwater/cutwater/userspace/internal/proxy/limit"
 	"github.com/cutwater/cutwater/userspace/internal/shared/match"
 )
 
@@ -85,6 +86,7 @@ type memory struct {
 	receivedFields []message.Field
 	nestings       []*route // that the request has been diverted to, since the listener's routes last chose
 	verdicts       []verdict
+	places         limit.Held // under limits with "concurrent"
 	groups         captured
 	cgi            *cgiMemory       // nil until a request goes to a FastCGI server
 	scratch        []byte           // free for any stage to use until it returns
@@ -141,7 +143,10 @@ func (x *exchange) forgetNestings() {
 func (x *exchange) serve() {
 	x.client.identify(x.request, x.listener)
 	admitted := x.openTicket()
-	defer func() { x.ticket.Close() }() // a tunnel may have taken it by then
+	defer func() { // a tunnel may have taken them by then
+		x.places.Release()
+		x.ticket.Close()
+	}()
 	if admitted && x.readTarget() && !x.answerChallenge() && x.chooseRoute() && x.enterRoute() {
 		x.route.action.serve(x)
 	}

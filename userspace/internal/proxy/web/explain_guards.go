@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cutwater/cutwater/userspace/internal/proxy/routing"
 	"github.com/cutwater/cutwater/userspace/internal/proxy/web/auth"
 	"github.com/cutwater/cutwater/userspace/internal/shared/report"
 )
@@ -24,8 +25,7 @@ func (t *trace) listGuards(x *exchange, r *route) {
 	}
 	for name, limit := range r.limits.Each() {
 		if t.limit(name) == nil {
-			remaining, wait := limit.Peek(x.client.address)
-			t.listLimit(name, x.client.exempt(x.router.shared.Sources), remaining, wait)
+			t.listLimit(name, x.client.exempt(x.router.shared.Sources), limit.Peek(x.client.address))
 		}
 	}
 	for _, g := range r.guards {
@@ -51,7 +51,7 @@ func (t *trace) judged(stage string, passes bool, detail string) {
 	t.step(step)
 }
 
-func (t *trace) listLimit(name string, exempt bool, remaining int64, wait time.Duration) {
+func (t *trace) listLimit(name string, exempt bool, p routing.Prospect) {
 	state := report.RequestLimit{Name: name, Known: t.live || exempt, Exempt: exempt}
 	step := report.RequestStep{Stage: "limit", Name: name, Outcome: report.OutcomePass}
 	switch {
@@ -59,11 +59,17 @@ func (t *trace) listLimit(name string, exempt bool, remaining int64, wait time.D
 		step.Detail = "the client is exempt"
 	case !t.live:
 		step.Outcome, step.Detail = report.OutcomeUnknown, "only a daemon knows its state"
-	case wait > 0:
-		state.Exceeded, state.RetryAfter = true, int64((wait+time.Second-1)/time.Second)
+	case p.Concurrent > 0 && p.UnderWay >= p.Concurrent:
+		state.Exceeded, state.RetryAfter = true, int64(p.Wait/time.Second)
+		step.Outcome, step.Detail = report.OutcomeRefuse, "exceeded until a request ends"
+	case p.Wait > 0:
+		state.Exceeded, state.RetryAfter = true, int64((p.Wait+time.Second-1)/time.Second)
 		step.Outcome, step.Detail = report.OutcomeRefuse, fmt.Sprint("exceeded; the next request is admitted in ", time.Duration(state.RetryAfter)*time.Second)
 	default:
-		state.Remaining, step.Detail = remaining, fmt.Sprintf("room for %d more at once", remaining)
+		state.Remaining, step.Detail = p.Remaining, fmt.Sprintf("room for %d more at once", p.Remaining)
+	}
+	if p.Concurrent > 0 && t.live && !exempt {
+		step.Detail += fmt.Sprintf("; %d under way, of at most %d", p.UnderWay, p.Concurrent)
 	}
 	t.Limits = append(t.Limits, state)
 	t.step(step)

@@ -3,6 +3,7 @@ package web
 import (
 	"net/http"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/cutwater/cutwater/userspace/internal/proxy/routing"
@@ -31,7 +32,17 @@ func (x *exchange) charge(name string, limit routing.Limits) (wait time.Duration
 	if t := x.router.trace; t != nil {
 		return t.wait(name)
 	}
-	return limit.ChargeAnyone(x.client.address)
+	return limit.ChargeAnyone(x.client.address, &x.places)
+}
+
+// takePlaces returns a function that releases the request's places in its stead, once.
+func (x *exchange) takePlaces() (release func()) {
+	if len(x.places) == 0 {
+		return func() {}
+	}
+	places := x.places
+	x.places = nil
+	return sync.OnceFunc(places.Release)
 }
 
 func (x *exchange) refuseFor(wait time.Duration) {

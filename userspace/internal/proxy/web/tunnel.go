@@ -24,6 +24,7 @@ type tunnel struct {
 	worker         int
 	ticket         budget.Ticket
 	entry          *accesslog.Entry // nil unless it is logged
+	releasePlaces  func()
 	// These tell the HTTP server, and the upstream if there is one, that their connections have ended.
 	clientEnded, serverEnded func()
 }
@@ -44,17 +45,26 @@ func (x *exchange) newTunnel(client, server stream.Conn) *tunnel {
 	return t
 }
 
-// start may return before the tunnel has ended, or after.
-func (t *tunnel) start(stall time.Duration) {
+// start takes over the request's places. It may return before the tunnel has ended, or after.
+func (t *tunnel) start(x *exchange) {
+	t.releasePlaces = x.takePlaces()
+	panicked := true
+	defer func() {
+		if panicked {
+			t.releasePlaces()
+		}
+	}()
 	client, server := t.client, t.server
 	if t.guard != nil {
 		client, server = t.guard.Conns()
 	}
-	relay.Start(client, server, relay.Options{Stall: stall}, t.end)
+	relay.Start(client, server, relay.Options{Stall: x.route.Timeouts.StreamStall}, t.end)
+	panicked = false
 }
 
 // end counts the bytes as the two bodies. It closes the client's connection last, since draining waits for that.
 func (t *tunnel) end(sent, received int64) {
+	t.releasePlaces()
 	if t.guard != nil {
 		t.guard.Stop()
 	}

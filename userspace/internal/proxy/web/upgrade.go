@@ -41,7 +41,7 @@ func (a *proxy) switchProtocols(x *exchange, reply message.Reply) {
 			_ = t.server.Abort() // it fails only if the connection has ended anyway
 		}
 	})
-	t.start(x.route.Timeouts.StreamStall)
+	t.start(x)
 }
 
 // takeOver returns nil if it has ended the request.
