@@ -86,9 +86,7 @@ func (x *run) serveFiles() {
 	if below != nil {
 		files.Set("path", x.template(x.conf.directive, below))
 	}
-	if x.conf.word("disable_symlinks", "off") == "off" {
-		files.Set("symlinks", "any")
-	}
+	x.settleSymlinks(files)
 	lastIndex := x.settleIndex(files)
 	if x.conf.isOn("autoindex") {
 		files.Set("browse", true)
@@ -132,8 +130,7 @@ func (x *run) settleIndex(files *outline.Map) (leadsOn *directive) {
 				leadsOn = d
 				continue
 			}
-			// nginx routes again with the name added, which matters only if another location then takes it.
-			if name := x.constant(d, written); x.top.hasOwnPlaceFor(name, x.place) {
+			if name := x.constant(d, written); x.reroutesIndex(name) {
 				names = append(names, outline.Of("name", name).Set("reroute", true))
 			} else {
 				names = append(names, name)
@@ -148,16 +145,12 @@ func (x *run) settleIndex(files *outline.Map) (leadsOn *directive) {
 	return leadsOn
 }
 
-// hasOwnPlaceFor reports whether a location within l, other than this one, singles out files of that name.
-func (l *location) hasOwnPlaceFor(name string, other *location) bool {
-	return slices.ContainsFunc(slices.Concat(l.exact, l.prefixes, l.expressions), func(inner *location) bool {
-		singlesOut := strings.HasSuffix(inner.path, "/"+name)
-		if inner.pattern != nil {
-			folder := inner.prefix[:strings.LastIndex(inner.prefix, "/")+1]
-			singlesOut = inner.pattern.Matches(folder+name) && !inner.pattern.Matches(folder+"x")
-		}
-		return inner != other && singlesOut || inner.hasOwnPlaceFor(name, other)
-	})
+// settleSymlinks refuses disable_symlinks, since even the value "inside" follows links that nginx would not.
+func (x *run) settleSymlinks(action *outline.Map) {
+	if x.conf.word("disable_symlinks", "off") != "off" {
+		x.refuse(x.conf.one("disable_symlinks"), "Cutwater always follows a symbolic link that stays inside the root")
+	}
+	action.Set("symlinks", "any")
 }
 
 func (x *run) tryFiles(files *outline.Map, d *directive) {
@@ -181,7 +174,7 @@ func (x *run) tryFiles(files *outline.Map, d *directive) {
 	isPlain := strings.HasPrefix(target, "/") && !strings.ContainsAny(target, "$?") && !strings.HasSuffix(target, "/")
 	switch {
 	case target == "=404":
-	case isPlain && len(x.route.action.Entries) == 0 && files.Get("path") == nil && x.locationOf(target) == x.place && len(x.place.script) == 0:
+	case isPlain && len(x.route.action.Entries) == 0 && files.Get("path") == nil && x.locationOf(target) == x.place && len(x.place.script) == 0 && !testsPath(x.server.script):
 		files.Set("fallback", escapePath(target))
 	default:
 		files.Set("otherwise", x.otherwise(d))

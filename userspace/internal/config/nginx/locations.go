@@ -67,6 +67,9 @@ func (s *site) readLocation(l *location) {
 			s.breaks(l.block, l.directive, "%v", err)
 			pattern = pcre.Widen(l.path)
 		}
+		if l.mayRefuse() {
+			pattern = pattern.WithLastLineFeed()
+		}
 		l.modifier, l.pattern, l.prefix = "~", pattern, l.parent.prefix
 		if pattern.Anchored && strings.HasPrefix(pattern.Start, l.prefix) {
 			l.prefix = pattern.Start
@@ -77,6 +80,23 @@ func (s *site) readLocation(l *location) {
 		l.path = cmp.Or(l.path, "/")
 		l.prefix = l.path
 	}
+}
+
+// mayRefuse reports whether the block has a guard of its own.
+func (b *block) mayRefuse() bool {
+	found := b.isBroken
+	walk(b.Block, func(d *directive) {
+		isRefusal := d.Name == "return" && len(d.Args) > 0 && strings.IndexAny(d.Args[0], "45") == 0
+		found = found || isRefusal || slices.Contains([]string{"deny", "auth_basic", "auth_request", "internal"}, d.Name)
+	})
+	return found
+}
+
+// contains reports whether a location within l, at any depth, passes the test.
+func (l *location) contains(test func(*location) bool) bool {
+	return slices.ContainsFunc(slices.Concat(l.exact, l.prefixes, l.expressions), func(inner *location) bool {
+		return test(inner) || inner.contains(test)
+	})
 }
 
 // An entry says which requests go to a location, if no earlier entry has taken them.
@@ -242,7 +262,12 @@ func (s *site) isAsked(place *location) bool {
 
 // reroutesTo reports whether one of the server's internal redirects may lead to the location.
 func (s *site) reroutesTo(place *location) bool {
-	return slices.ContainsFunc(s.reroutes, func(target string) bool {
+	return s.leadsTo(s.reroutes, place) || slices.ContainsFunc(s.indexes, place.singlesOut)
+}
+
+// leadsTo reports whether one of the targets, as written, may lie in the location.
+func (s *site) leadsTo(targets []string, place *location) bool {
+	return slices.ContainsFunc(targets, func(target string) bool {
 		path, _, _ := strings.Cut(target, "?")
 		start, _, varies := strings.Cut(path, "$")
 		if !varies {

@@ -39,9 +39,7 @@ func (x *run) serveScripts(pass *directive) {
 	if index := x.conf.one("fastcgi_index"); index != nil && index.Args[0] != "index.php" {
 		php.Set("index", index.Args[0])
 	}
-	if x.conf.word("disable_symlinks", "off") == "off" {
-		php.Set("symlinks", "any")
-	}
+	x.settleSymlinks(php)
 	if len(params.Entries) > 0 {
 		php.Set("params", params)
 	}

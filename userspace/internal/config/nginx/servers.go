@@ -18,6 +18,8 @@ type site struct {
 	named    map[string]*location
 	assigned map[string]bool // the variables that it sets anywhere
 	reroutes []string        // the targets of its internal redirects, as written
+	rewrites []string        // those of them that come from rewrite, after which the server's script does not run again
+	indexes  []string        // the names that index may add to a folder's path
 	asked    []string        // the paths of auth_request
 }
 
@@ -70,18 +72,33 @@ func (s *section) newSite(l *listener, server *block) *site {
 	for _, d := range slices.Concat(s.http.own["error_page"], s.http.own["index"], s.http.own["auth_request"]) {
 		own.note(d)
 	}
+	if server.nearest("index") == nil {
+		own.indexes = append(own.indexes, "index.html")
+	}
+	walk(server.script, func(d *directive) {
+		if d.Name == "rewrite" && len(d.Args) > 2 && !isRedirect(d) && last(d.Args) == "break" { // a location is still to be found
+			own.noteRewrite(d)
+		}
+	})
 	return own
 }
 
+func (s *site) noteRewrite(d *directive) {
+	s.reroutes, s.rewrites = append(s.reroutes, d.Args[1]), append(s.rewrites, d.Args[1])
+}
+
 func (s *site) note(d *directive) {
+	if d.Name == "index" {
+		s.indexes = append(s.indexes, d.Args...)
+	}
 	switch {
 	case len(d.Args) == 0:
 	case d.Name == "auth_request" && d.Args[0] != "off":
 		s.asked = append(s.asked, d.Args[0])
 	case isSet(d):
 		s.assigned[variableName(d.Args[0])] = true
-	case d.Name == "rewrite" && len(d.Args) > 1 && !isRedirect(d) && last(d.Args) != "break":
-		s.reroutes = append(s.reroutes, d.Args[1])
+	case isReroute(d):
+		s.noteRewrite(d)
 	case (d.Name == "try_files" || d.Name == "error_page" || d.Name == "index") && strings.IndexAny(last(d.Args), "/$") == 0:
 		s.reroutes = append(s.reroutes, last(d.Args))
 	}
@@ -106,16 +123,7 @@ func (s *site) routes() []*route {
 	}
 	routes := s.tlsRefusals()
 	if len(s.server.script) > 0 {
-		// The script runs once, on the request as it came. That needs saying from the first route on for
-		// which a second pass could turn out otherwise.
-		mayDiffer := false
-		for _, r := range s.start(s.server, nil).routesFor(func(*run) {}) {
-			mayDiffer = mayDiffer || r.action.Get("reroute") != nil || r.when.readsTarget() && len(s.reroutes) > 0
-			if mayDiffer {
-				r.when = append(r.when, condition{key: "rerouted"})
-			}
-			routes = append(routes, r)
-		}
+		routes = append(routes, s.scriptRoutes()...)
 	}
 	for _, e := range s.top.entries() {
 		if takesAll(routes[max(0, len(routes)-1):]) {

@@ -32,6 +32,9 @@ func (x *run) holds(d *directive) bool {
 			x.refuse(d, "%v", err)
 			return false
 		}
+		if !negated && subject.is("current_path") && (&block{directive: d}).mayRefuse() {
+			pattern = pattern.WithLastLineFeed()
+		}
 		return x.matches(d, subject, pattern) != negated
 	}
 	x.refuse(d, "this is not a condition")

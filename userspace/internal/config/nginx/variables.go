@@ -52,6 +52,10 @@ func (x *run) variable(name string) value {
 	if name == "" || name[0] <= '9' && len(name) == 1 {
 		return nil // a group that nothing has set
 	}
+	if x.mayBeCarriedOver(name) && x.test(conditions{{key: "rerouted", flag: true}}) {
+		x.refuse(x.conf.directive, "Cutwater cannot keep $%.80s for a request that is routed again", name)
+		return nil
+	}
 	if inherited, found := x.serverVariable(name); found {
 		return inherited
 	}
@@ -111,7 +115,10 @@ func (x *run) builtInVariable(name string) value {
 
 // setsOnlyHere reports whether the variable is empty unless this location has just set it.
 func (x *run) setsOnlyHere(name string) bool {
-	return len(x.reroutes) == 0 || x.place != nil && sets(x.place.script, name)
+	if x.place != nil && sets(x.place.script, name) {
+		return true
+	}
+	return len(x.reroutes) == 0 && !x.top.contains(func(l *location) bool { return !l.passesOn() && sets(l.script, name) })
 }
 
 // isSet takes set_escape_uri as set, since Cutwater escapes a placeholder for its place anyway.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"regexp"
 	"regexp/syntax"
+	"slices"
 	"strings"
 )
 
@@ -37,6 +38,9 @@ func Translate(original string, ignoreCase bool) (*Pattern, error) {
 		return nil, errors.New("it is too long")
 	}
 	tokens := scan(original)
+	if slices.ContainsFunc(tokens, func(t token) bool { return t.isByte }) {
+		return nil, errors.New("it names a byte beyond ASCII")
+	}
 	if ignoreCase {
 		tokens = append([]token{{text: "(?i)", kind: flags}}, tokens...)
 	}
@@ -66,6 +70,11 @@ func Widen(original string) *Pattern {
 	tokens := scan(original)
 	for start, end := findLookaround(tokens); start >= 0; start, end = findLookaround(tokens) {
 		tokens = append(tokens[:start:start], tokens[end+1:]...)
+	}
+	for i, t := range tokens {
+		if t.isByte {
+			tokens[i].text = "(?:.?)"
+		}
 	}
 	p := &Pattern{Text: "(?i)" + join(tokens)}
 	if len(original) > maxLength || p.compile() != nil {

@@ -20,6 +20,14 @@ func TestTranslationsMatchAsPCREDoes(t *testing.T) {
 		{`/\.(?!well-known).*`, "/.well-known/a", nil},
 		{`/\.(?!well-known).*`, "/.well-known/.git", []string{}},
 		{`/\.(?!well-known).*`, "/.well", []string{}},
+		{`\.inc$|^/(\.(?!well-known).*|Tag|a\.(b|c))$|~$`, "/.git", []string{".git", ""}},
+		{`\.inc$|^/(\.(?!well-known).*|Tag|a\.(b|c))$|~$`, "/.well-known/a", nil},
+		{`^\s[a\s]\v[\v]$`, "\v\v\f\r", []string{}},
+		{`\S|[\S]`, "\v", nil},
+		{`[\x80-\xff]`, "/中", []string{}},
+		{`[\x7F-\xFF]`, "/\xff", []string{}},
+		{`[\x80-\xff]`, "/a", nil},
+		{`(?i)[\x80-\xff]`, "/ks", nil},
 	} {
 		p, err := Translate(c.pattern, false)
 		if err != nil {
@@ -34,6 +42,7 @@ func TestTranslationsMatchAsPCREDoes(t *testing.T) {
 func TestWhatGoLacksIsRefusedAndWidened(t *testing.T) {
 	for pattern, matched := range map[string]string{
 		`^/a*(?!b)c`: "/aac", `(?<!a)b`: "cb", `^/(?=a)`: "/a", `^(?!a)b|c`: "ac", `(a)\1`: "aa", `a++`: "a", `^(?!a)(?!b)`: "c", `/(?!a)b`: "/b",
+		`^/\xe4\xb8\xad$`: "/中", `[\xe0-\xef]`: "中", `\344`: "中", `/(a(?!b).*|c)d`: "/ad",
 	} {
 		if p, err := Translate(pattern, false); err == nil {
 			t.Errorf("%s became %s, unless %s", pattern, p.Text, p.Unless)
@@ -82,4 +91,18 @@ func FuzzTranslate(f *testing.F) {
 		}
 		Widen(pattern).Matches(text)
 	})
+}
+
+func TestANameThatMakesAMatchIsNoticed(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		pattern := rapid.StringMatching(`\^?([ab/.][*+?]?|\(a\|b/\)){1,4}\$?`).Draw(t, "pattern")
+		folder, name := rapid.StringMatching(`/([ab]/){0,2}`).Draw(t, "folder"), rapid.StringMatching(`[ab]{1,2}`).Draw(t, "name")
+		p, err := Translate(pattern, false)
+		if err != nil || p.Matches(folder+name) && !p.Matches(folder) && !p.MayNotice(name) {
+			t.Fatal(err)
+		}
+	})
+	if p, _ := Translate(`\.php$|/\.`, false); p.MayNotice("index.html") {
+		t.Error("index.html would be routed again for nothing")
+	}
 }

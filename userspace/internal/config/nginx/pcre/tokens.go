@@ -22,10 +22,12 @@ type token struct {
 	text string
 	kind kind
 	name string
+	// isByte is whether it names a byte beyond ASCII, which Go would take for a character.
+	isByte bool
 }
 
 var (
-	tokenPattern = regexp.MustCompile(`(?s)^(?:\\Q.*?(?:\\E|$)|\\[xpP]\{\w*\}|\\x[[:xdigit:]]{2}|\\.|\[\^?\]?(?:\[:\^?[a-z]+:\]|\\.|[^\]])*\]|` +
+	tokenPattern = regexp.MustCompile(`(?s)^(?:\\Q.*?(?:\\E|$)|\\[xpP]\{\w*\}|\\x[[:xdigit:]]{2}|\\[0-3][0-7]{2}|\\.|\[\^?\]?(?:\[:\^?[a-z]+:\]|\\.|[^\]])*\]|` +
 		`\(\?P?[<']([A-Za-z_]\w*)[>']|\(\?<?[=!]|\(\?[a-zA-Z-]*[:)]|\(\?|\{\d+,?\d*\}|.)`)
 	respelled = map[string]string{`\Z`: `$`, `\h`: `[ \t]`, `\e`: `\x1b`, `\/`: `/`}
 )
@@ -52,6 +54,7 @@ func scan(text string) (tokens []token) {
 		case len(t.text) == 1 && !strings.Contains(`.^$*+?|[\`, t.text), len(t.text) == 2 && t.text[0] == '\\' && strings.Contains(`.-_$*+?|()[]{}\`, t.text[1:]):
 			t.kind = literal
 		}
+		t.text, t.isByte = respellClasses(t.text)
 		tokens = append(tokens, t)
 	}
 	return tokens
@@ -101,6 +104,8 @@ func withoutLookahead(before, ahead, after []token, original string) (text, unle
 	}
 	rest := join(after)
 	switch {
+	case (hasAlternatives(before, after) || !isBalanced(before)) && strings.HasPrefix(rest, ".*") && isLiteral(ahead) && onlyEnds(after[2:]):
+		return join(before) + anythingBut(ahead) + rest, ""
 	case hasAlternatives(before, after) || strings.IndexAny(rest, "*+?{") == 0:
 	case len(fixed) > 0 && fixed[0].text == "^" && hasFixedWidth(fixed[1:]):
 		// The lookahead can stand at one place only, so it is a second expression.
@@ -109,6 +114,25 @@ func withoutLookahead(before, ahead, after []token, original string) (text, unle
 		return join(before) + anythingBut(ahead), ""
 	}
 	return original, ""
+}
+
+// onlyEnds reports whether a match that has come to these tokens meets nothing more than ) and $.
+func onlyEnds(tokens []token) bool {
+	depth, isSkipping := 0, false // over the other alternatives
+	for _, t := range tokens {
+		switch {
+		case isSkipping:
+			depth += t.depthChange()
+			if depth < 0 {
+				depth, isSkipping = 0, false
+			}
+		case t.text == "|":
+			isSkipping = true
+		case t.kind != closing && t.text != "$":
+			return false
+		}
+	}
+	return true
 }
 
 // anythingBut matches wherever the literal does not start.
