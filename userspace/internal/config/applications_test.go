@@ -54,7 +54,7 @@ func TestAuthenticationAndErrorPagesAddUpAndSwitchesOverride(t *testing.T) {
         routes:
           - {path: /a, respond: {}, basic_auth: {file: p, realm: Staff only}, errors: {statuses: [502, 503-504], file: down.html}, compress: no, access_log: on}
           - {respond: {}}`).Routes
-	forward := Auth{Forward: &ForwardAuth{"http://a", "/v", "a", []string{"Remote-User"}, nil}}
+	forward := Auth{Forward: &ForwardAuth{"http://a", "/v", "a", nil, []string{"Remote-User"}, nil}}
 	all := ErrorPage{Statuses: []Range{{400, 599}}, File: File{at(5), "/etc/cw/all.html"}}
 	expect(t, "auth", children[0].Auth, []Auth{forward, {Basic: &BasicAuth{File{at(9), "/etc/cw/p"}, "Staff only"}}})
 	expect(t, "pages", children[0].Errors, []ErrorPage{{Statuses: []Range{{502, 502}, {503, 504}}, File: File{at(9), "/etc/cw/down.html"}}, all})

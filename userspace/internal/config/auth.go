@@ -53,9 +53,30 @@ func (d *decoder) decodeForwardAuth(n *node) *ForwardAuth {
 			auth.CopyHeaders = append(auth.CopyHeaders, name)
 		}
 	}
+	read(s.get("host"), &auth.Host, parseAuthHost)
+	for _, item := range s.get("omit_headers").list() {
+		if name, ok := parse(item, parseForwardingName); ok {
+			auth.OmitHeaders = append(auth.OmitHeaders, name)
+		}
+	}
 	auth.SignIn = decodeTemplateBy(s.get("sign_in"), dialect.parseURL)
 	s.finish()
 	return &auth
+}
+
+// The values of ForwardAuth.Host that stand for the request's own.
+const (
+	RoutedHost   = "{host}"
+	ReceivedHost = "{header.Host}"
+)
+
+var authHostPattern = regexp.MustCompile(`^[\w.:\[\]-]{1,255}$`)
+
+func parseAuthHost(text string) (string, error) {
+	if text != RoutedHost && text != ReceivedHost && !authHostPattern.MatchString(text) {
+		return "", fmt.Errorf("%s is not a host with an optional port, %s or %s", quote(text), RoutedHost, ReceivedHost)
+	}
+	return text, nil
 }
 
 // parseAuthURL splits a URL into its server's, in Upstream, and the rest. After

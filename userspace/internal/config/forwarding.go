@@ -14,13 +14,17 @@ const (
 
 // Forwarding says which of a trusted proxy's fields are believed. Names are as the file spells them.
 type Forwarding struct {
-	ClientHeader   string   // names the client
+	ClientHeader   string   // names the client; empty if none does
 	TrustedHeaders []string // pass on to upstreams
 }
 
 func decodeForwarding(top *section) Forwarding {
 	forwarding := Forwarding{ClientHeader: "X-Forwarded-For"}
-	read(top.get("client_header"), &forwarding.ClientHeader, parseForwardingName)
+	if header := top.get("client_header"); header.isOff() {
+		forwarding.ClientHeader = ""
+	} else {
+		read(header, &forwarding.ClientHeader, parseForwardingName)
+	}
 	trusted := top.get("trusted_headers")
 	if trusted.isOff() {
 		return forwarding

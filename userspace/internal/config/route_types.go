@@ -97,7 +97,8 @@ type BasicAuth struct {
 type ForwardAuth struct {
 	Upstream    string   // a key of Config.Upstreams
 	Target      string   // path and query, as they go on the wire
-	Host        string   // the Host header
+	Host        string   // the Host header, or RoutedHost or ReceivedHost
+	OmitHeaders []string // from the subrequest
 	CopyHeaders []string // from its answer to the request, as the file spells them
 	SignIn      Template // nil, or where a 401 sends the client
 }

@@ -16,7 +16,7 @@ var sentToAuthServers = map[string][]string{
 }
 
 // needlessToAuthServers only repeat, for the server's own links, what the subrequest says in other fields.
-var needlessToAuthServers = strings.Fields("host x-scheme x-forwarded-port x-forwarded-server x-forwarded-ssl x-auth-request-redirect")
+var needlessToAuthServers = strings.Fields("x-scheme x-forwarded-port x-forwarded-server x-forwarded-ssl x-auth-request-redirect")
 
 // askServer turns auth_request into forward_auth.
 func (x *run) askServer(d *directive) {
@@ -33,16 +33,7 @@ func (x *run) askServer(d *directive) {
 		return
 	}
 	auth := outline.Of("url", asking.authURL(pass, d.Args[0]))
-	for _, header := range asking.conf.all("proxy_set_header") {
-		name := strings.ToLower(header.Args[0])
-		if slices.Contains(framingHeaders, name) || slices.Contains(needlessToAuthServers, name) {
-			continue
-		}
-		sent := asking.expand(header.Args[1])
-		if len(sent) > 0 && !sent.is("header."+headerName(name)) && !slices.Contains(sentToAuthServers[name], sent.String()) {
-			x.refuse(header, "forward_auth cannot send this field")
-		}
-	}
+	asking.settleQuestion(auth)
 	for _, set := range x.conf.all("auth_request_set") {
 		x.variables[variableName(set.Args[0])] = interpolate(set.Args[1], func(name string) value {
 			if field, found := strings.CutPrefix(name, "upstream_http_"); found {
@@ -55,6 +46,34 @@ func (x *run) askServer(d *directive) {
 		x.signIn(auth, page)
 	}
 	x.route.settings.Set("forward_auth", simplest(auth, "url"))
+}
+
+// settleQuestion carries the fields that the location of auth_request sets or clears.
+func (x *run) settleQuestion(auth *outline.Map) {
+	if x.conf.word("proxy_pass_request_headers", "on") == "off" {
+		x.refuse(x.conf.one("proxy_pass_request_headers"), "forward_auth cannot leave out all of the client's fields")
+	}
+	var omitted []string
+	for _, d := range x.conf.all("proxy_set_header") {
+		name := strings.ToLower(d.Args[0])
+		if isFraming(name) || slices.Contains(needlessToAuthServers, name) || name == "host" && d.Args[1] == "$proxy_host" {
+			continue
+		}
+		sent := x.expand(d.Args[1])
+		_, isConstant := sent.constant()
+		switch {
+		case name == "host" && len(sent) > 0 && (isConstant || sent.is("host") || sent.is("header.Host")):
+			auth.Set("host", sent.String())
+		case len(sent) == 0 && (name == "host" || name == "proxy"):
+		case len(sent) == 0:
+			omitted = append(omitted, d.Args[0])
+		case !sent.is("header."+headerName(name)) && !slices.Contains(sentToAuthServers[name], sent.String()):
+			x.refuse(d, "forward_auth cannot send this field")
+		}
+	}
+	if omitted != nil {
+		auth.Set("omit_headers", outline.OneOrAll(omitted))
+	}
 }
 
 func (x *run) authURL(pass *directive, asked string) string {

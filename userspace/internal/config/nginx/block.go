@@ -16,8 +16,6 @@ type block struct {
 	children []*block
 	// isBroken is whether it, or a block around it, has a directive that might be a guard and is not carried.
 	isBroken bool
-	// trustsOthers is whether its trusted proxies are not those of the output.
-	trustsOthers bool
 }
 
 // childrenOf says which blocks may stand in which.
@@ -152,6 +150,7 @@ type section struct {
 	*translator
 	http     *block
 	isStream bool
+	trusted  trust                 // that of the output
 	tables   map[string]*directive // map and geo, by their variable
 	groups   map[string]*directive // upstream blocks
 	zones    map[string]*directive

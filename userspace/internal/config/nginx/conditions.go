@@ -174,3 +174,19 @@ func escapePath(path string) string { return (&url.URL{Path: path}).EscapedPath(
 func isPossiblePath(path string) bool {
 	return strings.HasPrefix(path, "/") && !strings.Contains(path, "//") && !strings.Contains(path, "/./") && !strings.Contains(path, "/../")
 }
+
+// regexToken is an escape, a class, or an anchor.
+var regexToken = regexp.MustCompile(`(?s)\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]])*\]|[$^]`)
+
+// replaceAnchors fits an expression for a value to a text that holds the value.
+func replaceAnchors(expression, start, end string) string {
+	return regexToken.ReplaceAllStringFunc(expression, func(token string) string {
+		switch token {
+		case "^", `\A`:
+			return start
+		case "$", `\z`:
+			return end
+		}
+		return token
+	})
+}

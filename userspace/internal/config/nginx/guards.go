@@ -167,7 +167,11 @@ func (x *run) concurrentLimits() (limits outline.List) {
 		if err != nil || most == 0 {
 			x.refuse(d, "%.80q is not a number from 1 to 65535", d.Args[1])
 		} else if x.clientZone(d, d.Args[0]) != nil {
-			limits = append(limits, outline.Of("name", x.limitName(d.Args[0], int(most))).Set("concurrent", int(most)))
+			name := x.limitName(d.Args[0], int(most))
+			if name != d.Args[0] {
+				x.report(d, "this zone is used with several numbers, and each gets a count of its own, which lets more through")
+			}
+			limits = append(limits, outline.Of("name", name).Set("concurrent", int(most)))
 		}
 	}
 	return limits

@@ -51,6 +51,9 @@ func (x *run) settleRequest(to destination) (setsHost bool) {
 	var removed []string
 	for _, d := range x.conf.all(x.upstream + "_set_header") {
 		name, key := d.Args[0], strings.ToLower(d.Args[0])
+		if key == "upgrade" && d.Args[1] == "" && x.test(conditions{{key: "headers", name: "Upgrade"}}) {
+			x.refuse(d, "Cutwater cannot take Upgrade off a request that asks for one")
+		}
 		if isFraming(name) {
 			continue
 		}

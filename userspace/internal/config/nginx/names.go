@@ -2,10 +2,13 @@ package nginx
 
 import (
 	"cmp"
+	"net/http"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/cutwater/cutwater/userspace/internal/config/nginx/outline"
 	"github.com/cutwater/cutwater/userspace/internal/config/nginx/pcre"
 )
 
@@ -17,6 +20,7 @@ const (
 	leadingStar       // *.example.com
 	trailingStar      // www.*
 	regexName
+	absentName // "", for a request with no Host
 )
 
 // A serverName's text is as Cutwater's host takes it, or else nginx's expression.
@@ -28,6 +32,26 @@ type serverName struct {
 }
 
 var hostPattern = regexp.MustCompile(`^[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*$`)
+
+// namesOf returns the names of a server. One without server_name has the name "".
+func (s *section) namesOf(server *block) (names []serverName) {
+	if server.own["server_name"] == nil {
+		return []serverName{{rank: absentName, source: server.directive}}
+	}
+	for _, d := range server.own["server_name"] {
+		for _, written := range d.Args {
+			if strings.EqualFold(written, "$hostname") {
+				written, _ = os.Hostname()
+				s.report(d, "$hostname is taken to be this machine's name, %q", written)
+			}
+			if written == "" {
+				names = append(names, serverName{rank: absentName, source: d})
+			}
+			names = append(names, parseServerName(written, d)...)
+		}
+	}
+	return names
+}
 
 // parseServerName returns nothing for a name that no client uses, such as "_".
 func parseServerName(written string, source *directive) []serverName {
@@ -75,14 +99,7 @@ func hostMatching(p *pcre.Pattern) conditions {
 		if expression == "" {
 			return ""
 		}
-		var adapted strings.Builder
-		for i, c := range expression {
-			if c == '$' && (i == 0 || expression[i-1] != '\\') {
-				adapted.WriteString(`\.?(?::\d*)?`)
-			}
-			adapted.WriteRune(c)
-		}
-		return "(?i)" + strings.TrimPrefix(adapted.String(), "(?i)")
+		return "(?i)" + strings.TrimPrefix(replaceAnchors(expression, "^", `\.?(?::\d*)?$`), "(?i)")
 	}
 	return matching("headers", "Host", &pcre.Pattern{Text: forField(p.Text), Unless: forField(p.Unless)})
 }
@@ -160,6 +177,8 @@ func (c claim) conditions() conditions {
 	var hosts []string
 	for _, name := range c.names {
 		switch {
+		case name.rank == absentName:
+			return not(conditions{{key: "headers", name: "Host", regex: "."}})
 		case name.pattern != nil:
 			return hostMatching(name.pattern)
 		case !name.isIndexed():
@@ -171,4 +190,17 @@ func (c claim) conditions() conditions {
 		return nil
 	}
 	return is("host", hosts...)
+}
+
+// refuseEmptyLabels returns a route for hosts such as .example.com, if it is needed. nginx's leading wildcards
+// take them and Cutwater's do not, so they would reach another server.
+func (s *section) refuseEmptyLabels(all []claim) []*route {
+	for _, c := range all {
+		if i := slices.IndexFunc(c.names, func(name serverName) bool { return name.rank == leadingStar }); i >= 0 {
+			d, refusal := c.names[i].source, outline.Of("respond", outline.Of("status", http.StatusBadRequest))
+			when := conditions{{key: "headers", name: "Host", regex: `^\.`}}
+			return []*route{{source: d, comment: s.where(d), when: when, action: *refusal, ignored: sharedSettings}}
+		}
+	}
+	return nil
 }

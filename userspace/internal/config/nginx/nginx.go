@@ -68,8 +68,10 @@ func newTranslator(file, dir string) *translator {
 func translate(directives []*directive, file, dir string) (*Result, error) {
 	t := newTranslator(file, dir)
 	http, stream := t.sections(directives)
-	t.translateHTTP(t.newSection(http, false))
-	t.translateStream(t.newSection(stream, true))
+	httpSection, streamSection := t.newSection(http, false), t.newSection(stream, true)
+	t.settleTrust(httpSection, streamSection)
+	t.translateHTTP(httpSection)
+	t.translateStream(streamSection)
 	text, err := t.verified()
 	if err != nil {
 		return nil, err

@@ -86,7 +86,7 @@ func (x *run) play(script []*directive) {
 		case "rewrite":
 			x.playRewrite(d)
 		case "if":
-			if !x.isLeftToAction(d) && x.holds(d) {
+			if !x.isLeftToAction(d) && (x.holds(d) || x.refusesAsWritten(d)) {
 				x.playIf(holder.childFor(d))
 			}
 		}

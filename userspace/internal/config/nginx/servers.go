@@ -25,7 +25,6 @@ type site struct {
 
 func (t *translator) translateHTTP(s *section) {
 	listeners := s.newListeners()
-	s.settleTrust()
 	s.settleLog()
 	for _, l := range listeners {
 		s.settleTLS(l)
@@ -38,7 +37,9 @@ func (t *translator) translateHTTP(s *section) {
 		for _, server := range l.servers {
 			sites = append(sites, s.newSite(l, server))
 		}
-		for _, c := range claims(sites, sites[slices.Index(l.servers, l.fallback)]) {
+		claimed := claims(sites, sites[slices.Index(l.servers, l.fallback)])
+		l.routes = s.refuseEmptyLabels(claimed)
+		for _, c := range claimed {
 			whole := t.group(c.site.server.directive, c.conditions(), c.site.routes())
 			if len(whole.when)+len(whole.settings.Entries)+len(whole.action.Entries) == 0 {
 				l.routes = append(l.routes, whole.routes...)
@@ -51,11 +52,7 @@ func (t *translator) translateHTTP(s *section) {
 
 func (s *section) newSite(l *listener, server *block) *site {
 	own := &site{section: s, listener: l, server: server, named: map[string]*location{}, assigned: map[string]bool{}}
-	for _, d := range server.own["server_name"] {
-		for _, written := range d.Args {
-			own.names = append(own.names, parseServerName(written, d)...)
-		}
-	}
+	own.names = s.namesOf(server)
 	for i, name := range own.names {
 		if name.rank != regexName {
 			continue

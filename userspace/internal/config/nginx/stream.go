@@ -9,7 +9,6 @@ import (
 
 func (t *translator) translateStream(s *section) {
 	listeners := s.newListeners()
-	s.settleTrust()
 	for _, l := range listeners {
 		s.settleTLS(l)
 		server := l.fallback

@@ -44,6 +44,11 @@ func (s *section) settleTLS(l *listener) {
 	if len(ciphers) > 0 && (hasOld || len(ciphers) < defaultCiphers) && tls.Get("min_version") != "1.3" {
 		tls.Set("ciphers", ciphers)
 	}
+	for _, server := range l.servers {
+		if d := server.one("ssl_verify_depth"); d != nil && verifiesClients(server) {
+			s.report(d, "ssl_verify_depth is not carried over, so a client's chain may have any length")
+		}
+	}
 	if authority := clientAuthority(l); authority != "" {
 		tls.Set("client_ca", s.absolute(authority))
 		if !l.requiresCertificates() {

@@ -1,6 +1,7 @@
 package nginx
 
 import (
+	"cmp"
 	"iter"
 	"regexp"
 	"slices"
@@ -9,10 +10,27 @@ import (
 	"github.com/cutwater/cutwater/userspace/internal/config"
 )
 
-// trust is whose word on the client's address a block takes.
+// trust is whose word on the client's address is taken, and where they give it.
 type trust struct {
-	proxies []string
-	header  string
+	proxies       []string
+	header        string // empty if none is read
+	proxyProtocol bool
+}
+
+// on returns what is left of the trust on a listener.
+func (t trust) on(l *listener, isStream bool) trust {
+	t.proxyProtocol = t.proxyProtocol && l.proxyProtocol
+	if isStream {
+		t.header = ""
+	}
+	if t.proxies == nil || t.header == "" && !t.proxyProtocol {
+		return trust{}
+	}
+	return t
+}
+
+func (t trust) equals(other trust) bool {
+	return slices.Equal(t.proxies, other.proxies) && strings.EqualFold(t.header, other.header) && t.proxyProtocol == other.proxyProtocol
 }
 
 var clientHeaderPattern = regexp.MustCompile(`^[A-Za-z]+([-_][A-Za-z]+)+$|^[Ff]orwarded$`)
@@ -25,7 +43,12 @@ func (s *section) trustOf(b *block) (own trust) {
 			s.report(d, "a trusted proxy must be an address or a range, so this one is not trusted")
 		}
 	}
-	if own.header = b.word("real_ip_header", "X-Real-IP"); !clientHeaderPattern.MatchString(own.header) {
+	switch header := b.word("real_ip_header", "X-Real-IP"); {
+	case s.isStream || header == "proxy_protocol":
+		own.proxyProtocol = true
+	case clientHeaderPattern.MatchString(header):
+		own.header = header
+	default:
 		s.report(b.one("real_ip_header"), "Cutwater cannot take the client's address from this header, so no proxy is trusted")
 		return trust{}
 	}
@@ -33,38 +56,40 @@ func (s *section) trustOf(b *block) (own trust) {
 }
 
 // settleTrust makes the first settings of the realip module everybody's, since Cutwater has one set.
-func (s *section) settleTrust() {
+func (t *translator) settleTrust(sections ...*section) {
 	var model *block
 	var shared trust
-	for b := range s.http.descendants() {
-		if shared = s.trustOf(b); shared.proxies != nil {
-			model = b
-			break
+	for _, s := range sections {
+		for b := range s.http.descendants() {
+			switch own := s.trustOf(b); {
+			case own.proxies == nil:
+			case model == nil:
+				model, shared = b, own
+			case !slices.Equal(own.proxies, shared.proxies) || !s.isStream && !own.equals(shared):
+				s.report(b.one("set_real_ip_from"), "Cutwater has one list of trusted proxies, so that of %s applies here", s.where(model.directive))
+			}
 		}
 	}
-	if model == nil || s.global.Get("trusted_proxies") != nil {
+	if model == nil {
 		return
 	}
-	s.global.Set("trusted_proxies", shared.proxies)
-	if !s.isStream && shared.header != "proxy_protocol" && !strings.EqualFold(shared.header, "X-Forwarded-For") {
-		s.global.Set("client_header", shared.header)
+	t.global.Set("trusted_proxies", shared.proxies)
+	if !strings.EqualFold(shared.header, "X-Forwarded-For") {
+		t.global.Set("client_header", cmp.Or(shared.header, "none"))
 	}
-	for b := range s.http.descendants() {
-		if b.nearest("set_real_ip_from", "real_ip_header") == model.nearest("set_real_ip_from", "real_ip_header") {
-			continue
-		}
-		own := s.trustOf(b)
-		b.trustsOthers = !slices.Equal(own.proxies, shared.proxies) || !strings.EqualFold(own.header, shared.header)
-		if b.trustsOthers && own.proxies != nil {
-			s.report(b.one("set_real_ip_from"), "Cutwater has one list of trusted proxies, so that of %s applies here", s.where(model.directive))
-		}
+	shared.proxyProtocol = true // Cutwater believes it wherever a listener takes it
+	for _, s := range sections {
+		s.trusted = shared
 	}
 }
 
 // goByAddress refuses the route if the client's address would not be the one that nginx sees.
 func (x *run) goByAddress() {
-	if x.conf.trustsOthers {
+	switch own, ours := x.trustOf(x.conf).on(x.listener, x.isStream), x.trusted.on(x.listener, x.isStream); {
+	case !slices.Equal(own.proxies, ours.proxies):
 		x.refuse(x.conf.directive, "this goes by the client's address but trusts other proxies than the rest, and Cutwater has one list")
+	case !own.equals(ours):
+		x.refuse(x.conf.directive, "this goes by the client's address, which Cutwater would take from another header or from the PROXY protocol")
 	}
 }
 

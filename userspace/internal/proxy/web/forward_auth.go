@@ -17,6 +17,7 @@ type forwardAuth struct {
 	*config.ForwardAuth
 	origin      upstream.Origin
 	copied      []string // CopyHeaders, folded
+	omitted     []string // OmitHeaders, folded
 	keepsAnswer bool     // for placeholders
 }
 
@@ -28,6 +29,9 @@ func (c *compiler) forwardAuth(source *config.ForwardAuth) guard {
 	g := &forwardAuth{ForwardAuth: source, origin: c.upstreams[source.Upstream], keepsAnswer: c.config.ReadsAuthFields}
 	for _, name := range source.CopyHeaders {
 		g.copied = append(g.copied, fold([]byte(name)))
+	}
+	for _, name := range source.OmitHeaders {
+		g.omitted = append(g.omitted, fold([]byte(name)))
 	}
 	c.askers[key] = g
 	return g
@@ -83,7 +87,7 @@ func (g *forwardAuth) admit(x *exchange) bool {
 // question returns a request of its own, so that the client's body and Expect wait untouched.
 func (g *forwardAuth) question(x *exchange) *message.Request {
 	r := x.request
-	question := &message.Request{Method: http.MethodGet, Target: []byte(g.Target), Host: []byte(g.Host), Peer: r.Peer}
+	question := &message.Request{Method: http.MethodGet, Target: []byte(g.Target), Host: g.host(x), Peer: r.Peer}
 	question.SetStallTimeout(x.route.Timeouts.Stall)
 	header := &question.Header
 	header.Fields = slices.DeleteFunc(slices.Clone(r.Header.Fields), func(field message.Field) bool { return g.withholds(x, field) })
@@ -103,7 +107,18 @@ func (g *forwardAuth) question(x *exchange) *message.Request {
 		header.Add(forwardedFor, x.client.address.String())
 		header.Add(realIP, x.client.address.String())
 	}
+	removeFolded(header, g.omitted)
 	return question
+}
+
+func (g *forwardAuth) host(x *exchange) []byte {
+	switch g.Host {
+	case config.RoutedHost:
+		return x.appendValue(nil, config.Part{Placeholder: config.Host})
+	case config.ReceivedHost:
+		return bytes.Clone(x.request.Host)
+	}
+	return []byte(g.Host)
 }
 
 // withholds reports whether a field of the client's stays out of the question.

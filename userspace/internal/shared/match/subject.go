@@ -3,7 +3,6 @@ package match
 import (
 	"crypto/x509"
 	"crypto/x509/pkix"
-	"encoding/asn1"
 	"sync"
 
 	"github.com/cutwater/cutwater/protocols/message"
@@ -26,7 +25,7 @@ func verifiedSubject(peer *message.Peer) (subject []byte, verified bool) {
 	return Subject(peer.TLS.VerifiedChains[0][0]), true
 }
 
-// Subject spells a certificate's subject as RFC 2253 does. The caller must not change the result.
+// Subject spells a certificate's subject in OpenSSL's form of RFC 2253. The caller must not change the result.
 func Subject(certificate *x509.Certificate) []byte {
 	return cachedName(certificate.RawSubject, &certificate.Subject)
 }
@@ -54,14 +53,4 @@ func cachedName(encoded []byte, parsed *pkix.Name) []byte {
 	subjects.byEncoding[string(encoded)] = name
 	subjects.size += len(encoded) + len(name)
 	return name
-}
-
-// spellName goes by the encoding, because pkix.Name puts attributes in an order of its own and keeps
-// only the last of several common names.
-func spellName(encoded []byte, parsed *pkix.Name) string {
-	var names pkix.RDNSequence
-	if _, err := asn1.Unmarshal(encoded, &names); err != nil {
-		return parsed.String()
-	}
-	return names.String()
 }
