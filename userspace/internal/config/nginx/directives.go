@@ -25,7 +25,7 @@ var fates = tabulate(map[rule]string{
 		return limit_except allow deny satisfy auth_basic auth_basic_user_file auth_request limit_req limit_req_dry_run valid_referers
 		limit_conn_dry_run
 		client_max_body_size client_header_timeout keepalive_timeout gzip expires access_log hash
-		set_real_ip_from real_ip_header server_name_in_redirect recursive_error_pages
+		set_real_ip_from real_ip_header real_ip_recursive server_name_in_redirect recursive_error_pages
 		ssl ssl_certificate ssl_certificate_key ssl_protocols ssl_ciphers ssl_verify_client ssl_verify_depth ssl_client_certificate ssl_reject_handshake ssl_preread
 		proxy_pass proxy_redirect proxy_cookie_path proxy_cookie_domain proxy_pass_request_headers proxy_pass_request_body proxy_method
 		proxy_hide_header proxy_intercept_errors proxy_request_buffering proxy_next_upstream proxy_timeout proxy_protocol proxy_ssl
@@ -60,7 +60,7 @@ var fates = tabulate(map[rule]string{
 		uwsgi_cache_path scgi_cache_path http3 quic_retry quic_gso quic_bpf quic_host_key`,
 
 	{builtIn, 0}: `server_tokens absolute_redirect port_in_redirect msie_padding chunked_transfer_encoding if_modified_since max_ranges
-		ignore_invalid_headers underscores_in_headers merge_slashes real_ip_recursive limit_req_status limit_conn_status
+		ignore_invalid_headers underscores_in_headers merge_slashes limit_req_status limit_conn_status
 		autoindex_exact_size autoindex_localtime resolver resolver_timeout
 		keepalive keepalive_requests keepalive_time keepalive_disable send_timeout client_body_timeout reset_timedout_connection
 		lingering_close lingering_time lingering_timeout preread_timeout proxy_protocol_timeout proxy_half_close

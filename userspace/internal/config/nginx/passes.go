@@ -57,6 +57,9 @@ func (s *site) scriptRoutes() (routes []*route) {
 	for _, r := range own {
 		readsTarget := r.when.readsTarget()
 		mayDiffer = mayDiffer || r.action.Get("reroute") != nil || readsTarget && onlyOnce
+		if readsTarget && onlyOnce && r.action.Get("respond") != nil && len(s.reroutes) > len(s.rewrites) {
+			s.report(s.server.directive, "this server's own refusals are not tested again on the paths that try_files or error_page lead to; make them locations")
+		}
 		switch {
 		case !mayDiffer:
 		case readsTarget && canRepeat && r.action.Get("respond") != nil && testsPath(s.server.script):

@@ -90,6 +90,9 @@ func (x *run) goByAddress() {
 		x.refuse(x.conf.directive, "this goes by the client's address but trusts other proxies than the rest, and Cutwater has one list")
 	case !own.equals(ours):
 		x.refuse(x.conf.directive, "this goes by the client's address, which Cutwater would take from another header or from the PROXY protocol")
+	case strings.EqualFold(own.header, "X-Forwarded-For") && !x.conf.isOn("real_ip_recursive"):
+		x.report(x.conf.all("set_real_ip_from")[0],
+			"Cutwater reads the address as under real_ip_recursive on, so a client whose own address is trusted can name another to a guard")
 	}
 }
 

@@ -66,6 +66,13 @@ func TestClientHeaderAloneNamesTheClient(t *testing.T) {
 	}
 }
 
+func TestWithNoClientHeaderNoFieldNamesTheClient(t *testing.T) {
+	e := startEdge(t, "[{proxy: %q}]\nclient_header: none", origin(t, mirror))
+	e.trustLoopback.Store(true)
+	saw := e.dial().get("/", "X-Forwarded-For: 198.18.0.2", "None: 198.18.0.3").Header
+	expect(t, "the client", saw.Get("Saw-X-Real-IP"), "127.0.0.1")
+}
+
 func TestTheSchemeFollowsATrustedProxy(t *testing.T) {
 	e := startEdge(t, `[{proxy: %q, request_headers: {set: {X-Scheme: "{scheme}"}}}]`, origin(t, mirror))
 	schemes := func(said string) string {
