@@ -1,34 +1,13 @@
 package loader
 
-import (
-	"github.com/cilium/ebpf"
-	"github.com/cilium/ebpf/asm"
-	"golang.org/x/sys/unix"
-)
+import "github.com/cutwater/cutwater/internal/xdplink"
 
-// membarrierGlobal returns after a grace period of RCU, and so after every XDP program that was running.
-const membarrierGlobal = 1
-
-// quiesce comes before a detach. A veth with GRO on forgets its queues' device without waiting for the
-// packets that are in the program, and the kernel panics if the program then asks for its interface.
-// So one that asks nothing takes over first. A failure only leaves that rare race open.
+// quiesce comes before a detach. Only a veth needs it.
 func (n *nic) quiesce() {
 	if n.mode != Native || n.index() == 0 {
 		return
 	}
-	if device := n.device(); device != nil && device.Type() != "veth" {
-		return
-	}
-	const xdpPass = 2
-	pass, err := ebpf.NewProgram(&ebpf.ProgramSpec{
-		Name: "cutwater_pass", Type: ebpf.XDP, AttachType: ebpf.AttachXDP, Flags: unix.BPF_F_XDP_HAS_FRAGS,
-		Instructions: asm.Instructions{asm.Mov.Imm(asm.R0, xdpPass), asm.Return()},
-	})
-	if err != nil {
-		return
-	}
-	defer pass.Close()
-	if n.link.Update(pass) == nil {
-		_, _, _ = unix.Syscall(unix.SYS_MEMBARRIER, membarrierGlobal, 0, 0)
+	if device := n.device(); device == nil || device.Type() == "veth" {
+		xdplink.Quiesce(n.link)
 	}
 }

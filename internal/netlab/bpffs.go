@@ -2,9 +2,14 @@ package netlab
 
 import (
 	"fmt"
+	"io/fs"
 	"os"
+	"path/filepath"
 
+	"github.com/cilium/ebpf/link"
 	"golang.org/x/sys/unix"
+
+	"github.com/cutwater/cutwater/internal/xdplink"
 )
 
 // BPFFS is a BPF file system that is mounted nowhere, so that its pins end with
@@ -32,4 +37,24 @@ func NewBPFFS() (*BPFFS, error) {
 func (b *BPFFS) Path() string { return fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), b.mount.Fd()) }
 
 // Close drops the file system and all that is pinned in it.
-func (b *BPFFS) Close() error { return b.mount.Close() }
+func (b *BPFFS) Close() error {
+	_ = fs.WalkDir(os.DirFS(b.Path()), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Type().IsRegular() {
+			quiesceIfXDP(filepath.Join(b.Path(), name))
+		}
+		return nil
+	})
+	return b.mount.Close()
+}
+
+// quiesceIfXDP is for a pin that is about to go, since a lab's NICs are veths that still carry packets.
+func quiesceIfXDP(pin string) {
+	attached, err := link.LoadPinnedLink(pin, nil)
+	if err != nil {
+		return // a map or a program
+	}
+	defer attached.Close()
+	if info, err := attached.Info(); err == nil && info.XDP() != nil {
+		xdplink.Quiesce(attached)
+	}
+}
