@@ -27,11 +27,14 @@ func (c *collector) request() {
 // run gives Go time to collect by itself, which a busy process does. It waits for longer the more is
 // alive, since a collection then costs more, and the more of them have been in vain.
 func (c *collector) run(ctx context.Context) {
-	for backoff := time.Duration(1); ; {
-		select {
-		case <-c.wanted:
-		case <-ctx.Done():
-			return
+	for backoff, due := time.Duration(1), 0; ; due-- {
+		if due == 0 || len(c.wanted) > 0 {
+			select {
+			case <-c.wanted:
+				due = collectionsAfterRequest
+			case <-ctx.Done():
+				return
+			}
 		}
 		before, _ := goMemory()
 		seen := c.unseen.Load()
@@ -64,6 +67,10 @@ func (c *collector) await(ctx context.Context, patience, backoff time.Duration) 
 	}
 	return true
 }
+
+// collectionsAfterRequest lets the last ones come some seconds after a shortage, when its clients have
+// finished leaving and their goroutines and codecs have expired.
+const collectionsAfterRequest = 3
 
 // maxBackoff spares an idle process whose configuration fills half of its budget.
 const maxBackoff = 16
